@@ -1,0 +1,1 @@
+"""A message bus for AI agents that routes by meaning."""
