@@ -1,0 +1,6 @@
+"""Fit subscriptions to their examples. Pure arithmetic: the same lessons always give the same fit."""
+
+from sembus_router.learning.fitting import Fit, Judgement, fit
+from sembus_router.learning.lessons import Lesson
+
+__all__ = ["Fit", "Judgement", "Lesson", "fit"]
