@@ -1,0 +1,170 @@
+"""The supervisor of one local bus."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sembus._local.ports import LOOPBACK, free_port, require_free
+from sembus._local.processes import Process, ProcessGroup, stop_all, wait_ready
+from sembus._local.server import find_server, reachable, server_process
+from sembus._local.services import (
+    SERVICES,
+    can_embed,
+    detached_environment,
+    require_packages,
+    service_process,
+)
+from sembus.errors import InvalidInput, Unavailable
+
+Report = Callable[[str], None]
+
+_QUIET_START_SECONDS = 15.0
+_MAX_RESTART_DELAY = 30.0
+_STEADY_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to run. `env` is the services' whole environment, so it holds their other settings."""
+
+    folder: Path
+    port: int
+    http_port: int
+    env: Mapping[str, str] = field(repr=False)
+    host: str = LOOPBACK
+    server_config: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class LocalBus:
+    url: str
+    http_url: str
+    embedder: bool
+    processes: tuple[Process, ...]
+
+
+@contextmanager
+def running(plan: Plan, report: Report, timeout: float | None = None) -> Iterator[LocalBus]:
+    """Start a bus, wait until all of it is ready, and stop it on the way out."""
+    embedder = plan.env.get("SEMBUS_EMBEDDER") != "none"
+    find_server()
+    require_packages(SERVICES)
+    if embedder and not can_embed(plan.env):
+        report(
+            "warning: neither sentence-transformers nor SEMBUS_EMBEDDING_URL is there, so nothing is "
+            "matched by meaning (--embedder none)"
+        )
+        embedder = False
+    ports = {
+        name: plan.http_port + offset
+        for offset, name in enumerate(SERVICES)
+        if embedder or name != "embedder"
+    }
+    url = f"nats://{_bracketed(reachable(plan.host))}:{plan.port}"
+    env = {**plan.env, "SEMBUS_URL": url, "SEMBUS_EMBEDDER": "auto" if embedder else "none"}
+
+    with ExitStack() as stack:
+        stack.enter_context(_locked(plan.folder))
+        _require_ports(plan, ports)
+        group = ProcessGroup()
+        stack.callback(group.close)
+        server = server_process(
+            "nats", plan.folder, group, plan.port, host=plan.host, extra=plan.server_config
+        )
+        services = [service_process(name, plan.folder, group, port, env) for name, port in ports.items()]
+        on_wait = _slow_start_reporter(report)
+        # The server goes first and stops last, so that services can finish the work in hand.
+        for tier in ([server], services):
+            stack.callback(stop_all, tier)
+            for process in tier:
+                process.start()
+            wait_ready(tier, timeout, on_wait)
+        yield LocalBus(url, f"http://{LOOPBACK}:{plan.http_port}", embedder, (server, *services))
+
+
+@contextmanager
+def throwaway(env: Mapping[str, str] | None = None, report: Report = lambda line: None) -> Iterator[LocalBus]:
+    """A bus on free ports, with its data in a temporary folder. `env` adds SEMBUS_* settings."""
+    with TemporaryDirectory(prefix="sembus-") as folder:
+        whole_env = {**detached_environment(), **(env or {})}
+        with running(Plan(Path(folder), free_port(), free_port(len(SERVICES)), whole_env), report) as bus:
+            yield bus
+
+
+def supervise(bus: LocalBus, report: Report) -> None:
+    """Restart whatever dies, until interrupted. What keeps dying is restarted ever more slowly."""
+    started = {process.name: time.monotonic() for process in bus.processes}
+    failures = dict.fromkeys(started, 0)
+    due: dict[str, float] = {}
+    while True:
+        now = time.monotonic()
+        for process in bus.processes:
+            name = process.name
+            process.rotate_log()
+            if process.running:
+                continue
+            if name not in due:
+                failures[name] = 0 if now - started[name] > _STEADY_SECONDS else min(failures[name] + 1, 10)
+                due[name] = now + min(0.25 * (2 ** failures[name] - 1), _MAX_RESTART_DELAY)
+                report(f"{name} {process.ending}; restarting it (see {process.log})")
+            if now >= due[name]:
+                process.start()
+                started[name] = due.pop(name)
+        time.sleep(0.2)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Two servers on one store would corrupt it. The system drops the lock when its holder dies."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("a+")
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot keep data in {folder} ({error.strerror}); choose another folder with --data."
+        ) from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise Unavailable(
+                f"The data folder {folder} is in use by another `sembus up` (process {lock.read()}); "
+                "stop that one, or choose another folder with --data."
+            ) from None
+        lock.truncate(0)
+        lock.write(str(os.getpid()))
+        lock.flush()
+        yield
+
+
+def _require_ports(plan: Plan, ports: Mapping[str, int]) -> None:
+    require_free(plan.port, "--port", plan.host)
+    for name, port in ports.items():
+        if port == plan.port:
+            raise InvalidInput(
+                f"Port {port} would serve both NATS and the {name}; move --port or --http-port."
+            )
+        require_free(port, f"--http-port (the services take {len(SERVICES)} in a row)")
+
+
+def _slow_start_reporter(report: Report) -> Callable[[str, str], None]:
+    """A first start downloads the model, which must not look like a hang."""
+    due = time.monotonic() + _QUIET_START_SECONDS
+
+    def on_wait(name: str, reason: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            report(f"waiting for {name}: {reason}")
+            due = time.monotonic() + _QUIET_START_SECONDS
+
+    return on_wait
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host

@@ -1,0 +1,39 @@
+"""Readiness checks. Each returns None when its target is ready, and else the reason."""
+
+import http.client
+import json
+import socket
+
+from sembus._local.ports import LOOPBACK
+
+_TIMEOUT = 2.0
+
+
+def server_problem(port: int, host: str = LOOPBACK) -> str | None:
+    """nats-server greets clients only once JetStream has recovered its streams."""
+    try:
+        with socket.create_connection((host, port), _TIMEOUT) as connection:
+            greeting = connection.recv(4)
+    except OSError:
+        return "starting"
+    return None if greeting == b"INFO" else "starting"
+
+
+def service_problem(port: int) -> str | None:
+    connection = http.client.HTTPConnection(LOOPBACK, port, timeout=_TIMEOUT)
+    try:
+        connection.request("GET", "/readyz")
+        response = connection.getresponse()
+        body = response.read().decode(errors="replace")
+    except (OSError, http.client.HTTPException):
+        return "starting"
+    finally:
+        connection.close()
+    return None if response.status == 200 else _reason(body)
+
+
+def _reason(body: str) -> str:
+    try:
+        return str(json.loads(body)["reason"])
+    except (ValueError, KeyError, TypeError):
+        return " ".join(body.split())

@@ -1,0 +1,71 @@
+"""The local nats-server."""
+
+import json
+import os
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+from sembus._local.ports import LOOPBACK
+from sembus._local.probes import server_problem
+from sembus._local.processes import Process, ProcessGroup
+from sembus.errors import Unavailable
+
+_MAX_PAYLOAD = 8 * 1024 * 1024
+
+
+def find_server() -> str:
+    # Debian installs it in /usr/sbin, which only root has on PATH.
+    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/usr/local/sbin"])
+    if found := shutil.which("nats-server", path=path):
+        return found
+    install = "brew install nats-server" if sys.platform == "darwin" else "sudo apt-get install nats-server"
+    raise Unavailable(
+        f"nats-server is not installed; run `{install}`, or put a release from https://nats.io/download "
+        "on PATH."
+    )
+
+
+def server_process(
+    name: str,
+    folder: Path,
+    group: ProcessGroup,
+    port: int,
+    *,
+    host: str = LOOPBACK,
+    max_store: int | None = None,
+    extra: str = "",
+) -> Process:
+    """A server whose configuration, store and log lie under `folder`. `extra` is more configuration."""
+    store_limit = f", max_file_store: {max_store}" if max_store else ""
+    config = folder / f"{name}.conf"
+    config.touch(mode=0o600)
+    config.write_text(
+        "# Written afresh at every start.\n"
+        f"server_name: {json.dumps(name)}\n"
+        f"host: {json.dumps(host)}\n"
+        f"port: {port}\n"
+        f"max_payload: {_MAX_PAYLOAD}\n"
+        f"jetstream {{ store_dir: {_quoted(folder / name)}{store_limit} }}\n"
+        f"{extra}\n",
+        encoding="utf-8",
+    )
+    return Process(
+        name,
+        [find_server(), "--config", str(config)],
+        env=dict(os.environ),
+        log=folder / "logs" / f"{name}.log",
+        probe=partial(server_problem, port, reachable(host)),
+        group=group,
+    )
+
+
+def reachable(host: str) -> str:
+    """The address at which this machine reaches a server that listens on `host`."""
+    return LOOPBACK if host in ("0.0.0.0", "::") else host
+
+
+def _quoted(path: Path) -> str:
+    # The server's parser knows JSON's escapes, except \u.
+    return json.dumps(str(path.resolve()), ensure_ascii=False)

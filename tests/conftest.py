@@ -1,0 +1,54 @@
+import os
+import secrets
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.stack import SERVICES, Stack
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """The bus that tests share, and so never stop. TEST_SERVICES=router,embedder starts only those."""
+    chosen = os.environ.get("TEST_SERVICES")
+    services = chosen.split(",") if chosen else [s for s in SERVICES if find_spec(f"sembus_{s}.__main__")]
+    env = {} if "embedder" in services else {"SEMBUS_EMBEDDER": "none"}
+    with Stack(tmp_path_factory.mktemp("stack"), services, env) as stack:
+        yield stack
+
+
+@pytest.fixture
+def nats_stack(tmp_path):
+    """A server of this test's own, with no service until `nats_stack.start(name)`."""
+    with Stack(tmp_path / "stack", services=()) as stack:
+        yield stack
+
+
+@pytest.fixture
+def unique():
+    """`unique("Ticket")` is a name that no other test uses."""
+    return lambda prefix="name": f"{prefix}_{secrets.token_hex(5)}"
+
+
+@pytest.fixture
+async def bus(stack, unique):
+    """A client of the shared bus, as an agent that is new to it."""
+    async with stack.bus(unique("agent")) as bus:
+        yield bus
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder with the public data sets (data/) and the reference cases (cases/)."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("the public data in ../shared is absent")
+    return SHARED
