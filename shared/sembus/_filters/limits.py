@@ -1,0 +1,10 @@
+"""How large a filter may be. Every artifact pays for every filter, so each bound caps that cost."""
+
+MAX_DEPTH = 32  # objects and lists inside one another, and parts of a path
+MAX_VALUES = 20_000  # JSON values of any kind, so also the longest $in
+MAX_CHARACTERS = 500_000  # in all keys and strings together
+MAX_CONDITIONS = 1_000
+MAX_PATTERNS = 32
+MAX_PATTERN_LENGTH = 2_000
+MAX_PATTERN_MEMORY = 2 << 20  # bytes that RE2 may use for one pattern
+MAX_WORDS = 100  # in one $text
