@@ -1,0 +1,54 @@
+# Each target does its own set-up. TORCH=default installs PyPI's torch (with CUDA) instead of the CPU build.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= cpu
+BIN := $(VENV)/bin
+MODEL := sentence-transformers/all-MiniLM-L6-v2
+
+.PHONY: help demo test lint bench chaos setup setup-dev nats-server
+
+help:
+	@echo "make demo    route sample messages through a throwaway bus"
+	@echo "make test    lint, check types and run the tests (ARGS go to pytest)"
+	@echo "make bench   run the benchmarks (ARGS go to python -m benchmarks)"
+	@echo "make chaos   kill and pause processes under load, then check that nothing was lost"
+	@echo "make setup   only install: $(BIN)/sembus, the model and nats-server"
+
+demo: setup
+	$(BIN)/sembus demo
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: setup-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: setup-dev
+	$(BIN)/python -m tests.chaos --faults 100 --publishes 50000 $(ARGS)
+	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 20 --faults 20 --publishes 20000 $(ARGS)
+
+setup: nats-server $(VENV)/.server
+
+setup-dev: setup $(VENV)/.dev
+
+nats-server:
+	@sh deploy/install-nats-server.sh
+
+$(BIN)/python:
+	@sh deploy/create-venv.sh "$(PYTHON)" "$(VENV)"
+
+$(VENV)/.server: pyproject.toml | $(BIN)/python
+	sh deploy/install-torch.sh $(BIN)/python $(TORCH)
+	$(BIN)/python -m pip install --quiet --editable ".[server]"
+	$(BIN)/python -c "import sentence_transformers as s; s.SentenceTransformer('$(MODEL)')"
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.server
+	$(BIN)/python -m pip install --quiet --editable ".[server,dev]"
+	@touch $@
