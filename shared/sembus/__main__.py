@@ -1,0 +1,3 @@
+from sembus._cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The `sembus` command."""
+
+from .root import main
+
+__all__ = ["main"]

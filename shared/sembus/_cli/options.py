@@ -1,0 +1,66 @@
+"""Options that several commands take, and the parsing of their values."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+
+from sembus.errors import InvalidInput
+
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="FILTER",
+        help="""A filter as JSON, such as `'{"total": {"$gt": 9}}'`, or FIELD=VALUE. Repeat to require all.""",
+    ),
+]
+Encoding = Annotated[
+    str, typer.Option("--encoding", help="The file's encoding, such as cp1252, utf-16 or shift_jis.")
+]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format", help="csv, tsv, json, jsonl or text. Default: by the file's name or first line."
+    ),
+]
+
+
+def parse_where(values: Iterable[str] | None) -> dict[str, Any] | None:
+    """The checked filter that the --where options give together."""
+    from sembus._filters import compile_filter
+
+    filters = [_one_filter(value) for value in values or ()]
+    if not filters:
+        return None
+    where = filters[0] if len(filters) == 1 else {"$and": filters}
+    compile_filter(where)
+    return where
+
+
+def parse_json(text: str, option: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(
+            f"{option} is not JSON ({error.msg} at character {error.pos + 1}); put names and text in "
+            "double quotes, and the whole in single quotes"
+        ) from None
+    except (RecursionError, ValueError):
+        raise InvalidInput(f"{option} is nested too deep or holds too long a number; simplify it") from None
+
+
+def _one_filter(text: str) -> dict[str, Any]:
+    if text.lstrip().startswith("{"):
+        where: dict[str, Any] = parse_json(text, "--where")
+        return where
+    field, equals, value = (part.strip() for part in text.partition("="))
+    if not (field and equals) or field[-1] in "<>!~" or value.startswith("="):
+        raise InvalidInput("""--where takes FIELD=VALUE, or JSON such as '{"total": {"$gte": 100}}'""")
+    try:
+        parsed = parse_json(value, "--where")
+    except InvalidInput:
+        return {field: value}
+    # On a command line 42 may mean the number or the text.
+    return {field: {"$in": [parsed, value]} if isinstance(parsed, int | float) else parsed}

@@ -1,0 +1,136 @@
+"""Assembles the commands, and turns whatever ends one into a line and an exit status."""
+
+import importlib
+import io
+import os
+import pkgutil
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+from sembus.errors import SembusError
+
+from . import commands, output
+
+# The sections of `sembus --help`. Commands that are not named here come last.
+_SECTIONS = {
+    "Run a bus": ("demo", "up", "serve", "status", "auth", "export", "import"),
+    "Publish and receive": (
+        *("publish", "subscribe", "apply", "subscriptions", "unsubscribe", "tail", "retry", "settle"),
+    ),
+    "Teach": ("explain", "teach", "review", "backtest", "calibrate", "admit"),
+    "Search and remember": ("search", "context", "ingest", "note", "forget", "reindex", "index-status"),
+}
+_SHARED = "Common options"
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+
+def _set_variable(parameter: typer.CallbackParam, value: str | None) -> None:
+    # A flag is its SEMBUS_* variable, so settings have one source and child processes inherit it.
+    if value is not None:
+        os.environ[f"SEMBUS_{parameter.name}".upper()] = value
+
+
+def _set_json(value: bool) -> None:
+    if value:
+        output.JSON_LINES.set(True)
+
+
+def _print_version(value: bool) -> None:
+    if value:
+        from importlib.metadata import version
+
+        print(f"sembus {version('sembus')}")
+        raise typer.Exit
+
+
+def _setting(meaning: str) -> object:
+    return typer.Option(help=meaning, callback=_set_variable, expose_value=False, rich_help_panel=_SHARED)
+
+
+def _root(
+    url: Annotated[str | None, _setting("The NATS server. Default: SEMBUS_URL, or port 4222 here.")] = None,
+    agent: Annotated[str | None, _setting("Who is calling. Default: SEMBUS_AGENT, or local.")] = None,
+    namespace: Annotated[str | None, _setting("Which bus. Default: SEMBUS_NAMESPACE, or sembus.")] = None,
+    as_json: Annotated[
+        bool,
+        typer.Option(
+            "--json",
+            help="Print JSON Lines.",
+            callback=_set_json,
+            expose_value=False,
+            rich_help_panel=_SHARED,
+        ),
+    ] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """A message bus for AI agents that routes by meaning. To see it work, run: sembus demo"""
+
+
+def build() -> TyperGroup:
+    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]}, rich_markup_mode="markdown")
+    app.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    root = typer.main.get_command(app)
+    assert isinstance(root, TyperGroup)
+    _share_options(root, root)
+    _arrange(root)
+    return root
+
+
+def _share_options(root: TyperGroup, group: TyperGroup) -> None:
+    """Let the common options stand after a command as well as before it."""
+    shared = [option for option in root.params if getattr(option, "rich_help_panel", None) == _SHARED]
+    for command in group.commands.values():
+        taken = {flag for parameter in command.params for flag in parameter.opts}
+        command.params.extend(option for option in shared if taken.isdisjoint(option.opts))
+        if isinstance(command, TyperGroup):
+            _share_options(root, command)
+
+
+def _arrange(root: TyperGroup) -> None:
+    section_of = {
+        name: title for title, names in _SECTIONS.items() for name in names if name in root.commands
+    }
+    root.commands = {name: root.commands[name] for name in (*section_of, *root.commands)}
+    for name, command in root.commands.items():
+        command.rich_help_panel = section_of.get(name, "More")  # type: ignore[attr-defined]
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = build().main(sys.argv[1:] or ["--help"], prog_name="sembus", standalone_mode=False)
+        sys.stdout.flush()
+    except SembusError as error:
+        output.error(str(error))
+        status = 1
+    except typer.TyperException as error:
+        status = _usage_error(error)
+    except (KeyboardInterrupt, typer.Abort):
+        status = _INTERRUPTED
+    except (BrokenPipeError, output.PipeClosed):
+        # Python would complain when it flushes the rest on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = _PIPE_CLOSED
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        output.error(f"{where}{error.strerror or error}")
+        status = 1
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _usage_error(error: typer.TyperException) -> int:
+    context = getattr(error, "ctx", None)
+    message = " ".join(error.format_message().split())
+    # A group that was given no command has printed its help already.
+    if message:
+        output.error(f"{message} See `{context.command_path if context else 'sembus'} --help`.")
+    return error.exit_code
