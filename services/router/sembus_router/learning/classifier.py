@@ -1,0 +1,58 @@
+"""Tell a group's members apart, by kernel ridge regression on their rows.
+
+The solution is closed-form, so there is no seed and no convergence to differ between replicas.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sembus_router.learning.lessons import Lesson, Matrix, spread
+
+# Time grows with the cube of the rows and memory with the square: here about 2 s and 200 MB.
+MAX_ROWS = 5000
+
+_SHARPNESS = 1.5
+_RIDGE = 0.07
+
+
+class Classifier:
+    def __init__(self, lessons: Sequence[Lesson]) -> None:
+        # Importing scikit-learn takes seconds, which a router without groups should not pay.
+        from sklearn.kernel_ridge import KernelRidge
+
+        kept = _within_budget([lesson.wanted for lesson in lessons])
+        self._rows = np.vstack(kept)
+        targets = np.repeat(np.eye(len(kept), dtype=np.float32), [len(rows) for rows in kept], axis=0)
+        model = KernelRidge(alpha=_RIDGE, kernel="precomputed").fit(self._kernel(self._rows), targets)
+        self._weights: Matrix = model.dual_coef_.astype(np.float32)
+
+    def votes(self, vectors: Matrix) -> Matrix:
+        """Near 1 for the member that a vector belongs to, and near 0 for the others."""
+        return self._kernel(vectors) @ self._weights
+
+    def _kernel(self, vectors: Matrix) -> Matrix:
+        # Zero for unrelated texts, so that a member gains nothing from merely having more rows.
+        kernel: Matrix = (_SHARPNESS * vectors) @ self._rows.T
+        np.expm1(kernel, out=kernel)
+        kernel /= math.expm1(_SHARPNESS)
+        return kernel
+
+
+def _within_budget(members: list[Matrix]) -> list[Matrix]:
+    """Thin out the largest members, keeping the rows that lie nearest a rival and a sample of the rest."""
+    sizes = np.array([len(rows) for rows in members])
+    if sizes.sum() <= MAX_ROWS:
+        return members
+    totals = np.minimum(sizes, np.arange(1, MAX_ROWS + 1)[:, None]).sum(axis=1)
+    quota = max(1, int((totals <= MAX_ROWS).sum()))
+    centres = np.stack([rows.mean(axis=0) for rows in members])
+    centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-6)
+    kept = []
+    for member, rows in enumerate(members):
+        cosines = rows @ centres.T
+        margins = cosines[:, member] - np.delete(cosines, member, axis=1).max(axis=1)
+        hard, easy = np.split(np.argsort(margins, kind="stable"), [quota * 3 // 4])
+        kept.append(rows[np.concatenate([hard, easy[spread(len(easy), quota - len(hard))]])])
+    return kept

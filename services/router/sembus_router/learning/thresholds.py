@@ -1,0 +1,80 @@
+"""Choose the bar on the score by leave-one-out cross-validation over the examples.
+
+A handful of examples says little, so each bar starts from a prior and moves to what the examples
+show as they grow in number. The constants were chosen on training and validation rows of BANKING77
+and CLINC150 with the default model.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sembus_router.learning.lessons import Lesson, Matrix, closeness, spread
+
+# More held-out examples than this do not move a quantile, and each costs a pass over all rows.
+_MAX_HELD_OUT = 1500
+
+_LONE_PRIOR = 0.4
+_LONE_TYPICAL = 0.62
+_GROUP_PRIOR = 0.25
+_GROUP_REFUSED_SHARE = 0.035
+
+
+def lone_threshold(lesson: Lesson) -> float:
+    """The bar of a subscription with no rivals, which alone must keep neighbouring topics out."""
+    if len(lesson.wanted) < 2 or not lesson.example_count:
+        return _LONE_PRIOR
+    examples = lesson.wanted[spread(lesson.example_count, _MAX_HELD_OUT)]
+    held_out = closeness(examples, lesson.wanted, leave_out_same=True)
+    median = float(np.median(held_out))
+    bar = max(_LONE_PRIOR, min(median, _towards(median, _LONE_TYPICAL, 0.4)))
+    bar = _towards(_LONE_PRIOR, bar, min(1.0, len(examples) / 10))
+    if not len(lesson.unwanted):
+        return bar
+    evidence = min(len(examples), len(lesson.unwanted))
+    return _towards(bar, _best_f1_threshold(lesson, examples, held_out, bar), evidence / (evidence + 10))
+
+
+def group_thresholds(lessons: Sequence[Lesson]) -> Matrix:
+    """One bar per member. Rivals settle who wins, so it only has to refuse what belongs to nobody."""
+    # A member with few rows scores lower on its own texts, and gets a lower bar.
+    sizes = np.array([len(lesson.wanted) for lesson in lessons])
+    allowance = (0.15 * np.log10(np.minimum(sizes, 10))).astype(np.float32)
+    usable = [one.wanted[: one.example_count] for one in lessons if len(one.wanted) > 1]
+    if not sum(map(len, usable)):
+        return allowance + np.float32(_GROUP_PRIOR)
+    examples = np.vstack(usable)
+    examples = examples[spread(len(examples), _MAX_HELD_OUT)]
+    scores = np.stack([closeness(examples, one.wanted, leave_out_same=True) for one in lessons], axis=1)
+    shown = float(np.quantile((scores - allowance).max(axis=1), _GROUP_REFUSED_SHARE))
+    bar = _towards(_GROUP_PRIOR, shown, len(examples) / (len(examples) + 20))
+    bars: Matrix = np.clip(allowance + np.float32(bar), 0, _clearly_related(examples))
+    return bars
+
+
+def _clearly_related(examples: Matrix) -> float:
+    """Halfway from the least related examples to identity, whatever range the model's cosines use.
+
+    A text that close to a member is on topic, however tightly the examples themselves cluster.
+    """
+    sample = examples[spread(len(examples), 300)]
+    return _towards(max(0.0, float(np.quantile(sample @ sample.T, 0.01))), 1.0, 0.5)
+
+
+def _best_f1_threshold(lesson: Lesson, examples: Matrix, held_out: Matrix, default: float) -> float:
+    """The bar with the best F1 on the rows that counter-examples do not veto anyway."""
+    counters = lesson.unwanted[spread(len(lesson.unwanted), _MAX_HELD_OUT)]
+    right = held_out[held_out > closeness(examples, lesson.unwanted)]
+    wrong = closeness(counters, lesson.wanted)
+    wrong = wrong[wrong > closeness(counters, lesson.unwanted, leave_out_same=True)]
+    # Counter-examples are near misses and say nothing about unrelated text, hence the floor.
+    bars = np.append(np.arange(_LONE_PRIOR, 1, 0.01), default)
+    hits = (right >= bars[:, None]).sum(axis=1) * lesson.example_count / len(examples)
+    false_hits = (wrong >= bars[:, None]).sum(axis=1) * len(lesson.unwanted) / len(counters)
+    f1 = 2 * hits / (hits + false_hits + lesson.example_count)
+    best = bars[f1 == f1.max()]
+    return float(best[np.abs(best - default).argmin()])
+
+
+def _towards(start: float, end: float, share: float) -> float:
+    return start + share * (end - start)
