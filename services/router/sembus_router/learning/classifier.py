@@ -53,6 +53,6 @@ def _within_budget(members: list[Matrix]) -> list[Matrix]:
     for member, rows in enumerate(members):
         cosines = rows @ centres.T
         margins = cosines[:, member] - np.delete(cosines, member, axis=1).max(axis=1)
-        hard, easy = np.split(np.argsort(margins, kind="stable"), [quota * 3 // 4])
+        hard, easy = np.split(np.argsort(margins, kind="stable"), [quota // 2])
         kept.append(rows[np.concatenate([hard, easy[spread(len(easy), quota - len(hard))]])])
     return kept

@@ -10,8 +10,8 @@ from sembus_router.learning.lessons import SAME_TEXT, Lesson, Mask, Matrix, clos
 from sembus_router.learning.thresholds import group_thresholds, lone_threshold
 
 # Log-odds per unit of score and of the classifier's vote, set so that probabilities are calibrated.
-_SCORE_WEIGHT = 13.0
-_VOTE_WEIGHT = 6.5
+_SCORE_WEIGHT = 12.0
+_VOTE_WEIGHT = 8.0
 # What was taught outweighs anything inferred.
 _TAUGHT_WEIGHT = 30.0
 # Vectors are judged in blocks, which bounds the memory that one call takes.

@@ -38,10 +38,10 @@ class Lesson:
 
 
 def closeness(vectors: Matrix, rows: Matrix, *, leave_out_same: bool = False) -> Matrix:
-    """The cosine of each vector with its nearest row, or with a blend of the rows near it if that is higher.
+    """The cosine of each vector with a blend of the rows, in which the nearest weigh most.
 
-    The blend credits a text that lies between examples. With `leave_out_same` a row that is the
-    vector's own text is ignored, which gives a leave-one-out score. Without rows the result is 0.
+    A row itself scores 1, and a text that lies between rows gets credit from each. `leave_out_same`
+    ignores the vector's own row, which gives a leave-one-out score. Without rows the result is 0.
     """
     if not len(rows):
         return np.zeros(len(vectors), dtype=np.float32)
@@ -55,7 +55,7 @@ def closeness(vectors: Matrix, rows: Matrix, *, leave_out_same: bool = False) ->
     blends = weights @ rows
     lengths = np.sqrt(np.einsum("ij,ij->i", blends, blends))
     blended = np.einsum("ij,ij->i", blends, vectors) / np.maximum(lengths, 1e-6)
-    scores: Matrix = np.minimum(np.maximum(nearest, blended), 1)
+    scores: Matrix = np.clip(blended, 0, 1)
     return scores
 
 

@@ -17,7 +17,7 @@ _MAX_HELD_OUT = 1500
 _LONE_PRIOR = 0.4
 _LONE_TYPICAL = 0.62
 _GROUP_PRIOR = 0.25
-_GROUP_REFUSED_SHARE = 0.035
+_GROUP_REFUSED_SHARE = 0.025
 
 
 def lone_threshold(lesson: Lesson) -> float:
@@ -28,7 +28,7 @@ def lone_threshold(lesson: Lesson) -> float:
     held_out = closeness(examples, lesson.wanted, leave_out_same=True)
     median = float(np.median(held_out))
     bar = max(_LONE_PRIOR, min(median, _towards(median, _LONE_TYPICAL, 0.4)))
-    bar = _towards(_LONE_PRIOR, bar, min(1.0, len(examples) / 10))
+    bar = _towards(_LONE_PRIOR, bar, min(1.0, len(examples) / 10) ** 0.5)
     if not len(lesson.unwanted):
         return bar
     evidence = min(len(examples), len(lesson.unwanted))
