@@ -24,3 +24,8 @@ def disagreements(path):
 @pytest.mark.skipif(not PUBLISHED.exists(), reason="../shared/cases is absent")
 def test_the_published_cases_agree_with_mongodb():
     assert disagreements(PUBLISHED) == []
+
+
+def test_nested_arrays_positions_and_mixed_types_agree_with_mongodb():
+    """The cases are synthetic: record_mongodb.py made them, and asked a real server."""
+    assert disagreements(Path(__file__).with_name("mongodb.json")) == []
