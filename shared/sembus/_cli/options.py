@@ -13,7 +13,7 @@ Where = Annotated[
     typer.Option(
         "--where",
         metavar="FILTER",
-        help="""A filter as JSON, such as `'{"total": {"$gt": 9}}'`, or FIELD=VALUE. Repeat to require all.""",
+        help="""A filter as JSON, such as `'{"total": {"$gt": 9}}'`, or FIELD=VALUE. Can be repeated.""",
     ),
 ]
 Encoding = Annotated[

@@ -1,0 +1,87 @@
+"""YAML with JSON's types, so that NO, 007, 12:30 and 2030-01-31 stay the text that was typed."""
+
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from sembus.errors import InvalidInput, TooLarge
+
+from .decoding import name_of, read_text
+
+# Counted with aliases expanded, since a few lines of them can stand for billions of values.
+MAX_VALUES = 2_000_000
+
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(?:0|[1-9][0-9]{0,30})",
+    "float": r"[-+]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][-+]?[0-9]+)?|[1-9][0-9]*[eE][-+]?[0-9]{1,2})",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        None: [(f"tag:yaml.org,2002:{tag}", re.compile(rf"(?:{form})\Z")) for tag, form in _SCALARS.items()]
+    }
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check(node, {})
+        return super().construct_document(node)  # type: ignore[no-untyped-call]
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        self.flatten_mapping(node)
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+def _check(node: yaml.Node, sizes: dict[int, int]) -> int:
+    """Refuse a repeated key, which would silently replace the first, and return the expanded size."""
+    if id(node) not in sizes:
+        sizes[id(node)] = MAX_VALUES  # so that a node that holds itself is too large
+        children = node.value if isinstance(node, yaml.SequenceNode) else []
+        if isinstance(node, yaml.MappingNode):
+            children = [child for pair in node.value for child in pair]
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        None, None, f"the key {key.value!r} is repeated", key.start_mark
+                    )
+                seen.add(key.value)
+        sizes[id(node)] = 1 + sum(_check(child, sizes) for child in children)
+        if sizes[id(node)] > MAX_VALUES:
+            raise TooLarge(
+                f"the YAML stands for more than {MAX_VALUES:,} values; use fewer aliases or split it"
+            )
+    return sizes[id(node)]
+
+
+def read_yaml(source: str | Path, *, encoding: str = "utf-8") -> list[Any]:
+    """The documents of a file that are not empty."""
+    return parse_yaml(read_text(source, encoding), name_of(source))
+
+
+def parse_yaml(text: str, name: str) -> list[Any]:
+    # YAML allows a tab after a value, and PyYAML does not.
+    text = re.sub(r"(?<![ \t])[ \t]+$", "", text, flags=re.MULTILINE)
+    try:
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except TooLarge:
+        raise
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InvalidInput(
+            f"{name} is not valid YAML{line} ({error.problem}); indent with spaces, and put quotes "
+            "around text that holds a colon or starts with a sign"
+        ) from None
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+        # PyYAML raises the last three for a tag that its value does not fit, as in `!!int x`.
+        raise InvalidInput(f"{name} is not valid YAML ({' '.join(str(error).split())}); mend it") from None
+    except RecursionError:
+        raise TooLarge(f"{name} is nested too deep; flatten it") from None
