@@ -1,0 +1,19 @@
+"""Wire the embedder."""
+
+from sembus._runtime import Service, run_service
+from sembus._wire.embedding import EMBED
+from sembus_embedder.hosting import Host
+from sembus_embedder.settings import EmbedderSettings
+
+
+async def wire(service: Service) -> None:
+    host = Host(EmbedderSettings.load())
+    service.require(lambda: host.problem)
+    service.spawn("running the model", host.run)
+    # A replica without its model takes no requests, so that they go to one that has it.
+    await host.loaded.wait()
+    service.handle(EMBED, host.embed, concurrency=256)
+
+
+if __name__ == "__main__":
+    run_service("embedder", wire)

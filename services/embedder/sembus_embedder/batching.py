@@ -1,0 +1,186 @@
+"""Serve all callers from one engine: cache, merge, queue and batch their texts."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import NoReturn
+
+import numpy as np
+from cachetools import LRUCache
+from prometheus_client import Counter, Gauge
+
+from sembus.errors import InvalidInput, Overloaded, SembusError, Unavailable
+from sembus_embedder.backlog import Backlog
+from sembus_embedder.engines import Engine
+from sembus_embedder.windows import Floats, Window, pool, split, unit
+
+TEXTS = Counter("sembus_embedder_texts_total", "Texts that callers asked for.", ["priority"])
+MODEL_INPUTS = Counter(
+    "sembus_embedder_model_inputs_total", "Texts, or windows of long ones, given to the model."
+)
+MODEL_BATCHES = Counter("sembus_embedder_model_batches_total", "Calls of the model.")
+WAITING = Gauge("sembus_embedder_waiting_inputs", "Inputs that wait for the model.")
+
+MAX_WAITING = 50_000
+# A request up to this size is tokenized in less time than it takes to hand it to a thread.
+_SMALL_REQUEST_CHARACTERS = 1_000
+# A larger request is bulk work whatever it calls itself, or it would hold up every real query.
+_QUERY_CHARACTERS = 20_000
+
+
+@dataclass(eq=False, slots=True)
+class _Job:
+    """One text on its way through the model, shared by all who asked for it."""
+
+    key: bytes
+    windows: list[Window]
+    vectors: dict[int, Floats] = field(default_factory=dict)
+    outcome: Floats | SembusError | None = None
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def vector(self) -> Floats:
+        await self.done.wait()
+        if isinstance(self.outcome, SembusError):
+            raise type(self.outcome)(str(self.outcome))
+        assert self.outcome is not None
+        return self.outcome
+
+
+_Input = tuple[_Job, int]
+
+
+class Batcher:
+    """`embed` answers while `run` runs. When the engine fails, `run` raises and all who wait are told."""
+
+    def __init__(self, engine: Engine, cache_size: int) -> None:
+        self.engine = engine
+        # Keyed by hash, so that an entry has a fixed size and no text is kept.
+        self._cache: LRUCache[bytes, Floats] = LRUCache(cache_size)
+        self._jobs: dict[bytes, _Job] = {}
+        self._backlog: Backlog[_Input] = Backlog(engine.limits.batch_tokens, engine.limits.batch_size)
+        self._admission = asyncio.Lock()
+        self._work = asyncio.Event()
+        self._failure: Unavailable | None = None
+        self._bulk_batches = 0
+        WAITING.set_function(self._backlog.__len__)
+
+    async def embed(self, texts: Sequence[str], *, bulk: bool) -> Floats:
+        characters = sum(map(len, texts))
+        bulk = bulk or characters > _QUERY_CHARACTERS
+        TEXTS.labels("bulk" if bulk else "query").inc(len(texts))
+        keys = [blake2b(text.encode(), digest_size=16).digest() for text in texts]
+        wanted = dict(zip(keys, texts, strict=True))
+        if bulk and characters > _SMALL_REQUEST_CHARACTERS:
+            # One at a time: the router and retrieval send the same texts at the same moment.
+            async with self._admission:
+                found = await self._admit(wanted, bulk)
+        else:
+            found = await self._admit(wanted, bulk)
+        matrix = np.empty((len(keys), self.engine.dimension), dtype=np.float32)
+        for row, key in enumerate(keys):
+            entry = found[key]
+            matrix[row] = await entry.vector() if isinstance(entry, _Job) else entry
+        return matrix
+
+    async def run(self) -> NoReturn:
+        self._failure = None
+        workers = [asyncio.create_task(self._work_on_batches()) for _ in range(self.engine.limits.calls)]
+        failure = Unavailable("The embedder's model has stopped; try again, and see the embedder's log.")
+        try:
+            await asyncio.gather(*workers)
+            raise AssertionError("a worker ends only by raising")
+        except Unavailable as error:
+            failure = error
+            raise
+        finally:
+            for worker in workers:
+                worker.cancel()
+            self._failure = failure
+            self._backlog.clear()
+            for job in list(self._jobs.values()):
+                self._finish(job, failure)
+
+    async def _admit(self, wanted: dict[bytes, str], bulk: bool) -> dict[bytes, _Job | Floats]:
+        """For each text its cached vector, or the job that will make it."""
+        found = {key: entry for key in wanted if (entry := self._find(key)) is not None}
+        new = {key: text for key, text in wanted.items() if key not in found}
+        if new and bulk and len(self._backlog) > MAX_WAITING:
+            raise Overloaded(f"Over {MAX_WAITING:,} texts wait for the model; try again, or add an embedder.")
+        windows = await self._split(list(new.values())) if new else []
+        if self._failure is not None:
+            raise Unavailable(str(self._failure))
+
+        inputs = [
+            (entry, number)
+            for entry in found.values()
+            if isinstance(entry, _Job)
+            for number in range(len(entry.windows))
+            if (entry, number) in self._backlog
+        ]
+        for key, its_windows in zip(new, windows, strict=True):
+            # Another request may have started on this text while it was being split.
+            if (entry := self._find(key)) is None:
+                entry = self._jobs[key] = _Job(key, its_windows)
+                inputs += [(entry, number) for number in range(len(its_windows))]
+            found[key] = entry
+        if inputs:
+            self._backlog.add((((job, n), len(job.windows[n].tokens)) for job, n in inputs), bulk=bulk)
+            self._work.set()
+        return found
+
+    def _find(self, key: bytes) -> _Job | Floats | None:
+        return self._jobs.get(key) or self._cache.get(key)
+
+    async def _split(self, texts: list[str]) -> list[list[Window]]:
+        arguments = (texts, self.engine.tokenize, self.engine.limits.window)
+        if sum(map(len, texts)) <= _SMALL_REQUEST_CHARACTERS:
+            return split(*arguments)
+        return await asyncio.to_thread(split, *arguments)
+
+    async def _work_on_batches(self) -> NoReturn:
+        # Bulk work leaves one call free, so that a query never waits for a bulk batch to end.
+        bulk_calls = max(1, self.engine.limits.calls - 1)
+        while True:
+            if batch := self._backlog.take(bulk=False):
+                await self._embed_batch(batch)
+            elif self._bulk_batches < bulk_calls and (batch := self._backlog.take(bulk=True)):
+                self._bulk_batches += 1
+                try:
+                    await self._embed_batch(batch)
+                finally:
+                    self._bulk_batches -= 1
+            else:
+                self._work.clear()
+                await self._work.wait()
+
+    async def _embed_batch(self, batch: list[_Input]) -> None:
+        MODEL_BATCHES.inc()
+        MODEL_INPUTS.inc(len(batch))
+        try:
+            vectors = await self.engine.embed([job.windows[number] for job, number in batch])
+            if not np.isfinite(vectors).all():
+                raise InvalidInput(
+                    "The model gave no finite vector for a text; reword it, or change the model."
+                )
+        except InvalidInput as error:
+            if len(batch) == 1:
+                self._finish(batch[0][0], error)
+            else:
+                # Narrow it down, so that one caller's text fails no other's.
+                await self._embed_batch(batch[: len(batch) // 2])
+                await self._embed_batch(batch[len(batch) // 2 :])
+            return
+        for (job, number), vector in zip(batch, unit(vectors), strict=True):
+            job.vectors[number] = vector.copy()  # A view would keep its whole batch in the cache.
+            if len(job.vectors) == len(job.windows):
+                self._finish(job, pool([job.vectors[n] for n in range(len(job.windows))], job.windows))
+
+    def _finish(self, job: _Job, outcome: Floats | SembusError) -> None:
+        if job.done.is_set():
+            return
+        del self._jobs[job.key]
+        if self._cache.maxsize and not isinstance(outcome, SembusError):
+            self._cache[job.key] = outcome
+        job.outcome = outcome
+        job.done.set()

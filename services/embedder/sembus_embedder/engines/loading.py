@@ -1,0 +1,84 @@
+"""Choose the engine that the settings ask for. Each is imported only when chosen, as imports take seconds."""
+
+import asyncio
+import shutil
+import sys
+from pathlib import Path
+
+import structlog
+
+from sembus.errors import Unavailable
+from sembus_embedder.engines import Engine
+from sembus_embedder.engines.store import EXPLAINED, Unsupported, converted_folder, model_name, read_manifest
+from sembus_embedder.settings import EmbedderSettings
+
+log = structlog.get_logger()
+
+
+async def open_engine(settings: EmbedderSettings) -> Engine:
+    """Raises Unavailable, with the cause and the remedy, while the model is missing."""
+    if settings.embedding_url is not None:
+        from sembus_embedder.engines.provider import ProviderEngine
+
+        return await ProviderEngine.open(settings)
+
+    model = await asyncio.to_thread(model_name, settings.model)
+    if settings.engine == "ctranslate2" or (settings.engine == "auto" and not await asyncio.to_thread(_gpu)):
+        folder = converted_folder(model)
+        if not await asyncio.to_thread(folder.is_dir):
+            await _convert(settings.model, folder)
+        engine = await asyncio.to_thread(_open_tuned, folder, model, settings.embedding_workers)
+        if not isinstance(engine, Unsupported):
+            return engine
+        if settings.engine == "ctranslate2":
+            raise Unavailable(f"ctranslate2 cannot run {model}, as {engine.reason}; use --engine auto.")
+        log.info("model_not_converted", model=model, reason=engine.reason)
+    return await asyncio.to_thread(_open_reference, settings.model, model, settings.embedding_workers)
+
+
+def _gpu() -> bool:
+    import ctranslate2
+
+    if not ctranslate2.get_cuda_device_count():
+        return False
+    from sembus_embedder.engines.reference import has_cuda
+
+    return has_cuda()
+
+
+def _open_reference(source: str, model: str, workers: int) -> Engine:
+    from sembus_embedder.engines.reference import ReferenceEngine
+
+    return ReferenceEngine(source, model, workers)
+
+
+def _open_tuned(folder: Path, model: str, workers: int) -> Engine | Unsupported:
+    from sembus_embedder.engines.tuned import TunedEngine
+
+    try:
+        manifest = read_manifest(folder)
+        return (
+            manifest if isinstance(manifest, Unsupported) else TunedEngine(folder, manifest, model, workers)
+        )
+    except Exception as error:  # The tokenizer's errors have no narrower class.
+        shutil.rmtree(folder, ignore_errors=True)
+        raise Unavailable(f"The converted model in {folder} was damaged, and is being made again.") from error
+
+
+async def _convert(source: str, folder: Path) -> None:
+    log.info("model_converting", model=source, folder=str(folder))
+    command = (sys.executable, "-P", "-m", "sembus_embedder.engines.conversion", source, str(folder))
+    process = await asyncio.create_subprocess_exec(
+        *command, stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE
+    )
+    try:
+        _, errors = await process.communicate()
+    finally:
+        if process.returncode is None:
+            process.kill()
+    if process.returncode:
+        lines = errors.decode(errors="replace").strip().splitlines()
+        if lines and process.returncode == EXPLAINED:
+            raise Unavailable(lines[-1])
+        cause = lines[-1] if lines else f"exit status {process.returncode}"
+        raise Unavailable(f"Converting {source} failed ({cause}); use --engine sentence-transformers.")
