@@ -50,6 +50,7 @@ def read(tmp_path, remarks):
         "Tickets of March\n\n" + CLEAN,
         "Tickets of March,,\nExported,2030-03-31,\n,,\n" + CLEAN,
         "sep=,\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         CLEAN.replace("008", "id,text,total\n008"),
         "id;text;total\n007;Lost card, again;1.200,5\n008;Café refund;3\n",
         "id\ttext\ttotal\n007\tLost card, again\t1,200.50\n008\tCafé refund\t3\n",
@@ -111,10 +112,11 @@ def test_a_cell_may_hold_hundreds_of_kilobytes(read):
     ("cells", "values"),
     [
         (["1", " -2.5 ", "", "N/A", "1e3", ".5"], [1, -2.5, None, None, 1000.0, 0.5]),
+        (["(5.25)", "5.25-", "１２．５", "#DIV/0!"], [-5.25, -5.25, 12.5, None]),
         (["1,5", "1 200,25"], [1.5, 1200.25]),
         (["1,234,567", "2,000"], [1234567, 2000]),
         (["TRUE", "false", ""], [True, False, None]),
-        (["01234", "12345"], None),
+        (["01234", "12345", "23456", "34567"], None),
         (["12345678901234567890", "1"], None),
         (["+4915112345678"], None),
         (["2030-01-31", "31.01.2030", "1/2/30", "Jan 5", "9:30", "2030-02-31"], None),
@@ -136,8 +138,8 @@ def test_an_ambiguous_number_is_not_guessed(read, remarks):
     assert read("w;v\n0,5;1.234\n") == [{"w": 0.5, "v": 1234}]
 
 
-def test_a_stray_word_among_numbers_is_pointed_out(read, remarks):
-    assert [row["v"] for row in read("k,v\nk,1\nk,2\nk,soon\n")] == ["1", "2", "soon"]
+def test_a_stray_word_among_numbers_is_kept_and_pointed_out(read, remarks):
+    assert [row["v"] for row in read("k,v\nk,1\nk,2\nk,soon\nk,3")] == [1, 2, "soon", 3]
     assert "'soon' on line 4" in remarks[0]
 
 

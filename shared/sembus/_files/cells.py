@@ -1,9 +1,10 @@
-"""Decides which columns of a table hold numbers or booleans. A column changes whole or not at all."""
+"""Decides which columns of a table hold numbers or booleans."""
 
 import math
 import re
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from .records import Report
@@ -31,13 +32,22 @@ _TO_PYTHON = {
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 # What spreadsheets and statistics programs write for a missing number.
 _GAPS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
+_GAPS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+_ASCII = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}  # from full-width signs and digits
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
+_MOSTLY = 0.75  # the share of numbers at which other cells count as strays
 _BOOLEANS = {"true": True, "false": False}
 _EXACT_INTEGERS = 2**53  # beyond it, readers in other languages would round an id
 
 
 def number(cell: str, decimal: str = ".") -> int | float | None:
     cell = cell.strip()
-    if len(cell) > 40 or not _NUMBER[decimal].fullmatch(cell):
+    if len(cell) > 40:
+        return None
+    cell = cell.translate(_ASCII)
+    if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(cell):
+        cell = f"-{negative[1] or negative[2]}"
+    if not _NUMBER[decimal].fullmatch(cell):
         return None
     plain = cell.translate(_TO_PYTHON[decimal])
     if plain.lstrip("+-").isdigit():
@@ -53,34 +63,39 @@ def converters(
         name: [(line, cell.strip()) for line, cell in column if cell.strip().lower() not in _GAPS]
         for name, column in columns.items()
     }
-    fitting = {name: _marks(column, decimal) for name, column in filled.items() if column}
+    fitting = {name: _marks(column, decimal or ".,") for name, column in filled.items() if column}
     shown = {marks for marks in fitting.values() if len(marks) == 1}
     chosen: dict[str, Convert] = {}
     for name, marks in fitting.items():
         column = filled[name]
         if all(cell.lower() in _BOOLEANS for _, cell in column):
             chosen[name] = lambda cell: _BOOLEANS.get(cell.strip().lower())
-        elif not marks:
-            _report_stray(name, column, decimal or ".,", report)
-        elif not all(_COMPACT_DATE.fullmatch(cell) for _, cell in column):
+        elif marks and not all(_COMPACT_DATE.fullmatch(cell) for _, cell in column):
             mark = marks if len(marks) == 1 else _settle(name, column, shown, semicolons, report)
-            if mark:
-                chosen[name] = _numbers(mark)
+            if mark and _allows_strays(name, column, mark, report):
+                chosen[name] = partial(_convert, mark)
     return chosen
 
 
-def _numbers(mark: str) -> Convert:
-    return lambda cell: number(cell, mark)
+def _convert(mark: str, cell: str) -> object:
+    if cell.strip().lower() in _GAPS:
+        return None
+    value = number(cell, mark)
+    return cell if value is None else value
 
 
-def _marks(column: Column, decimal: str | None) -> str:
-    """The decimal marks under which every cell is a number."""
-    return "".join(m for m in decimal or ".," if all(number(cell, m) is not None for _, cell in column))
+def _marks(column: Column, candidates: str) -> str:
+    """The decimal marks under which the most cells are numbers; none if those are too few."""
+    if not any(number(cell, mark) is not None for _, cell in column[:100] for mark in candidates):
+        return ""
+    counts = {mark: sum(number(cell, mark) is not None for _, cell in column) for mark in candidates}
+    enough = max(*counts.values(), _MOSTLY * len(column))
+    return "".join(mark for mark in candidates if counts[mark] >= enough)
 
 
 def _settle(name: str, column: Column, shown: set[str], semicolons: bool, report: Report) -> str | None:
     """The mark for a column that both fit, such as one of 1,234 and 5,678."""
-    marked = [(line, cell) for line, cell in column if "." in cell or "," in cell]
+    marked = [(line, cell) for line, cell in column if number(cell, ".") != number(cell, ",")]
     if len(shown) == 1:
         return next(iter(shown))
     if not marked or not (semicolons or any("," in cell for _, cell in marked)):
@@ -93,12 +108,13 @@ def _settle(name: str, column: Column, shown: set[str], semicolons: bool, report
     return None
 
 
-def _report_stray(name: str, column: Column, marks: str, report: Report) -> None:
-    """Say why a column of mostly numbers stays text, since filters on it would silently miss."""
-    sample = column[:200]
-    mark = max(marks, key=lambda mark: sum(number(cell, mark) is not None for _, cell in sample))
-    if 2 * sum(number(cell, mark) is not None for _, cell in sample) < len(sample):
-        return
-    line, cell = next((line, cell) for line, cell in column if number(cell, mark) is None)
-    if not cell.isdigit():
-        report(f"column {name!r} stays text: {reprlib.repr(cell)} on line {line} is not a number")
+def _allows_strays(name: str, column: Column, mark: str, report: Report) -> bool:
+    """Whether the column is numeric despite its other cells. One like 007 makes it a column of codes."""
+    strays = [(line, cell) for line, cell in column if number(cell, mark) is None]
+    if any(cell.lstrip("+").isdigit() for _, cell in strays):
+        return False
+    if strays:
+        line, cell = strays[0]
+        more = f", like {len(strays) - 1:,} more" if len(strays) > 1 else ""
+        report(f"column {name!r} holds numbers, but {reprlib.repr(cell)} on line {line} stays text{more}")
+    return True

@@ -62,7 +62,7 @@ def read_rows(
     stream = read_lines(source, encoding)
     # A file is decoded whole first, so that a wrong encoding stops it before any row is used.
     live = str(source) == STDIN
-    opening = _opening(stream) if live else list(stream)
+    opening = _opening(stream) if live else _unfenced(list(stream))
     first = next((line for line in opening if line.strip()), "")
     kind = format.lower() if format else _guess(Path(source).suffix.lower(), first, columns)
     if live and kind in ("jsonl", "text"):
@@ -93,6 +93,14 @@ def _opening(stream: Iterator[str]) -> list[str]:
         lines.append(line)
         if line.strip():
             break
+    return lines
+
+
+def _unfenced(lines: list[str]) -> list[str]:
+    """Without the Markdown fence in which a chat model wraps a file. Line numbers stay."""
+    filled = [n for n, line in enumerate(lines) if line.strip()]
+    if len(filled) > 1 and lines[filled[0]].startswith("```") and lines[filled[-1]].strip() == "```":
+        lines[filled[0]] = lines[filled[-1]] = "\n"
     return lines
 
 
