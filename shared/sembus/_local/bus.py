@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sembus._local.access import Access
 from sembus._local.ports import LOOPBACK, free_port, require_free
 from sembus._local.processes import Process, ProcessGroup, stop_all, wait_ready
 from sembus._local.server import find_server, reachable, server_process
 from sembus._local.services import (
-    SERVICES,
     can_embed,
     detached_environment,
     require_packages,
     service_process,
 )
+from sembus._wire.names import SERVICES
 from sembus.errors import InvalidInput, Unavailable
 
 Report = Callable[[str], None]
@@ -36,8 +37,7 @@ class Plan:
     port: int
     http_port: int
     env: Mapping[str, str] = field(repr=False)
-    host: str = LOOPBACK
-    server_config: str = field(default="", repr=False)
+    access: Access = field(default_factory=Access)
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,13 @@ def running(plan: Plan, report: Report, timeout: float | None = None) -> Iterato
         for offset, name in enumerate(SERVICES)
         if embedder or name != "embedder"
     }
-    url = f"nats://{_bracketed(reachable(plan.host))}:{plan.port}"
-    env = {**plan.env, "SEMBUS_URL": url, "SEMBUS_EMBEDDER": "auto" if embedder else "none"}
+    url = f"nats://{_bracketed(reachable(plan.access.host))}:{plan.port}"
+    env = {
+        **plan.env,
+        **plan.access.services_env,
+        "SEMBUS_URL": url,
+        "SEMBUS_EMBEDDER": "auto" if embedder else "none",
+    }
 
     with ExitStack() as stack:
         stack.enter_context(_locked(plan.folder))
@@ -74,7 +79,7 @@ def running(plan: Plan, report: Report, timeout: float | None = None) -> Iterato
         group = ProcessGroup()
         stack.callback(group.close)
         server = server_process(
-            "nats", plan.folder, group, plan.port, host=plan.host, extra=plan.server_config
+            "nats", plan.folder, group, plan.port, host=plan.access.host, extra=plan.access.server_config
         )
         services = [service_process(name, plan.folder, group, port, env) for name, port in ports.items()]
         on_wait = _slow_start_reporter(report)
@@ -126,7 +131,7 @@ def _locked(folder: Path) -> Iterator[None]:
         lock = (folder / "lock").open("a+")
     except OSError as error:
         raise InvalidInput(
-            f"Cannot keep data in {folder} ({error.strerror}); choose another folder with --data."
+            f"cannot keep data in {folder} ({error.strerror}); choose another folder with --data"
         ) from error
     with lock:
         try:
@@ -134,8 +139,8 @@ def _locked(folder: Path) -> Iterator[None]:
         except BlockingIOError:
             lock.seek(0)
             raise Unavailable(
-                f"The data folder {folder} is in use by another `sembus up` (process {lock.read()}); "
-                "stop that one, or choose another folder with --data."
+                f"the data folder {folder} is in use by another `sembus up` (process {lock.read()}); "
+                "stop that one, or choose another folder with --data"
             ) from None
         lock.truncate(0)
         lock.write(str(os.getpid()))
@@ -144,11 +149,11 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _require_ports(plan: Plan, ports: Mapping[str, int]) -> None:
-    require_free(plan.port, "--port", plan.host)
+    require_free(plan.port, "--port", plan.access.host)
     for name, port in ports.items():
         if port == plan.port:
             raise InvalidInput(
-                f"Port {port} would serve both NATS and the {name}; move --port or --http-port."
+                f"port {port} would serve both NATS and the {name}; move --port or --http-port"
             )
         require_free(port, f"--http-port (the services take {len(SERVICES)} in a row)")
 

@@ -25,13 +25,13 @@ def _refusal(port: int, host: str) -> OSError | None:
 def require_free(port: int, flag: str, host: str = LOOPBACK) -> None:
     """Refuse a port that cannot be listened on, naming the flag that moves it."""
     if not 0 < port < 65536:
-        raise InvalidInput(f"Port {port} is out of range (1 to 65535); choose another with {flag}.")
+        raise InvalidInput(f"port {port} is out of range (1 to 65535); choose another with {flag}")
     error = _refusal(port, host)
     if error is None:
         return
     if error.errno == errno.EADDRINUSE:
-        raise Unavailable(f"Port {port} is in use; stop what listens there, or choose another with {flag}.")
-    raise InvalidInput(f"Cannot listen on {host}:{port} ({error.strerror}); check --host and {flag}.")
+        raise Unavailable(f"port {port} is in use; stop what listens there, or choose another with {flag}")
+    raise InvalidInput(f"cannot listen on {host}:{port} ({error.strerror}); check --host and {flag}")
 
 
 def free_port(count: int = 1) -> int:
@@ -42,4 +42,4 @@ def free_port(count: int = 1) -> int:
         if _handed_out.isdisjoint(ports) and not any(_refusal(port, LOOPBACK) for port in ports):
             _handed_out.update(ports)
             return first
-    raise Unavailable(f"No free port on {LOOPBACK}; stop some servers and try again.")
+    raise Unavailable(f"no free port on {LOOPBACK}; stop some servers and try again")

@@ -22,8 +22,7 @@ def find_server() -> str:
         return found
     install = "brew install nats-server" if sys.platform == "darwin" else "sudo apt-get install nats-server"
     raise Unavailable(
-        f"nats-server is not installed; run `{install}`, or put a release from https://nats.io/download "
-        "on PATH."
+        f"nats-server is not installed; run `{install}`, or put a release from https://nats.io/download on PATH"
     )
 
 
@@ -47,7 +46,7 @@ def server_process(
         f"host: {json.dumps(host)}\n"
         f"port: {port}\n"
         f"max_payload: {_MAX_PAYLOAD}\n"
-        f"jetstream {{ store_dir: {_quoted(folder / name)}{store_limit} }}\n"
+        f"jetstream {{ store_dir: {quoted(folder / name)}{store_limit} }}\n"
         f"{extra}\n",
         encoding="utf-8",
     )
@@ -66,6 +65,6 @@ def reachable(host: str) -> str:
     return LOOPBACK if host in ("0.0.0.0", "::") else host
 
 
-def _quoted(path: Path) -> str:
-    # The server's parser knows JSON's escapes, except \u.
+def quoted(path: Path) -> str:
+    """A path as the configuration writes it: the server knows JSON's escapes, except for Unicode."""
     return json.dumps(str(path.resolve()), ensure_ascii=False)

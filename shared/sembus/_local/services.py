@@ -11,10 +11,22 @@ from sembus._local.probes import service_problem
 from sembus._local.processes import Process, ProcessGroup
 from sembus.errors import Unavailable
 
-# In the order of their HTTP ports.
-SERVICES = ("gateway", "router", "embedder", "retrieval", "consensus")
+CONNECTION_SETTINGS = tuple(
+    f"SEMBUS_{name}"
+    for name in (
+        "URL",
+        "USER",
+        "PASSWORD",
+        "TOKEN",
+        "CREDENTIALS",
+        "TLS_CA",
+        "TLS_CERT",
+        "TLS_KEY",
+        "REPLICAS",
+    )
+)
 
-_RUNTIME_NEEDS = ("prometheus_client", "starlette", "uvicorn")
+_RUNTIME_NEEDS = ("prometheus_client", "starlette", "uvicorn", "uvloop")
 _NEEDS = {
     "gateway": ("fastapi",),
     "router": ("sklearn",),
@@ -31,8 +43,8 @@ def require_packages(services: Iterable[str]) -> None:
     needed = {*_RUNTIME_NEEDS, *(package for name in services for package in _NEEDS[name])}
     if missing := sorted(package for package in needed if find_spec(package) is None):
         raise Unavailable(
-            f"The services need the `server` extra ({', '.join(missing)} missing); "
-            'run `pip install ".[server]"` in the sembus checkout.'
+            f"the services need the `server` extra ({', '.join(missing)} missing); "
+            'run `pip install ".[server]"` in the sembus checkout'
         )
 
 
@@ -65,6 +77,11 @@ def service_process(
         probe=partial(service_problem, http_port),
         group=group,
     )
+
+
+def without_connection(env: Mapping[str, str]) -> dict[str, str]:
+    """What says how to reach some other server is of no use to the services of a local one."""
+    return {name: value for name, value in env.items() if name not in CONNECTION_SETTINGS}
 
 
 def detached_environment() -> dict[str, str]:

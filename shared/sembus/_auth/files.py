@@ -1,0 +1,62 @@
+"""The `auth` folder: the roster, and the files that servers, services and agents are given."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from sembus._auth.accounts import secured_accounts
+from sembus._auth.roster import Roster
+from sembus._wire.base import describe
+from sembus.errors import InvalidInput
+
+_ROSTER = TypeAdapter(Roster)
+
+
+def auth_folder(data: Path) -> Path:
+    return data / "auth"
+
+
+def agent_file(data: Path, agent: str) -> Path:
+    return auth_folder(data) / "agents" / f"{agent}.env"
+
+
+def load_roster(data: Path) -> Roster | None:
+    """None for a bus that is not secured. A damaged roster is an error, so that it never opens a bus."""
+    folder = auth_folder(data)
+    if not folder.exists():
+        return None
+    try:
+        return _ROSTER.validate_json((folder / "roster.json").read_bytes())
+    except (OSError, ValidationError) as error:
+        cause = describe(error) if isinstance(error, ValidationError) else error.strerror
+        raise InvalidInput(
+            f"cannot read {folder / 'roster.json'} ({cause}); restore it, or delete {folder} and run "
+            "`sembus auth` again"
+        ) from None
+
+
+def save_roster(data: Path, roster: Roster) -> None:
+    folder = auth_folder(data)
+    for path in (data, folder, folder / "agents"):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _write_secret(folder / "roster.json", _ROSTER.dump_json(roster, indent=2).decode() + "\n")
+    _write_secret(folder / "accounts.conf", secured_accounts(roster))
+    _write_secret(folder / "services.env", _as_env(roster.services_settings()))
+    for agent in roster.passwords:
+        _write_secret(agent_file(data, agent), _as_env(roster.agent_settings(agent)))
+    for path in (folder / "agents").glob("*.env"):
+        if path.stem not in roster.passwords:
+            path.unlink()
+
+
+def _as_env(settings: Mapping[str, str]) -> str:
+    # No value needs quotes, so shells, compose and kubectl all read the file alike.
+    return "".join(f"{name}={value}\n" for name, value in settings.items())
+
+
+def _write_secret(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    draft.touch(mode=0o600)
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)

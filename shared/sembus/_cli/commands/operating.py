@@ -1,0 +1,140 @@
+"""sembus up, sembus serve, sembus status"""
+
+import os
+import signal
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sembus._cli import output
+from sembus._cli.running import asynchronous
+
+app = typer.Typer()
+
+
+class Embedder(StrEnum):
+    AUTO = "auto"
+    NONE = "none"
+
+
+Data = Annotated[Path | None, typer.Option(help="The data folder. Default: SEMBUS_DATA_DIR, or .sembus.")]
+EmbedderChoice = Annotated[Embedder | None, typer.Option(help="With `none`, nothing is matched by meaning.")]
+Model = Annotated[str | None, typer.Option(help="A sentence-transformers model: a name or a folder.")]
+Engine = Annotated[str | None, typer.Option(help="What runs it: auto, ctranslate2 or sentence-transformers.")]
+
+
+@app.command()
+def up(
+    data: Data = None,
+    port: Annotated[int, typer.Option(help="The NATS server's port.")] = 4222,
+    http_port: Annotated[
+        int | None,
+        typer.Option(help="The gateway's port; the other services take the next four. Default: 8470."),
+    ] = None,
+    embedder: EmbedderChoice = None,
+    model: Model = None,
+    engine: Engine = None,
+    host: Annotated[
+        str, typer.Option(help="Where NATS listens. Beyond loopback only after `sembus auth`.")
+    ] = "127.0.0.1",
+    tls_cert: Annotated[Path | None, typer.Option(help="The NATS server's certificate.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
+    tls_ca: Annotated[Path | None, typer.Option(help="Its issuer's, unless it is self-signed.")] = None,
+) -> None:
+    """Run a NATS server and every service on this machine, until Ctrl-C."""
+    from sembus._local.access import access_for
+    from sembus._local.bus import Plan, running, supervise
+    from sembus._local.services import without_connection
+    from sembus._settings import Settings
+    from sembus._wire.names import DEFAULT_HTTP_PORT
+
+    _export(embedder=embedder, model=model, engine=engine)
+    settings = Settings.load(data_dir=data, http_port=http_port)
+    plan = Plan(
+        settings.data_dir,
+        port,
+        DEFAULT_HTTP_PORT if settings.http_port is None else settings.http_port,
+        without_connection(os.environ),
+        access_for(settings, host, tls_cert, tls_key, tls_ca),
+    )
+    if plan.access.exposed and not tls_cert:
+        output.warn("passwords and messages will cross the network unencrypted; add --tls-cert and --tls-key")
+    _interrupt_once(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    with suppress(KeyboardInterrupt), running(plan, output.remark) as bus:
+        notes = ", passwords required" * plan.access.secured + ", no embedder" * (not bus.embedder)
+        output.say(
+            f"ready on {bus.url} (dashboard {bus.http_url}, data in {plan.folder}{notes})",
+            {
+                "ready": True,
+                "url": bus.url,
+                "http_url": bus.http_url,
+                "pids": {process.name: process.pid for process in bus.processes},
+            },
+        )
+        supervise(bus, output.remark)
+
+
+@app.command()
+def serve(
+    name: Annotated[str, typer.Argument(help="router, embedder, retrieval, consensus or gateway.")],
+    data: Data = None,
+    http_host: Annotated[str | None, typer.Option(help="Where its HTTP listens. Default: loopback.")] = None,
+    http_port: Annotated[int | None, typer.Option(help="Its HTTP port. Default: as under `up`.")] = None,
+    embedder: EmbedderChoice = None,
+    model: Model = None,
+    engine: Engine = None,
+) -> None:
+    """Run one service against the NATS server at `--url`."""
+    from sembus._local.services import ONE_THREAD, require_packages, service_command
+    from sembus._wire.base import unknown
+    from sembus._wire.names import SERVICES
+
+    if name not in SERVICES:
+        raise unknown("service", name, SERVICES)
+    require_packages([name])
+    _export(
+        data_dir=data, http_host=http_host, http_port=http_port, embedder=embedder, model=model, engine=engine
+    )
+    # The service takes this process's place, so a container's signals reach it directly.
+    command = service_command(name)
+    os.execve(command[0], command, {**ONE_THREAD, **os.environ})
+
+
+@app.command()
+@asynchronous
+async def status() -> None:
+    """Show whether each service is ready, and its lag. Exits 0 only when all are ready."""
+    from sembus._local.survey import survey
+    from sembus._settings import Settings
+    from sembus.errors import Unavailable
+
+    statuses = await survey(Settings.load())
+    output.show(
+        statuses,
+        {"service": "service", "ready": "ready", "lag": "lag", "version": "version", "reason": "reason"},
+    )
+    for waiting in (status for status in statuses if not status.ready):
+        raise Unavailable(f"{waiting.service} is not ready: {waiting.reason}")
+
+
+def _export(**settings: object) -> None:
+    os.environ.update(
+        {f"SEMBUS_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
+    )
+
+
+def _interrupt_once(*signals: signal.Signals) -> None:
+    """The first of these signals starts the shutdown, which is bounded; later ones must not cut it short."""
+
+    def interrupt(*_: object) -> None:
+        for number in signals:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in signals:
+        # Under nohup a hang-up is ignored, and stays so.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)

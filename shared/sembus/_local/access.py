@@ -1,0 +1,61 @@
+"""Who may reach a local bus, and how its own services get in."""
+
+import ipaddress
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sembus._auth.accounts import open_accounts, secured_accounts
+from sembus._auth.files import load_roster
+from sembus._local.ports import LOOPBACK
+from sembus._local.server import quoted
+from sembus._settings import Settings
+from sembus.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Access:
+    host: str = LOOPBACK
+    secured: bool = False
+    server_config: str = field(default_factory=open_accounts, repr=False)
+    services_env: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def exposed(self) -> bool:
+        return not _is_loopback(self.host)
+
+
+def access_for(settings: Settings, host: str, cert: Path | None, key: Path | None, ca: Path | None) -> Access:
+    """Passwords if `sembus auth` has been run on the data folder, and TLS if there is a certificate."""
+    roster = load_roster(settings.data_dir)
+    if roster:
+        roster.require_namespace(settings)
+    elif not _is_loopback(host):
+        raise InvalidInput(
+            f"on {host} anyone could act as any agent; run `sembus auth` first, or leave out --host"
+        )
+    config = secured_accounts(roster) if roster else open_accounts()
+    env = roster.services_settings() if roster else {}
+    if cert and key:
+        _require_usable(cert, key)
+        config += f"tls {{ cert_file: {quoted(cert)}, key_file: {quoted(key)} }}\n"
+        env["SEMBUS_TLS_CA"] = str((ca or cert).resolve())
+    elif cert or key or ca:
+        raise InvalidInput("TLS needs both --tls-cert and --tls-key; add what is missing")
+    return Access(host, roster is not None, config, env)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _require_usable(cert: Path, key: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise InvalidInput(
+            f"cannot use {cert} with {key} ({error.strerror}); give a PEM certificate and its unencrypted key"
+        ) from None
