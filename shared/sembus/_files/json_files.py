@@ -102,8 +102,8 @@ def _row(line: int, text: str) -> Row | BadRow:
     return Row(line, {"text" if isinstance(value, str) else "value": value})
 
 
-def with_columns(row: Row, columns: Sequence[str]) -> Row | BadRow:
-    """The row with the named fields spelled as named."""
+def with_columns(row: Row, columns: Sequence[str], optional: Sequence[str] = ()) -> Row | BadRow:
+    """The row with the named fields spelled as named. It may lack the `optional` ones."""
     for column in columns:
         if column in row.fields:
             continue
@@ -112,6 +112,8 @@ def with_columns(row: Row, columns: Sequence[str]) -> Row | BadRow:
             found = spellings(part, holder) if isinstance(holder, dict) else []
             if len(found) > 1:
                 return BadRow(row.line, f"{listed(found)} could each be {column!r}; name one exactly")
+            if not found and column in optional:
+                break
             if not found:
                 return BadRow(row.line, f"it has no field {column!r}, only {listed(row.fields) or 'nothing'}")
             if found[0] != part:

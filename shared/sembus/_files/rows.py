@@ -46,6 +46,7 @@ def read_rows(
     format: str | None = None,
     encoding: str = "utf-8",
     columns: Sequence[str] = (),
+    optional: Sequence[str] = (),
     decimal: str | None = None,
     numbers: bool = True,
     report: Report = lambda remark: None,
@@ -53,12 +54,14 @@ def read_rows(
     """The rows of a file, or of standard input for `-`. A fault of the whole file raises InvalidInput.
 
     The named `columns` are found whatever their case, take the given spelling, and stay text in a table.
+    The same holds for `optional` ones, which some of the rows may lack.
     """
     if format is not None and format.lower() not in FORMATS:
         raise InvalidInput(f"--format {format} is unknown; choose from {', '.join(FORMATS)}")
     if decimal not in (None, ".", ","):
         raise InvalidInput(f"--decimal {decimal} is unknown; give . or ,")
-    name, columns = name_of(source), list(dict.fromkeys(columns))
+    optional = [column for column in optional if column not in columns]
+    name, columns = name_of(source), list(dict.fromkeys([*columns, *optional]))
     stream = read_lines(source, encoding)
     # A file is decoded whole first, so that a wrong encoding stops it before any row is used.
     live = str(source) == STDIN
@@ -66,7 +69,7 @@ def read_rows(
     first = next((line for line in opening if line.strip()), "")
     kind = format.lower() if format else _guess(Path(source).suffix.lower(), first, columns)
     if live and kind in ("jsonl", "text"):
-        return Rows(name, None, _named(_by_line(kind, chain(opening, stream)), columns))
+        return Rows(name, None, _named(_by_line(kind, chain(opening, stream)), columns, optional))
     lines = [*opening, *stream]
 
     def remark(text: str) -> None:
@@ -79,8 +82,8 @@ def read_rows(
                 convert_cells(table, columns, decimal, remark)
             return Rows(name, len(table.rows), table.rows)
         found = json_document("".join(lines)) if kind == "json" else list(_by_line(kind, lines))
-        rows = list(_named(found, columns))
-        _require_columns(found, rows, columns)
+        _require_columns(found, columns)
+        rows = list(_named(found, columns, optional))
     except InvalidInput as error:
         raise InvalidInput(f"{name}: {error}") from None
     return Rows(name, len(rows), rows)
@@ -133,15 +136,15 @@ def _by_line(kind: str, lines: Iterable[str]) -> Iterator[Row | BadRow]:
     return (Row(n, {"text": line.rstrip("\r\n")}) for n, line in enumerate(lines, 1) if line.strip())
 
 
-def _named(rows: Iterable[Row | BadRow], columns: Sequence[str]) -> Iterator[Row | BadRow]:
-    return (with_columns(row, columns) if isinstance(row, Row) else row for row in rows)
+def _named(
+    rows: Iterable[Row | BadRow], columns: Sequence[str], optional: Sequence[str]
+) -> Iterator[Row | BadRow]:
+    return (with_columns(row, columns, optional) if isinstance(row, Row) else row for row in rows)
 
 
-def _require_columns(found: list[Row | BadRow], named: list[Row | BadRow], columns: Sequence[str]) -> None:
+def _require_columns(rows: list[Row | BadRow], columns: Sequence[str]) -> None:
     """A field that no row has is one mistake in the command, not a mistake in every row."""
-    readable = [row for row in found if isinstance(row, Row)]
-    if not readable or any(isinstance(row, Row) for row in named):
-        return
+    readable = [row for row in rows if isinstance(row, Row)]
     for column in columns:
-        if all(isinstance(with_columns(row, [column]), BadRow) for row in readable):
+        if readable and all(isinstance(with_columns(row, [column]), BadRow) for row in readable):
             raise InvalidInput(f"no row has one field {column!r}; choose from {listed(readable[0].fields)}")
