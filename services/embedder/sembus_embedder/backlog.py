@@ -18,9 +18,10 @@ class Backlog(Generic[Item]):
     small request overtakes a large one, and a large one is not overtaken for ever.
     """
 
-    def __init__(self, batch_tokens: int, batch_size: int) -> None:
+    def __init__(self, batch_tokens: int, batch_size: int, length_step: int | None = None) -> None:
         self._batch_tokens = batch_tokens
         self._batch_size = batch_size
+        self._length_step = length_step
         self._clock = 0
         self._arrivals = count()
         # An item's place is the one in _places. Other heap entries for it are left over, and skipped.
@@ -50,9 +51,9 @@ class Backlog(Generic[Item]):
         while self._heap and len(batch) < self._batch_size:
             place, tokens, _, item = self._heap[0]
             if self._places.get(item) == place:
-                longest = max(longest, tokens)
-                if place[0] != bulk or (batch and longest * (len(batch) + 1) > self._batch_tokens):
+                if place[0] != bulk or (batch and not self._fits(tokens, len(batch), longest)):
                     break
+                longest = max(longest, tokens)
                 batch.append(item)
                 self._clock += tokens
                 del self._places[item]
@@ -62,3 +63,8 @@ class Backlog(Generic[Item]):
     def clear(self) -> None:
         self._places.clear()
         self._heap.clear()
+
+    def _fits(self, tokens: int, taken: int, longest: int) -> bool:
+        if (step := self._length_step) and (tokens - 1) // step != (longest - 1) // step:
+            return False
+        return max(longest, tokens) * (taken + 1) <= self._batch_tokens

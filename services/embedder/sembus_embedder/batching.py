@@ -58,7 +58,8 @@ class Batcher:
         # Keyed by hash, so that an entry has a fixed size and no text is kept.
         self._cache: LRUCache[bytes, Floats] = LRUCache(cache_size)
         self._jobs: dict[bytes, _Job] = {}
-        self._backlog: Backlog[_Input] = Backlog(engine.limits.batch_tokens, engine.limits.batch_size)
+        limits = engine.limits
+        self._backlog: Backlog[_Input] = Backlog(limits.batch_tokens, limits.batch_size, limits.length_step)
         self._admission = asyncio.Lock()
         self._work = asyncio.Event()
         self._failure: Unavailable | None = None
@@ -108,7 +109,7 @@ class Batcher:
         if new and bulk and len(self._backlog) > MAX_WAITING:
             raise Overloaded(f"Over {MAX_WAITING:,} texts wait for the model; try again, or add an embedder.")
         windows = await self._split(list(new.values())) if new else []
-        if self._failure is not None:
+        if new and self._failure is not None:
             raise Unavailable(str(self._failure))
 
         inputs = [

@@ -15,6 +15,8 @@ class Limits(NamedTuple):
     """Windows in one call."""
     calls: int
     """Calls that may run at once."""
+    length_step: int | None = None
+    """If set, a call runs best on windows whose lengths round up to the same multiple of this."""
 
 
 class Engine(Protocol):

@@ -1,6 +1,8 @@
 """CTranslate2 with 8-bit weights: the CPU engine. It reads a converted model, and needs no torch.
 
-Activations are quantized token by token, so a vector is the same bit for bit whatever shares its batch.
+A vector is the same, bit for bit, whatever shares its batch. That takes two things: activations are
+quantized token by token, and a text is padded to a width that depends on its own length alone. Other
+padding changes the rounding in attention, which quantizing then magnifies to the third decimal.
 """
 
 import asyncio
@@ -21,6 +23,7 @@ from sembus_embedder.windows import Floats, Window
 
 # Measured: larger batches fall out of the core's cache, and are slower per token.
 _BATCH_TOKENS = 256
+_LENGTH_STEP = 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -45,7 +48,7 @@ class TunedEngine:
         _tune_process()
         self.model = model
         self.dimension = converted.dimension
-        self.limits = Limits(converted.window, _BATCH_TOKENS, batch_size=64, calls=workers + 1)
+        self.limits = Limits(converted.window, _BATCH_TOKENS, 64, calls=workers + 1, length_step=_LENGTH_STEP)
         self._pooling = converted.pooling
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
@@ -67,9 +70,21 @@ class TunedEngine:
         self._threads.shutdown(wait=False)
 
     def encode(self, tokens: Sequence[Sequence[int]]) -> Floats:
-        output = self._encoder.forward_batch(tokens)
+        widths = [min(-(-len(ids) // _LENGTH_STEP) * _LENGTH_STEP, self.limits.window) for ids in tokens]
+        vectors = np.empty((len(tokens), self.dimension), dtype=np.float32)
+        for width in set(widths):
+            rows = [row for row, its_width in enumerate(widths) if its_width == width]
+            vectors[rows] = self._encode_padded([tokens[row] for row in rows], width)
+        return vectors
+
+    def _encode_padded(self, tokens: list[Sequence[int]], width: int) -> list[Floats]:
+        padded = np.array([[*ids, *[0] * (width - len(ids))] for ids in tokens], dtype=np.int32)
+        lengths = np.array([len(ids) for ids in tokens], dtype=np.int32)
+        view = ctranslate2.StorageView.from_array
+        output = self._encoder.forward_batch(view(padded), view(lengths))
         states = np.asarray(output.last_hidden_state)
-        if self._pooling == "cls":
-            return np.array(states[:, 0], dtype=np.float32)
         # The sum points the same way as the mean.
-        return np.stack([states[row, : len(ids)].sum(axis=0) for row, ids in enumerate(tokens)])
+        return [
+            states[row, : 1 if self._pooling == "cls" else len(ids)].sum(axis=0)
+            for row, ids in enumerate(tokens)
+        ]
