@@ -1,1 +1,63 @@
 """A message bus for AI agents that routes by meaning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sembus.errors import (
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    Overloaded,
+    SembusError,
+    SettleTimeout,
+    StoreFull,
+    TooLarge,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from sembus._client.bus import Bus
+    from sembus._client.delivery import Delivery
+    from sembus._client.subscription import Subscription
+    from sembus._wire.artifacts import Artifact, Receipt
+    from sembus._wire.consensus import ConsensusLevel
+    from sembus.cortex import StateVectorPacket, TransferType
+
+__all__ = [
+    "Artifact",
+    "Bus",
+    "ConsensusLevel",
+    "Delivery",
+    "Forbidden",
+    "InvalidInput",
+    "NotFound",
+    "Overloaded",
+    "Receipt",
+    "SembusError",
+    "SettleTimeout",
+    "StateVectorPacket",
+    "StoreFull",
+    "Subscription",
+    "TooLarge",
+    "TransferType",
+    "Unavailable",
+]
+
+# Imported on first use, so that `sembus --help` starts at once.
+_HOMES = {
+    "Artifact": "sembus._wire.artifacts",
+    "Bus": "sembus._client.bus",
+    "ConsensusLevel": "sembus._wire.consensus",
+    "Delivery": "sembus._client.delivery",
+    "Receipt": "sembus._wire.artifacts",
+    "StateVectorPacket": "sembus.cortex",
+    "Subscription": "sembus._client.subscription",
+    "TransferType": "sembus.cortex",
+}
+
+if not TYPE_CHECKING:  # a type checker should still catch a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'sembus' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

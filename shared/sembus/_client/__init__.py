@@ -1,0 +1,1 @@
+"""The client. `Bus` is a session plus one mixin for each area."""

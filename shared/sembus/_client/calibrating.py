@@ -1,0 +1,83 @@
+"""Measuring labelled rows in the router, and saving them as subscriptions."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from sembus._limits import MAX_EXAMPLES
+from sembus._nats.link import HEADER_ROOM
+from sembus._wire.calibration import (
+    CALIBRATE,
+    MAX_LABELS,
+    MAX_ROWS,
+    UPLOAD_ROWS,
+    CalibrateRequest,
+    Calibration,
+    LabelledRow,
+    Part,
+)
+from sembus._wire.subscriptions import SUBSCRIBE, SubscriptionSpec
+from sembus.errors import TooLarge
+
+if TYPE_CHECKING:
+    from sembus._client.session import Session
+
+
+async def calibrate(
+    session: "Session", rows: Sequence[LabelledRow], drafts: Sequence[SubscriptionSpec], folds: int, limit: int
+) -> Calibration:
+    """Cross-validate the rows, whose labels are the names of the drafts."""
+    if len(rows) > MAX_ROWS or len(drafts) > MAX_LABELS:
+        raise TooLarge(
+            f"there are {len(rows):,} rows and {len(drafts):,} labels, and calibration takes {MAX_ROWS:,} "
+            f"and {MAX_LABELS:,}; give it a sample"
+        )
+    request = CalibrateRequest.checked(
+        queries={draft.name: [query.query for query in draft.semantic_match or ()] for draft in drafts},
+        competing=any(draft.group for draft in drafts),
+        folds=folds,
+        limit=limit,
+    )
+    *ahead, last = _parts(rows, session._link.nc.max_payload // 2)
+    parts = [(await session._call(UPLOAD_ROWS, Part(rows=part))).part for part in ahead]
+    return await session._call(CALIBRATE, request.model_copy(update={"parts": parts, "rows": last}))
+
+
+async def save(
+    session: "Session", rows: Sequence[LabelledRow], drafts: Sequence[SubscriptionSpec], result: Calibration
+) -> None:
+    """Declare the drafts with their rows. All are checked first, so that a refusal changes nothing."""
+    counters = {figures.label: figures.counter_examples for figures in result.labels}
+    examples: dict[str | None, list[str]] = {}
+    for row in rows:
+        examples.setdefault(row.label, []).append(row.text)
+    specs = [
+        draft.model_copy(
+            update={
+                "examples": examples[draft.name],
+                "counter_examples": [rows[position].text for position in counters[draft.name]],
+            }
+        )
+        for draft in drafts
+    ]
+    room = session._link.nc.max_payload - 2 * HEADER_ROOM
+    for spec in specs:
+        if len(spec.examples) > MAX_EXAMPLES or len(spec.encode()) > room:
+            raise TooLarge(
+                f"{spec.name} has {len(spec.examples):,} rows in {len(spec.encode()):,} bytes, and a "
+                f"subscription holds {MAX_EXAMPLES:,} in {room:,}; give that label fewer rows"
+            )
+    for spec in specs:
+        await session._call(SUBSCRIBE, spec)
+
+
+def _parts(rows: Sequence[LabelledRow], room: int) -> Iterator[list[LabelledRow]]:
+    part: list[LabelledRow] = []
+    used = 0
+    for row in rows:
+        size = len(row.encode()) + 1
+        if part and used + size > room:
+            yield part
+            part, used = [], 0
+        part.append(row)
+        used += size
+    yield part

@@ -1,0 +1,122 @@
+"""Handlers: functions that a subscription calls."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, Unpack
+
+from sembus._client.publishing import Publishing
+from sembus._client.subscribing import Conditions, Kinds, Subscribing, model_of, spec_of
+from sembus._client.subscription import BACKOFF, MAX_ATTEMPTS, Subscription
+from sembus._client.worker import Handler, Worker, arguments_of
+from sembus._wire.subscriptions import SUBSCRIBE
+from sembus.errors import InvalidInput, Unavailable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Handlers are kept alive, so this only decides how soon another worker takes over after a crash.
+_ACK_WAIT = 10.0
+
+
+@dataclass
+class _Handlers:
+    by_name: dict[str, Handler] = field(default_factory=dict)
+    undeclared: list[Handler] = field(default_factory=list)
+    workers: list[asyncio.Task[None]] = field(default_factory=list)
+
+
+class Consuming(Publishing, Subscribing):
+    def consumes(
+        self,
+        type: Kinds = None,
+        *,
+        name: str | None = None,
+        concurrency: int = 1,
+        max_attempts: int = MAX_ATTEMPTS,
+        backoff: float = BACKOFF,
+        **conditions: Unpack[Conditions],
+    ) -> Callable[[Function], Function]:
+        """Make a function the handler of a subscription, which by default has the function's name.
+
+        What it returns is published. If it raises, it is called again after `backoff` seconds, doubled
+        each time, and after `max_attempts` the delivery goes to the dead queue.
+        """
+        if concurrency < 1 or max_attempts < 1 or not backoff >= 0:
+            raise InvalidInput("concurrency and max_attempts must be at least 1, and backoff at least 0")
+        if conditions.get("ack_wait") is None:
+            conditions["ack_wait"] = _ACK_WAIT
+        where = conditions.get("where")
+        model = model_of(type)
+
+        def register(function: Function) -> Function:
+            spec = spec_of(name or function.__name__, type, conditions)
+            if spec.name in self._handlers.by_name:
+                raise InvalidInput(f"there is a handler named {spec.name!r} already; give this one a `name`")
+            handler = self._handlers.by_name[spec.name] = Handler(
+                function,
+                arguments_of(function, model),
+                spec,
+                where if callable(where) else None,
+                model,
+                concurrency,
+                max_attempts,
+                backoff,
+            )
+            self._handlers.undeclared.append(handler)
+            return function
+
+        return register
+
+    async def run(self, *, idle: float | None = None) -> None:
+        """Declare the handlers' subscriptions and serve them.
+
+        It ends when it is cancelled, when the bus is closed, or after `idle` seconds with nothing to do.
+        """
+        handlers = self._handlers
+        if not handlers.by_name or handlers.workers:
+            raise InvalidInput("`run` is called once at a time, after `@bus.consumes` has added a handler")
+        await self._declare_handlers()
+        workers = [
+            Worker(self, handler, Subscription(self, handler.spec, handler.where, handler.model))
+            for handler in handlers.by_name.values()
+        ]
+        tasks = handlers.workers = [asyncio.create_task(worker.run()) for worker in workers]
+        try:
+            while idle is None or (quiet := min(worker.idle_for for worker in workers)) < idle:
+                timeout = None if idle is None else idle - quiet
+                ended, _ = await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+                for task in ended:
+                    return None if task.cancelled() else task.result()
+        finally:
+            await self._stop_workers()
+
+    async def close(self) -> None:
+        """Stop the handlers, hand back unacknowledged deliveries, and disconnect."""
+        await self._stop_workers()
+        await super().close()
+
+    @cached_property
+    def _handlers(self) -> _Handlers:
+        return _Handlers()
+
+    async def _before_publishing(self) -> None:
+        """A handler gets what its own bus publishes before `run`. Publishing still needs no service."""
+        if self._handlers.undeclared:
+            with suppress(Unavailable):
+                await self._declare_handlers()
+
+    async def _declare_handlers(self) -> None:
+        undeclared = self._handlers.undeclared
+        while undeclared:
+            handler = undeclared[0]
+            await self._call(SUBSCRIBE, handler.spec)
+            if undeclared and undeclared[0] is handler:  # `run` and `publish` may both be here
+                del undeclared[0]
+
+    async def _stop_workers(self) -> None:
+        tasks, self._handlers.workers = self._handlers.workers, []
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

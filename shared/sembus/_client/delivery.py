@@ -1,0 +1,82 @@
+"""A delivery in a subscriber's hands."""
+
+from typing import TYPE_CHECKING
+
+from nats.aio.msg import Msg
+
+from sembus._nats.pull import place_of
+from sembus._nats.streams import nanoseconds
+from sembus._wire.artifacts import ArtifactName
+from sembus._wire.deliveries import BURY, BuryRequest, DeliveryRecord
+from sembus._wire.teaching import TEACH, TeachRequest
+
+if TYPE_CHECKING:
+    from sembus._client.subscription import Subscription
+
+_LONGEST_PAUSE = 60.0
+_ERROR_LENGTH = 2000
+
+
+class Delivery:
+    """An artifact that matched. Until it is acknowledged, it comes again with the same `id`."""
+
+    def __init__(self, source: "Subscription", message: Msg) -> None:
+        self._record = record = DeliveryRecord.decode(message.data)
+        place = place_of(message)
+        self.id = record.id
+        self.subscription = record.subscription
+        self.artifact = record.artifact
+        self.score = record.score
+        self.scores = record.scores
+        self.probability = record.probability
+        self.passage = record.passage
+        self.degraded = record.degraded
+        self.attempt = place.attempt
+        self._sequence = place.sequence
+        self._reply = message.reply
+        self._source = source
+        self._session = source._session
+        self._agent = source._session.agent
+
+    def __repr__(self) -> str:
+        return (
+            f"Delivery({self.subscription!r}, {self.artifact.type} {self.artifact.id!r}, score={self.score})"
+        )
+
+    async def ack(self) -> None:
+        """It is handled."""
+        await self._answer(b"+ACK")
+
+    async def nak(self, delay: float = 0) -> None:
+        """Hand it back, to come again after `delay` seconds."""
+        await self._answer(b'-NAK {"delay": %d}' % nanoseconds(delay) if delay > 0 else b"-NAK")
+
+    async def keep_alive(self) -> None:
+        """It is still being worked on: start the subscription's `ack_wait` again."""
+        await self._session._link.send(self._reply, b"+WPI")
+
+    async def feedback(self, correct: bool) -> None:
+        """Teach the subscription that this artifact belongs to it, or does not."""
+        artifact = self.artifact
+        name = ArtifactName(producer=artifact.producer, id=artifact.id)
+        request = TeachRequest.checked(
+            name=self.subscription, artifact=name, revision=artifact.revision, belongs=correct
+        )
+        await self._session._call(TEACH, request)
+
+    async def _fail(self, error: BaseException, max_attempts: int, backoff: float) -> None:
+        """Have it come again later, or after the last attempt move it to the dead queue."""
+        if self.attempt < max_attempts:
+            await self.nak(min(backoff * 2 ** min(self.attempt - 1, 32), _LONGEST_PAUSE))
+            return
+        reason = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
+        if len(reason) > _ERROR_LENGTH:
+            reason = reason[: _ERROR_LENGTH - 1] + "…"
+        await self._session._call(
+            BURY, BuryRequest(subscription=self.subscription, sequence=self._sequence, error=reason)
+        )
+        await self._answer(b"+TERM")
+
+    async def _answer(self, answer: bytes) -> None:
+        self._source._unanswered.pop(self._sequence, None)
+        await self._session._link.send(self._reply, answer)

@@ -1,0 +1,181 @@
+"""Writing to the log, and waiting for the services to catch up with it."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypedDict, Unpack
+
+from pydantic import BaseModel
+
+from sembus._client.handling import current_delivery
+from sembus._client.session import Session
+from sembus._limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
+from sembus._log.codec import encode_artifact, payload_limit
+from sembus._nats import Outgoing
+from sembus._wire.artifacts import Artifact, ArtifactName, Receipt, digest
+from sembus._wire.progress import RETRIEVAL_PROGRESS, ROUTER_PROGRESS, ProgressRequest
+from sembus.errors import InvalidInput, SettleTimeout, TooLarge, Unavailable
+
+Publishable = BaseModel | dict[str, Any] | str
+
+# Staged messages are erased after an hour; a commit must not come close to that.
+_STAGING_LIMIT = 1800
+
+
+class Envelope(TypedDict, total=False):
+    """The fields of an artifact beside its payload."""
+
+    type: str | None
+    id: str | None
+    idempotency_key: str | None
+    created_at: datetime | str | None
+    confidence: float | None
+    tags: Sequence[str] | None
+    correlation_id: str | None
+    visible_to: Sequence[str] | None
+    text_fields: Sequence[str] | None
+    traceparent: str | None
+
+
+def as_artifact(item: Publishable, **envelope: Any) -> Artifact:
+    """An Artifact keeps the fields that it sets itself; `envelope` gives the others."""
+    fields = {name: value for name, value in envelope.items() if value is not None}
+    if isinstance(item, Artifact):
+        own = {name: value for name in item.model_fields_set if (value := getattr(item, name)) is not None}
+        return Artifact.checked(**(fields | own))
+    if isinstance(item, BaseModel):
+        payload = item.model_dump(mode="json", by_alias=True)
+        return Artifact.checked(**{"type": type(item).__name__, **fields}, payload=payload)
+    if not isinstance(item, dict | str):
+        raise InvalidInput(f"cannot publish a {type(item).__name__}; give a pydantic model, a dict or a text")
+    if "type" not in fields:
+        raise InvalidInput('a dict or a text needs a type; add one, as in type="Ticket"')
+    return Artifact.checked(**fields, payload=item)
+
+
+class Publishing(Session):
+    async def publish(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
+        """Store one artifact. Once this returns, it is not lost, even while every service is down."""
+        if isinstance(item, Artifact):  # here the keywords are about this very artifact, so they win
+            item = item.model_copy(
+                update={key: value for key, value in envelope.items() if value is not None}
+            )
+        return (await self._publish([as_artifact(item, **envelope)]))[0]
+
+    async def publish_many(
+        self, items: Iterable[Publishable], /, **envelope: Unpack[Envelope]
+    ) -> list[Receipt]:
+        """Store many, pipelined and in order. If any is invalid, none is stored.
+
+        The keywords hold for every item that is not an Artifact which sets that field itself.
+        """
+        if isinstance(items, str | dict | BaseModel):
+            raise InvalidInput("publish_many takes a list of items; use `publish` for one")
+        if envelope.get("id") is not None:
+            raise InvalidInput(
+                "with one id the items would replace each other; give each as Artifact(id=...)"
+            )
+        return await self._publish([as_artifact(item, **envelope) for item in items])
+
+    async def forget(self, id: Artifact | ArtifactName | str, *, producer: str | None = None) -> None:
+        """Take an artifact out of all results now, and have its text erased everywhere within a minute."""
+        name = self._name_of(id, producer)
+        link = self._link
+        tombstone = Outgoing(link.streams.log, link.subjects.forget(name.producer), digest(name.id).encode())
+        self._wrote(await link.store(tombstone))
+
+    async def settle(self, timeout: float = 30) -> None:
+        """Wait until all that anyone has published so far is routed and indexed, though not yet handled."""
+        deadline = time.monotonic() + timeout
+        position = None
+        for endpoint in (ROUTER_PROGRESS, RETRIEVAL_PROGRESS):
+            while True:
+                wait = min(max(deadline - time.monotonic(), 0), 5)
+                try:
+                    async with asyncio.timeout(wait + 2):
+                        progress = await self._call(endpoint, ProgressRequest(position=position, wait=wait))
+                    position, lagging = progress.position, progress.lagging
+                except (Unavailable, TimeoutError) as error:
+                    lagging = str(error) or "it does not answer"
+                    await asyncio.sleep(min(wait, 0.1))
+                if lagging is None:
+                    break
+                if time.monotonic() >= deadline:
+                    raise SettleTimeout(f"the {endpoint.service} lags after {timeout:g} s: {lagging}")
+        self._settled = max(self._settled, position or 0)
+
+    async def _before_publishing(self) -> None:
+        """A hook for the areas built on this one."""
+
+    async def _publish(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
+        ids, messages = self._encode(artifacts)
+        await self._before_publishing()
+        return self._receipts(ids, await self._link.store_many(messages))
+
+    async def _publish_batch(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
+        """Store artifacts that take effect all together, or never."""
+        if len(artifacts) > MAX_BATCH_DOCUMENTS:
+            raise TooLarge(f"a batch has at most {MAX_BATCH_DOCUMENTS:,} documents; split it")
+        if not artifacts:
+            return []
+        batch = secrets.token_hex(8)
+        ids, messages = self._encode(artifacts, batch)
+        if sum(len(message.body) for message in messages) > MAX_BATCH_BYTES:
+            raise TooLarge(f"a batch has at most {MAX_BATCH_BYTES:,} bytes; split it")
+        await self._before_publishing()
+        link = self._link
+        started = time.time()
+        receipts = self._receipts(ids, await link.store_many(messages))
+        if time.time() - started > _STAGING_LIMIT:
+            raise Unavailable(
+                "sending the batch took over half an hour, so none of it counts; send smaller ones"
+            )
+        self._wrote(
+            await link.store(Outgoing(link.streams.log, link.subjects.commit(self.agent, batch), b""))
+        )
+        return receipts
+
+    def _encode(self, artifacts: Sequence[Artifact], batch: str = "") -> tuple[list[str], list[Outgoing]]:
+        link = self._link
+        limit = payload_limit(link.nc.max_payload)
+        ids, messages = [], []
+        for number, given in enumerate(artifacts, 1):
+            artifact = self._completed(given)
+            try:
+                body, headers = encode_artifact(artifact, limit)
+            except InvalidInput as error:
+                which = f"item {number}" + (f" (id {given.id[:80]!r})" if given.id else "")
+                raise (type(error)(f"{which}: {error}") if len(artifacts) > 1 else error) from None
+            subject = (
+                link.subjects.stage(self.agent, batch, artifact.type)
+                if batch
+                else link.subjects.publish(self.agent, artifact.type)
+            )
+            ids.append(artifact.id or "")
+            messages.append(Outgoing(link.streams.log, subject, body, headers))
+        return ids, messages
+
+    def _completed(self, artifact: Artifact) -> Artifact:
+        """Give it an id, so that the receipt can name it, and what it inherits from the delivery in hand."""
+        update: dict[str, Any] = {} if artifact.id else {"id": secrets.token_hex(12)}
+        if delivery := current_delivery.get():
+            cause = delivery.artifact
+            update |= {
+                "correlation_id": artifact.correlation_id or cause.correlation_id,
+                "traceparent": artifact.traceparent or cause.traceparent,
+                "origin": delivery.subscription if delivery._agent == self.agent else None,
+                "depth": cause.depth + 1,
+            }
+        return artifact.model_copy(update=update) if update else artifact
+
+    def _receipts(self, ids: list[str], sequences: list[int]) -> list[Receipt]:
+        self._wrote(max(sequences, default=0))
+        return [
+            Receipt(producer=self.agent, id=id, revision=sequence)
+            for id, sequence in zip(ids, sequences, strict=True)
+        ]
+
+    def _wrote(self, sequence: int) -> None:
+        self._written = max(self._written, sequence)

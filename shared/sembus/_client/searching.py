@@ -1,0 +1,257 @@
+"""Finding what was published, and putting documents where they can be found."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel
+
+from sembus._client.handling import current_delivery
+from sembus._client.publishing import Publishing
+from sembus._wire.artifacts import Artifact, ArtifactName, StoredArtifact, digest
+from sembus._wire.search import (
+    CONTEXT,
+    DOCUMENTS,
+    INDEX_STATUS,
+    MAX_CONTEXT_PAGE,
+    MAX_DOCUMENTS_PER_REQUEST,
+    REINDEX,
+    SEARCH,
+    ContextRequest,
+    DocumentsRequest,
+    DocumentState,
+    Fresh,
+    IndexStatus,
+    IngestedDocument,
+    IngestReport,
+    Profile,
+    ReindexRequest,
+    SearchRequest,
+    SearchResult,
+)
+from sembus.errors import InvalidInput, Unavailable
+
+Types: TypeAlias = str | type[BaseModel] | Sequence[str | type[BaseModel]]
+ProfileLike: TypeAlias = str | Mapping[str, float | None] | Profile
+
+_INGEST_POLL = 0.5
+
+
+class Searching(Publishing):
+    _searched = 0  # where the log ended at the first search, which later ones must not fall behind
+
+    async def search(
+        self,
+        query: str,
+        mode: str = "hybrid",
+        top_k: int = 5,
+        *,
+        type: Types | None = None,
+        where: Mapping[str, Any] | None = None,
+        field: str | None = None,
+        profile: ProfileLike | None = None,
+        min_similarity: float = 0.3,
+        now: datetime | str | None = None,
+    ) -> SearchResult:
+        """The best artifacts for a plain-text query, by meaning ("semantic"), word ("lexical") or both.
+
+        `profile` is "recent", "quality", "balanced", "similarity", or a dict of w_s, w_c, w_r and half_life.
+        """
+        if callable(where):
+            raise InvalidInput("search takes a filter as `where`, not a function; `context` takes either")
+        request = SearchRequest.checked(
+            query=query,
+            mode=mode,
+            top_k=top_k,
+            type=_type_names(type),
+            where=where,
+            field=field,
+            profile=profile,
+            min_similarity=min_similarity,
+            now=now,
+            after=self._after(),
+            settled=self._settled,
+        )
+        result = await self._call(SEARCH, request)
+        self._searched = max(self._searched, result.position)
+        return result
+
+    async def context(
+        self,
+        query: str,
+        threshold: float = 0.4,
+        limit: int = 10,
+        *,
+        field: str | None = None,
+        type: Types | None = None,
+        where: Mapping[str, Any] | Callable[[StoredArtifact], Any] | None = None,
+    ) -> list[StoredArtifact]:
+        """Similar artifacts, best first, without the one that the running handler has in hand.
+
+        Empty while meaning is unavailable. A function given as `where` runs here, on each artifact.
+        """
+        if not isinstance(limit, int) or limit < 1:
+            raise InvalidInput("limit must be a whole number, 1 or more")
+        in_hand = delivery.artifact if (delivery := current_delivery.get()) else None
+        seen = {(in_hand.producer, in_hand.id)} if in_hand else set()
+        # A handler sees all that came before its own artifact, whoever published it.
+        past = in_hand.revision - 1 if in_hand else 0
+        found: list[StoredArtifact] = []
+        skip, count = 0, min(limit + 1, MAX_CONTEXT_PAGE)
+        while True:
+            after = self._after()
+            request = ContextRequest.checked(
+                query=query,
+                type=_type_names(type),
+                where=None if callable(where) else where,
+                field=field,
+                min_similarity=threshold,
+                skip=skip,
+                count=count,
+                after=after and max(after, past),
+                settled=max(self._settled, past),
+            )
+            page = await self._call(CONTEXT, request)
+            self._searched = max(self._searched, page.position)
+            for artifact in page.artifacts:
+                # New artifacts can shift the pages, so that one comes twice.
+                if (name := (artifact.producer, artifact.id)) not in seen and await _passes(artifact, where):
+                    found.append(artifact)
+                    if len(found) == limit:
+                        return found
+                seen.add(name)
+            if len(page.artifacts) < count:
+                return found
+            skip, count = skip + count, min(max(count * 4, 100), MAX_CONTEXT_PAGE)
+
+    async def ingest(
+        self,
+        documents: Iterable[Mapping[str, Any] | Artifact],
+        *,
+        progress: Callable[[int], None] | None = None,
+    ) -> IngestReport:
+        """Publish documents as one batch, which takes effect whole or not at all, and wait for their vectors.
+
+        A document that the bus already has, unchanged, is skipped. `progress` hears how many more are done.
+        """
+        if isinstance(documents, str | Mapping | BaseModel):
+            raise InvalidInput('ingest takes a list of documents, as in [{"id": "faq", "text": "..."}]')
+        artifacts = [_as_document(document, number) for number, document in enumerate(documents, 1)]
+        ids = [artifact.id or "" for artifact in artifacts]
+        _refuse_repeats(ids)
+        before: list[DocumentState | None] = [None] * len(ids)
+        # Asking only saves sending: the log is the judge of repeats, and takes the batch in any case.
+        with suppress(Unavailable):
+            before = await self._states(ids, after=None, wait=0)
+        revisions = {
+            id: state.revision
+            for id, artifact, state in zip(ids, artifacts, before, strict=True)
+            if state and state.idempotency_key == artifact.idempotency_key
+        }
+        unchanged = set(revisions)
+        receipts = await self._publish_batch(
+            [artifact for artifact in artifacts if artifact.id not in unchanged]
+        )
+        revisions |= {receipt.id: receipt.revision for receipt in receipts}
+        outcomes = await self._outcomes(ids, progress or (lambda _: None))
+        return IngestReport(
+            documents=[
+                IngestedDocument(
+                    id=id, revision=revisions[id], unchanged=id in unchanged, chunks=chunks, error=error
+                )
+                for id, (chunks, error) in zip(ids, outcomes, strict=True)
+            ]
+        )
+
+    async def reindex(
+        self, id: Artifact | ArtifactName | str | None = None, *, producer: str | None = None
+    ) -> IndexStatus:
+        """Have the vectors of one artifact, or of all, computed again. This returns once that has begun."""
+        if id is None and producer is not None:
+            raise InvalidInput("a producer goes with an id; give both, or neither to reindex everything")
+        name = {} if id is None else self._name_of(id, producer).model_dump(include={"id", "producer"})
+        status = await self._call(REINDEX, ReindexRequest(**name))
+        self._wrote(status.position)
+        return status
+
+    async def index_status(self) -> IndexStatus:
+        """What is indexed, of all that has been published so far, and with which model."""
+        return await self._call(INDEX_STATUS, Fresh())
+
+    def _after(self) -> int | None:
+        """None asks for the log's end, so that a new client sees all that was published before it came."""
+        return max(self._written, self._settled, self._searched) or None
+
+    async def _states(self, ids: Sequence[str], after: int | None, wait: float) -> list[DocumentState | None]:
+        states: list[DocumentState | None] = []
+        for start in range(0, len(ids), MAX_DOCUMENTS_PER_REQUEST):
+            digests = [digest(id) for id in ids[start : start + MAX_DOCUMENTS_PER_REQUEST]]
+            request = DocumentsRequest(digests=digests, after=after, wait=wait)
+            states += (await self._call(DOCUMENTS, request)).documents
+        return states
+
+    async def _outcomes(
+        self, ids: Sequence[str], progress: Callable[[int], None]
+    ) -> list[tuple[int | None, str | None]]:
+        """The number of passages of each document, and why it has no vectors."""
+        outcomes: list[tuple[int | None, str | None]] = []
+        while len(outcomes) < len(ids):
+            # Vectors come in the order of the log, so only the next few hundred are worth asking about.
+            try:
+                states = await self._states(ids[len(outcomes) :][:500], self._after(), _INGEST_POLL)
+            except Unavailable as error:
+                return outcomes + [(None, f"stored, but not yet indexed: {error}")] * (
+                    len(ids) - len(outcomes)
+                )
+            done = next((n for n, state in enumerate(states) if state and state.pending), len(states))
+            outcomes += [(s.chunks, s.error) if s else (None, "it was forgotten") for s in states[:done]]
+            progress(done)
+        return outcomes
+
+
+def _type_names(types: Any) -> Any:
+    if isinstance(types, list | tuple | set | frozenset):
+        return [_type_names(each) for each in types]
+    return types.__name__ if isinstance(types, type) else types
+
+
+async def _passes(artifact: StoredArtifact, where: object) -> bool:
+    answer = where(artifact) if callable(where) else True
+    return bool(await answer if inspect.isawaitable(answer) else answer)
+
+
+def _as_document(document: Mapping[str, Any] | Artifact, number: int) -> Artifact:
+    """The artifact, with an id and with a key that derives from its content."""
+    try:
+        artifact = document if isinstance(document, Artifact) else _from_fields(document)
+        content = artifact.model_dump_json(exclude={"producer", "revision"})
+    except ValueError as error:
+        kind = type(error) if isinstance(error, InvalidInput) else InvalidInput
+        raise kind(f"document {number}: {error}") from None
+    key = digest(json.dumps(json.loads(content), sort_keys=True))
+    return artifact.model_copy(
+        update={"id": artifact.id or key, "idempotency_key": artifact.idempotency_key or key}
+    )
+
+
+def _from_fields(document: Mapping[str, Any]) -> Artifact:
+    if not isinstance(document, Mapping) or not isinstance(document.get("text"), str):
+        raise InvalidInput('it has no text; give a dict such as {"id": "faq", "text": "..."}')
+    envelope = {
+        name: document[name] for name in ("id", "tags", "visible_to") if document.get(name) is not None
+    }
+    return Artifact.checked(
+        type="Document", payload=dict(document), text_fields=["title", "text"], **envelope
+    )
+
+
+def _refuse_repeats(ids: Sequence[str]) -> None:
+    first: dict[str, int] = {}
+    for number, id in enumerate(ids, 1):
+        if first.setdefault(id, number) != number:
+            raise InvalidInput(
+                f"documents {first[id]} and {number} have the same id {id[:80]!r}; make them differ"
+            )

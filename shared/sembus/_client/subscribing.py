@@ -1,0 +1,115 @@
+"""Declaring subscriptions, and looking into the built-in queues."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal, TypedDict, Unpack
+
+from pydantic import BaseModel
+
+from sembus._client.session import Session
+from sembus._client.subscription import Subscription
+from sembus._wire.deliveries import QUEUE, RETRY, QueueEntry, QueueName, QueueRequest, RetryRequest
+from sembus._wire.subscriptions import (
+    SUBSCRIBE,
+    SUBSCRIPTIONS,
+    UNSUBSCRIBE,
+    ListSubscriptions,
+    Named,
+    SubscriptionInfo,
+    SubscriptionSpec,
+)
+from sembus.errors import InvalidInput
+
+Kind = str | type[BaseModel]
+Kinds = Kind | Sequence[Kind] | None
+QueryLike = str | dict[str, Any]
+
+
+class Conditions(TypedDict, total=False):
+    """What a subscription asks of an artifact, beside its type."""
+
+    from_agents: Sequence[str] | None
+    tags: Sequence[str] | None
+    where: dict[str, Any] | Callable[[Any], Any] | None
+    semantic_match: QueryLike | Sequence[QueryLike] | None
+    semantic_exclude: QueryLike | Sequence[QueryLike] | None
+    semantic_threshold: float | None
+    examples: Sequence[str] | None
+    counter_examples: Sequence[str] | None
+    group: str | None
+    on_degraded: Literal["wait", "deliver"] | None
+    start: Literal["now", "beginning"] | datetime | str | None
+    self_trigger: bool | None
+    ack_wait: float | None
+
+
+def spec_of(name: str, kinds: Kinds, conditions: Conditions) -> SubscriptionSpec:
+    """The part of a declaration that travels, which leaves out a callable `where`."""
+    fields = {key: value for key, value in conditions.items() if value is not None}
+    if callable(fields.get("where")):
+        del fields["where"]
+        if "group" in fields:
+            raise InvalidInput("a member of a group cannot have a callable `where`; write it as a filter")
+    if kinds is not None:
+        several = kinds if isinstance(kinds, list | tuple) else [kinds]
+        fields["type"] = [kind.__name__ if isinstance(kind, type) else kind for kind in several]
+    return SubscriptionSpec.checked(name=name, **fields)
+
+
+def model_of(kinds: object) -> type[BaseModel] | None:
+    return kinds if isinstance(kinds, type) and issubclass(kinds, BaseModel) else None
+
+
+class Subscribing(Session):
+    async def subscribe(
+        self, name: str, type: Kinds = None, **conditions: Unpack[Conditions]
+    ) -> Subscription:
+        """Declare a durable subscription, or update it. Whatever is published from now on is matched.
+
+        `type` is a name, a pydantic model or a list of them; by default every type.
+        """
+        spec = spec_of(name, type, conditions)
+        await self._call(SUBSCRIBE, spec)
+        where = conditions.get("where")
+        return Subscription(self, spec, where if callable(where) else None, model_of(type))
+
+    async def subscription(self, name: str) -> Subscription:
+        """Receive from a subscription that exists, without changing it."""
+        return Subscription(self, (await self._describe(name)).spec)
+
+    async def subscriptions(self, *, all_agents: bool = False) -> list[SubscriptionInfo]:
+        """This agent's subscriptions; for an operator, on request, everyone's."""
+        return (await self._call(SUBSCRIPTIONS, ListSubscriptions(all_agents=all_agents))).subscriptions
+
+    async def unsubscribe(self, name: str) -> None:
+        """End a subscription, with what it was taught and the deliveries that it has not handled."""
+        await self._call(UNSUBSCRIBE, Named.checked(name=name))
+
+    async def queue(self, name: QueueName, *, after: int = 0, limit: int = 100) -> list[QueueEntry]:
+        """Entries of `rejected`, `unmatched` or `dead`, oldest first. Reading removes nothing.
+
+        For the next page, pass the last entry's `sequence` as `after`.
+        """
+        return (await self._call(QUEUE, QueueRequest.checked(queue=name, after=after, limit=limit))).entries
+
+    async def retry(
+        self, subscription: str | None = None, *, delivery_id: str | None = None, agent: str | None = None
+    ) -> int:
+        """Send dead deliveries back, by default all of this agent's, and say how many."""
+        request = RetryRequest.checked(subscription=subscription, delivery_id=delivery_id, agent=agent)
+        return (await self._call(RETRY, request)).count
+
+    async def _describe(self, name: str) -> SubscriptionInfo:
+        return (await self._call(SUBSCRIPTIONS, ListSubscriptions.checked(name=name))).subscriptions[0]
+
+    @cached_property
+    def _receiving(self) -> set[Subscription]:
+        """Those that have fetched, and so may hold deliveries when the bus closes."""
+        return set()
+
+    async def close(self) -> None:
+        """Hand back unacknowledged deliveries, and disconnect."""
+        for subscription in list(self._receiving):
+            await subscription.close()
+        await super().close()

@@ -1,0 +1,143 @@
+"""The receiving end of a subscription."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from sembus._client.delivery import Delivery
+from sembus._limits import MAX_FETCH
+from sembus._nats.pull import Puller, Stalled
+from sembus._wire.names import shard_of
+from sembus._wire.subscriptions import SubscriptionSpec
+from sembus.errors import InvalidInput, NotFound, TooLarge, Unavailable
+
+if TYPE_CHECKING:
+    from sembus._client.subscribing import Subscribing
+
+MAX_ATTEMPTS = 5
+BACKOFF = 0.5
+_LONGEST_PULL = 5.0  # also how long a lost pull can go unnoticed
+
+log = logging.getLogger("sembus")
+
+
+class Subscription:
+    """One worker on a subscription. Several, in any processes, share its deliveries."""
+
+    def __init__(
+        self,
+        session: "Subscribing",
+        spec: SubscriptionSpec,
+        where: Callable[[Any], Any] | None = None,
+        model: type[BaseModel] | None = None,
+    ) -> None:
+        self.name = spec.name
+        self.spec = spec
+        self._session = session
+        self._where = where
+        self._model = model
+        self._stream = session._link.subjects.delivery_stream(session.agent, shard_of(spec.name))
+        self._puller: Puller | None = None
+        self._unanswered: dict[int, str] = {}  # reply subjects, by sequence
+
+    def __repr__(self) -> str:
+        return f"Subscription({self.name!r})"
+
+    async def fetch(self, batch: int = 1, timeout: float = 5) -> list[Delivery]:
+        """Up to `batch` deliveries, as soon as any is ready; none after `timeout` seconds."""
+        if batch < 1 or not timeout >= 0:
+            raise InvalidInput("fetch needs a batch of at least 1 and a timeout of at least 0")
+        if batch > MAX_FETCH:
+            raise TooLarge(f"one fetch takes at most {MAX_FETCH:,} deliveries; fetch again for more")
+        deadline = time.monotonic() + timeout
+        while True:
+            deliveries = await self._pull(batch, max(deadline - time.monotonic(), 0))
+            wanted = await self._wanted(deliveries) if self._where else deliveries
+            if wanted or (not deliveries and time.monotonic() >= deadline):
+                return wanted
+
+    async def __aiter__(self) -> AsyncIterator[Delivery]:
+        """Deliveries one by one, until the bus is closed."""
+        link = self._session._link
+        while self._session._connection is link:
+            try:
+                for delivery in await self.fetch():
+                    yield delivery
+            except Unavailable:
+                if self._session._connection is link:
+                    raise
+
+    async def close(self) -> None:
+        """Hand back what this worker has not acknowledged. The subscription itself stays."""
+        self._session._receiving.discard(self)
+        puller, self._puller = self._puller, None
+        replies, self._unanswered = list(self._unanswered.values()), {}
+        if puller:
+            replies += [message.reply for message in await puller.close()]
+        with suppress(Unavailable):  # then they come again after `ack_wait`
+            for reply in replies:
+                await self._session._link.send(reply, b"-NAK")
+
+    async def _pull(self, batch: int, wait: float) -> list[Delivery]:
+        link = self._session._link
+        if self._puller is None:
+            self._puller = Puller(link, self._stream, self.name)
+            self._session._receiving.add(self)
+        try:
+            messages = await self._puller.pull(batch, min(wait, _LONGEST_PULL))
+        except Stalled:
+            await self._check_exists()
+            return []
+        deliveries = [Delivery(self, message) for message in messages]
+        self._unanswered.update((delivery._sequence, delivery._reply) for delivery in deliveries)
+        return deliveries
+
+    async def _check_exists(self) -> None:
+        """A pull fails alike on an ended subscription and on a server that is restarting."""
+        if self._session._link.nc.is_connected:
+            try:
+                await self._session._describe(self.name)
+            except NotFound:
+                await self.close()
+                raise
+            except Unavailable:
+                pass
+            await asyncio.sleep(0.1)
+
+    async def _wanted(self, deliveries: list[Delivery]) -> list[Delivery]:
+        wanted = []
+        for delivery in deliveries:
+            try:
+                accepted = await self._accepts(delivery)
+            except Exception as error:  # noqa: BLE001 - the user's code; its failure is never a non-match
+                log.warning("the `where` of %s failed with %s", self.name, type(error).__name__)
+                with suppress(Unavailable):  # then it comes again after `ack_wait`
+                    await delivery._fail(error, MAX_ATTEMPTS, BACKOFF)
+                continue
+            if accepted:
+                wanted.append(delivery)
+            else:
+                await delivery.ack()
+        return wanted
+
+    async def _accepts(self, delivery: Delivery) -> bool:
+        if self._where is None:
+            return True
+        answer = self._where(self._value_of(delivery))
+        return bool(await answer if inspect.isawaitable(answer) else answer)
+
+    def _value_of(self, delivery: Delivery) -> Any:
+        """The payload as the subscribed model; where the type was given by name, the artifact."""
+        return as_model(self._model, delivery) if self._model else delivery.artifact
+
+
+def as_model(model: type[BaseModel], delivery: Delivery) -> BaseModel:
+    # Through JSON, so that strict models read dates and tuples back as they wrote them.
+    return model.model_validate_json(to_json(delivery.artifact.payload), by_name=True)

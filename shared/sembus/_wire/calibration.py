@@ -1,0 +1,67 @@
+"""Requests that measure how well labelled rows would route."""
+
+from pydantic import Field
+
+from sembus._wire.base import Endpoint, Message, Request
+from sembus._wire.names import Name
+from sembus._wire.subscriptions import Phrase
+
+MAX_ROWS = 50_000
+MAX_LABELS = 1_000
+MAX_PARTS = 256
+
+
+class LabelledRow(Request):
+    text: Phrase
+    label: Name | None = Field(description="The subscription that should get it; null for nobody")
+
+
+class Part(Request):
+    rows: list[LabelledRow] = Field(max_length=MAX_ROWS)
+
+
+class StoredPart(Message):
+    part: int
+
+
+class CalibrateRequest(Request):
+    rows: list[LabelledRow] = Field(default_factory=list, max_length=MAX_ROWS)
+    parts: list[int] = Field(
+        default_factory=list, max_length=MAX_PARTS, description="Rows sent ahead; they come before `rows`"
+    )
+    queries: dict[Name, list[Phrase]] = Field(default_factory=dict, description="Each label's semantic_match")
+    competing: bool = Field(default=True, description="The labels form a group")
+    folds: int = Field(default=5, ge=2, le=20)
+    limit: int = Field(default=10, ge=0, le=1000, description="How many misroutes to list")
+
+
+class LabelFigures(Message):
+    label: str
+    rows: int
+    precision: float | None = Field(description="Null where it received nothing")
+    recall: float
+    threshold: float = Field(description="Fitted on all rows")
+    counter_examples: list[int] = Field(description="The positions of the rows that serve as such")
+
+
+class Misroute(Message):
+    row: int = Field(description="Its position, from 0")
+    routed_to: str | None
+    score: float = Field(description="Of the label that took it, or else of the one that should have")
+    probability: float | None
+
+
+class Calibration(Message):
+    """Every figure counts a row by a fit that did not see it."""
+
+    rows: int
+    folds: int
+    accuracy: float = Field(description="The share of rows that went to their label and to no other")
+    precision: float | None
+    recall: float
+    labels: list[LabelFigures]
+    misroutes: list[Misroute] = Field(description="The most confident mistakes first")
+
+
+UPLOAD_ROWS = Endpoint("router", "upload_rows", Part, StoredPart, "Send rows ahead of a calibration.")
+CALIBRATE = Endpoint("router", "calibrate", CalibrateRequest, Calibration, "Cross-validate labelled rows.")
