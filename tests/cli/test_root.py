@@ -30,7 +30,7 @@ HOSTILE = "\x1b[2J\x9b31m\x07\u202e[bold red]x[/] :smile:"
 
 
 def test_help_names_the_commands_and_imports_no_heavy_library():
-    ran = sembus("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    ran = sembus("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}, process=True)
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in ran.err.splitlines()}
     assert "typer" in imported and not imported & HEAVY
     assert all(name in ran.out for name in ("publish", "subscribe", "tail", "similarity"))

@@ -107,24 +107,35 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = build().main(sys.argv[1:] or ["--help"], prog_name="sembus", standalone_mode=False)
+        status = run(sys.argv[1:])
         sys.stdout.flush()
-    except SembusError as error:
-        output.error(str(error))
-        status = 1
-    except typer.TyperException as error:
-        status = _usage_error(error)
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         status = _INTERRUPTED
     except (BrokenPipeError, output.PipeClosed):
         # Python would complain when it flushes the rest on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = _PIPE_CLOSED
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command, and give its exit status."""
+    try:
+        status = build().main(arguments or ["--help"], prog_name="sembus", standalone_mode=False)
+    except SembusError as error:
+        output.error(str(error))
+        return 1
+    except typer.TyperException as error:
+        return _usage_error(error)
+    except typer.Abort:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        raise
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         output.error(f"{where}{error.strerror or error}")
-        status = 1
-    sys.exit(status if isinstance(status, int) else 0)
+        return 1
+    return status if isinstance(status, int) else 0
 
 
 def _usage_error(error: typer.TyperException) -> int:

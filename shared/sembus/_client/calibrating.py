@@ -1,6 +1,6 @@
 """Measuring labelled rows in the router, and saving them as subscriptions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sembus._limits import MAX_EXAMPLES
@@ -9,11 +9,9 @@ from sembus._wire.calibration import (
     CALIBRATE,
     MAX_LABELS,
     MAX_ROWS,
-    UPLOAD_ROWS,
     CalibrateRequest,
     Calibration,
     LabelledRow,
-    Part,
 )
 from sembus._wire.subscriptions import SUBSCRIBE, SubscriptionSpec
 from sembus.errors import TooLarge
@@ -23,7 +21,11 @@ if TYPE_CHECKING:
 
 
 async def calibrate(
-    session: "Session", rows: Sequence[LabelledRow], drafts: Sequence[SubscriptionSpec], folds: int, limit: int
+    session: "Session",
+    rows: Sequence[LabelledRow],
+    drafts: Sequence[SubscriptionSpec],
+    folds: int,
+    limit: int,
 ) -> Calibration:
     """Cross-validate the rows, whose labels are the names of the drafts."""
     if len(rows) > MAX_ROWS or len(drafts) > MAX_LABELS:
@@ -32,14 +34,13 @@ async def calibrate(
             f"and {MAX_LABELS:,}; give it a sample"
         )
     request = CalibrateRequest.checked(
+        rows=rows,
         queries={draft.name: [query.query for query in draft.semantic_match or ()] for draft in drafts},
         competing=any(draft.group for draft in drafts),
         folds=folds,
         limit=limit,
     )
-    *ahead, last = _parts(rows, session._link.nc.max_payload // 2)
-    parts = [(await session._call(UPLOAD_ROWS, Part(rows=part))).part for part in ahead]
-    return await session._call(CALIBRATE, request.model_copy(update={"parts": parts, "rows": last}))
+    return await session._call(CALIBRATE, request)
 
 
 async def save(
@@ -68,16 +69,3 @@ async def save(
             )
     for spec in specs:
         await session._call(SUBSCRIBE, spec)
-
-
-def _parts(rows: Sequence[LabelledRow], room: int) -> Iterator[list[LabelledRow]]:
-    part: list[LabelledRow] = []
-    used = 0
-    for row in rows:
-        size = len(row.encode()) + 1
-        if part and used + size > room:
-            yield part
-            part, used = [], 0
-        part.append(row)
-        used += size
-    yield part

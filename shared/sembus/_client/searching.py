@@ -185,6 +185,13 @@ class Searching(Publishing):
         """None asks for the log's end, so that a new client sees all that was published before it came."""
         return max(self._written, self._settled, self._searched) or None
 
+    async def _unknown(self, ids: Sequence[str]) -> list[str]:
+        """Those of the ids that this agent has no artifact for, as far as the retrieval service can say."""
+        with suppress(Unavailable):
+            states = await self._states(ids, after=None, wait=0)
+            return [id for id, state in zip(ids, states, strict=True) if state is None]
+        return []
+
     async def _states(self, ids: Sequence[str], after: int | None, wait: float) -> list[DocumentState | None]:
         states: list[DocumentState | None] = []
         for start in range(0, len(ids), MAX_DOCUMENTS_PER_REQUEST):

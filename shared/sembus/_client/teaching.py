@@ -32,7 +32,7 @@ class Teaching(Session):
         producer: str | None = None,
         text: str | None = None,
     ) -> None:
-        """Add an example, or a counter-example: a stored artifact (itself, its receipt or its id) or a text."""
+        """Add an example or a counter-example: a stored artifact (itself, its receipt or id) or a text."""
         stored = None if artifact is None else self._name_of(artifact, producer)
         revision = getattr(artifact, "revision", None)
         await self._call(
@@ -70,6 +70,7 @@ class Teaching(Session):
         *,
         name: str = "draft",
         since: datetime | str | None = None,
+        last: int | None = None,
         limit: int = 20,
         **conditions: Unpack[Conditions],
     ) -> Backtest:
@@ -79,4 +80,6 @@ class Teaching(Session):
                 "a backtest runs in the router, which takes no code; write `where` as a filter"
             )
         draft = spec_of(name, type, conditions)
-        return await self._call(BACKTEST, BacktestRequest.checked(draft=draft, since=since, limit=limit))
+        return await self._call(
+            BACKTEST, BacktestRequest.checked(draft=draft, since=since, last=last, limit=limit)
+        )

@@ -25,6 +25,7 @@ from sembus.errors import InvalidInput, Unavailable
 Report = Callable[[str], None]
 
 _QUIET_START_SECONDS = 15.0
+_FAULT_SECONDS = 5.0
 _MAX_RESTART_DELAY = 30.0
 _STEADY_SECONDS = 10.0
 
@@ -49,7 +50,7 @@ class LocalBus:
 
 
 @contextmanager
-def running(plan: Plan, report: Report, timeout: float | None = None) -> Iterator[LocalBus]:
+def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
     """Start a bus, wait until all of it is ready, and stop it on the way out."""
     embedder = plan.env.get("SEMBUS_EMBEDDER") != "none"
     find_server()
@@ -82,13 +83,14 @@ def running(plan: Plan, report: Report, timeout: float | None = None) -> Iterato
             "nats", plan.folder, group, plan.port, host=plan.access.host, extra=plan.access.server_config
         )
         services = [service_process(name, plan.folder, group, port, env) for name, port in ports.items()]
-        on_wait = _slow_start_reporter(report)
+        on_wait = _start_watcher(report)
         # The server goes first and stops last, so that services can finish the work in hand.
         for tier in ([server], services):
             stack.callback(stop_all, tier)
             for process in tier:
                 process.start()
-            wait_ready(tier, timeout, on_wait)
+            # Others may be waiting for the embedder, so its reason is the one to hear first.
+            wait_ready(sorted(tier, key=lambda process: process.name != "embedder"), None, on_wait)
         yield LocalBus(url, f"http://{LOOPBACK}:{plan.http_port}", embedder, (server, *services))
 
 
@@ -158,15 +160,21 @@ def _require_ports(plan: Plan, ports: Mapping[str, int]) -> None:
         require_free(port, f"--http-port (the services take {len(SERVICES)} in a row)")
 
 
-def _slow_start_reporter(report: Report) -> Callable[[str, str], None]:
-    """A first start downloads the model, which must not look like a hang."""
+def _start_watcher(report: Report) -> Callable[[str, str], None]:
+    """Downloading the model must not look like a hang, and a wrong setting must not be one."""
     due = time.monotonic() + _QUIET_START_SECONDS
+    first_heard: dict[str, float] = {}
 
     def on_wait(name: str, reason: str) -> None:
         nonlocal due
-        if time.monotonic() >= due:
+        now = time.monotonic()
+        lasted = now - first_heard.setdefault(reason, now)
+        no_model = name == "embedder" and not reason.startswith(("starting", "loading"))
+        if (no_model or reason.startswith("connecting")) and lasted > _FAULT_SECONDS:
+            raise Unavailable(f"the {name} cannot start: {reason}")
+        if now >= due:
             report(f"waiting for {name}: {reason}")
-            due = time.monotonic() + _QUIET_START_SECONDS
+            due = now + _QUIET_START_SECONDS
 
     return on_wait
 

@@ -22,7 +22,7 @@ def find_server() -> str:
         return found
     install = "brew install nats-server" if sys.platform == "darwin" else "sudo apt-get install nats-server"
     raise Unavailable(
-        f"nats-server is not installed; run `{install}`, or put a release from https://nats.io/download on PATH"
+        f"nats-server is not installed; run `{install}`, or get it from https://nats.io/download"
     )
 
 

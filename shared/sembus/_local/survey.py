@@ -19,7 +19,7 @@ async def survey(settings: Settings) -> list[ServiceStatus]:
         statuses = await asyncio.gather(*(_ask(link, service) for service in SERVICES))
     finally:
         await link.close()
-    unwanted = "embedder" if any(status.embedder == "none" for status in statuses) else None
+    unwanted = None if all(status.semantic for status in statuses) else "embedder"
     return [status for status in statuses if status.service != unwanted]
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import bisect
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +39,6 @@ class Journal:
     @classmethod
     async def open(cls, link: Link, folder: Path) -> Self:
         state = await link.ensure_stream(link.streams.log)
-        folder.mkdir(parents=True, exist_ok=True)
         return cls(link, Ledger(folder / "ledger.sqlite", state.epoch, state.end), state.epoch, state.end)
 
     def close(self) -> None:
@@ -80,7 +79,7 @@ class Journal:
         await self.reach(sequence)
         return sequence
 
-    async def events(self, topic: str, *, until: int, after: int = 0) -> AsyncIterator[Event]:
+    async def events(self, topic: str, *, until: int, after: int = 0) -> AsyncGenerator[Event]:
         """One topic's events in a range, without reading the artifacts in between."""
         await self.reach(until)
         async with self._reader(after, self._link.subjects.event(topic, "*")) as reader:

@@ -25,6 +25,7 @@ class Ledger:
     def __init__(self, path: Path, epoch: str, end: int) -> None:
         """Open the file, or start it afresh if it is damaged, of another log, or ahead of this one."""
         self._path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._connect()
             meta = self._db.execute("SELECT epoch, layout, position FROM meta").fetchone()

@@ -116,5 +116,5 @@ class JetStream:
 
 def _state(info: dict[str, Any]) -> StreamState:
     return StreamState(
-        info["config"].get("description", ""), info["state"]["last_seq"], info["state"]["messages"]
+        info["config"].get("description", ""), info["state"]["last_seq"], info["state"]["first_seq"]
     )

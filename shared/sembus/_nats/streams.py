@@ -52,7 +52,7 @@ class Stream:
 class StreamState:
     epoch: str
     end: int  # the last sequence given out, whether or not that message is still there
-    messages: int
+    first: int
 
 
 class Streams:
@@ -81,7 +81,7 @@ class Streams:
 
 @dataclass(slots=True)
 class Outgoing:
-    """A message to store. Without a Nats-Msg-Id it gets a random one, so that a retry stores nothing twice."""
+    """A message to store. Without a Nats-Msg-Id it gets a random one, so a retry stores nothing twice."""
 
     stream: Stream
     subject: str

@@ -110,7 +110,7 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
         await wire(service)
         await add_endpoints()
         await service.attempt("connecting", link.nc.flush)
-        # Full collections would walk the libraries again and again, and batches make many short-lived objects.
+        # Full collections would walk the libraries over and over, and batches make many short-lived objects.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
         service.started = True

@@ -76,7 +76,7 @@ class Service:
         *,
         concurrency: int = 64,
     ) -> None:
-        """Answer with `handler(request, calling agent)` once `wire` has returned; so many at once per agent."""
+        """Answer with `handler(request, calling agent)` once `wire` returns; so many at once per agent."""
         self.handlers.append((endpoint, handler, concurrency))
 
     def require(self, check: Callable[[], str | None]) -> None:
@@ -142,7 +142,12 @@ class Service:
     def status(self) -> ServiceStatus:
         reason = self._reason()
         return ServiceStatus(
-            service=self.name, version=self.version, ready=reason is None, reason=reason, lag=self.lag()
+            service=self.name,
+            version=self.version,
+            ready=reason is None,
+            reason=reason,
+            semantic=self.settings.embedder != "none",
+            lag=self.lag(),
         )
 
     def _reason(self) -> str | None:

@@ -8,7 +8,6 @@ from sembus._wire.subscriptions import Phrase
 
 MAX_ROWS = 50_000
 MAX_LABELS = 1_000
-MAX_PARTS = 256
 
 
 class LabelledRow(Request):
@@ -16,19 +15,8 @@ class LabelledRow(Request):
     label: Name | None = Field(description="The subscription that should get it; null for nobody")
 
 
-class Part(Request):
-    rows: list[LabelledRow] = Field(max_length=MAX_ROWS)
-
-
-class StoredPart(Message):
-    part: int
-
-
 class CalibrateRequest(Request):
-    rows: list[LabelledRow] = Field(default_factory=list, max_length=MAX_ROWS)
-    parts: list[int] = Field(
-        default_factory=list, max_length=MAX_PARTS, description="Rows sent ahead; they come before `rows`"
-    )
+    rows: list[LabelledRow] = Field(max_length=MAX_ROWS)
     queries: dict[Name, list[Phrase]] = Field(default_factory=dict, description="Each label's semantic_match")
     competing: bool = Field(default=True, description="The labels form a group")
     folds: int = Field(default=5, ge=2, le=20)
@@ -63,5 +51,4 @@ class Calibration(Message):
     misroutes: list[Misroute] = Field(description="The most confident mistakes first")
 
 
-UPLOAD_ROWS = Endpoint("router", "upload_rows", Part, StoredPart, "Send rows ahead of a calibration.")
 CALIBRATE = Endpoint("router", "calibrate", CalibrateRequest, Calibration, "Cross-validate labelled rows.")

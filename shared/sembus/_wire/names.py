@@ -37,7 +37,8 @@ def check_type(name: str) -> str:
         raise TooLarge(f"a type name has at most {MAX_TYPE_LENGTH} characters; shorten it")
     if not _TYPE.fullmatch(name):
         raise InvalidInput(
-            f"{name[:80]!r} is not a valid type; use parts of 1 to 64 of A-Z, a-z, 0-9, _ and -, joined by dots"
+            f"{name[:80]!r} is not a valid type; use parts of 1 to 64 of A-Z, a-z, 0-9, _ and -, "
+            "joined by dots"
         )
     return name
 

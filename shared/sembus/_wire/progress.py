@@ -11,6 +11,7 @@ class ServiceStatus(Message):
     version: str
     ready: bool
     reason: str | None = Field(default=None, description="Why it is not ready")
+    semantic: bool = Field(default=True, description="False on a bus that runs without an embedder")
     lag: int = Field(default=0, description="Records of the log that it has yet to work through")
 
 

@@ -191,7 +191,10 @@ class IndexStatus(Message):
     engines: list[str] = Field(description="What computed the vectors")
     compressed: bool
     fields: list[str] = Field(description="Fields that have an index of their own")
-    failures: list[MissingVectors] = Field(description="Up to 100 that the embedder failed on, or is away for")
+    failures: list[MissingVectors] = Field(
+        description="Up to 100 that the embedder failed on, or is away for"
+    )
+    outage: str | None = Field(description="Why no vectors are being computed, if none are")
     position: int = Field(description="How far the log is indexed")
 
 

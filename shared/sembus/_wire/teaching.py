@@ -55,6 +55,7 @@ class Explanation(Message):
 class BacktestRequest(Request):
     draft: SubscriptionSpec
     since: UtcTime | None = None
+    last: int | None = Field(default=None, ge=1, description="Look only at the log's last so many records")
     limit: int = Field(default=20, ge=0, le=1000, description="How many matches and near misses to show")
 
 
@@ -71,6 +72,25 @@ class Backtest(Message):
     histogram: list[int] = Field(description="How many scores fall in each twentieth of [0, 1]")
 
 
+class RecentRequest(Request):
+    limit: int = Field(default=50, ge=1, le=1000, description="How many of the log's last records to look at")
+    after: int = Field(default=0, ge=0, description="Leave out the records up to this sequence")
+    all_agents: bool = Field(default=False, description="For every agent's subscriptions; for operators")
+
+
+class Routed(Message):
+    artifact: StoredArtifact
+    matches: list[Verdict]
+
+
+class Recent(Message):
+    routed: list[Routed] = Field(description="Oldest first")
+    position: int
+
+
+RECENT = Endpoint(
+    "router", "recent", RecentRequest, Recent, "Show the latest artifacts, and who would get each now."
+)
 TEACH = Endpoint("router", "teach", TeachRequest, SubscriptionInfo, "Add an example or a counter-example.")
 ADMIT = Endpoint("router", "admit", AdmitRequest, Empty, "Let another agent join a group.")
 EXPLAIN = Endpoint("router", "explain", ExplainRequest, Explanation, "Say who would get this, and why.")

@@ -35,7 +35,7 @@ class _Transient(Exception):
         self.retry_after = retry_after
 
 
-def _backoff(error: Exception) -> bool | float:
+def _backoff(error: BaseException) -> bool | float:
     return isinstance(error, _Transient) and (error.retry_after or True)
 
 

@@ -41,9 +41,9 @@ class Fit:
         self._lessons = list(distinct.values())
         self._classifier = Classifier(self._lessons) if len(self._lessons) > 1 else None
         if len(lessons) > 1:
-            self._threshold = group_thresholds(self._lessons)[None, self._columns]
+            self.thresholds = group_thresholds(self._lessons)[self._columns]
         else:
-            self._threshold = np.array([[lone_threshold(lessons[0])]], dtype=np.float32)
+            self.thresholds = np.array([lone_threshold(lessons[0])], dtype=np.float32)
 
     def judge(self, vectors: Matrix) -> Judgement:
         """Each vector's verdict depends on that vector alone, and `fits` on no other member's score."""
@@ -59,7 +59,7 @@ class Fit:
         score, against, votes = (values[:, self._columns] for values in (score, against, votes))
         countered = (against > score) | (against >= SAME_TEXT)
         probability = _probability(score, votes, countered) if len(self._columns) > 1 else None
-        return Judgement(score, probability, self._threshold, score >= self._threshold, countered)
+        return Judgement(score, probability, self.thresholds[None], score >= self.thresholds, countered)
 
 
 def fit(lessons: Sequence[Lesson]) -> Fit:

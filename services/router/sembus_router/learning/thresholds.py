@@ -42,22 +42,23 @@ def group_thresholds(lessons: Sequence[Lesson]) -> Matrix:
     allowance = (0.15 * np.log10(np.minimum(sizes, 10))).astype(np.float32)
     usable = [one.wanted[: one.example_count] for one in lessons if len(one.wanted) > 1]
     if not sum(map(len, usable)):
-        return allowance + np.float32(_GROUP_PRIOR)
+        priors: Matrix = allowance + np.float32(_GROUP_PRIOR)
+        return priors
     examples = np.vstack(usable)
     examples = examples[spread(len(examples), _MAX_HELD_OUT)]
     scores = np.stack([closeness(examples, one.wanted, leave_out_same=True) for one in lessons], axis=1)
     shown = float(np.quantile((scores - allowance).max(axis=1), _GROUP_REFUSED_SHARE))
     bar = _towards(_GROUP_PRIOR, shown, len(examples) / (len(examples) + 20))
-    bars: Matrix = np.clip(allowance + np.float32(bar), 0, _clearly_related(examples))
+    bars: Matrix = np.clip(allowance + np.float32(bar), 0, _clearly_related(lessons))
     return bars
 
 
-def _clearly_related(examples: Matrix) -> float:
-    """Halfway from the least related examples to identity, whatever range the model's cosines use.
+def _clearly_related(lessons: Sequence[Lesson]) -> float:
+    """Halfway from the least related rows to identity, whatever range the model's cosines use.
 
     A text that close to a member is on topic, however tightly the examples themselves cluster.
     """
-    sample = examples[spread(len(examples), 300)]
+    sample = np.vstack([one.wanted[spread(len(one.wanted), 5)] for one in lessons])
     return _towards(max(0.0, float(np.quantile(sample @ sample.T, 0.01))), 1.0, 0.5)
 
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sembus._cli import options, output
+from sembus._cli import conditions, options, output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import InvalidInput, SembusError
+from sembus.errors import SembusError
 
 if TYPE_CHECKING:
     from sembus._files.declarations import Declarations
@@ -14,90 +14,58 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_MEANING, _CHECKS, _DELIVERY = "Meaning", "Cheap checks", "Delivery"
 
-
-def _option(panel: str, flag: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel)
+def _delivery(flag: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Delivery")
 
 
 @app.command()
 @asynchronous
 async def subscribe(
-    name: str,
-    type: Annotated[
-        list[str] | None, _option(_CHECKS, "--type", "TYPE", "Any of these. Default: all.")
-    ] = None,
-    from_agents: Annotated[
-        list[str] | None, _option(_CHECKS, "--from", "AGENT", "Any of these producers.")
-    ] = None,
-    tags: Annotated[list[str] | None, _option(_CHECKS, "--tag", "TAG", "Any of these tags.")] = None,
-    where: Annotated[list[str] | None, _option(_CHECKS, "--where", "FILTER", "JSON, or FIELD=VALUE.")] = None,
-    match: Annotated[
-        list[str] | None, _option(_MEANING, "--match", "TEXT", "All of these must match.")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, _option(_MEANING, "--exclude", "TEXT", "Any of these vetoes.")
-    ] = None,
-    threshold: Annotated[
-        float | None, _option(_MEANING, "--threshold", "0..1", "Default: 0.4, or fitted to the examples.")
-    ] = None,
-    field: Annotated[
-        str | None, _option(_MEANING, "--field", "PATH", "The one field that the queries read.")
-    ] = None,
-    examples: Annotated[list[str] | None, _option(_MEANING, "--example", "TEXT", "One that belongs.")] = None,
-    counter_examples: Annotated[
-        list[str] | None, _option(_MEANING, "--counter-example", "TEXT", "One that does not.")
-    ] = None,
-    group: Annotated[
-        str | None, _option(_MEANING, "--group", "NAME", "Compete: only the best member gets an artifact.")
-    ] = None,
-    start: Annotated[
-        str, _option(_DELIVERY, "--start", "WHEN", "now, beginning or an ISO 8601 time.")
-    ] = "now",
+    name: Annotated[str, typer.Argument(help="Letters, digits, `_` and `-`.")],
+    type: conditions.Types = None,
+    from_agents: conditions.FromAgents = None,
+    tags: conditions.Tags = None,
+    where: conditions.Where = None,
+    match: conditions.Match = None,
+    exclude: conditions.Exclude = None,
+    threshold: conditions.Threshold = None,
+    field: conditions.Field = None,
+    examples: conditions.Examples = None,
+    counter_examples: conditions.CounterExamples = None,
+    group: conditions.Group = None,
+    start: Annotated[str, _delivery("--start", "WHEN", "now, beginning or an ISO 8601 time.")] = "now",
     on_degraded: Annotated[
-        str, _option(_DELIVERY, "--on-degraded", "wait|deliver", "What to do while the embedder is down.")
+        str, _delivery("--on-degraded", "wait|deliver", "What to do while the embedder is down.")
     ] = "wait",
     ack_wait: Annotated[
-        float | None,
-        _option(_DELIVERY, "--ack-wait", "SECONDS", "Repeat a delivery after this. Default: 30."),
+        float | None, _delivery("--ack-wait", "SECONDS", "Repeat a delivery after this. Default: 30.")
     ] = None,
     self_trigger: Annotated[
-        bool, _option(_DELIVERY, "--self-trigger", None, "Also match what its own handler publishes.")
+        bool, _delivery("--self-trigger", None, "Also match what its own handler publishes.")
     ] = False,
 ) -> None:
     """Declare a durable subscription, or update it.
 
-    `--match` and `--exclude` also take a query with settings of its own, as in
-    `'{"query": "refund", "threshold": 0.5, "field": "subject"}'`.
+    Repeat an option to give several values. `--match` and `--exclude` also take a query with settings of
+    its own, as in `'{"query": "refund", "threshold": 0.5, "field": "subject"}'`.
     """
-    if field is not None and not (match or exclude):
-        raise InvalidInput("--field has nothing to apply to; add a --match or an --exclude")
-    conditions: dict[str, Any] = {
-        "from_agents": from_agents or None,
-        "tags": tags or None,
-        "where": options.parse_where(where),
-        "semantic_match": _queries(match, field, "--match"),
-        "semantic_exclude": _queries(exclude, field, "--exclude"),
-        "semantic_threshold": threshold,
-        "examples": examples,
-        "counter_examples": counter_examples,
-        "group": group,
-        "start": start,
-        "on_degraded": on_degraded,
-        "ack_wait": ack_wait,
-        "self_trigger": self_trigger,
-    }
+    wanted = conditions.conditions(
+        from_agents=from_agents,
+        tags=tags,
+        where=where,
+        match=match,
+        exclude=exclude,
+        threshold=threshold,
+        field=field,
+        examples=examples,
+        counter_examples=counter_examples,
+        group=group,
+    )
+    wanted |= {"start": start, "on_degraded": on_degraded, "ack_wait": ack_wait, "self_trigger": self_trigger}
     async with connect() as bus:
-        subscription = await bus.subscribe(name, type or None, **conditions)
+        subscription = await bus.subscribe(name, type or None, **wanted)
     output.say(f"Subscribed {name}. To receive: sembus tail {name}", subscription.spec)
-
-
-def _queries(texts: list[str] | None, field: str | None, option: str) -> list[dict[str, Any]] | None:
-    queries = [
-        options.parse_json(text, option) if text.startswith("{") else {"query": text} for text in texts or ()
-    ]
-    return [{"field": field} | query for query in queries] or None
 
 
 @app.command()

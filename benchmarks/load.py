@@ -1,0 +1,107 @@
+"""Put a load through a running bus, and count it only once every delivery is acknowledged."""
+
+import asyncio
+import json
+import re
+import tempfile
+import time
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+import psutil
+
+from tests.support.stack import SERVICES, Stack, eventually, http_get
+
+
+@dataclass(frozen=True)
+class Run:
+    rate: float  # artifacts a second
+    deliveries: float  # for each artifact, as are the figures below
+    model_inputs: float
+    cpu_ms: dict[str, float]
+
+
+@contextmanager
+def running(services=SERVICES, **env):
+    with tempfile.TemporaryDirectory() as folder, Stack(folder, services, env) as stack:
+        yield stack
+
+
+class Subscribers:
+    """Fetches from each subscription, and acknowledges all that comes."""
+
+    def __init__(self):
+        self.acknowledged = 0
+
+    async def receive(self, subscription):
+        while True:
+            for delivery in await subscription.fetch(256, timeout=60):
+                await delivery.ack()
+                self.acknowledged += 1
+
+
+@asynccontextmanager
+async def subscribed(bus, conditions):
+    """One subscription to `Message` for each set of conditions, all being served."""
+    subscribers = Subscribers()
+    declaring = (bus.subscribe(f"s{number}", "Message", **each) for number, each in enumerate(conditions))
+    subscriptions = await asyncio.gather(*declaring)
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(subscribers.receive(each)) for each in subscriptions]
+        yield subscribers
+        for task in tasks:
+            task.cancel()
+
+
+async def measure(stack, bus, subscribers, payloads, expected=None):
+    """The clock stops when all is routed and indexed, and the server has every acknowledgement.
+
+    With retrieval stopped there is no `settle`, so the number of deliveries must be `expected`.
+    """
+    before, inputs, acknowledged = cpu_seconds(stack), model_inputs(stack), subscribers.acknowledged
+    started = time.perf_counter()
+    await bus.publish_many(payloads, type="Message")
+    if expected is None:
+        await bus.settle(timeout=600)
+        total = sum(stream["state"]["last_seq"] for stream in delivery_streams(stack, consumers=False))
+    else:
+        total = acknowledged + expected
+    await eventually(lambda: subscribers.acknowledged >= total, 600, 0.005)
+    await eventually(lambda: not unacknowledged(stack), 600, 0.005)
+    seconds, count = time.perf_counter() - started, len(payloads)
+    return Run(
+        rate=count / seconds,
+        deliveries=(subscribers.acknowledged - acknowledged) / count,
+        model_inputs=(model_inputs(stack) - inputs) / count,
+        cpu_ms={name: (now - before[name]) * 1000 / count for name, now in cpu_seconds(stack).items()},
+    )
+
+
+def median_run(runs):
+    return sorted(runs, key=lambda run: run.rate)[(len(runs) - 1) // 2]
+
+
+def delivery_streams(stack, consumers):
+    detail = "consumers" if consumers else "streams"
+    [account] = json.loads(http_get(f"{stack.http_url('nats')}/jsz?{detail}=true"))["account_details"]
+    return [stream for stream in account["stream_detail"] if "deliver" in stream["name"].lower()]
+
+
+def unacknowledged(stack):
+    return sum(
+        consumer["num_pending"] + consumer["num_ack_pending"]
+        for stream in delivery_streams(stack, consumers=True)
+        for consumer in stream.get("consumer_detail", [])
+    )
+
+
+def cpu_seconds(stack):
+    pids = {name: stack.pid(name) for name in stack.processes if stack.running(name)} | {"client": None}
+    return {name: sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids.items()}
+
+
+def model_inputs(stack):
+    if "embedder" not in stack.processes:
+        return 0
+    page = http_get(stack.http_url("embedder") + "/metrics")
+    return float(re.search(r"^sembus_embedder_model_inputs_total (\S+)", page, re.MULTILINE)[1])

@@ -1,0 +1,113 @@
+"""Cross-validation of labelled rows: each row is routed by a fit that has not seen it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sembus_router.learning.fitting import Judgement, fit
+from sembus_router.learning.lessons import Lesson, Mask, Matrix, closeness
+
+Positions = NDArray[np.intp]
+
+NOBODY = -1
+# Only the rows nearest a label tell it anything, and each one makes its subscription larger.
+_MAX_COUNTER_EXAMPLES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Row i is `examples[i]` as an example, and `passages[starts[i]:starts[i + 1]]` as an artifact."""
+
+    examples: Matrix
+    passages: Matrix
+    starts: Positions
+    labels: Positions  # a position in `queries`, or NOBODY
+    queries: Sequence[Matrix]
+    competing: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Routed:
+    """Arrays of shape (rows, labels)."""
+
+    delivered: Mask
+    score: Matrix
+    probability: Matrix
+
+
+def cross_validate(data: Labelled, folds: int) -> Routed:
+    shape = (len(data.labels), len(data.queries))
+    routed = Routed(np.zeros(shape, dtype=bool), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+    # Dealing rows out in the order of their labels gives each fold its share of every label.
+    fold_of = np.argsort(np.argsort(data.labels, kind="stable")) % folds
+    for fold in np.unique(fold_of):
+        training = np.flatnonzero(fold_of != fold)
+        lessons = _lessons(data, training, counter_examples(data, training))
+        for members in _contests(data, lessons):
+            _route(
+                data, np.flatnonzero(fold_of == fold), {label: lessons[label] for label in members}, routed
+            )
+    return routed
+
+
+def thresholds(data: Labelled, counters: Sequence[Positions]) -> list[float]:
+    """Each label's bar when it is fitted on all rows."""
+    lessons = _lessons(data, np.arange(len(data.labels)), counters)
+    fits = (fit([lessons[label] for label in members]) for members in _contests(data, lessons))
+    return [float(bar) for one in fits for bar in one.thresholds]
+
+
+def counter_examples(data: Labelled, rows: Positions) -> list[Positions]:
+    """For each label, those of `rows` that it should be warned of.
+
+    Rivals in a group warn each other already, so there a row of nobody's goes to its nearest member only.
+    """
+    labels = data.labels[rows]
+    strangers = rows[labels == NOBODY] if data.competing else rows
+    vectors = data.examples[strangers]
+    scores = np.stack(
+        [closeness(vectors, data.examples[rows[labels == label]]) for label in range(len(data.queries))]
+    )
+    nearest_label = scores.argmax(axis=0)
+    chosen = []
+    for label, own_scores in enumerate(scores):
+        eligible = nearest_label == label if data.competing else data.labels[strangers] != label
+        nearest = np.argsort(-own_scores[eligible], kind="stable")[:_MAX_COUNTER_EXAMPLES]
+        chosen.append(np.sort(strangers[eligible][nearest]))
+    return chosen
+
+
+def _lessons(data: Labelled, rows: Positions, counters: Sequence[Positions]) -> dict[int, Lesson]:
+    """A label whose only row is held out, and that has no query, sits the fold out."""
+    lessons = {}
+    for label, queries in enumerate(data.queries):
+        examples = data.examples[rows[data.labels[rows] == label]]
+        if len(examples) or len(queries):
+            lessons[label] = Lesson(queries, examples, data.examples[counters[label]])
+    return lessons
+
+
+def _contests(data: Labelled, lessons: dict[int, Lesson]) -> list[list[int]]:
+    return [list(lessons)] if data.competing and lessons else [[label] for label in lessons]
+
+
+def _route(data: Labelled, rows: Positions, lessons: dict[int, Lesson], routed: Routed) -> None:
+    members = np.array(list(lessons))
+    counts = data.starts[rows + 1] - data.starts[rows]
+    ends = np.cumsum(counts)
+    passages = np.arange(ends[-1]) + np.repeat(data.starts[rows] - (ends - counts), counts)
+    judgement = fit(list(lessons.values())).judge(data.passages[passages])
+    for row, start, end in zip(rows, ends - counts, ends, strict=True):
+        score, probability, accepted = _by_best_passage(judgement, slice(start, end))
+        winner = probability.argmax()
+        routed.score[row, members] = score
+        routed.probability[row, members] = probability
+        routed.delivered[row, members[winner]] = accepted[winner]
+
+
+def _by_best_passage(judgement: Judgement, passages: slice) -> tuple[Matrix, Matrix, Mask]:
+    best = passages.start + judgement.score[passages].max(axis=1).argmax()
+    probability = np.ones(1, np.float32) if judgement.probability is None else judgement.probability[best]
+    return judgement.score[best], probability, judgement.fits[best] & ~judgement.countered[best]

@@ -1,0 +1,65 @@
+"""The routing replica's work, for as long as it holds the lease."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from sembus._nats import Link
+from sembus._nats.jetstream import Conflict
+from sembus._wire.changes import TOPIC
+from sembus._wire.progress import Progress, ProgressRequest
+from sembus_router.checkpoint import DELIVERING_LANES
+from sembus_router.erasure import Eraser
+from sembus_router.lanes import Lane, Parts, UnmatchedLane
+from sembus_router.replay import Replays
+
+log = structlog.get_logger()
+
+
+class Routing:
+    def __init__(self, link: Link, parts: Parts) -> None:
+        self._link = link
+        self._parts = parts
+
+    async def run(self) -> None:
+        lease = self._parts.lease
+        while True:
+            await lease.acquire()
+            log.info("routing", position=lease.state.routed)
+            try:
+                try:
+                    await self._term()
+                except* Conflict:
+                    log.info("standing_by")
+            except asyncio.CancelledError:
+                await lease.release()
+                raise
+
+    async def progress(self, request: ProgressRequest, _caller: str) -> Progress:
+        lease = self._parts.lease
+        position = await self._parts.journal.end() if request.position is None else request.position
+        with suppress(TimeoutError):
+            async with asyncio.timeout(request.wait):
+                while lease.state.lagging(position):
+                    await lease.changed()
+        return Progress(position=position, lagging=lease.state.lagging(position))
+
+    def lag(self) -> int:
+        return max(0, self._parts.journal.known_end - self._parts.lease.state.routed)
+
+    async def _term(self) -> None:
+        parts = self._parts
+        state = parts.lease.state
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(parts.lease.keep())
+            furthest = max(cursor.after for cursor in state.lanes.values())
+            changes = [event async for event in parts.journal.events(TOPIC, until=furthest)]
+            for lane in [
+                *(Lane(name, parts, changes) for name in DELIVERING_LANES),
+                UnmatchedLane(parts, changes),
+            ]:
+                tasks.create_task(lane.run())
+            del changes
+            tasks.create_task(Replays(self._link, parts).run())
+            tasks.create_task(Eraser(self._link, parts.journal).run(state))

@@ -1,0 +1,138 @@
+"""sembus explain, teach, admit and backtest"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sembus._cli import conditions, options, output
+from sembus._cli.running import asynchronous, connect
+from sembus.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from sembus._wire.deliveries import Verdict
+    from sembus._wire.teaching import BacktestRow
+
+app = typer.Typer()
+
+Id = Annotated[str | None, typer.Option("--id", help="A stored artifact, in place of the text.")]
+Producer = Annotated[str | None, typer.Option(help="Who published it. Default: this agent.")]
+_BAR_WIDTH = 40
+
+
+@app.command()
+@asynchronous
+async def explain(
+    text: Annotated[str | None, typer.Argument(help="A text; with --type also a JSON object.")] = None,
+    id: Id = None,
+    producer: Producer = None,
+    type: Annotated[str | None, typer.Option(help="Judge it as this type, with the cheap checks.")] = None,
+    all_agents: Annotated[bool, typer.Option("--all", help="Every agent's; for operators.")] = False,
+) -> None:
+    """Say which subscriptions would get a message, and which check decides for each."""
+    _require_one(text, id)
+    async with connect() as bus:
+        if text is None:
+            verdicts = await bus.explain(id or "", producer=producer or bus.agent, all_agents=all_agents)
+        else:
+            item = options.parse_json(text, "TEXT") if type and text.lstrip().startswith("{") else text
+            verdicts = await bus.explain(item, type=type, all_agents=all_agents)
+    columns: output.Columns[Verdict] = {
+        **({"agent": "agent"} if all_agents else {}),
+        **{name: name for name in ("subscription", "matched", "score", "threshold")},
+        **({"probability": "probability"} if any(verdict.group for verdict in verdicts) else {}),
+        "check": "check",
+        "reason": "reason",
+    }
+    if any(verdict.passage and verdict.passage.text != text for verdict in verdicts):
+        columns = {**columns, "passage": "passage.text"}
+    output.show(
+        verdicts, columns, empty=f"{bus.agent} has no subscriptions; add one with `sembus subscribe`."
+    )
+
+
+@app.command()
+@asynchronous
+async def teach(
+    name: Annotated[str, typer.Argument(help="The subscription.")],
+    text: Annotated[str | None, typer.Argument(help="A message that belongs to it.")] = None,
+    id: Id = None,
+    producer: Producer = None,
+    counter: Annotated[bool, typer.Option("--not", help="It does not belong.")] = False,
+) -> None:
+    """Give a subscription an example, or with --not a counter-example."""
+    _require_one(text, id)
+    async with connect() as bus:
+        await bus.teach(name, id, belongs=not counter, producer=producer, text=text)
+    what = "a counter-example" if counter else "an example"
+    output.say(f"Taught {name} {what}.", {"subscription": name, "belongs": not counter})
+
+
+@app.command()
+@asynchronous
+async def admit(group: str, member: Annotated[str, typer.Argument(metavar="AGENT")]) -> None:
+    """Let another agent's subscriptions join a group."""
+    async with connect() as bus:
+        await bus.admit(group, member)
+    output.say(f"Admitted {member} to {group}.", {"group": group, "agent": member})
+
+
+@app.command()
+@asynchronous
+async def backtest(
+    name: Annotated[
+        str | None, typer.Argument(help="A subscription to start from. The options replace its own.")
+    ] = None,
+    type: conditions.Types = None,
+    from_agents: conditions.FromAgents = None,
+    tags: conditions.Tags = None,
+    where: conditions.Where = None,
+    match: conditions.Match = None,
+    exclude: conditions.Exclude = None,
+    threshold: conditions.Threshold = None,
+    field: conditions.Field = None,
+    examples: conditions.Examples = None,
+    counter_examples: conditions.CounterExamples = None,
+    group: conditions.Group = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Only from this ISO 8601 time.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many matches and near misses to show.")] = 10,
+) -> None:
+    """Show what a draft of a subscription would have matched. Nothing is delivered."""
+    given = conditions.conditions(
+        from_agents=from_agents,
+        tags=tags,
+        where=where,
+        match=match,
+        exclude=exclude,
+        threshold=threshold,
+        field=field,
+        examples=examples,
+        counter_examples=counter_examples,
+        group=group,
+    ) | {"type": type or None}
+    async with connect() as bus:
+        draft = (await bus.subscription(name)).spec.model_dump() if name else {}
+        draft |= {key: value for key, value in given.items() if value is not None}
+        result = await bus.backtest(**draft, since=since, limit=limit)
+    if output.wants_json():
+        output.say("", result)
+        return
+    columns: output.Columns[BacktestRow] = {
+        "score": "verdict.score",
+        "id": "artifact.id",
+        "text": lambda row: row.verdict.passage.text if row.verdict.passage else row.artifact.payload,
+    }
+    for title, rows in (("Best matches", result.matches), ("Nearest misses", result.near_misses)):
+        if rows:
+            output.write(f"{title}:")
+            output.show(rows, columns)
+            output.write("")
+    for position, count in enumerate(result.histogram):
+        if count:
+            bar = "#" * max(1, count * _BAR_WIDTH // max(result.histogram))
+            output.write(f"{position / len(result.histogram):.2f}  {count:>7,}  {bar}")
+    output.write(f"{result.matched:,} of {output.count(result.examined, 'artifact')} would have matched.")
+
+
+def _require_one(text: str | None, id: str | None) -> None:
+    if (text is None) == (id is None):
+        raise InvalidInput("give either a text or the --id of a stored artifact")

@@ -1,0 +1,70 @@
+"""Search results as people read them: a heading, and a passage with the matching words marked."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from rich.padding import Padding
+from rich.text import Text
+
+from sembus._wire.search import Hit, SearchResult
+
+from . import output
+
+_EXCERPT = 400  # characters; --json has the whole passage
+_LEAD = 60  # before the first marked word
+
+
+def show_result(result: SearchResult) -> None:
+    if result.degraded:
+        output.warn("matches by meaning are missing from these results; see `sembus index-status`")
+    if result.stale:
+        output.warn(f"{output.count(len(result.stale), 'replaced artifact')} may match once embedded again")
+    if output.wants_json():
+        output.show(result.hits, {})
+        return
+    if not result.hits:
+        output.remark("Nothing found.")
+        return
+    screen = output.console()
+    with screen.capture() as captured:
+        for rank, hit in enumerate(result.hits, 1):
+            screen.print(_heading(rank, hit))
+            screen.print(Padding(excerpt(hit.passage.text, hit.highlights), (0, 0, 1, 3), expand=False))
+    output.write("\n".join(line.rstrip() for line in captured.get().splitlines()).rstrip())
+
+
+def _heading(rank: int, hit: Hit) -> Text:
+    artifact = hit.artifact
+    scores = {"score": hit.score, "similarity": hit.similarity, "bm25": hit.bm25}
+    if hit.terms:
+        scores |= {"confidence": hit.terms.confidence, "recency": hit.terms.recency}
+    figures = ", ".join(f"{name} {value:.2f}" for name, value in scores.items() if value is not None)
+    passage = f", passage {hit.passage.chunk + 1}" if hit.passage.chunk else ""
+    return Text.assemble(
+        f"{rank}. ",
+        (output.cell(artifact.id), "bold"),
+        (f"  {artifact.type} from {artifact.producer}{passage}; {figures}", "dim"),
+    )
+
+
+def excerpt(text: str, marks: Sequence[tuple[int, int]]) -> Text:
+    """The stretch of the text with the most marks, on one line and safe for a terminal."""
+    start = 0
+    if len(text) > _EXCERPT and marks:
+        ends = [end for _, end in marks]
+        best = max(range(len(marks)), key=lambda n: bisect_right(ends, marks[n][0] + _EXCERPT - _LEAD) - n)
+        if start := max(min(marks[best][0] - _LEAD, len(text) - _EXCERPT), 0):
+            start = text.find(" ", start, marks[best][0]) + 1 or start
+    end = min(start + _EXCERPT, len(text))
+    line, at = Text("…" if start else ""), start
+    for first, last in marks:
+        if start <= first and last <= end:
+            line.append(_plain(text[at:first]))
+            line.append(_plain(text[first:last]), "bold yellow")
+            at = last
+    return line.append(_plain(text[at:end]) + ("…" if end < len(text) else ""))
+
+
+def _plain(text: str) -> str:
+    return output.inert(re.sub(r"\s+", " ", text))

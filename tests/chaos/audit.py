@@ -1,0 +1,99 @@
+"""Reading the final state of the bus into the history, once the faults are over."""
+
+import asyncio
+import re
+from contextlib import suppress
+
+from sembus import Unavailable
+from tests.chaos.history import undelivered
+from tests.chaos.workload import BUCKET, PUBLISHERS, WORD, secret_of
+from tests.support.stack import eventually
+
+TYPES = ["Job", "Case", "Document"]
+ERASURE_SECONDS = 60
+_SECRET = re.compile(rb"secretidx\d+end")
+
+
+async def audit(stack, buses, history, patience):
+    """`patience` is how long a delivery may still take after the bus says that all is routed."""
+    auditor = buses["auditor"]
+    await _read_proposals(auditor, history)
+    await auditor.settle(timeout=600)
+    for agent in PUBLISHERS:
+        history.unmatched |= await _unmatched(buses[agent], agent)
+    history.views["a replay"] = await _replay(auditor)
+    # Each replica keeps an index of its own, so each is listed while it alone runs.
+    replicas = [name for name in stack.processes if name.startswith("retrieval")]
+    for replica in replicas:
+        others = [name for name in replicas if name != replica]
+        await asyncio.to_thread(stack.stop, *others)
+        await auditor.settle(timeout=600)
+        for mode in ("lexical", "semantic"):
+            history.views[f"the {mode} index of {replica}"] = await _listing(auditor, history, mode)
+        await asyncio.to_thread(stack.start, *others)
+
+    def all_arrived():
+        decided = {proposal for proposal, _, _ in history.decisions}
+        return history.ballots.keys() <= decided and not any(undelivered(history))
+
+    async def all_erased():
+        history.still_on_disk = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
+        return not history.still_on_disk
+
+    # What is still missing after these waits is for the checker to name.
+    with suppress(AssertionError):
+        await eventually(all_arrived, timeout=patience, interval=0.5)
+    with suppress(AssertionError):
+        await eventually(all_erased, timeout=ERASURE_SECONDS, interval=1)
+
+
+async def _read_proposals(bus, history):
+    for id, ballot in history.ballots.items():
+
+        async def ended(id=id):
+            with suppress(Unavailable):
+                proposal = await bus.consensus.get(id)
+                return proposal if proposal.status != "open" else None
+
+        proposal = await eventually(ended, interval=0.2)
+        ballot.final_statuses.add(str(proposal.status))
+        ballot.recorded = dict(proposal.votes)
+
+
+async def _unmatched(bus, agent):
+    serials, after = set(), 0
+    while entries := await bus.queue("unmatched", after=after, limit=500):
+        serials |= {entry.artifact.payload["serial"] for entry in entries if entry.agent == agent}
+        after = entries[-1].sequence
+    return serials
+
+
+async def _replay(bus):
+    subscription = await bus.subscribe("replay", TYPES, start="beginning")
+    await bus.settle(timeout=600)
+    serials = set()
+    while (await bus.subscriptions())[0].pending:
+        for delivery in await subscription.fetch(1000, timeout=0.2):
+            serials.add(delivery.artifact.payload["serial"])
+            await delivery.ack()
+    return serials
+
+
+async def _listing(bus, history, mode):
+    serials = set()
+    for bucket in range(max(history.publishes, default=0) // BUCKET + 1):
+        result = await bus.search(WORD, mode, 100, where={"bucket": bucket}, min_similarity=0)
+        if result.degraded and mode == "semantic":
+            history.incidents.append(f"a search of bucket {bucket} is degraded although all has settled")
+        serials |= {hit.artifact.payload["serial"] for hit in result.hits}
+    return serials
+
+
+def _forgotten_on_disk(folder, history):
+    forgotten = {secret_of(id).encode(): id for id, acknowledged in history.forgets.items() if acknowledged}
+    found = set()
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            secrets = forgotten.keys() & _SECRET.findall(path.read_bytes())
+            found |= {f"{forgotten[secret]} ({path.relative_to(folder)})" for secret in secrets}
+    return found
