@@ -1,11 +1,11 @@
 import os
 import secrets
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.provider import serving
 from tests.support.stack import SERVICES, Stack
 
 settings.register_profile(
@@ -20,7 +20,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def stack(tmp_path_factory):
     """The bus that tests share, and so never stop. TEST_SERVICES=router,embedder starts only those."""
     chosen = os.environ.get("TEST_SERVICES")
-    services = chosen.split(",") if chosen else [s for s in SERVICES if find_spec(f"sembus_{s}.__main__")]
+    services = chosen.split(",") if chosen else SERVICES
     env = {} if "embedder" in services else {"SEMBUS_EMBEDDER": "none"}
     with Stack(tmp_path_factory.mktemp("stack"), services, env) as stack:
         yield stack
@@ -34,9 +34,21 @@ def nats_stack(tmp_path):
 
 
 @pytest.fixture
+def provider():
+    with serving() as provider:
+        yield provider
+
+
+@pytest.fixture
 def unique():
     """`unique("Ticket")` is a name that no other test uses."""
     return lambda prefix="name": f"{prefix}_{secrets.token_hex(5)}"
+
+
+@pytest.fixture
+def kind(unique):
+    """An artifact type of this test's own."""
+    return unique("Ticket")
 
 
 @pytest.fixture

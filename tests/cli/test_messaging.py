@@ -16,11 +16,6 @@ def run(stack, bus):
     return partial(sembus, url=stack.url, agent=bus.agent)
 
 
-@pytest.fixture
-def kind(unique):
-    return unique("Ticket")
-
-
 async def received(bus, subscription):
     await bus.settle()
     deliveries = await subscription.fetch(5000, timeout=0.2)

@@ -42,7 +42,7 @@ def test_the_version_is_the_distributions():
 
 def test_a_shell_can_complete_commands():
     asking = {"_SEMBUS_COMPLETE": "complete_bash", "COMP_WORDS": "sembus subs", "COMP_CWORD": "1"}
-    assert sembus(env=asking).out.split() == ["subscribe", "subscriptions"]
+    assert sembus(env=asking, process=True).out.split() == ["subscribe", "subscriptions"]
 
 
 def test_a_mistyped_command_is_one_line_with_a_suggestion():

@@ -101,7 +101,7 @@ async def test_bad_input_gets_a_clear_error_and_changes_nothing(alone, voters_of
         ({"timeout": 1e300}, InvalidInput, "timeout"),
         ({"proposed_state": {"x": float("nan")}}, InvalidInput, "NaN"),
         ({"proposed_state": object()}, InvalidInput, "JSON"),
-        ({"proposed_state": "x" * 950_000}, TooLarge, "bytes"),
+        ({"proposed_state": "x" * 1_050_000}, TooLarge, "bytes"),
         ({"level": "weighted_vote"}, Unavailable, "needs the cortex"),
         ({"level": "adaptive_threshold"}, Unavailable, "needs the cortex"),
     ]:

@@ -1,76 +1,11 @@
 import asyncio
-import hashlib
-import json
-import threading
 from contextlib import asynccontextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import numpy as np
 import pytest
 
 from sembus._wire.embedding import EmbedRequest
 from sembus_embedder.hosting import Host
 from sembus_embedder.settings import EmbedderSettings
-
-
-class Provider(ThreadingHTTPServer):
-    """An OpenAI-compatible server that answers out of order, and misbehaves on request."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Answering)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.dimension = 8
-        self.status = 200
-        self.faults = []  # one for each of the next requests: a status, "hang up", "garbage" or "short"
-        self.requests = []
-        self.open = threading.Event()  # while clear, batches with a text that starts with "slow" wait
-        self.open.set()
-        self.waiting = []
-
-    def vector(self, text):
-        raw = np.frombuffer(hashlib.sha256(text.encode()).digest(), np.int8)[: self.dimension].astype(float)
-        return raw / np.linalg.norm(raw)
-
-    @property
-    def inputs(self):
-        return [text for request in self.requests for text in request["input"] if text != "ready"]
-
-
-class Answering(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server = self.server
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        server.requests.append({**request, "path": self.path, "key": self.headers["Authorization"]})
-        texts = request["input"]
-        if any(text.startswith("slow") for text in texts):
-            server.waiting.append(texts)
-            server.open.wait()
-        fault = server.faults.pop(0) if server.faults else server.status
-        if fault == "hang up":
-            return
-        if "forbidden text" in texts or "" in texts:
-            fault = 400
-        rows = [{"index": n, "embedding": list(3 * server.vector(text))} for n, text in enumerate(texts)]
-        bodies = {200: {"data": rows[::-1]}, "short": {"data": rows[1:]}, "garbage": "<html>"}
-        body = json.dumps(bodies.get(fault, {"error": f"{texts} {self.headers['Authorization']}"})).encode()
-        self.send_response(fault if isinstance(fault, int) else 200)
-        if fault == 429:
-            self.send_header("Retry-After", "1")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def provider():
-    with Provider() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.open.set()
-        server.shutdown()
 
 
 class Asking(Host):

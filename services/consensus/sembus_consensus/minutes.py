@@ -6,7 +6,7 @@ import prometheus_client
 import structlog
 from pydantic import TypeAdapter, ValidationError
 
-from sembus._nats import Link, Outgoing, Stored, Stream, StreamReader
+from sembus._nats import Link, Outgoing, Stored, StreamReader
 from sembus._wire.base import FORMAT_VERSION, VERSION_HEADER, check_version
 from sembus._wire.consensus import AnyRecord
 from sembus.errors import InvalidInput, Unavailable
@@ -27,8 +27,8 @@ class Minutes:
         self.position = 0
         self.known_end = 0
         self._link = link
-        self._subject = f"{link.subjects.namespace}.consensus.record"
-        self._stream = Stream(link.subjects.stream("consensus"), (self._subject,))
+        self._subject = link.subjects.consensus()
+        self._stream = link.streams.consensus
         self._epoch: str | None = None
         self._advanced = asyncio.Event()
         self._endings: dict[str, asyncio.Event] = {}

@@ -88,7 +88,9 @@ def facts_of(
     """`readers` are the agents that may see the artifact, or None for all."""
     labels: list[bytes] = []
     others = [CHUNKS + chunks.to_bytes(8, "little")]
-    values = [((name,), value) for name, value in envelope.items() if value is not None]
+    values: list[tuple[Path, Any]] = [
+        ((name,), value) for name, value in envelope.items() if value is not None
+    ]
     in_payload = _values(payload)
     if in_payload is None:
         # A label too, so that a search narrowed by labels can still admit this artifact.

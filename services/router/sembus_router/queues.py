@@ -34,7 +34,9 @@ class Queues:
         operator = self._link.settings.is_operator(agent)
         entries: list[QueueEntry] = []
         size = 0
-        async with aclosing(self._stored(request.queue, "*" if operator else agent, request.after)) as stored:
+        async with aclosing(
+            self._stored(request.queue, "*" if operator else agent, request.after, request.last)
+        ) as stored:
             async for message in stored:
                 entry = QueueEntry.decode(message.body)
                 # A producer learns how near others' subscriptions came, but not what they ask for.
@@ -83,9 +85,12 @@ class Queues:
                 count += 1
         return Retried(count=count)
 
-    async def _stored(self, queue: str, owner: str, after: int) -> AsyncGenerator[Stored]:
+    async def _stored(
+        self, queue: str, owner: str, after: int, last: int | None = None
+    ) -> AsyncGenerator[Stored]:
         link = self._link
         end = (await link.jetstream.state(link.streams.queues)).end
+        after = max(after, end - (last or end))
         subject = link.subjects.queue(queue, owner)
         async with StreamReader(link, link.streams.queues, after=after, subject=subject) as reader:
             async for messages in reader.drain(end):

@@ -65,6 +65,7 @@ class Roster:
             "SEMBUS_NAMESPACE": self.namespace,
             "SEMBUS_USER": SERVICES_USER,
             "SEMBUS_PASSWORD": self.services_password,
+            "SEMBUS_HTTP_TOKENS": ",".join(f"{agent}:{token}" for agent, token in self.passwords.items()),
             # Never empty, which would mean that every caller is one.
             "SEMBUS_OPERATORS": ",".join([SERVICES_USER, *sorted(self.operators)]),
         }

@@ -40,7 +40,19 @@ class Session:
             tls_cert=tls_cert,
             tls_key=tls_key,
         )
-        self._connection: Link | None = None
+        self._start(None)
+
+    @classmethod
+    def _over(cls, link: Link, agent: str) -> Self:
+        """A client on a connection that is another's to close."""
+        session = cls.__new__(cls)
+        own = link.acting_as(agent)
+        session._settings = own.settings
+        session._start(own)
+        return session
+
+    def _start(self, link: Link | None) -> None:
+        self._connection = link
         # Half the services' limit, so that a large `gather` waits here and is not refused there.
         self._turns = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT // 2)
         self._written = 0  # the highest log sequence that this client wrote

@@ -1,13 +1,12 @@
 """Who may reach a local bus, and how its own services get in."""
 
-import ipaddress
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sembus._auth.accounts import open_accounts, secured_accounts
 from sembus._auth.files import load_roster
-from sembus._local.ports import LOOPBACK
+from sembus._local.ports import LOOPBACK, is_loopback
 from sembus._local.server import quoted
 from sembus._settings import Settings
 from sembus.errors import InvalidInput
@@ -22,7 +21,7 @@ class Access:
 
     @property
     def exposed(self) -> bool:
-        return not _is_loopback(self.host)
+        return not is_loopback(self.host)
 
 
 def access_for(settings: Settings, host: str, cert: Path | None, key: Path | None, ca: Path | None) -> Access:
@@ -30,7 +29,7 @@ def access_for(settings: Settings, host: str, cert: Path | None, key: Path | Non
     roster = load_roster(settings.data_dir)
     if roster:
         roster.require_namespace(settings)
-    elif not _is_loopback(host):
+    elif not is_loopback(host):
         raise InvalidInput(
             f"on {host} anyone could act as any agent; run `sembus auth` first, or leave out --host"
         )
@@ -43,13 +42,6 @@ def access_for(settings: Settings, host: str, cert: Path | None, key: Path | Non
     elif cert or key or ca:
         raise InvalidInput("TLS needs both --tls-cert and --tls-key; add what is missing")
     return Access(host, roster is not None, config, env)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _require_usable(cert: Path, key: Path) -> None:

@@ -1,6 +1,7 @@
 """Loopback ports."""
 
 import errno
+import ipaddress
 import secrets
 import socket
 
@@ -43,3 +44,10 @@ def free_port(count: int = 1) -> int:
             _handed_out.update(ports)
             return first
     raise Unavailable(f"no free port on {LOOPBACK}; stop some servers and try again")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

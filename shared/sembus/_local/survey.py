@@ -3,7 +3,6 @@
 import asyncio
 
 from sembus._nats import Link
-from sembus._settings import Settings
 from sembus._wire.base import Empty
 from sembus._wire.names import SERVICES
 from sembus._wire.progress import STATUS, ServiceStatus
@@ -12,15 +11,11 @@ from sembus.errors import Unavailable
 _SILENCE = 5.0
 
 
-async def survey(settings: Settings) -> list[ServiceStatus]:
+async def statuses(link: Link) -> list[ServiceStatus]:
     """One replica answers for each service. A bus that is meant to run without an embedder lists none."""
-    link = await Link.connect(settings)
-    try:
-        statuses = await asyncio.gather(*(_ask(link, service) for service in SERVICES))
-    finally:
-        await link.close()
-    unwanted = None if all(status.semantic for status in statuses) else "embedder"
-    return [status for status in statuses if status.service != unwanted]
+    found = await asyncio.gather(*(_ask(link, service) for service in SERVICES))
+    unwanted = None if all(status.semantic for status in found) else "embedder"
+    return [status for status in found if status.service != unwanted]
 
 
 async def _ask(link: Link, service: str) -> ServiceStatus:

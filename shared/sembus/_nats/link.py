@@ -1,6 +1,7 @@
 """A connection to NATS, and requests to the services over it."""
 
 import asyncio
+import copy
 import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -59,6 +60,12 @@ class Link:
         link._inbox = link.nc.new_inbox()
         await link.nc.subscribe(f"{link._inbox}.>", cb=link._on_reply)
         return link
+
+    def acting_as(self, agent: str) -> Self:
+        """The same connection under another agent's name, for those whose credentials allow that."""
+        other = copy.copy(self)
+        other.settings = self.settings.model_copy(update={"agent": agent})
+        return other
 
     async def close(self) -> None:
         # The server may be gone; what was not acknowledged is then delivered again.

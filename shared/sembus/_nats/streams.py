@@ -72,6 +72,7 @@ class Streams:
             ),
         )
         self.queues = Stream(subjects.stream("queues"), (subjects.queue("*", "*"),), self._max_age)
+        self.consensus = Stream(subjects.stream("consensus"), (subjects.consensus(),))
         self.checkpoints = Stream(subjects.stream("checkpoints"), (subjects.checkpoint("*"),), last_only=True)
 
     def deliveries(self, agent: str, shard: int) -> Stream:

@@ -19,9 +19,13 @@ _ERRORS: dict[str, type[SembusError]] = {
 }
 
 
-def describe(error: ValidationError) -> str:
+def _problems(error: ValidationError | list[ErrorDetails]) -> list[ErrorDetails]:
+    return error if isinstance(error, list) else error.errors(include_url=False, include_input=False)
+
+
+def describe(error: ValidationError | list[ErrorDetails]) -> str:
     """One line on what is wrong, which does not quote the input."""
-    problems = [_describe_one(problem) for problem in error.errors(include_url=False, include_input=False)]
+    problems = [_describe_one(problem) for problem in _problems(error)]
     more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
     return "; ".join(problems[:3]) + more
 
@@ -32,10 +36,10 @@ def _describe_one(problem: ErrorDetails) -> str:
     return f"{where}: {message}" if where else message
 
 
-def refusal(error: ValidationError) -> InvalidInput:
+def refusal(error: ValidationError | list[ErrorDetails]) -> InvalidInput:
     past_limit = any(
         problem["type"].endswith("too_long") or isinstance(problem.get("ctx", {}).get("error"), TooLarge)
-        for problem in error.errors(include_url=False, include_input=False)
+        for problem in _problems(error)
     )
     return (TooLarge if past_limit else InvalidInput)(describe(error))
 

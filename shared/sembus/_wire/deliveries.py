@@ -84,6 +84,7 @@ class QueueEntry(Message):
 class QueueRequest(Request):
     queue: QueueName
     after: int = Field(default=0, ge=0, description="The sequence of the last entry already seen")
+    last: int | None = Field(default=None, ge=1, description="Look only at the queues' last so many entries")
     limit: int = Field(default=100, ge=1, le=1000)
 
 

@@ -91,6 +91,9 @@ class Subjects:
     def checkpoint(self, service: str) -> str:
         return f"{self.namespace}.checkpoint.{service}"
 
+    def consensus(self) -> str:
+        return f"{self.namespace}.consensus.record"
+
     def stream(self, *parts: object) -> str:
         """A stream's name. No name contains `~`, so two buses or agents never share one."""
         return "~".join([self.namespace, *map(str, parts)])

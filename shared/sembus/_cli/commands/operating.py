@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from sembus._cli import output
-from sembus._cli.running import asynchronous
+from sembus._cli.running import asynchronous, connect
 
 app = typer.Typer()
 
@@ -107,16 +107,16 @@ def serve(
 @asynchronous
 async def status() -> None:
     """Show whether each service is ready, and its lag. Exits 0 only when all are ready."""
-    from sembus._local.survey import survey
-    from sembus._settings import Settings
+    from sembus._local.survey import statuses
     from sembus.errors import Unavailable
 
-    statuses = await survey(Settings.load())
+    async with connect() as bus:
+        found = await statuses(bus._link)
     output.show(
-        statuses,
+        found,
         {"service": "service", "ready": "ready", "lag": "lag", "version": "version", "reason": "reason"},
     )
-    for waiting in (status for status in statuses if not status.ready):
+    for waiting in (status for status in found if not status.ready):
         raise Unavailable(f"{waiting.service} is not ready: {waiting.reason}")
 
 

@@ -18,7 +18,7 @@ async def review(
 ) -> None:
     """Teach by going through unmatched messages and the closest calls, one key for each.
 
-    A digit says which subscription it belongs to, `n` that it belongs to none of them, `s` skips, and `q` ends.
+    A digit names the subscription that it belongs to, `n` says none of them, `s` skips, and `q` ends.
     """
     from sembus._client.reviewing import cases
 

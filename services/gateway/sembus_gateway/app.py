@@ -1,0 +1,38 @@
+"""The HTTP application: the API, and the dashboard's files."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from sembus._nats import Link
+
+from . import receiving, relayed, writing
+from .access import API, MAX_BODY_BYTES, Guard, Policy
+from .failures import DOCUMENTED, answer_errors
+
+_DASHBOARD = Path(__file__).with_name("dashboard")
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+}
+
+
+def application(link: Link | None, policy: Policy) -> FastAPI:
+    # The interactive documentation pages would load scripts from a CDN.
+    app = FastAPI(title="sembus", version=version("sembus"), docs_url=None, redoc_url=None)
+    app.state.link, app.state.policy = link, policy
+    for routes in (writing, receiving, relayed):
+        app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
+    answer_errors(app)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
+    app.add_middleware(Guard, policy=policy)
+
+    @app.get("/", include_in_schema=False)
+    async def dashboard() -> Response:
+        return FileResponse(_DASHBOARD / "index.html", headers=_PAGE_HEADERS)
+
+    app.mount("/dashboard", StaticFiles(directory=_DASHBOARD))
+    return app

@@ -1,0 +1,69 @@
+"""Errors as HTTP responses. Each keeps the bus's code."""
+
+import json
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from sembus._wire.base import Failure, refusal
+from sembus.errors import SembusError
+
+
+class Unauthenticated(SembusError):
+    code = "unauthenticated"
+
+
+class WrongContentType(SembusError):
+    code = "unsupported_media_type"
+
+
+_STATUS = {
+    "invalid_input": 400,
+    "unauthenticated": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "settle_timeout": 408,
+    "too_large": 413,
+    "unsupported_media_type": 415,
+    "overloaded": 429,
+    "unavailable": 503,
+    "store_full": 507,
+}
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Failure, "description": "The request is refused, and nothing was changed"},
+    "5XX": {"model": Failure, "description": "A service is down, or the store is full"},
+}
+
+
+def failure(error: SembusError) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
+    return _response(_STATUS.get(error.code, 500), error.code, str(error), headers)
+
+
+def answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(SembusError)
+    async def own(_: Request, error: SembusError) -> Response:
+        return failure(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        problems = list(error.errors())
+        if problems[0]["type"] == "json_invalid":
+            cause = f"{problems[0]['ctx']['error']} at character {problems[0]['loc'][1] + 1}"
+            return _response(400, "invalid_input", f"the body is not valid JSON ({cause})")
+        return failure(
+            refusal([problem | {"loc": problem["loc"][1:] or problem["loc"]} for problem in problems])
+        )
+
+    @app.exception_handler(HTTPException)
+    async def other(_: Request, error: HTTPException) -> Response:
+        code = next(
+            (code for code, status in _STATUS.items() if status == error.status_code), "invalid_input"
+        )
+        return _response(error.status_code, code, f"{error.detail}; see /openapi.json", error.headers)
+
+
+def _response(status: int, code: str, message: str, headers: Any = None) -> Response:
+    return Response(json.dumps({"code": code, "message": message}), status, headers, "application/json")

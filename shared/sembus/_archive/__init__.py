@@ -1,0 +1,1 @@
+"""A whole bus as JSON Lines."""

@@ -1,0 +1,25 @@
+"""sembus mcp"""
+
+from importlib.util import find_spec
+
+import typer
+
+from sembus._cli.running import asynchronous, connect
+from sembus.errors import Unavailable
+
+app = typer.Typer()
+
+
+@app.command()
+@asynchronous
+async def mcp() -> None:
+    """Serve the bus to a coding agent as MCP tools, on standard input and output."""
+    if find_spec("mcp") is None:
+        raise Unavailable('this needs the `mcp` extra; run `pip install ".[mcp]"` in the sembus checkout')
+    from sembus._mcp import server_for
+
+    bus = connect()
+    try:
+        await server_for(bus).run_stdio_async()
+    finally:
+        await bus.close()

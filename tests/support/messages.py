@@ -1,0 +1,51 @@
+"""Reading back what the bus did with messages."""
+
+import re
+from contextlib import suppress
+
+from tests.support.stack import http_get
+
+
+async def drain(bus, subscription):
+    """Every delivery so far, acknowledged."""
+    await bus.settle(timeout=120)
+    return await take(subscription, (await bus._describe(subscription.name)).pending)
+
+
+async def take(subscription, count):
+    found = []
+    while len(found) < count:
+        deliveries = await subscription.fetch(min(count - len(found), 1000), timeout=60)
+        assert deliveries, f"{len(found)} of {count} deliveries came"
+        for delivery in deliveries:
+            await delivery.ack()
+        found += deliveries
+    return found
+
+
+async def texts(bus, subscription):
+    return [delivery.artifact.payload["text"] for delivery in await drain(bus, subscription)]
+
+
+async def own_entries(bus, queue):
+    """Without passwords everyone is an operator and sees all, so this keeps the agent's own."""
+    await bus.settle(timeout=120)
+    entries, after = [], 0
+    while page := await bus.queue(queue, after=after, limit=1000):
+        entries += [entry for entry in page if entry.agent == bus.agent]
+        after = page[-1].sequence
+    return entries
+
+
+def metric(stack, service, name):
+    page = http_get(f"{stack.http_url(service)}/metrics")
+    return float(re.search(rf"^{re.escape(name)} (\S+)", page, re.MULTILINE)[1])
+
+
+def files_holding(folder, marker):
+    found = []
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            if marker.encode() in path.read_bytes():
+                found.append(path.relative_to(folder))
+    return found
