@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections import defaultdict
 
 import numpy as np
 
 from benchmarks.common import hardware, options, print_table, read_jsonl
 from benchmarks.encoding import encode, open_model
+from benchmarks.relevance import judged_queries, ndcg
 
 ENGINES = ("sentence-transformers", "ctranslate2")
 THRESHOLD = 0.4
@@ -34,24 +34,12 @@ async def routing(engine, folder):
     return scores, quality, rate
 
 
-async def ndcg(engine, folder):
-    documents, queries = read_jsonl(folder / "corpus.jsonl"), read_jsonl(folder / "queries.jsonl")
-    grades = defaultdict(dict)
-    for line in (folder / "qrels.tsv").read_text().splitlines():
-        query, document, grade = line.split("\t")
-        if grade.isdigit() and int(grade):
-            grades[query][document] = int(grade)
-    queries = [query for query in queries if str(query["id"]) in grades]
+async def retrieval(engine, folder):
+    documents, queries = read_jsonl(folder / "corpus.jsonl"), judged_queries(folder)
     corpus = await encode(engine, [f"{row.get('title', '')} {row['text']}" for row in documents])
-    scores = await encode(engine, [query["text"] for query in queries]) @ corpus.T
-    discounts = 1 / np.log2(np.arange(2, 12))
-    results = []
-    for query, row in zip(queries, scores, strict=True):
-        judged = grades[str(query["id"])]
-        gains = [judged.get(str(documents[number]["id"]), 0) for number in np.argsort(-row)[:10]]
-        ideal = sorted(judged.values(), reverse=True)[:10]
-        results.append(gains @ discounts / (ideal @ discounts[: len(ideal)]))
-    return np.mean(results)
+    scores = await encode(engine, [text for text, _ in queries]) @ corpus.T
+    rankings = ([documents[number]["id"] for number in np.argsort(-row)[:10]] for row in scores)
+    return np.mean([ndcg(ranking, grades) for ranking, (_, grades) in zip(rankings, queries, strict=True)])
 
 
 async def main():
@@ -74,7 +62,9 @@ async def main():
     print_table("Scores against label names", [*header, "fp32 texts/s", "int8 texts/s"], agreement)
 
     for name in given.corpora:
-        quality.append((f"{name}: nDCG@10", *[await ndcg(engine, given.data / name) for engine in engines]))
+        quality.append(
+            (f"{name}: nDCG@10", *[await retrieval(engine, given.data / name) for engine in engines])
+        )
     rows = [[name, f"{exact:.4f}", f"{tuned:.4f}", f"{tuned - exact:+.4f}"] for name, exact, tuned in quality]
     print_table("Quality", ["Measure", "fp32", "int8", "Difference"], rows)
 

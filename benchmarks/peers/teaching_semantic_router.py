@@ -23,10 +23,10 @@ def choose(runs):
     for run in runs:
         encoder(run["texts"])
         routes = [Route(name=name, utterances=utterances) for name, utterances in run["routes"].items()]
-        router = IndexedRouter(encoder, routes, confidence_threshold=0.0)
         results.append({})
-        for router.aggregation in ("mean", "sum", "max"):
-            results[-1][router.aggregation] = [router(text).name for text in run["texts"]]
+        for aggregation in ("mean", "sum", "max"):
+            router = IndexedRouter(encoder, routes, confidence_threshold=0.0, aggregation=aggregation)
+            results[-1][aggregation] = [router(text).name for text in run["texts"]]
     return results
 
 

@@ -82,7 +82,7 @@ class Subjects:
     def event(self, topic: str, agent: str) -> str:
         return f"{self.namespace}.event.{topic}.{agent}"
 
-    def delivery(self, agent: str, shard: int, subscription: str) -> str:
+    def delivery(self, agent: str, shard: int | str, subscription: str) -> str:
         return f"{self.namespace}.delivery.{agent}.{shard}.{subscription}"
 
     def queue(self, queue: str, owner: str) -> str:

@@ -1,0 +1,55 @@
+"""Search with all of pool-sgd stored and the real model, idle and during a bulk load."""
+
+import asyncio
+import time
+from itertools import islice
+
+import uvloop
+
+from benchmarks.common import hardware, options, pool_texts, print_table, read_jsonl
+from benchmarks.load import running
+from benchmarks.searching import VARIANTS, resident_mb, timed
+from tests.support.stack import eventually
+
+MODES = ("lexical", "semantic", "hybrid")
+QUERIES = 200
+
+
+async def main():
+    given = options(__doc__).parse_args()
+    print(hardware(), flush=True)
+    texts = pool_texts(given.data)
+    # Each query is used once, so that its vector is never in the cache.
+    queries = iter(row["text"] for row in read_jsonl(given.data / "clinc150" / "train.jsonl")[::-3])
+    with running(("router", "embedder", "retrieval")) as stack:
+        async with stack.bus() as bus, stack.bus("reader") as reader:
+            started = time.perf_counter()
+            await bus.publish_many([{"text": t, "bucket": n % 100} for n, t in enumerate(texts)], type="Text")
+            await bus.settle(timeout=3600)
+            seconds = time.perf_counter() - started
+
+            async def compressed():
+                return (await bus.index_status()).compressed
+
+            await eventually(compressed, 300, 1)
+            rows = [
+                [mode, name, *await timed(reader, islice(queries, QUERIES), mode, **variant)]
+                for mode in MODES
+                for name, variant in VARIANTS.items()
+            ]
+            memory = resident_mb(stack, "retrieval")
+
+            loading = asyncio.create_task(
+                bus.publish_many([f"{t} Thanks." for t in texts[:30_000]], type="Text")
+            )
+            await asyncio.sleep(1)
+            busy = await timed(reader, islice(queries, QUERIES), "hybrid")
+            await loading
+            assert (await bus.index_status()).pending, "the load ended before the searches did"
+            rows.append(["hybrid", "no filter, during a bulk load", *busy])
+    print_table(f"Search in {len(texts):,} texts, ms", ["Mode", "Variant", "p50", "p95"], rows)
+    print(f"\nIndexed in {seconds:.0f} s; the retrieval service holds {memory:,.0f} MB.")
+
+
+if __name__ == "__main__":
+    uvloop.run(main())

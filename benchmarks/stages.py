@@ -1,0 +1,134 @@
+"""Two stages without the model: matching alone, and delivering against bare JetStream."""
+
+import asyncio
+import json
+import time
+from datetime import UTC, datetime
+from statistics import median
+
+import nats
+import numpy as np
+import uvloop
+from threadpoolctl import threadpool_limits
+
+from benchmarks.common import hardware, options, pool_texts, print_table
+from benchmarks.encoding import encode, open_model
+from benchmarks.load import measure, running, subscribed
+from benchmarks.searching import resident_mb
+from sembus._wire.artifacts import StoredArtifact
+from sembus._wire.subscriptions import SubscriptionSpec
+from sembus_router.matching import Matcher
+from sembus_router.plan import plan_for
+from sembus_router.reading import read
+from sembus_router.registry import Member
+from sembus_router.scoring import scorer_for
+
+SUBSCRIPTIONS, DELIVERIES, MESSAGES = 10_000, 3, 20_000
+
+
+def match_all(matcher, artifacts, vectors):
+    """What the router does for a batch, less the requests: checks, passages, product and decisions."""
+    started, matches = time.perf_counter(), 0
+    for start in range(0, len(artifacts), 256):
+        readings = [read(matcher.plan, artifact) for artifact in artifacts[start : start + 256]]
+        for cut in (cut for reading in readings for cut in reading.cuts.values()):
+            cut.vectors = np.stack([vectors[text] for text in cut.texts()])
+        matcher.scorer.score(readings)
+        matches += sum(len(matcher.matches(reading)) for reading in readings)
+    return len(artifacts) / (time.perf_counter() - started), matches / len(artifacts)
+
+
+async def matching(texts, repeats):
+    queries, messages = texts[:SUBSCRIPTIONS], texts[SUBSCRIPTIONS : SUBSCRIPTIONS + 4096]
+    envelope = {
+        "type": "Message",
+        "producer": "bench",
+        "id": "x",
+        "revision": 1,
+        "created_at": datetime.now(UTC),
+    }
+    artifacts = [StoredArtifact(payload=text, **envelope) for text in messages]
+
+    def plan(threshold):
+        specs = (
+            SubscriptionSpec(name=f"s{n}", type="Message", semantic_match=query, semantic_threshold=threshold)
+            for n, query in enumerate(queries)
+        )
+        return plan_for(Member("bench", spec, 1) for spec in specs)
+
+    draft = plan(0.5)
+    cuts = [cut for artifact in artifacts for cut in read(draft, artifact).cuts.values()]
+    needed = queries + [text for cut in cuts for text in cut.texts()]
+    matrix = await encode(await open_model(), needed)
+    sample = matrix[SUBSCRIPTIONS:][:1000] @ matrix[:SUBSCRIPTIONS].T
+    threshold = float(np.quantile(sample, 1 - DELIVERIES / SUBSCRIPTIONS))
+    vectors, final = dict(zip(needed, matrix, strict=True)), plan(threshold)
+    matcher = Matcher(final, scorer_for(final, "model", vectors, {}))
+    with threadpool_limits(1):
+        rate, matches = sorted(match_all(matcher, artifacts, vectors) for _ in range(repeats))[repeats // 2]
+
+    with running(("router", "embedder", "retrieval")) as stack:
+        async with stack.bus("bench") as bus:
+            await asyncio.gather(*(bus.subscribe(**rule.member.spec.model_dump()) for rule in final.rules))
+            await bus.publish_many(messages, type="Message")
+            await bus.settle(timeout=600)
+            memory = resident_mb(stack, "router")
+    print_table(
+        f"Matching alone, {SUBSCRIPTIONS:,} subscriptions, one core",
+        ["Artifacts a second", "Matches each", "The running router, MB"],
+        [[rate, matches, memory]],
+    )
+
+
+async def bare_jetstream(url, payloads, number):
+    client = await nats.connect(url)
+    js = client.jetstream()
+    await js.add_stream(name=f"bare{number}", subjects=[f"bare{number}"])
+    consumer = await js.pull_subscribe(f"bare{number}", "worker")
+
+    async def receive():
+        left = len(payloads)
+        while left:
+            for message in await consumer.fetch(min(256, left), timeout=60):
+                await message.ack()
+                left -= 1
+        await client.flush()
+
+    started = time.perf_counter()
+    receiving = asyncio.create_task(receive())
+    for start in range(0, len(payloads), 250):
+        await asyncio.gather(
+            *(js.publish(f"bare{number}", json.dumps(p).encode()) for p in payloads[start:][:250])
+        )
+    await receiving
+    seconds = time.perf_counter() - started
+    await client.close()
+    return len(payloads) / seconds
+
+
+async def plain(texts, repeats):
+    payloads = [{"text": text} for text in texts[:MESSAGES]]
+    with running(("router",), SEMBUS_EMBEDDER="none") as stack:
+        bare = median([await bare_jetstream(stack.url, payloads, number) for number in range(repeats)])
+        async with stack.bus("bench") as bus, subscribed(bus, [{}]) as subscribers:
+            runs = [await measure(stack, bus, subscribers, payloads, len(payloads)) for _ in range(repeats)]
+    run = sorted(runs, key=lambda run: run.rate)[repeats // 2]
+    print_table(
+        "One subscription that needs no meaning, messages a second",
+        ["sembus", "Bare JetStream", "Share", *(f"{name}, CPU ms" for name in run.cpu_ms)],
+        [[run.rate, bare, f"{run.rate / bare:.0%}", *run.cpu_ms.values()]],
+    )
+
+
+def main():
+    parts = {part.__name__: part for part in (matching, plain)}
+    parser = options(__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    given = parser.parse_args()
+    print(hardware(), flush=True)
+    for name in given.only:
+        uvloop.run(parts[name](pool_texts(given.data), given.repeats))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+# Prometheus rules. Scrape /metrics on every service's HTTP port.
+groups:
+  - name: sembus
+    rules:
+      - alert: SembusNotReady
+        expr: sembus_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} is not ready; its /readyz says why"}
+      - alert: SembusLagging
+        expr: sembus_lag_records > 10000 or sembus_index_vector_lag_records > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is {{ $value }} records behind; add an embedder"}
+      - alert: SembusDeadLetters
+        expr: increase(sembus_queued_total{queue=~"dead|rejected"}[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Messages were set aside; see `sembus tail {{ $labels.queue }}`"}
+      - alert: SembusDegraded
+        expr: sembus_waiting_for_embedder == 1 or increase(sembus_deliveries_total{degraded="true"}[5m]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Routing has no embedder, so subscriptions wait or match without meaning"}
+      - alert: SembusVectorsMissing
+        expr: sembus_index_failed > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} artifacts can be found by word only; see `sembus index-status`"}

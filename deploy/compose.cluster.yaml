@@ -1,0 +1,64 @@
+# Three NATS servers and two replicas of each service: `docker compose -f deploy/compose.cluster.yaml up`.
+name: sembus-cluster
+
+x-server: &server
+  extends: {file: containers.yaml, service: nats}
+
+x-service: &service
+  extends: {file: containers.yaml, service: service}
+  deploy: {replicas: 2}
+  environment:
+    SEMBUS_URL: nats://nats-1:4222,nats://nats-2:4222,nats://nats-3:4222
+    SEMBUS_REPLICAS: "3"
+
+services:
+  nats-1:
+    <<: *server
+    command: >-
+      --config /etc/nats/nats.conf --name nats-1 --cluster_name sembus --cluster nats://0.0.0.0:6222
+      --routes nats://nats-1:6222,nats://nats-2:6222,nats://nats-3:6222 --no_advertise
+    ports: ["127.0.0.1:4222:4222"]
+    volumes: ["nats-1:/data"]
+
+  nats-2:
+    <<: *server
+    command: >-
+      --config /etc/nats/nats.conf --name nats-2 --cluster_name sembus --cluster nats://0.0.0.0:6222
+      --routes nats://nats-1:6222,nats://nats-2:6222,nats://nats-3:6222 --no_advertise
+    ports: ["127.0.0.1:4223:4222"]
+    volumes: ["nats-2:/data"]
+
+  nats-3:
+    <<: *server
+    command: >-
+      --config /etc/nats/nats.conf --name nats-3 --cluster_name sembus --cluster nats://0.0.0.0:6222
+      --routes nats://nats-1:6222,nats://nats-2:6222,nats://nats-3:6222 --no_advertise
+    ports: ["127.0.0.1:4224:4222"]
+    volumes: ["nats-3:/data"]
+
+  # Replicas that share a volume each lock a folder of their own in it.
+  router:
+    <<: *service
+    command: [sembus, serve, router]
+    volumes: ["router:/data"]
+
+  embedder:
+    <<: *service
+    command: [sembus, serve, embedder]
+    volumes: ["models:/cache"]
+
+  retrieval:
+    <<: *service
+    command: [sembus, serve, retrieval]
+    volumes: ["retrieval:/data"]
+
+  consensus:
+    <<: *service
+    command: [sembus, serve, consensus]
+
+  gateway:
+    <<: *service
+    command: [sembus, serve, gateway]
+    ports: ["127.0.0.1:8470-8471:8470"]
+
+volumes: {nats-1: {}, nats-2: {}, nats-3: {}, router: {}, retrieval: {}, models: {}}

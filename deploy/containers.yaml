@@ -1,0 +1,34 @@
+# What the containers of compose.yaml and compose.cluster.yaml share.
+services:
+  nats:
+    image: nats:2.14.5-alpine
+    command: [--config, /etc/nats/nats.conf]
+    restart: unless-stopped
+    volumes: ["./nats.conf:/etc/nats/nats.conf:ro"]
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:8222/healthz"]
+      interval: 5s
+
+  service:
+    build: {context: .., dockerfile: deploy/Dockerfile}
+    user: "10001:10001"
+    restart: unless-stopped
+    init: true
+    stop_grace_period: 25s
+    environment:
+      SEMBUS_URL: nats://nats:4222
+      SEMBUS_DATA_DIR: /data
+      SEMBUS_HTTP_HOST: 0.0.0.0
+      SEMBUS_HTTP_PORT: "8470"
+      # These come from the shell or from .env, where set.
+      SEMBUS_HTTP_TOKENS:
+      SEMBUS_OPERATORS:
+      SEMBUS_MODEL:
+      SEMBUS_EMBEDDING_URL:
+      SEMBUS_EMBEDDING_MODEL:
+      SEMBUS_EMBEDDING_API_KEY:
+    healthcheck:
+      test: [CMD, python, -c, "import http.client as h, sys; c = h.HTTPConnection('127.0.0.1:8470'); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
+      interval: 10s
+      # The first start downloads and converts the model.
+      start_period: 5m

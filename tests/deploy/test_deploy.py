@@ -1,0 +1,65 @@
+"""No container engine runs in the tests, so each service starts as a process, the way the file says."""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.stack import SERVICES, free_port, http_get, wait_until
+
+ROOT = Path(__file__).parents[2]
+
+
+def containers(path):
+    found = {}
+    for name, own in yaml.safe_load(path.read_text())["services"].items():
+        extends = own["extends"]
+        base = yaml.safe_load((path.parent / extends["file"]).read_text())["services"][extends["service"]]
+        found[name] = base | own | {"environment": base.get("environment", {}) | own.get("environment", {})}
+    return found
+
+
+@pytest.mark.parametrize("file", ["compose.yaml", "deploy/compose.cluster.yaml"])
+def test_services_run_as_no_root_and_publish_on_loopback_only(file):
+    found = containers(ROOT / file)
+    assert [found[name]["command"] for name in SERVICES] == [["sembus", "serve", name] for name in SERVICES]
+    assert all(found[name]["user"] == "10001:10001" for name in SERVICES)
+    assert all(port.startswith("127.0.0.1:") for each in found.values() for port in each.get("ports", []))
+
+
+def test_each_service_starts_and_passes_its_probe_as_compose_gives_them(nats_stack, tmp_path):
+    with ExitStack() as running:
+        probes = []
+        for name in SERVICES:
+            container, port = containers(ROOT / "compose.yaml")[name], str(free_port())
+            # What a container has to itself stands here for something on this machine.
+            local = {
+                "nats://nats:4222": nats_stack.url,
+                "/data": str(tmp_path),
+                "0.0.0.0": "127.0.0.1",
+                "8470": port,
+            }
+            env = {key: local.get(value, value) for key, value in container["environment"].items() if value}
+            env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.defpath}", **env}
+            process = running.enter_context(subprocess.Popen(container["command"], env=env))
+            running.callback(process.terminate)
+            probes.append(
+                ([part.replace("8470", port) for part in container["healthcheck"]["test"][1:]], env)
+            )
+        for command, env in probes:
+            wait_until(
+                lambda c=command, e=env: not subprocess.run(c, env=e, capture_output=True).returncode, 240
+            )
+        assert nats_stack.cli("status").returncode == 0
+
+
+def test_every_metric_that_an_alert_reads_is_exported(stack):
+    [group] = yaml.safe_load((ROOT / "deploy" / "alerts.yaml").read_text())["groups"]
+    wanted = {name for rule in group["rules"] for name in re.findall(r"sembus_\w+", rule["expr"])}
+    pages = "".join(http_get(f"{stack.http_url(service)}/metrics") for service in SERVICES)
+    assert wanted <= set(re.findall(r"^sembus_\w+", pages, re.MULTILINE))

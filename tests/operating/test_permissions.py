@@ -1,0 +1,126 @@
+"""On a real server, with the configuration that `sembus auth` writes, and over TLS."""
+
+import asyncio
+import json
+import ssl
+import subprocess
+
+import httpx
+import nats
+import pytest
+
+from sembus import Bus, Forbidden, NotFound, Unavailable
+from sembus._wire.artifacts import digest
+from sembus._wire.names import shard_of
+from tests.support.cli import sembus
+from tests.support.messages import drain
+from tests.support.stack import eventually
+
+
+class Secured:
+    def __init__(self, folder, ready):
+        self.folder, self.url, self.http_url = folder, ready["url"], ready["http_url"]
+        self.passwords = json.loads((folder / "auth" / "roster.json").read_text())["passwords"]
+        self.certificate = folder / "cert.pem"
+
+    def bus(self, agent):
+        return Bus(self.url, agent, password=self.passwords[agent], tls_ca=self.certificate)
+
+    async def bare(self, agent, denials):
+        async def note(error):
+            denials.append(str(error))
+
+        tls = ssl.create_default_context(cafile=self.certificate)
+        options = {"user": agent, "password": self.passwords[agent], "inbox_prefix": f"_INBOX.{agent}"}
+        return await nats.connect(self.url, tls=tls, error_cb=note, **options)
+
+
+@pytest.fixture(scope="module")
+def secured(up, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secured")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    subprocess.run([*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True)
+    sembus("auth", "ann", "bob", "--operator", "root", "--data", folder)
+    with up(folder, "--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem") as (_, ready):
+        yield Secured(folder, ready)
+
+
+async def test_nobody_gets_in_without_their_own_password_and_tls(secured):
+    with pytest.raises(Forbidden, match="credentials"):
+        await Bus(secured.url, "ann", password=secured.passwords["bob"], tls_ca=secured.certificate).connect()
+    with pytest.raises(Unavailable, match="TLS"):
+        await Bus(secured.url, "ann", password=secured.passwords["ann"]).connect()
+
+
+async def test_an_agent_does_its_own_work_and_sees_nothing_restricted(secured, kind):
+    async with secured.bus("ann") as ann, secured.bus("bob") as bob, secured.bus("root") as root:
+        own, others = [await bus.subscribe(kind, kind, semantic_match="merger") for bus in (ann, bob)]
+        secret = await ann.publish("the merger payload7q", type=kind, visible_to=[])
+        await ann.publish("soup", type=kind)
+        assert [len(await drain(ann, own)), len(await drain(bob, others))] == [1, 0]
+        assert [len((await bus.search("merger", type=kind)).hits) for bus in (ann, bob)] == [1, 0]
+        assert [len(await bus.queue("unmatched")) for bus in (ann, bob, root)] == [1, 0, 1]
+        with pytest.raises(NotFound):
+            await bob.explain(secret)
+        for call in (
+            bob.forget(secret),
+            bob.subscriptions(all_agents=True),
+            bob.retry(agent="ann"),
+            bob.reindex(),
+            bob.cortex.register("ann"),
+            bob.cortex.set_influence("bob", 9),
+            bob.consensus.register("bob", 9),
+        ):
+            with pytest.raises(Forbidden):
+                await call
+    logs = "".join(path.read_text() for path in (secured.folder / "logs").iterdir())
+    assert not any(secret in logs for secret in ["payload7q", *secured.passwords.values()])
+
+
+async def test_a_bare_client_can_neither_act_as_another_nor_read_what_is_not_its_own(secured, kind):
+    async with secured.bus("ann") as ann, secured.bus("root") as root:
+        subscription = await ann.subscribe("s", kind, examples=["refund"], semantic_threshold=0)
+        await root.consensus.register("ann")
+        proposal = await ann.consensus.propose("motion")
+        await ann.publish("genuine", type=kind, id="a")
+        denials = []
+        bob = await secured.bare("bob", denials)
+        attempts = {
+            f"sembus.publish.ann.{kind}": b"forged",
+            "sembus.forget.ann": digest("a").encode(),
+            "sembus.api.consensus.vote.ann": json.dumps({"id": proposal.id, "approve": True}).encode(),
+            "sembus.api.router.teach.ann": b'{"name": "s", "text": "forged"}',
+            "sembus.event.subscription.ann": b'{"unsubscribe": "s"}',
+            f"$JS.API.CONSUMER.MSG.NEXT.sembus~deliveries~ann~{shard_of('s')}.s": b"1",
+            "$JS.API.STREAM.MSG.GET.sembus~log": b'{"seq": 1}',
+        }
+        for subject, body in attempts.items():
+            await bob.publish(subject, body, reply="_INBOX.bob.x")
+        for subject in ("sembus.>", "_INBOX.ann.>"):
+            await bob.subscribe(subject)
+        # A reply subject escapes publish permissions, so only the accounts keep this from being stored.
+        await bob.publish("sembus.api.router.status.bob", b"", reply=f"sembus.publish.ann.{kind}")
+        await bob.request("sembus.api.router.status.bob", timeout=30)
+        await eventually(lambda: len(denials) >= len(attempts) + 2)
+        await bob.close()
+        assert [each.artifact.payload for each in await drain(ann, subscription)] == [{"text": "genuine"}]
+        assert (await ann.consensus.get(proposal.id)).votes == {} and (await ann._describe("s")).taught == 0
+
+
+async def test_the_gateway_takes_an_agents_password_as_its_token(secured):
+    def status(**headers):
+        return httpx.get(f"{secured.http_url}/v1/status", headers=headers, trust_env=False)
+
+    assert status(**{"Sembus-Agent": "root"}).status_code == 401
+    answer = status(Authorization=f"Bearer {secured.passwords['bob']}").json()
+    assert (answer["agent"], answer["operator"]) == ("bob", False)
+
+
+async def test_an_export_needs_the_services_settings(secured):
+    def export(file, **options):
+        lines = (secured.folder / "auth" / file).read_text().splitlines()
+        env = dict(line.split("=", 1) for line in lines) | {"SEMBUS_TLS_CA": str(secured.certificate)}
+        return sembus("export", url=secured.url, env=env, process=True, **options)
+
+    assert "services.env" in (await asyncio.to_thread(export, "agents/root.env", status=1)).err
+    assert "end" in (await asyncio.to_thread(export, "services.env")).records[-1]

@@ -1,0 +1,59 @@
+import os
+import signal
+import socket
+
+import nats
+import psutil
+
+from sembus import Bus
+from tests.support.cli import sembus
+from tests.support.stack import eventually, free_port, http_get
+
+
+async def test_up_restarts_what_dies_and_stops_all_on_sigterm(up, tmp_path):
+    with up(tmp_path, "--embedder", "none") as (process, ready):
+        assert "<title>sembus" in http_get(ready["http_url"])
+        assert "in use by another" in sembus("up", "--data", tmp_path, status=1).err
+        client = await nats.connect(ready["url"])
+        assert b"sembus-router" in (await client.request("$SRV.PING.sembus-router", timeout=30)).data
+        await client.close()
+        os.kill(ready["pids"]["router"], signal.SIGKILL)
+        async with Bus(ready["url"]) as bus:
+            await bus.publish("after the crash", type="T")
+            await bus.settle(timeout=60)
+        sembus("status", url=ready["url"])
+        children = psutil.Process(process.pid).children(recursive=True)
+    assert process.returncode == 0
+    await eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in children))
+
+
+def test_a_port_in_use_is_one_line_with_the_remedy(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        ports = ("--port", taken.getsockname()[1], "--http-port", free_port(5))
+        [line] = sembus("up", "--data", tmp_path, *ports, status=1).err.splitlines()
+    assert "in use" in line and "--port" in line
+
+
+def test_without_passwords_up_refuses_to_listen_beyond_loopback(tmp_path):
+    assert "sembus auth" in sembus("up", "--data", tmp_path, "--host", "0.0.0.0", status=1).err
+
+
+def test_the_demo_shows_a_correction_that_helps():
+    out = sembus("demo", timeout=280).out
+    before, after = (int(word) for word in out.split("Right: ")[1].split()[0:5:4])
+    assert after > before >= 20 and "package arrived" in out and "accepted" in out
+
+
+def test_the_fixture_gives_a_users_test_a_bus(pytester, monkeypatch):
+    monkeypatch.setenv("SEMBUS_EMBEDDER", "none")
+    pytester.makeconftest('pytest_plugins = ["sembus.testing"]')
+    pytester.makepyfile("""
+        import asyncio, sembus
+        def test_it(sembus_url):
+            async def main():
+                async with sembus.Bus() as bus:
+                    await bus.publish("hello", type="T")
+                    return (await bus.search("hello")).hits
+            assert len(asyncio.run(main())) == 1
+    """)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
