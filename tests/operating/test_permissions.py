@@ -46,7 +46,7 @@ def secured(up, tmp_path_factory):
 
 
 async def test_nobody_gets_in_without_their_own_password_and_tls(secured):
-    with pytest.raises(Forbidden, match="credentials"):
+    with pytest.raises((Forbidden, Unavailable), match="credentials"):
         await Bus(secured.url, "ann", password=secured.passwords["bob"], tls_ca=secured.certificate).connect()
     with pytest.raises(Unavailable, match="TLS"):
         await Bus(secured.url, "ann", password=secured.passwords["ann"]).connect()

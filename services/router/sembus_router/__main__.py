@@ -35,7 +35,7 @@ async def wire(service: Service) -> None:
     judge = Judge(VectorSource(link), semantic=service.settings.embedder != "none")
     outbox = Outbox(link, journal)
     lease = Lease(link, journal, _identity(service))
-    routing = Routing(link, Parts(journal, roster, judge, outbox, lease))
+    routing = Routing(service, Parts(journal, roster, judge, outbox, lease))
     service.spawn("following the subscriptions", roster.follow)
     service.spawn("fitting", lambda: roster.keep_fitted(judge))
     service.spawn("routing", routing.run)

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import structlog
 
-from sembus._nats import Link
 from sembus._nats.jetstream import Conflict
+from sembus._runtime import Service
 from sembus._wire.changes import TOPIC
 from sembus._wire.progress import Progress, ProgressRequest
 from sembus_router.checkpoint import DELIVERING_LANES
@@ -18,8 +18,9 @@ log = structlog.get_logger()
 
 
 class Routing:
-    def __init__(self, link: Link, parts: Parts) -> None:
-        self._link = link
+    def __init__(self, service: Service, parts: Parts) -> None:
+        self._service = service
+        self._link = service.link
         self._parts = parts
 
     async def run(self) -> None:
@@ -62,4 +63,7 @@ class Routing:
                 tasks.create_task(lane.run())
             del changes
             tasks.create_task(Replays(self._link, parts).run())
-            tasks.create_task(Eraser(self._link, parts.journal).run(state))
+            # It tries again by itself, so that trouble with erasing never stops routing.
+            tasks.create_task(
+                self._service.attempt("erasing", lambda: Eraser(self._link, parts.journal).run(state))
+            )

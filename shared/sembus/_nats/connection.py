@@ -64,12 +64,17 @@ async def open_connection(
         )
     except (nats.errors.Error, OSError, ValueError) as error:
         cause = first_errors[-1] if first_errors else error
-        if "authorization" in str(cause).lower():
+        if any("authorization" in str(each).lower() for each in (error, *first_errors)):
             raise Forbidden(
                 f"the NATS server at {where} refused the credentials; check SEMBUS_AGENT and SEMBUS_PASSWORD"
             ) from None
         if isinstance(cause, ssl.SSLError):
             raise Unavailable(f"TLS with {where} failed ({cause.reason}); check SEMBUS_TLS_CA") from None
+        # Over TLS the server's hang-up can overtake its reason.
+        if isinstance(cause, ConnectionResetError | BrokenPipeError | nats.errors.Error):
+            raise Unavailable(
+                f"the server at {where} hung up; check the credentials and SEMBUS_URL"
+            ) from None
         raise Unavailable(
             f"cannot reach a NATS server at {where}; start one with `sembus up`, or set SEMBUS_URL"
         ) from None

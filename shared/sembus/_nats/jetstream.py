@@ -19,6 +19,7 @@ _TOO_LARGE = {10054, 10097}
 _NO_ROOM = {10002, 10023, 10028, 10047}
 _STORE_FAILED = 10077
 _DELETE_FAILED = {10043, 10057}
+_GONE = ("found", "EOF", "deleted message")
 
 
 class Conflict(SembusError):
@@ -33,7 +34,7 @@ def error_from(reported: dict[str, Any]) -> SembusError:
         return TooLarge(f"the server refused the message ({description}); send less")
     if code in (_NAME_IN_USE, _WRONG_SEQUENCE):
         return Conflict(description)
-    already_deleted = code in _DELETE_FAILED and any(sign in description for sign in ("found", "EOF"))
+    already_deleted = code in _DELETE_FAILED and any(sign in description for sign in _GONE)
     if reported.get("code") == 404 or already_deleted:
         return NotFound(description)
     if reported.get("code") == 400:

@@ -99,6 +99,9 @@ class Service:
             except Exception as error:  # noqa: BLE001 - logged, shown on /readyz, and tried again
                 recovery.cancel()
                 self._report(what, error)
+            except asyncio.CancelledError:
+                self._troubles.pop(what, None)
+                raise
             else:
                 self._troubles.pop(what, None)
                 return result
