@@ -37,7 +37,9 @@ async def audit(stack, buses, history, patience):
         return history.ballots.keys() <= decided and not any(undelivered(history))
 
     async def all_erased():
-        history.still_on_disk = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
+        found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
+        history.still_on_disk = {place for place in found if "/$SYS/" not in place}
+        history.in_replication_logs = len(found - history.still_on_disk)
         return not history.still_on_disk
 
     # What is still missing after these waits is for the checker to name.

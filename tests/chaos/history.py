@@ -62,6 +62,7 @@ class History:
     unmatched: set[int] = field(default_factory=set)
     views: dict[str, set[int]] = field(default_factory=dict)  # the serials in each index, and in a replay
     still_on_disk: set[str] = field(default_factory=set)  # forgotten ids
+    in_replication_logs: int = 0  # copies that a cluster keeps until it compacts them, beyond the bus's reach
 
     def acknowledged(self):
         return [publish for publish in self.publishes.values() if publish.revision is not None]
@@ -205,6 +206,7 @@ def figures(history):
         "deliveries": len(first),
         "repeats": len(history.received) - len(first),
         "forgotten": sum(history.forgets.values()),
+        "copies still in replication logs": history.in_replication_logs,
         "searches": len(history.lookups),
         "proposals": len(history.ballots),
         "longest publish, s": round(
