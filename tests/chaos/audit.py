@@ -38,8 +38,10 @@ async def audit(stack, buses, history, patience):
 
     async def all_erased():
         found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
-        history.still_on_disk = {place for place in found if "/$SYS/" not in place}
-        history.in_replication_logs = len(found - history.still_on_disk)
+        history.still_on_disk = {
+            f"{id} ({path})" for id, path in found if _in_reach(id, path, found, stack.servers)
+        }
+        history.out_of_reach = len(found) - len(history.still_on_disk)
         return not history.still_on_disk
 
     # What is still missing after these waits is for the checker to name.
@@ -91,11 +93,19 @@ async def _listing(bus, history, mode):
     return serials
 
 
+def _in_reach(id, path, found, servers):
+    """A stream's leader overwrites a message when asked, so one that every server still has was missed."""
+    if path.parts[0] not in servers:
+        return True
+    holders = {other.parts[0] for its, other in found if its == id and other.parts[1:-1] == path.parts[1:-1]}
+    return "$SYS" not in path.parts and len(holders) == len(servers)
+
+
 def _forgotten_on_disk(folder, history):
     forgotten = {secret_of(id).encode(): id for id, acknowledged in history.forgets.items() if acknowledged}
     found = set()
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError, IsADirectoryError):
             secrets = forgotten.keys() & _SECRET.findall(path.read_bytes())
-            found |= {f"{forgotten[secret]} ({path.relative_to(folder)})" for secret in secrets}
+            found |= {(forgotten[secret], path.relative_to(folder)) for secret in secrets}
     return found

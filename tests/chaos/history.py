@@ -62,7 +62,7 @@ class History:
     unmatched: set[int] = field(default_factory=set)
     views: dict[str, set[int]] = field(default_factory=dict)  # the serials in each index, and in a replay
     still_on_disk: set[str] = field(default_factory=set)  # forgotten ids
-    in_replication_logs: int = 0  # copies that a cluster keeps until it compacts them, beyond the bus's reach
+    out_of_reach: int = 0  # copies in a cluster's replication logs, or on a server that missed the erasure
 
     def acknowledged(self):
         return [publish for publish in self.publishes.values() if publish.revision is not None]
@@ -206,7 +206,7 @@ def figures(history):
         "deliveries": len(first),
         "repeats": len(history.received) - len(first),
         "forgotten": sum(history.forgets.values()),
-        "copies still in replication logs": history.in_replication_logs,
+        "copies out of forget's reach": history.out_of_reach,
         "searches": len(history.lookups),
         "proposals": len(history.ballots),
         "longest publish, s": round(

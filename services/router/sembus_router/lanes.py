@@ -1,12 +1,14 @@
 """Following the log for one kind of subscription, while reading, embedding and delivering overlap."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sembus._limits import MAX_PASSAGES
 from sembus._log import Entry, Event, Journal, Page, Published, Rejected
 from sembus._nats import Outgoing
+from sembus.errors import Unavailable
 from sembus_router.batches import Batch, batches
 from sembus_router.checkpoint import DELIVERING_LANES, UNMATCHED_LANE, Cursor, Winner
 from sembus_router.judge import Bench, Judge
@@ -18,6 +20,7 @@ from sembus_router.registry import Member, Registry, is_change, is_teaching
 from sembus_router.roster import Roster
 from sembus_router.verdicts import verdict_of
 
+_PAUSE = 0.2
 _AHEAD = 2  # batches at the embedder while one is being delivered
 _MATCHED_REMEMBERED = 500_000
 TOO_LONG = f"its text has more than {MAX_PASSAGES:,} passages, so it is not matched by meaning; split it"
@@ -61,12 +64,12 @@ def lane_of(member: Member) -> str:
 
 
 class Lane:
-    def __init__(self, name: str, parts: Parts, changes: Iterable[Event]) -> None:
+    def __init__(self, name: str, parts: Parts) -> None:
         self._name = name
         self._parts = parts
         self._state = parts.lease.state
         self._registry = Registry()
-        for event in changes:
+        for event in parts.roster.changes:
             if event.sequence <= self._state.lanes[name].after:
                 self._registry.apply(event)
         self._version = -1
@@ -81,8 +84,15 @@ class Lane:
                 for step in self._steps_of(page, tasks):
                     await self._steps.put(step)
 
-    def _pages(self) -> AsyncIterator[Page]:
-        return self._parts.journal.pages(self._state.lanes[self._name].after)
+    async def _pages(self) -> AsyncIterator[Page]:
+        """It outlasts an election, so that the batches in hand are not thrown away."""
+        position = self._state.lanes[self._name].after
+        while True:
+            with suppress(Unavailable):
+                async for page in self._parts.journal.pages(position):
+                    position = page.position
+                    yield page
+            await asyncio.sleep(_PAUSE)
 
     def _steps_of(self, page: Page, tasks: asyncio.TaskGroup) -> Iterator[_Step]:
         run: list[Published] = []
@@ -169,8 +179,8 @@ class Lane:
 
 
 class UnmatchedLane(Lane):
-    def __init__(self, parts: Parts, changes: Iterable[Event]) -> None:
-        super().__init__(UNMATCHED_LANE, parts, changes)
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(UNMATCHED_LANE, parts)
 
     async def _pages(self) -> AsyncIterator[Page]:
         async for page in super()._pages():

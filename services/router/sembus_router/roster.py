@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from sembus._log import Journal
+from sembus._log import Entry, Event, Forgotten, Journal
 from sembus._wire.changes import TOPIC, Change
 from sembus.errors import NotFound, Unavailable
 from sembus_router.judge import Bench, Judge
 from sembus_router.plan import plan_for
-from sembus_router.registry import Member, Registry
+from sembus_router.registry import Member, Registry, is_change
 
 _QUIET = 0.3  # changes closer together than this are one burst
 
@@ -17,20 +17,22 @@ class Roster:
     def __init__(self, journal: Journal) -> None:
         self.registry = Registry()
         self.position = 0
+        # Kept so that a replica can start routing without reading the log, which needs a healthy cluster.
+        self.changes: list[Event] = []
         self._journal = journal
         self._advanced = asyncio.Event()
         self._bench: tuple[int, Bench] | None = None
 
     async def load(self) -> None:
-        registry, end = Registry(), await self._journal.end()
-        async for event in self._journal.events(TOPIC, until=end):
-            registry.apply(event)
-        self.registry, self.position = registry, end
+        end = await self._journal.end()
+        for event in [event async for event in self._journal.events(TOPIC, until=end)]:
+            self._apply(event)
+        self.position = end
 
     async def follow(self) -> None:
         async for page in self._journal.pages(self.position):
             for entry in page.entries:
-                self.registry.apply(entry)
+                self._apply(entry)
             self.position = page.position
             self._advanced.set()
             self._advanced = asyncio.Event()
@@ -83,3 +85,10 @@ class Roster:
         if self._bench is None or self._bench[0] != self.registry.version:
             self._bench = self.registry.version, Bench(plan_for(self.registry.members.values()))
         return self._bench[1]
+
+    def _apply(self, entry: Entry) -> None:
+        self.registry.apply(entry)
+        if isinstance(entry, Forgotten):
+            self.changes = [event for event in self.changes if event.ref != entry.ref]
+        elif isinstance(entry, Event) and is_change(entry):
+            self.changes.append(entry)

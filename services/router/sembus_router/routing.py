@@ -7,7 +7,6 @@ import structlog
 
 from sembus._nats.jetstream import Conflict
 from sembus._runtime import Service
-from sembus._wire.changes import TOPIC
 from sembus._wire.progress import Progress, ProgressRequest
 from sembus_router.checkpoint import DELIVERING_LANES
 from sembus_router.erasure import Eraser
@@ -54,14 +53,9 @@ class Routing:
         state = parts.lease.state
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(parts.lease.keep())
-            furthest = max(cursor.after for cursor in state.lanes.values())
-            changes = [event async for event in parts.journal.events(TOPIC, until=furthest)]
-            for lane in [
-                *(Lane(name, parts, changes) for name in DELIVERING_LANES),
-                UnmatchedLane(parts, changes),
-            ]:
+            await parts.roster.reach(max(cursor.after for cursor in state.lanes.values()))
+            for lane in [*(Lane(name, parts) for name in DELIVERING_LANES), UnmatchedLane(parts)]:
                 tasks.create_task(lane.run())
-            del changes
             tasks.create_task(Replays(self._link, parts).run())
             # It tries again by itself, so that trouble with erasing never stops routing.
             tasks.create_task(

@@ -23,6 +23,12 @@ class _Client(Client):
             self, subject.decode(errors="replace"), reply.decode(errors="replace"), data, headers, _sid=sid
         )
 
+    async def _flush_pending(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return await super()._flush_pending(*args, **kwargs)
+        except (RuntimeError, OSError) as error:  # the first is uvloop's, for a socket that has just closed
+            raise nats.errors.ConnectionReconnectingError from error
+
 
 def without_secrets(url: str) -> str:
     return re.sub(r"(^|,|//)[^,/]*@", r"\1", url)

@@ -90,7 +90,7 @@ class Link:
     ) -> None:
         try:
             await self.nc.publish(subject, body, reply, headers)
-        except (nats.errors.Error, OSError, RuntimeError) as error:  # uvloop's, on a closed socket
+        except nats.errors.Error as error:
             raise self.lost() from error
 
     def lost(self) -> Unavailable:
