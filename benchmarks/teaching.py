@@ -118,12 +118,10 @@ async def peer(stack, args):
         runs.append({"routes": routes, "texts": [text for text, _ in tests[-1]]})
     results = await asyncio.to_thread(run_peer, "teaching_semantic_router", runs=runs)
     table = [
-        [*pair, *(accuracy(test, [{name} for name in names]) for names in result.values())]
-        for pair, test, result in zip(SPLITS, tests, results, strict=True)
+        [*pair, accuracy(test, [{name} for name in names])]
+        for pair, test, names in zip(SPLITS, tests, results, strict=True)
     ]
-    print_table(
-        "semantic-router's accuracy, never refusing", ["Data", "Rows", "mean (default)", "sum", "max"], table
-    )
+    print_table("semantic-router, never refusing", ["Data", "Rows", "Accuracy"], table)
 
 
 async def lone(stack, args):

@@ -1,4 +1,4 @@
-"""semantic-router's choices, with no threshold and under each of its ways to combine examples."""
+"""semantic-router's choices, with its defaults but no threshold."""
 
 from semantic_router import IndexedRouter, Route
 from semantic_router.encoders import HuggingFaceEncoder
@@ -23,10 +23,8 @@ def choose(runs):
     for run in runs:
         encoder(run["texts"])
         routes = [Route(name=name, utterances=utterances) for name, utterances in run["routes"].items()]
-        results.append({})
-        for aggregation in ("mean", "sum", "max"):
-            router = IndexedRouter(encoder, routes, confidence_threshold=0.0, aggregation=aggregation)
-            results[-1][aggregation] = [router(text).name for text in run["texts"]]
+        router = IndexedRouter(encoder, routes, confidence_threshold=0.0)
+        results.append([router(text).name for text in run["texts"]])
     return results
 
 

@@ -27,6 +27,20 @@ _SAMPLES = [
     "The committee will vote on the budget next month, after the audit.",
 ]
 _LEAST_COSINE = 0.98
+# Without VNNI a CPU adds pairs of 8-bit products in 16 bits, which overflows with weights up to 127.
+_LARGEST_WEIGHT = 100
+
+
+class _Converter(TransformersConverter):  # type: ignore[misc]
+    def _load(self) -> Any:
+        spec = super()._load()
+        for layer in spec.encoder.layer:
+            for linear in (*layer.self_attention.linear, layer.ffn.linear_0, layer.ffn.linear_1):
+                weight = linear.weight.detach().numpy()
+                scale = _LARGEST_WEIGHT / np.maximum(np.abs(weight).max(axis=1), 1e-12)
+                linear.weight = np.rint(weight * scale[:, None]).astype(np.int8)
+                linear.weight_scale = scale.astype(np.float32)
+        return spec
 
 
 def convert(source: str, folder: Path) -> None:
@@ -68,7 +82,7 @@ def _write(model: Any, converted: Converted, weights: Path, draft: Path) -> Conv
     _centre_activations(model)
     model[0].auto_model.save_pretrained(weights)
     model.tokenizer.save_pretrained(weights)
-    TransformersConverter(str(weights)).convert(str(draft), quantization="int8")
+    _Converter(str(weights)).convert(str(draft))
     model.tokenizer.backend_tokenizer.save(str(draft / "tokenizer.json"))
 
     engine = TunedEngine(draft, converted, "draft", workers=1)

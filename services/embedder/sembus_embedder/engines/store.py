@@ -14,7 +14,7 @@ MANIFEST = "sembus.json"
 # The exit status of a conversion whose last line of output gives the cause and the remedy.
 EXPLAINED = 3
 # Raise this when a conversion would come out differently.
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Converted(BaseModel):
