@@ -36,7 +36,7 @@ def run_console(block, env):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     for (command, *expected), output in zip(steps, done.stdout.split("<<<"), strict=False):
-        assert all(line.removeprefix("... ") in output for line in expected), f"$ {command}\n{output}"
+        assert all(line.removeprefix("... ").removesuffix(" ...") in output for line in expected), f"$ {command}\n{output}"
 
 
 @pytest.mark.parametrize(
@@ -46,6 +46,7 @@ def run_console(block, env):
 )
 async def test_the_snippets_run(own, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path(".venv").symlink_to(sys.prefix)
     monkeypatch.setenv("SEMBUS_URL", own.url)
     env = own.client_env(page.stem) | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     async with own.bus(page.stem) as bus:
