@@ -89,13 +89,12 @@ async def cortex(stack, given):
 async def attention(_stack, given):
     """In turn, each domain's agent is fed noise. Fitted on `train_10`, and judged on `val`."""
     engine, rng = await open_model(), np.random.default_rng(0)
-    fitting, later = (
-        {
-            name: rng.permutation(await encode(engine, texts))
-            for name, texts in by_domain(given.data, split).items()
-        }
-        for split in ("train_10", "val")
-    )
+
+    async def shuffled(split):
+        domains = by_domain(given.data, split)
+        return {name: rng.permutation(await encode(engine, texts)) for name, texts in domains.items()}
+
+    fitting, later = await shuffled("train_10"), await shuffled("val")
     strays = random.Random(0).sample(
         [row["text"] for row in read_jsonl(given.data / "cranfield" / "queries.jsonl")], 200
     )

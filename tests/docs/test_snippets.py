@@ -36,7 +36,9 @@ def run_console(block, env):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     for (command, *expected), output in zip(steps, done.stdout.split("<<<"), strict=False):
-        assert all(line.removeprefix("... ").removesuffix(" ...") in output for line in expected), f"$ {command}\n{output}"
+        assert all(line.removeprefix("... ").removesuffix(" ...") in output for line in expected), (
+            f"$ {command}\n{output}"
+        )
 
 
 @pytest.mark.parametrize(
