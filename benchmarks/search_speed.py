@@ -1,6 +1,7 @@
 """Search with all of pool-sgd stored and the real model, idle and during a bulk load."""
 
 import asyncio
+import json
 import time
 from itertools import islice
 
@@ -39,12 +40,17 @@ async def main():
             ]
             memory = resident_mb(stack, "retrieval")
 
-            loading = asyncio.create_task(
-                bus.publish_many([f"{t} Thanks." for t in texts[:30_000]], type="Text")
-            )
-            await asyncio.sleep(1)
+            # From another process, or the searches would queue behind the publisher's own work.
+            file = stack.data_dir / "load.jsonl"
+            file.write_text("".join(json.dumps({"text": f"{t} Thanks."}) + "\n" for t in texts[:30_000]))
+            loading = asyncio.create_task(asyncio.to_thread(stack.cli, "publish", file, "--type", "Text"))
+
+            async def begun():
+                return (await bus.index_status()).artifacts > len(texts)
+
+            await eventually(begun)
             busy = await timed(reader, islice(queries, QUERIES), "hybrid")
-            await loading
+            (await loading).check_returncode()
             assert (await bus.index_status()).pending, "the load ended before the searches did"
             rows.append(["hybrid", "no filter, during a bulk load", *busy])
     print_table(f"Search in {len(texts):,} texts, ms", ["Mode", "Variant", "p50", "p95"], rows)

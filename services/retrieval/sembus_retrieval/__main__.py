@@ -25,6 +25,7 @@ async def wire(service: Service) -> None:
     sys.setswitchinterval(0.0002)
     journal = await service.journal()
     custody = Custody()
+    journal.give_way = custody.give_way
     index = Index(service.link, journal, custody)
     embeds = service.settings.embedder != "none"
     service.spawn("indexing", Upkeep(service.link, journal, custody, service.folder / "index", embeds).run)

@@ -2,9 +2,10 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sembus.errors import Unavailable
@@ -18,6 +19,8 @@ T = TypeVar("T")
 _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # Vectors that are further behind than this many artifacts are not worth waiting for in a search.
 _WORTH_WAITING = 2_000
+# In seconds: the longest that bulk work waits for searches, and how long after one the next is expected.
+_GIVE_WAY, _SEARCH_EXPECTED = 0.05, 1.0
 
 
 class Custody:
@@ -38,6 +41,8 @@ class Custody:
         self.hurry = asyncio.Event()  # somebody waits for the log to be read
         self.vectors_wanted = asyncio.Event()
         self._changed = asyncio.Event()
+        self._searches = 0
+        self._searched_at = -_SEARCH_EXPECTED
 
     async def turn(self, action: Callable[Concatenate[Corpus, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def act() -> T:
@@ -99,6 +104,22 @@ class Custody:
                     while not condition():
                         await self._changed.wait()
         return bool(condition())
+
+    @contextmanager
+    def urgent(self) -> Iterator[None]:
+        """Around the steps of a search that do not themselves wait for the log to be read."""
+        self._searches += 1
+        try:
+            yield
+        finally:
+            self._searches -= 1
+            self._searched_at = time.monotonic()
+            self.notify()
+
+    async def give_way(self) -> bool:
+        """Let running searches finish before more bulk work, and say whether to keep that work short."""
+        await self.until(lambda: not self._searches, _GIVE_WAY)
+        return bool(self._searches) or time.monotonic() - self._searched_at < _SEARCH_EXPECTED
 
     async def reach(self, position: int, seconds: float) -> bool:
         def reached() -> bool:

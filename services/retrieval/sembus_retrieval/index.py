@@ -209,7 +209,7 @@ class Index:
     async def _embed(self, query: str) -> tuple[Model, Floats] | tuple[None, None]:
         if self._embeds:
             # The answer is then marked as degraded, which is how the caller hears of it.
-            with suppress(SembusError, TimeoutError):
+            with suppress(SembusError, TimeoutError), self._custody.urgent():
                 async with asyncio.timeout(_QUERY_WAIT):
                     vectors = await embed(self._link, [query])
                 await self._use(model := Model(vectors.model, vectors.dimension))
@@ -260,7 +260,7 @@ class Index:
         custody = self._custody
         while True:
             for _ in range(_LAZY_TRIES):
-                with suppress(Undecided):
+                with suppress(Undecided), custody.urgent():
                     return await custody.turn(answer)
             while True:
                 with suppress(Undecided):

@@ -23,6 +23,7 @@ from .store import Record
 from .vectorising import Vectoriser
 
 _COMMIT_EVERY = 1.0
+_SHORT_TURN = 48  # artifacts, while searches keep coming
 # A trickle of artifacts is gathered for this long, unless somebody waits for it.
 _GATHER = 0.05
 # Forgetting comes in bursts, and one erasure serves a whole burst.
@@ -118,20 +119,21 @@ class Upkeep:
             custody.hurry.clear()
 
     async def _apply(self, entries: Sequence[Entry], position: int) -> None:
-        def apply_some(corpus: Corpus) -> bool:
-            changes, more = _some_changes(rest)
+        def apply_some(corpus: Corpus, count: int) -> bool:
+            changes, more = _some_changes(rest, count)
             corpus.apply(changes, None if more else position)
             return more
 
-        rest = iter(entries)
-        while await self._custody.change(apply_some):
-            pass
+        custody, rest, more = self._custody, iter(entries), True
+        while more:
+            short = len(entries) > _SHORT_TURN and await custody.give_way()
+            more = await custody.change(apply_some, _SHORT_TURN if short else TURN_ARTIFACTS)
 
     async def _apply_whole(self, entries: Sequence[Entry], position: int) -> None:
         """A batch goes in within one turn and one commit, so that no search sees a part of it."""
         rest, changes, more = iter(entries), list[Change](), True
         while more:
-            some, more = await self._custody.turn(lambda _: _some_changes(rest))
+            some, more = await self._custody.turn(lambda _: _some_changes(rest, TURN_ARTIFACTS))
             changes += some
         await self._custody.change(Corpus.apply, changes, position)
         if self._custody.unready is None:
@@ -194,14 +196,14 @@ class Upkeep:
             log.info("vectors_compressed", vectors=codes.trained_at)
 
 
-def _some_changes(entries: Iterator[Entry]) -> tuple[list[Change], bool]:
+def _some_changes(entries: Iterator[Entry], count: int) -> tuple[list[Change], bool]:
     """A turn's worth, and whether there may be more."""
     changes: list[Change] = []
     size = 0
     for change in filter(None, map(change_of, entries)):
         changes.append(change)
         size += len(change.body) if isinstance(change, Record) else 0
-        if len(changes) >= TURN_ARTIFACTS or size >= TURN_CHARACTERS:
+        if len(changes) >= count or size >= TURN_CHARACTERS:
             return changes, True
     return changes, False
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import bisect
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from sembus._wire.artifacts import StoredArtifact
 from sembus._wire.base import Message
 
 _PAGE = 256
+_SHORT_READ = 64
 # Recent pages stay in memory, so that readers near the end share one read of the stream.
 _RECENT_ENTRIES = 20_000
 _RECENT_BYTES = 32 * 1024 * 1024
@@ -29,6 +30,8 @@ class Journal:
         self.epoch = epoch
         self.ledger = ledger
         self.known_end = end
+        # Awaited between the reads of a backlog. True asks for a short read, as more urgent work is about.
+        self.give_way: Callable[[], Awaitable[bool]] | None = None
         self._link = link
         self._stream = link.streams.log
         self._recent: list[tuple[Page, int]] = []  # each with its size in bytes
@@ -114,7 +117,8 @@ class Journal:
         async with self._reader(self.position) as reader:
             while True:
                 behind = self.position < self.known_end
-                if messages := await reader.read(wait=0.2 if behind else 2):
+                short = reader.pending > _SHORT_READ and self.give_way and await self.give_way()
+                if messages := await reader.read(0.2 if behind else 2, _SHORT_READ if short else _PAGE):
                     self.known_end = max(self.known_end, reader.position + reader.pending)
                     await self._take_in(messages)
                 elif behind and await reader.skip_gap(await self.end()):
