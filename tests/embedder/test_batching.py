@@ -47,6 +47,19 @@ async def test_a_query_is_answered_while_bulk_work_is_stuck_and_concurrency_stay
         assert len(await bulk) == 20
 
 
+async def test_bulk_work_leaves_a_second_call_free_just_after_a_query(provider, hosted, monkeypatch):
+    monkeypatch.setattr(batching, "_SEARCH_SECONDS", 60)
+    provider.open.clear()
+    async with hosted(embedding_concurrency=4, embedding_batch_size=1) as host:
+        await host.vectors("a question", priority="query")
+        bulk = asyncio.create_task(host.vectors(*(f"slow {number}" for number in range(10))))
+        await eventually(lambda: len(provider.waiting) >= 2)
+        await host.vectors("another question", priority="query")
+        assert len(provider.waiting) == 2
+        provider.open.set()
+        assert len(await bulk) == 10
+
+
 async def test_a_caller_who_gives_up_does_not_fail_another_who_shares_the_text(provider, hosted):
     provider.open.clear()
     async with hosted() as host:

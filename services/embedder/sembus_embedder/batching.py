@@ -1,6 +1,7 @@
 """Serve all callers from one engine: cache, merge, queue and batch their texts."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -27,6 +28,8 @@ MAX_WAITING = 50_000
 _SMALL_REQUEST_CHARACTERS = 1_000
 # A larger request is bulk work whatever it calls itself, or it would hold up every real query.
 _QUERY_CHARACTERS = 20_000
+# About as long as the search takes that follows a query.
+_SEARCH_SECONDS = 0.03
 
 
 @dataclass(eq=False, slots=True)
@@ -64,6 +67,7 @@ class Batcher:
         self._work = asyncio.Event()
         self._failure: Unavailable | None = None
         self._bulk_batches = 0
+        self._searching_until = 0.0
         WAITING.set_function(self._backlog.__len__)
 
     async def embed(self, texts: Sequence[str], *, bulk: bool) -> Floats:
@@ -140,13 +144,14 @@ class Batcher:
         return await asyncio.to_thread(split, *arguments)
 
     async def _work_on_batches(self) -> NoReturn:
-        # Bulk work leaves one call free, so that a query never waits for a bulk batch to end.
-        bulk_calls = max(1, self.engine.limits.calls - 1)
         while True:
             if batch := self._backlog.take(bulk=False):
+                self._searching_until = time.monotonic() + _SEARCH_SECONDS
                 await self._embed_batch(batch)
-            elif self._bulk_batches < bulk_calls and (batch := self._backlog.take(bulk=True)):
+            elif self._room_for_bulk() and (batch := self._backlog.take(bulk=True)):
                 self._bulk_batches += 1
+                if self._room_for_bulk():
+                    self._work.set()
                 try:
                     await self._embed_batch(batch)
                 finally:
@@ -154,6 +159,11 @@ class Batcher:
             else:
                 self._work.clear()
                 await self._work.wait()
+
+    def _room_for_bulk(self) -> bool:
+        """One call stays free, so that a query never waits, and another while its search needs the core."""
+        free = 2 if time.monotonic() < self._searching_until else 1
+        return self._bulk_batches < max(1, self.engine.limits.calls - free)
 
     async def _embed_batch(self, batch: list[_Input]) -> None:
         MODEL_BATCHES.inc()

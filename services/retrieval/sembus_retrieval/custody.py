@@ -21,6 +21,7 @@ _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _WORTH_WAITING = 2_000
 # In seconds: the longest that bulk work waits for searches, and how long after one the next is expected.
 _GIVE_WAY, _SEARCH_EXPECTED = 0.05, 1.0
+SHORT_TURN = 48  # artifacts of bulk work, while searches keep coming
 
 
 class Custody:

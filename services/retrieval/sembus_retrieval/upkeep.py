@@ -16,14 +16,13 @@ from sembus._nats import Link
 from sembus.errors import Unavailable
 
 from .corpus import TURN_ARTIFACTS, TURN_CHARACTERS, Change, Corpus, change_of
-from .custody import Custody
+from .custody import SHORT_TURN, Custody
 from .neighbours import Compressed
 from .space import Space
 from .store import Record
 from .vectorising import Vectoriser
 
 _COMMIT_EVERY = 1.0
-_SHORT_TURN = 48  # artifacts, while searches keep coming
 # A trickle of artifacts is gathered for this long, unless somebody waits for it.
 _GATHER = 0.05
 # Forgetting comes in bursts, and one erasure serves a whole burst.
@@ -126,8 +125,8 @@ class Upkeep:
 
         custody, rest, more = self._custody, iter(entries), True
         while more:
-            short = len(entries) > _SHORT_TURN and await custody.give_way()
-            more = await custody.change(apply_some, _SHORT_TURN if short else TURN_ARTIFACTS)
+            short = len(entries) > SHORT_TURN and await custody.give_way()
+            more = await custody.change(apply_some, SHORT_TURN if short else TURN_ARTIFACTS)
 
     async def _apply_whole(self, entries: Sequence[Entry], position: int) -> None:
         """A batch goes in within one turn and one commit, so that no search sees a part of it."""

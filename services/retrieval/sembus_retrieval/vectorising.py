@@ -15,7 +15,7 @@ from sembus.errors import SembusError, Unavailable
 from . import chunking
 from .arrays import Ints
 from .corpus import Corpus
-from .custody import Custody
+from .custody import SHORT_TURN, Custody
 from .view import DONE, EMBEDDING, FAILED, PENDING, RENEW, RENEWING, Model, View
 
 _JOB_ARTIFACTS = 256
@@ -47,12 +47,12 @@ class Job:
         return np.flatnonzero(np.isin(self.view.needs[self.rows], (EMBEDDING, RENEWING)))
 
 
-def next_job(corpus: Corpus) -> Job | None:
+def next_job(corpus: Corpus, count: int) -> Job | None:
     # The backlog of a field comes after what `settle` waits for.
     views = sorted(corpus.views.values(), key=lambda view: view.field is not None and view.catching_up)
     for need, taken in ((PENDING, EMBEDDING), (RENEW, RENEWING)):
         for view in views:
-            if len(rows := view.waiting(need, _JOB_ARTIFACTS)):
+            if len(rows := view.waiting(need, count)):
                 texts = corpus.texts(view.field, rows.tolist(), _JOB_CHARACTERS)
                 rows = rows[: len(texts)]
                 view.mark(rows, taken)
@@ -118,8 +118,12 @@ class Vectoriser:
         while True:
             await custody.vectors_wanted.wait()
             custody.vectors_wanted.clear()
-            while job := await custody.change(next_job):
+            while job := await self._next_job():
                 await self._do(job)
+
+    async def _next_job(self) -> Job | None:
+        short = self._custody.far_behind and await self._custody.give_way()
+        return await self._custody.change(next_job, SHORT_TURN if short else _JOB_ARTIFACTS)
 
     async def retry(self) -> None:
         pause = _FIRST_RETRY
