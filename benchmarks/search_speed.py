@@ -16,6 +16,26 @@ MODES = ("lexical", "semantic", "hybrid")
 QUERIES = 200
 
 
+async def during_a_load(stack, reader, queries, texts):
+    """Idle just before, since a shared machine's speed drifts."""
+    idle = await timed(reader, islice(queries, QUERIES), "hybrid")
+    before = (await reader.index_status()).artifacts
+
+    async def begun():
+        return (await reader.index_status()).artifacts > before
+
+    # From another process, or the searches would queue behind the publisher's own work.
+    file = stack.data_dir / "load.jsonl"
+    file.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    loading = asyncio.create_task(asyncio.to_thread(stack.cli, "publish", file, "--type", "Text"))
+    await eventually(begun)
+    busy = await timed(reader, islice(queries, QUERIES), "hybrid")
+    (await loading).check_returncode()
+    assert (await reader.index_status()).pending, "the load ended before the searches did"
+    await reader.settle(timeout=3600)
+    return [*idle, *busy, busy[1] / idle[1]]
+
+
 async def main():
     given = options(__doc__).parse_args()
     print(hardware(), flush=True)
@@ -39,22 +59,14 @@ async def main():
                 for name, variant in VARIANTS.items()
             ]
             memory = resident_mb(stack, "retrieval")
-
-            # From another process, or the searches would queue behind the publisher's own work.
-            file = stack.data_dir / "load.jsonl"
-            file.write_text("".join(json.dumps({"text": f"{t} Thanks."}) + "\n" for t in texts[:30_000]))
-            loading = asyncio.create_task(asyncio.to_thread(stack.cli, "publish", file, "--type", "Text"))
-
-            async def begun():
-                return (await bus.index_status()).artifacts > len(texts)
-
-            await eventually(begun)
-            busy = await timed(reader, islice(queries, QUERIES), "hybrid")
-            (await loading).check_returncode()
-            assert (await bus.index_status()).pending, "the load ended before the searches did"
-            rows.append(["hybrid", "no filter, during a bulk load", *busy])
+            loads = [
+                await during_a_load(stack, reader, queries, [f"{t} Thanks, {run}." for t in texts[:30_000]])
+                for run in range(given.repeats)
+            ]
     print_table(f"Search in {len(texts):,} texts, ms", ["Mode", "Variant", "p50", "p95"], rows)
     print(f"\nIndexed in {seconds:.0f} s; the retrieval service holds {memory:,.0f} MB.")
+    header = ["Idle p50", "p95", "During a bulk load, p50", "p95", "Times the idle p95"]
+    print_table("Hybrid search, ms", header, loads)
 
 
 if __name__ == "__main__":
