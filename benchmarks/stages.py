@@ -15,13 +15,13 @@ from benchmarks.common import hardware, options, pool_texts, print_table
 from benchmarks.encoding import encode, open_model
 from benchmarks.load import measure, running, subscribed
 from benchmarks.searching import resident_mb
-from sembus._wire.artifacts import StoredArtifact
-from sembus._wire.subscriptions import SubscriptionSpec
-from sembus_router.matching import Matcher
-from sembus_router.plan import plan_for
-from sembus_router.reading import read
-from sembus_router.registry import Member
-from sembus_router.scoring import scorer_for
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_router.matching.candidate import read
+from sembus_router.matching.matcher import Matcher
+from sembus_router.matching.plan import plan_for
+from sembus_router.matching.scorer import scorer_for
+from sembus_router.subscriptions.state import Member
 
 SUBSCRIPTIONS, DELIVERIES, MESSAGES = 10_000, 3, 20_000
 

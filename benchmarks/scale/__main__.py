@@ -17,9 +17,9 @@ from benchmarks.peers import run_peer
 from benchmarks.scale.synthetic import Mixer, provider
 from benchmarks.searching import VARIANTS, resident_mb, timed
 from sembus import Artifact
-from sembus_retrieval import answering
-from sembus_retrieval.corpus import Corpus
-from sembus_retrieval.finding import Search
+from sembus_retrieval.search import query as answering
+from sembus_retrieval.search.candidates import Search
+from sembus_retrieval.storage.index import Corpus
 from tests.support.stack import eventually
 
 SOURCES, QUERIES, STEP = 50_000, 200, 5_000

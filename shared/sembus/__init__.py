@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sembus.errors import (
+from sembus_core.errors import (
     Forbidden,
     InvalidInput,
     NotFound,
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from sembus._client.bus import Bus
     from sembus._client.delivery import Delivery
     from sembus._client.subscription import Subscription
-    from sembus._wire.artifacts import Artifact, Receipt
-    from sembus._wire.consensus import ConsensusLevel
-    from sembus.cortex import StateVectorPacket, TransferType
+    from sembus_core.cortex import StateVectorPacket, TransferType
+    from sembus_core.protocol.artifacts import Artifact, Receipt
+    from sembus_core.protocol.consensus import ConsensusLevel
 
 __all__ = [
     "Artifact",
@@ -45,11 +45,11 @@ __all__ = [
 
 # Imported on first use, so that `sembus --help` starts at once.
 _HOMES = {
-    "Artifact": "sembus._wire.artifacts",
+    "Artifact": "sembus_core.protocol.artifacts",
     "Bus": "sembus._client.bus",
-    "ConsensusLevel": "sembus._wire.consensus",
+    "ConsensusLevel": "sembus_core.protocol.consensus",
     "Delivery": "sembus._client.delivery",
-    "Receipt": "sembus._wire.artifacts",
+    "Receipt": "sembus_core.protocol.artifacts",
     "StateVectorPacket": "sembus.cortex",
     "Subscription": "sembus._client.subscription",
     "TransferType": "sembus.cortex",

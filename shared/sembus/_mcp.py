@@ -9,8 +9,8 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from sembus import Bus, SembusError
-from sembus._text import text_of
-from sembus._wire.search import SearchResult
+from sembus_core.protocol.search import SearchResult
+from sembus_core.text import text_of
 
 _P = ParamSpec("_P")
 Answer = dict[str, Any]

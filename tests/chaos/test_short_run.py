@@ -1,4 +1,4 @@
-from sembus._wire.names import shard_of
+from sembus_core.protocol.names import shard_of
 from tests.chaos.faults import Fault
 from tests.chaos.history import violations
 from tests.chaos.run import run

@@ -1,6 +1,6 @@
 import json
 
-from sembus._nats import StreamReader
+from sembus_core.nats import StreamReader
 
 
 async def announced(bus, type):

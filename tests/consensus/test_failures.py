@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sembus import Forbidden, Unavailable
-from sembus._nats import Outgoing, Stream
-from sembus._wire import consensus as wire
+from sembus_core.nats import Outgoing, Stream
+from sembus_core.protocol import consensus as wire
 from tests.consensus.announced import announced
 from tests.support.stack import eventually
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sembus import ConsensusLevel, Forbidden, InvalidInput, NotFound, TooLarge, Unavailable
-from sembus._nats import MESSAGE_ID, Outgoing
+from sembus_core.nats import MESSAGE_ID, Outgoing
 from tests.consensus.announced import announced
 from tests.support.cli import sembus
 

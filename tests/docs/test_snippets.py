@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sembus._cli.root import build
-from sembus._settings import Settings
+from sembus_core.settings import Settings
 from sembus_embedder.settings import EmbedderSettings
 from tests.support.stack import Stack
 

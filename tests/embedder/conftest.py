@@ -3,8 +3,8 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
-from sembus._wire.embedding import EmbedRequest
-from sembus_embedder.hosting import Host
+from sembus_core.protocol.embedding import EmbedRequest
+from sembus_embedder.model_loader import Host
 from sembus_embedder.settings import EmbedderSettings
 
 

@@ -6,7 +6,7 @@ import pytest
 import stamina
 
 from sembus.errors import InvalidInput, Unavailable
-from sembus_embedder import hosting
+from sembus_embedder import model_loader as hosting
 from sembus_embedder.settings import EmbedderSettings
 from tests.support.stack import eventually, http_get
 

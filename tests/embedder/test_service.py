@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 
-from sembus._client.embedding import embed
+from sembus_core.embedder_client import embed
 from sembus_embedder.settings import DEFAULT_MODEL
 from tests.support.stack import http_get
 

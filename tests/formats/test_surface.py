@@ -14,7 +14,7 @@ import sembus
 import sembus.cortex
 import sembus.testing
 from sembus._cli.root import build
-from sembus._settings import Settings
+from sembus_core.settings import Settings
 from sembus_embedder.settings import EmbedderSettings
 from sembus_gateway.access import Policy
 from sembus_gateway.app import application

@@ -4,9 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sembus import Overloaded, _limits
-from sembus._filters import limits as filter_limits
-from sembus._wire.search import SEARCH, SearchRequest
+from sembus import Overloaded
+from sembus_core import limits as _limits
+from sembus_core.filters import limits as filter_limits
+from sembus_core.protocol.search import SEARCH, SearchRequest
 
 PAST_EVERY_LIMIT = """
 import asyncio, functools, resource, sembus

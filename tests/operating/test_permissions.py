@@ -10,8 +10,8 @@ import nats
 import pytest
 
 from sembus import Bus, Forbidden, NotFound, Unavailable
-from sembus._wire.artifacts import digest
-from sembus._wire.names import shard_of
+from sembus_core.protocol.artifacts import digest
+from sembus_core.protocol.names import shard_of
 from tests.support.cli import sembus
 from tests.support.messages import drain
 from tests.support.stack import eventually

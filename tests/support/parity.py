@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from sembus_embedder.settings import DEFAULT_MODEL
-from sembus_router.passages import split
+from sembus_router.matching.passages import split
 from tests.support.messages import drain
 
 THRESHOLD, MARGIN = 0.4, 0.02

@@ -19,7 +19,7 @@ from sembus._local.ports import LOOPBACK, free_port
 from sembus._local.processes import ProcessGroup, stop_all, wait_ready
 from sembus._local.server import server_process
 from sembus._local.services import ONE_THREAD, detached_environment, service_process
-from sembus._wire.names import SERVICES
+from sembus_core.protocol.names import SERVICES
 
 __all__ = ["SEMBUS", "SERVICES", "Stack", "eventually", "free_port", "http_get", "wait_until"]
 

@@ -2,11 +2,11 @@
 
 import prometheus_client
 
-from sembus._limits import MAX_REQUESTS_IN_FLIGHT
-from sembus._runtime import Service, run_service
-from sembus._wire import consensus as endpoints
-from sembus_consensus.chair import Chair
-from sembus_consensus.minutes import Minutes
+from sembus_consensus.api import Chair
+from sembus_consensus.record_log import Minutes
+from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
+from sembus_core.protocol import consensus as endpoints
+from sembus_service import Service, run_service
 
 _OPEN = prometheus_client.Gauge("sembus_open_proposals", "Proposals that await votes")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from fractions import Fraction
 
-from sembus._wire.consensus import ConsensusLevel, Status
+from sembus_core.protocol.consensus import ConsensusLevel, Status
 
 # Each level's bar, and whether reaching it is enough. The adaptive one falls with the team's coherence.
 _BARS = {

@@ -1,9 +1,9 @@
 """Wire the embedder."""
 
-from sembus._runtime import Service, run_service
-from sembus._wire.embedding import EMBED
-from sembus_embedder.hosting import Host
+from sembus_core.protocol.embedding import EMBED
+from sembus_embedder.model_loader import Host
 from sembus_embedder.settings import EmbedderSettings
+from sembus_service import Service, run_service
 
 
 async def wire(service: Service) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from cachetools import LRUCache
 from prometheus_client import Counter, Gauge
 
-from sembus.errors import InvalidInput, Overloaded, SembusError, Unavailable
+from sembus_core.errors import InvalidInput, Overloaded, SembusError, Unavailable
 from sembus_embedder.backlog import Backlog
 from sembus_embedder.engines import Engine
 from sembus_embedder.windows import Floats, Window, pool, split, unit

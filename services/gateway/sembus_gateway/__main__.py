@@ -1,11 +1,10 @@
 """Wire the gateway."""
 
-from sembus._local.ports import is_loopback
-from sembus._runtime import Service, run_service
-
-from .access import Policy
-from .app import application
-from .settings import GatewaySettings
+from sembus_core.settings import is_loopback
+from sembus_gateway.access import Policy
+from sembus_gateway.app import application
+from sembus_gateway.settings import GatewaySettings
+from sembus_service import Service, run_service
 
 
 async def wire(service: Service) -> None:

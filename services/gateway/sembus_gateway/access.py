@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sembus._local.ports import is_loopback
-from sembus._wire.names import check_name
-from sembus.errors import Forbidden, SembusError, TooLarge
-
-from .failures import Unauthenticated, WrongContentType, failure
+from sembus_core.errors import Forbidden, SembusError, TooLarge
+from sembus_core.protocol.names import check_name
+from sembus_core.settings import is_loopback
+from sembus_gateway.failures import Unauthenticated, WrongContentType, failure
 
 API = "/v1"
 MAX_BODY_BYTES = 8 * 1024 * 1024

@@ -8,11 +8,12 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from sembus._nats import Link
-
-from . import receiving, relayed, writing
-from .access import API, MAX_BODY_BYTES, Guard, Policy
-from .failures import DOCUMENTED, answer_errors
+from sembus_core.nats import Link
+from sembus_gateway.access import API, MAX_BODY_BYTES, Guard, Policy
+from sembus_gateway.failures import DOCUMENTED, answer_errors
+from sembus_gateway.routes import artifacts as writing
+from sembus_gateway.routes import deliveries as receiving
+from sembus_gateway.routes import relayed
 
 _DASHBOARD = Path(__file__).with_name("dashboard")
 _PAGE_HEADERS = {

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from sembus._log.codec import HEADERS
-from sembus._wire import (
+from sembus_core.log.codec import HEADERS
+from sembus_core.protocol import (
     calibration,
     consensus,
     cortex,
@@ -18,8 +18,8 @@ from sembus._wire import (
     subscriptions,
     teaching,
 )
-from sembus._wire.base import VERSION_HEADER, Endpoint, Failure, Message
-from sembus._wire.names import DELIVERY_SHARDS, Subjects
+from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message
+from sembus_core.protocol.names import DELIVERY_SHARDS, Subjects
 
 Json = dict[str, Any]
 

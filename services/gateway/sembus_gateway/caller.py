@@ -6,7 +6,7 @@ from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from sembus import Bus
-from sembus._wire.base import Message
+from sembus_core.protocol.base import Message
 
 _DOCUMENTED = HTTPBearer(
     auto_error=False, description="Not needed on loopback, where Sembus-Agent names the caller"

@@ -7,8 +7,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from sembus._wire.base import Failure, refusal
-from sembus.errors import SembusError
+from sembus_core.errors import SembusError
+from sembus_core.protocol.base import Failure, refusal
 
 
 class Unauthenticated(SembusError):

@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
-from sembus._settings import EnvSettings
-from sembus._wire.names import Name
+from sembus_core.protocol.names import Name
+from sembus_core.settings import EnvSettings
 
 _SHORTEST_TOKEN = 16
 

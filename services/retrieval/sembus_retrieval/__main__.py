@@ -5,14 +5,13 @@ import sys
 import faiss
 import prometheus_client
 
-from sembus._runtime import Service, run_service
-from sembus._wire.progress import RETRIEVAL_PROGRESS
-from sembus._wire.search import CONTEXT, DOCUMENTS, INDEX_STATUS, REINDEX, SEARCH
-
-from .cortex import wire_cortex
-from .custody import Custody
-from .index import Index
-from .upkeep import Upkeep
+from sembus_core.protocol.progress import RETRIEVAL_PROGRESS
+from sembus_core.protocol.search import CONTEXT, DOCUMENTS, INDEX_STATUS, REINDEX, SEARCH
+from sembus_retrieval.api.search import Index
+from sembus_retrieval.cortex import wire_cortex
+from sembus_retrieval.indexing.indexer import Upkeep
+from sembus_retrieval.indexing.worker import Custody
+from sembus_service import Service, run_service
 
 _ARTIFACTS = prometheus_client.Gauge("sembus_index_artifacts", "Artifacts that can be found")
 _FAILED = prometheus_client.Gauge("sembus_index_failed", "Artifacts that the embedder failed on")

@@ -4,24 +4,24 @@ import secrets
 
 from prometheus_client import Gauge
 
-from sembus._runtime import Service, run_service
-from sembus._wire.calibration import CALIBRATE
-from sembus._wire.deliveries import BURY, QUEUE, RETRY
-from sembus._wire.progress import ROUTER_PROGRESS
-from sembus._wire.subscriptions import SUBSCRIBE, SUBSCRIPTIONS, UNSUBSCRIBE
-from sembus._wire.teaching import ADMIT, BACKTEST, EXPLAIN, RECENT, TEACH
-from sembus_router.calibration import Calibrator
-from sembus_router.inquiring import Inquiring
-from sembus_router.judge import Judge
-from sembus_router.lanes import Parts
-from sembus_router.lease import Lease
-from sembus_router.managing import Managing
-from sembus_router.outbox import Outbox
-from sembus_router.queues import Queues
-from sembus_router.roster import Roster
-from sembus_router.routing import Routing
-from sembus_router.teaching import Teacher
-from sembus_router.vectors import VectorSource
+from sembus_core.protocol.calibration import CALIBRATE
+from sembus_core.protocol.deliveries import BURY, QUEUE, RETRY
+from sembus_core.protocol.progress import ROUTER_PROGRESS
+from sembus_core.protocol.subscriptions import SUBSCRIBE, SUBSCRIPTIONS, UNSUBSCRIBE
+from sembus_core.protocol.teaching import ADMIT, BACKTEST, EXPLAIN, RECENT, TEACH
+from sembus_router.api.calibrate import Calibrator
+from sembus_router.api.explain import Inquiring
+from sembus_router.api.queues import Queues
+from sembus_router.api.subscriptions import Managing
+from sembus_router.api.teach import Teacher
+from sembus_router.engine.embeddings import VectorSource
+from sembus_router.engine.engine import Judge
+from sembus_router.pipeline.lane import Parts
+from sembus_router.pipeline.leader import Routing
+from sembus_router.pipeline.lease import Lease
+from sembus_router.pipeline.outbox import Outbox
+from sembus_router.subscriptions.follower import Roster
+from sembus_service import Service, run_service
 
 _WAITING = Gauge("sembus_waiting_for_embedder", "1 while subscriptions wait for the embedder")
 

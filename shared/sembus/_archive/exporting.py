@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from pydantic import TypeAdapter
 
 from sembus._archive.lines import Line
-from sembus._log import Event, Journal, Published
-from sembus._nats import Link, StreamReader
-from sembus._wire import changes, consensus, cortex
-from sembus._wire.base import FORMAT_VERSION
+from sembus_core.log import Event, Journal, Published
+from sembus_core.nats import Link, StreamReader
+from sembus_core.protocol import changes, consensus, cortex
+from sembus_core.protocol.base import FORMAT_VERSION
 
 _RECORD: TypeAdapter[consensus.AnyRecord] = TypeAdapter(consensus.AnyRecord)
 _CORTEX: TypeAdapter[cortex.AnyChange] = TypeAdapter(cortex.AnyChange)

@@ -6,13 +6,13 @@ from itertools import islice
 
 from sembus._archive.lines import Line
 from sembus._client.bus import Bus
-from sembus._log.codec import encode_artifact, payload_limit
-from sembus._log.records import REF_HEADER
-from sembus._nats import Link, Outgoing
-from sembus._wire import changes, consensus, cortex
-from sembus._wire.base import check_version
-from sembus._wire.subscriptions import SUBSCRIBE
-from sembus.errors import InvalidInput, SembusError
+from sembus_core.errors import InvalidInput, SembusError
+from sembus_core.log.codec import encode_artifact, payload_limit
+from sembus_core.log.records import REF_HEADER
+from sembus_core.nats import Link, Outgoing
+from sembus_core.protocol import changes, consensus, cortex
+from sembus_core.protocol.base import check_version
+from sembus_core.protocol.subscriptions import SUBSCRIBE
 
 _WINDOW = 1000
 

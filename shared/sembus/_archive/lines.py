@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
-from sembus._wire.artifacts import StoredArtifact
-from sembus._wire.base import Message
-from sembus._wire.changes import Change
-from sembus._wire.consensus import AnyRecord
-from sembus._wire.cortex import AnyChange
-from sembus._wire.names import Name
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.base import Message
+from sembus_core.protocol.changes import Change
+from sembus_core.protocol.consensus import AnyRecord
+from sembus_core.protocol.cortex import AnyChange
+from sembus_core.protocol.names import Name
 
 
 class Line(Message):

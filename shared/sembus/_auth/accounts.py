@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from sembus._auth.roster import SERVICES_USER, Roster
-from sembus._wire.names import DELIVERY_SHARDS, Subjects, inbox_prefix
+from sembus_core.protocol.names import DELIVERY_SHARDS, Subjects, inbox_prefix
 
 # The server files streams under their account's name, so a bus keeps its data when it is secured later.
 _BUS_ACCOUNT = "SEMBUS"

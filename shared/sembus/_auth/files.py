@@ -7,8 +7,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from sembus._auth.accounts import secured_accounts
 from sembus._auth.roster import Roster
-from sembus._wire.base import describe
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
+from sembus_core.protocol.base import describe
 
 _ROSTER = TypeAdapter(Roster)
 

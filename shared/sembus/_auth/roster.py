@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from sembus._settings import Settings
-from sembus._wire.names import SERVICES, check_name
-from sembus.errors import InvalidInput, NotFound
+from sembus_core.errors import InvalidInput, NotFound
+from sembus_core.protocol.names import SERVICES, check_name
+from sembus_core.settings import Settings
 
 SERVICES_USER = "services"
 # Services publish and call under their own names, and "_" owns what no agent could have sent.

@@ -1,5 +1,5 @@
 """The `sembus` command."""
 
-from .root import main
+from sembus._cli.root import main
 
 __all__ = ["main"]

@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from sembus.errors import InvalidInput
-
-from . import options
+from sembus._cli import options
+from sembus_core.errors import InvalidInput
 
 _MEANING, _CHECKS = "Meaning", "Cheap checks"
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from rich.padding import Padding
 from rich.text import Text
 
-from sembus._wire.search import Hit, SearchResult
-
-from . import output
+from sembus._cli import output
+from sembus_core.protocol.search import Hit, SearchResult
 
 _EXCERPT = 400  # characters; --json has the whole passage
 _LEAD = 60  # before the first marked word

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 Where = Annotated[
     list[str] | None,
@@ -29,7 +29,7 @@ Format = Annotated[
 
 def parse_where(values: Iterable[str] | None) -> dict[str, Any] | None:
     """The checked filter that the --where options give together."""
-    from sembus._filters import compile_filter
+    from sembus_core.filters import compile_filter
 
     filters = [_one_filter(value) for value in values or ()]
     if not filters:

@@ -10,9 +10,8 @@ from typing import Annotated, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from sembus.errors import SembusError
-
-from . import commands, output
+from sembus._cli import commands, output
+from sembus_core.errors import SembusError
 
 # The sections of `sembus --help`. Commands that are not named here come last.
 _SECTIONS = {

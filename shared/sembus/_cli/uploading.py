@@ -10,13 +10,12 @@ from itertools import islice
 from typing import Any
 
 from sembus import Artifact, Bus
+from sembus._cli import output
+from sembus._cli.running import connect
 from sembus._files import BadRow, Row, Rows
-from sembus._text import text_of
-from sembus._wire.artifacts import check_payload, digest
-from sembus.errors import InvalidInput, SembusError
-
-from . import output
-from .running import connect
+from sembus_core.errors import InvalidInput, SembusError
+from sembus_core.protocol.artifacts import check_payload, digest
+from sembus_core.text import text_of
 
 _BATCH = 500
 

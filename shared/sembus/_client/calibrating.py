@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sembus._limits import MAX_EXAMPLES
-from sembus._nats.link import HEADER_ROOM
-from sembus._wire.calibration import (
+from sembus_core.errors import TooLarge
+from sembus_core.limits import MAX_EXAMPLES
+from sembus_core.nats.connection import HEADER_ROOM
+from sembus_core.protocol.calibration import (
     CALIBRATE,
     MAX_LABELS,
     MAX_ROWS,
@@ -13,8 +14,7 @@ from sembus._wire.calibration import (
     Calibration,
     LabelledRow,
 )
-from sembus._wire.subscriptions import SUBSCRIBE, SubscriptionSpec
-from sembus.errors import TooLarge
+from sembus_core.protocol.subscriptions import SUBSCRIBE, SubscriptionSpec
 
 if TYPE_CHECKING:
     from sembus._client.session import Session

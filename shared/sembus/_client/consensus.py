@@ -7,11 +7,11 @@ from typing import Any
 
 from sembus._client.handling import current_delivery
 from sembus._client.session import Session
-from sembus._limits import MAX_REQUESTS_IN_FLIGHT
-from sembus._wire import consensus as wire
-from sembus._wire.base import Empty
-from sembus._wire.consensus import ConsensusLevel, Proposal, Status, Voter
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
+from sembus_core.protocol import consensus as wire
+from sembus_core.protocol.base import Empty
+from sembus_core.protocol.consensus import ConsensusLevel, Proposal, Status, Voter
 
 _POLL = 2.0
 _PAUSE = 0.2

@@ -11,8 +11,8 @@ from sembus._client.publishing import Publishing
 from sembus._client.subscribing import Conditions, Kinds, Subscribing, model_of, spec_of
 from sembus._client.subscription import BACKOFF, MAX_ATTEMPTS, Subscription
 from sembus._client.worker import Handler, Worker, arguments_of
-from sembus._wire.subscriptions import SUBSCRIBE
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.protocol.subscriptions import SUBSCRIBE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,12 +7,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from sembus._client.session import Session
-from sembus._wire import cortex as wire
-from sembus._wire.base import Empty
-from sembus.cortex import AgentState, CortexSettings, CortexState, Projections, StateVectorPacket
-from sembus.cortex._attention import ATTENTION_DIM
-from sembus.cortex._vectors import Array
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.cortex import AgentState, CortexSettings, CortexState, Projections, StateVectorPacket
+from sembus_core.cortex.attention import ATTENTION_DIM
+from sembus_core.cortex.vectors import Array
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.protocol import cortex as wire
+from sembus_core.protocol.base import Empty
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from nats.aio.msg import Msg
 
-from sembus._nats.pull import place_of
-from sembus._nats.streams import nanoseconds
-from sembus._wire.artifacts import ArtifactName
-from sembus._wire.deliveries import BURY, BuryRequest, DeliveryRecord
-from sembus._wire.teaching import TEACH, TeachRequest
+from sembus_core.nats.pull import place_of
+from sembus_core.nats.streams import nanoseconds
+from sembus_core.protocol.artifacts import ArtifactName
+from sembus_core.protocol.deliveries import BURY, BuryRequest, DeliveryRecord
+from sembus_core.protocol.teaching import TEACH, TeachRequest
 
 if TYPE_CHECKING:
     from sembus._client.subscription import Subscription

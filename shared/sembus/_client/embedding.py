@@ -1,53 +1,18 @@
 """Vectors from the embedder."""
 
-import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from sembus._client.session import Session
-from sembus._limits import MAX_TEXTS_PER_REQUEST
-from sembus._nats import Link
-from sembus._wire.base import Empty
-from sembus._wire.embedding import EMBED, EmbedRequest, Priority, Vectors
-from sembus._wire.progress import STATUS
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.embedder_client import SILENCE, embed
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.protocol.base import Empty
+from sembus_core.protocol.embedding import Priority
+from sembus_core.protocol.progress import STATUS
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-_PARALLEL_REQUESTS = 4
-_SILENCE = 5.0
-_WORST_BYTES_PER_CHARACTER = 6  # a control character, escaped in JSON
-
-
-async def embed(link: Link, texts: Sequence[str], priority: Priority = "query") -> Vectors:
-    """Embed any number of texts, all with one model."""
-    requests = [
-        EmbedRequest.checked(texts=part, priority=priority)
-        for part in _parts(texts, link.nc.max_payload // _WORST_BYTES_PER_CHARACTER)
-    ]
-    if len(requests) == 1:
-        return await link.call(EMBED, requests[0], silence=_SILENCE)
-    answers: list[Vectors] = []
-    for start in range(0, len(requests), _PARALLEL_REQUESTS):
-        calls = [link.call(EMBED, each, silence=_SILENCE) for each in requests[start:][:_PARALLEL_REQUESTS]]
-        answers += await asyncio.gather(*calls)
-    if len({answer.model for answer in answers}) > 1:
-        raise Unavailable("the embedders run different models; give all of them the same one")
-    return answers[0].model_copy(update={"data": b"".join(answer.data for answer in answers)})
-
-
-def _parts(texts: Sequence[str], characters: int) -> Iterator[list[str]]:
-    part: list[str] = []
-    size = 0
-    for text in texts:
-        if part and (len(part) == MAX_TEXTS_PER_REQUEST or size + len(text) > characters):
-            yield part
-            part, size = [], 0
-        part.append(text)
-        size += len(text) + 1
-    yield part
 
 
 class Embedding(Session):
@@ -70,7 +35,7 @@ class Embedding(Session):
     async def semantic_available(self) -> bool:
         """Whether an embedder is running and has its model."""
         try:
-            return (await self._link.call(STATUS["embedder"], Empty(), silence=_SILENCE)).ready
+            return (await self._link.call(STATUS["embedder"], Empty(), silence=SILENCE)).ready
         except Unavailable:
             return False
 

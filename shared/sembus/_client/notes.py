@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
 from sembus._client.searching import ProfileLike, Searching
-from sembus._wire.artifacts import Receipt
-from sembus._wire.names import check_name
-from sembus._wire.search import SearchResult
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
+from sembus_core.protocol.artifacts import Receipt
+from sembus_core.protocol.names import check_name
+from sembus_core.protocol.search import SearchResult
 
 
 class SearchOptions(TypedDict, total=False):

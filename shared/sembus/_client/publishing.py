@@ -11,12 +11,12 @@ from pydantic import BaseModel
 
 from sembus._client.handling import current_delivery
 from sembus._client.session import Session
-from sembus._limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
-from sembus._log.codec import encode_artifact, payload_limit
-from sembus._nats import Outgoing
-from sembus._wire.artifacts import Artifact, ArtifactName, Receipt, digest
-from sembus._wire.progress import RETRIEVAL_PROGRESS, ROUTER_PROGRESS, ProgressRequest
-from sembus.errors import InvalidInput, SettleTimeout, TooLarge, Unavailable
+from sembus_core.errors import InvalidInput, SettleTimeout, TooLarge, Unavailable
+from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
+from sembus_core.log.codec import encode_artifact, payload_limit
+from sembus_core.nats import Outgoing
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, digest
+from sembus_core.protocol.progress import RETRIEVAL_PROGRESS, ROUTER_PROGRESS, ProgressRequest
 
 Publishable = BaseModel | dict[str, Any] | str
 

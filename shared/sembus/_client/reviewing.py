@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sembus._text import text_of
-from sembus._wire.artifacts import StoredArtifact
-from sembus._wire.deliveries import Verdict
-from sembus._wire.teaching import RECENT, RecentRequest
-from sembus.errors import NotFound
+from sembus_core.errors import NotFound
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.deliveries import Verdict
+from sembus_core.protocol.teaching import RECENT, RecentRequest
+from sembus_core.text import text_of
 
 if TYPE_CHECKING:
     from sembus._client.bus import Bus

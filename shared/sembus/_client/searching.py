@@ -11,8 +11,9 @@ from pydantic import BaseModel
 
 from sembus._client.handling import current_delivery
 from sembus._client.publishing import Publishing
-from sembus._wire.artifacts import Artifact, ArtifactName, StoredArtifact, digest
-from sembus._wire.search import (
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, digest
+from sembus_core.protocol.search import (
     CONTEXT,
     DOCUMENTS,
     INDEX_STATUS,
@@ -32,7 +33,6 @@ from sembus._wire.search import (
     SearchRequest,
     SearchResult,
 )
-from sembus.errors import InvalidInput, Unavailable
 
 Types: TypeAlias = str | type[BaseModel] | Sequence[str | type[BaseModel]]
 ProfileLike: TypeAlias = str | Mapping[str, float | None] | Profile

@@ -4,12 +4,12 @@ import asyncio
 from pathlib import Path
 from typing import Self
 
-from sembus._limits import MAX_REQUESTS_IN_FLIGHT
-from sembus._nats import Link
-from sembus._settings import Settings
-from sembus._wire.artifacts import Artifact, ArtifactName
-from sembus._wire.base import Endpoint, RequestT, ResponseT
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
+from sembus_core.nats import Link
+from sembus_core.protocol.artifacts import Artifact, ArtifactName
+from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
+from sembus_core.settings import Settings
 
 
 class Session:

@@ -9,8 +9,9 @@ from pydantic import BaseModel
 
 from sembus._client.session import Session
 from sembus._client.subscription import Subscription
-from sembus._wire.deliveries import QUEUE, RETRY, QueueEntry, QueueName, QueueRequest, RetryRequest
-from sembus._wire.subscriptions import (
+from sembus_core.errors import InvalidInput
+from sembus_core.protocol.deliveries import QUEUE, RETRY, QueueEntry, QueueName, QueueRequest, RetryRequest
+from sembus_core.protocol.subscriptions import (
     SUBSCRIBE,
     SUBSCRIPTIONS,
     UNSUBSCRIBE,
@@ -19,7 +20,6 @@ from sembus._wire.subscriptions import (
     SubscriptionInfo,
     SubscriptionSpec,
 )
-from sembus.errors import InvalidInput
 
 Kind = str | type[BaseModel]
 Kinds = Kind | Sequence[Kind] | None

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from sembus._client.delivery import Delivery
-from sembus._limits import MAX_FETCH
-from sembus._nats.pull import Puller, Stalled
-from sembus._wire.names import shard_of
-from sembus._wire.subscriptions import SubscriptionSpec
-from sembus.errors import InvalidInput, NotFound, TooLarge, Unavailable
+from sembus_core.errors import InvalidInput, NotFound, TooLarge, Unavailable
+from sembus_core.limits import MAX_FETCH
+from sembus_core.nats.pull import Puller, Stalled
+from sembus_core.protocol.names import shard_of
+from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 if TYPE_CHECKING:
     from sembus._client.subscribing import Subscribing

@@ -6,9 +6,10 @@ from typing import Unpack
 from sembus._client.publishing import Publishable, as_artifact
 from sembus._client.session import Session
 from sembus._client.subscribing import Conditions, Kinds, spec_of
-from sembus._wire.artifacts import Artifact, ArtifactName, StoredArtifact
-from sembus._wire.deliveries import Verdict
-from sembus._wire.teaching import (
+from sembus_core.errors import InvalidInput
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact
+from sembus_core.protocol.deliveries import Verdict
+from sembus_core.protocol.teaching import (
     ADMIT,
     BACKTEST,
     EXPLAIN,
@@ -19,7 +20,6 @@ from sembus._wire.teaching import (
     ExplainRequest,
     TeachRequest,
 )
-from sembus.errors import InvalidInput
 
 
 class Teaching(Session):

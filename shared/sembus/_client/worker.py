@@ -16,10 +16,10 @@ from sembus._client.delivery import Delivery
 from sembus._client.handling import current_delivery
 from sembus._client.publishing import Publishing, as_artifact
 from sembus._client.subscription import Subscription, as_model
-from sembus._wire.artifacts import Artifact, digest
-from sembus._wire.base import describe
-from sembus._wire.subscriptions import SubscriptionSpec
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.protocol.artifacts import Artifact, digest
+from sembus_core.protocol.base import describe
+from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 Argument = Callable[[Delivery], Any]
 

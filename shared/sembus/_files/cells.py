@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from .records import Report
+from sembus._files.records import Report
 
 Convert: TypeAlias = Callable[[str], object]
 # The line and text of each cell.

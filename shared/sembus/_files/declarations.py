@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sembus._wire.base import unknown
-from sembus._wire.subscriptions import SubscriptionSpec
-from sembus._wire.teaching import AdmitRequest
-from sembus.errors import InvalidInput
-
-from .decoding import name_of
-from .records import loose
-from .yaml_files import read_yaml
+from sembus._files.decoding import name_of
+from sembus._files.records import loose
+from sembus._files.yaml_files import read_yaml
+from sembus_core.errors import InvalidInput
+from sembus_core.protocol.base import unknown
+from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_core.protocol.teaching import AdmitRequest
 
 _SECTIONS = ("subscriptions", "admit")
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 STDIN = "-"
 

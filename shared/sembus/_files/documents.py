@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sembus.errors import InvalidInput
-
-from .decoding import STDIN, read_text
-from .json_files import with_columns
-from .records import BadRow, Report, Row, spellings
-from .rows import ROW_SUFFIXES, read_rows
+from sembus._files.decoding import STDIN, read_text
+from sembus._files.json_files import with_columns
+from sembus._files.records import BadRow, Report, Row, spellings
+from sembus._files.rows import ROW_SUFFIXES, read_rows
+from sembus_core.errors import InvalidInput
 
 _KINDS = {".md": "markdown", ".markdown": "markdown", ".mdx": "markdown", ".txt": "text", ".rst": "text"}
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sembus.errors import InvalidInput
-
-from .records import BadRow, Row, listed, spellings
+from sembus._files.records import BadRow, Row, listed, spellings
+from sembus_core.errors import InvalidInput
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

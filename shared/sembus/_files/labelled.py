@@ -6,14 +6,13 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from sembus._limits import MAX_QUERY_CHARS
-from sembus._wire.artifacts import digest
-from sembus._wire.names import is_name
-from sembus._wire.subscriptions import RESERVED_NAMES
-from sembus.errors import InvalidInput, TooLarge
-
-from .records import BadRow, Report, Row, listed, loose
-from .rows import read_rows
+from sembus._files.records import BadRow, Report, Row, listed, loose
+from sembus._files.rows import read_rows
+from sembus_core.errors import InvalidInput, TooLarge
+from sembus_core.limits import MAX_QUERY_CHARS
+from sembus_core.protocol.artifacts import digest
+from sembus_core.protocol.names import is_name
+from sembus_core.protocol.subscriptions import RESERVED_NAMES
 
 
 @dataclass(frozen=True, slots=True)

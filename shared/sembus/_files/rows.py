@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from sembus.errors import InvalidInput
-
-from .decoding import STDIN, name_of, read_lines
-from .json_files import is_json, json_document, json_lines, with_columns
-from .records import BadRow, Report, Row, listed, loose
-from .tables import convert_cells, parse_table
+from sembus._files.decoding import STDIN, name_of, read_lines
+from sembus._files.json_files import is_json, json_document, json_lines, with_columns
+from sembus._files.records import BadRow, Report, Row, listed, loose
+from sembus._files.tables import convert_cells, parse_table
+from sembus_core.errors import InvalidInput
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "text")
 ROW_SUFFIXES = {

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from sembus.errors import InvalidInput
-
-from . import cells
-from .records import BadRow, Report, Row, listed, loose, spellings
+from sembus._files import cells
+from sembus._files.records import BadRow, Report, Row, listed, loose, spellings
+from sembus_core.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)

@@ -7,9 +7,8 @@ from typing import Any
 
 import yaml
 
-from sembus.errors import InvalidInput, TooLarge
-
-from .decoding import name_of, read_text
+from sembus._files.decoding import name_of, read_text
+from sembus_core.errors import InvalidInput, TooLarge
 
 # Counted with aliases expanded, since a few lines of them can stand for billions of values.
 MAX_VALUES = 2_000_000

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from sembus._auth.accounts import open_accounts, secured_accounts
 from sembus._auth.files import load_roster
-from sembus._local.ports import LOOPBACK, is_loopback
+from sembus._local.ports import LOOPBACK
 from sembus._local.server import quoted
-from sembus._settings import Settings
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
+from sembus_core.settings import Settings, is_loopback
 
 
 @dataclass(frozen=True)

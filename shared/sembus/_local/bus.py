@@ -13,14 +13,9 @@ from sembus._local.access import Access
 from sembus._local.ports import LOOPBACK, free_port, require_free
 from sembus._local.processes import Process, ProcessGroup, stop_all, wait_ready
 from sembus._local.server import find_server, reachable, server_process
-from sembus._local.services import (
-    can_embed,
-    detached_environment,
-    require_packages,
-    service_process,
-)
-from sembus._wire.names import SERVICES
-from sembus.errors import InvalidInput, Unavailable
+from sembus._local.services import can_embed, detached_environment, require_packages, service_process
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.protocol.names import SERVICES
 
 Report = Callable[[str], None]
 

@@ -1,11 +1,10 @@
 """Loopback ports."""
 
 import errno
-import ipaddress
 import secrets
 import socket
 
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
 
 LOOPBACK = "127.0.0.1"
 
@@ -44,10 +43,3 @@ def free_port(count: int = 1) -> int:
             _handed_out.update(ports)
             return first
     raise Unavailable(f"no free port on {LOOPBACK}; stop some servers and try again")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

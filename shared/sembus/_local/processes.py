@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 
 _MAX_LOG_BYTES = 16 * 1024 * 1024
 _GRACE_SECONDS = 15.0

@@ -10,7 +10,7 @@ from pathlib import Path
 from sembus._local.ports import LOOPBACK
 from sembus._local.probes import server_problem
 from sembus._local.processes import Process, ProcessGroup
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 
 _MAX_PAYLOAD = 8 * 1024 * 1024
 

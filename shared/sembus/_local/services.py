@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sembus._local.probes import service_problem
 from sembus._local.processes import Process, ProcessGroup
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 
 CONNECTION_SETTINGS = tuple(
     f"SEMBUS_{name}"

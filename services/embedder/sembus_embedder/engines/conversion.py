@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from ctranslate2.converters import TransformersConverter
 
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 from sembus_embedder.engines.reference import load_model
 from sembus_embedder.engines.store import EXPLAINED, MANIFEST, Converted, Unsupported
 from sembus_embedder.engines.tuned import TunedEngine

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import structlog
 
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 from sembus_embedder.engines import Engine
 from sembus_embedder.engines.store import EXPLAINED, Unsupported, converted_folder, model_name, read_manifest
 from sembus_embedder.settings import EmbedderSettings

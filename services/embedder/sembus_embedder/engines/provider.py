@@ -8,7 +8,7 @@ import numpy as np
 import stamina
 from pydantic import BaseModel, ValidationError
 
-from sembus.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_embedder.engines import Limits
 from sembus_embedder.settings import EmbedderSettings
 from sembus_embedder.windows import Floats, Window

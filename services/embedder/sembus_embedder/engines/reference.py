@@ -12,7 +12,7 @@ import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 from sembus_embedder.engines import Limits
 from sembus_embedder.windows import Floats, Window
 

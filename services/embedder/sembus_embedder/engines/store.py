@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, TypeAdapter
 
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 
 MANIFEST = "sembus.json"
 # The exit status of a conversion whose last line of output gives the cause and the remedy.

@@ -1,13 +1,12 @@
 """The cortex: a view of what the registered agents are working on, folded from the log."""
 
-from sembus._log import Journal
-from sembus._runtime import Service
-from sembus._wire import cortex as wire
-
-from ..index import Index
-from .following import Follower
-from .post import Post
-from .requests import Requests
+from sembus_core.log import Journal
+from sembus_core.protocol import cortex as wire
+from sembus_retrieval.api.search import Index
+from sembus_retrieval.cortex.api import Requests
+from sembus_retrieval.cortex.follower import Follower
+from sembus_retrieval.cortex.packets import Post
+from sembus_service import Service
 
 
 def wire_cortex(service: Service, journal: Journal, index: Index) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sembus_router.learning.lessons import Lesson, Matrix, spread
+from sembus_router.learning.training_set import Lesson, Matrix, spread
 
 # Time grows with the cube of the rows and memory with the square: here about 2 s and 200 MB.
 MAX_ROWS = 5000

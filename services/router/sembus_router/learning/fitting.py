@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sembus_router.learning.classifier import Classifier
-from sembus_router.learning.lessons import SAME_TEXT, Lesson, Mask, Matrix, closeness
 from sembus_router.learning.thresholds import group_thresholds, lone_threshold
+from sembus_router.learning.training_set import SAME_TEXT, Lesson, Mask, Matrix, closeness
 
 # Log-odds per unit of score and of the classifier's vote, set so that probabilities are calibrated.
 _SCORE_WEIGHT = 12.0

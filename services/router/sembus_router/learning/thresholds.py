@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sembus_router.learning.lessons import Lesson, Matrix, closeness, spread
+from sembus_router.learning.training_set import Lesson, Matrix, closeness, spread
 
 # More held-out examples than this do not move a quantile, and each costs a pass over all rows.
 _MAX_HELD_OUT = 1500

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sembus_router.learning.fitting import Judgement, fit
-from sembus_router.learning.lessons import Lesson, Mask, Matrix, closeness
+from sembus_router.learning.training_set import Lesson, Mask, Matrix, closeness
 
 Positions = NDArray[np.intp]
 

@@ -13,7 +13,7 @@ import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import Forbidden, InvalidInput
+from sembus_core.errors import Forbidden, InvalidInput
 
 app = typer.Typer()
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sembus._cli import output
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def auth(
     """
     from sembus._auth.files import agent_file, auth_folder, load_roster, save_roster
     from sembus._auth.roster import Roster
-    from sembus._settings import Settings
+    from sembus_core.settings import Settings
 
     settings = Settings.load(data_dir=data)
     data = settings.data_dir

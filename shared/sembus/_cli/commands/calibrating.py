@@ -7,12 +7,12 @@ import typer
 
 from sembus._cli import options, output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sembus._files.labelled import Labelled
-    from sembus._wire.calibration import Calibration
-    from sembus._wire.subscriptions import SubscriptionSpec
+    from sembus_core.protocol.calibration import Calibration
+    from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 app = typer.Typer()
 
@@ -46,7 +46,7 @@ async def calibrate(
     """
     from sembus._client import calibrating
     from sembus._files.labelled import names_for, read_labelled
-    from sembus._wire.calibration import LabelledRow
+    from sembus_core.protocol.calibration import LabelledRow
 
     if group and no_group:
         raise InvalidInput("--group and --no-group contradict each other; give one")
@@ -84,7 +84,7 @@ def _draft(
 ) -> "SubscriptionSpec":
     """The subscription for a label, checked, with the label standing in for the examples to come."""
     from sembus._files.labelled import query_for
-    from sembus._wire.subscriptions import SubscriptionSpec
+    from sembus_core.protocol.subscriptions import SubscriptionSpec
 
     fields = existing.model_dump() if existing else {"name": name, "semantic_match": query_for(label)}
     fields |= {"group": group, "examples": [name], "counter_examples": []}

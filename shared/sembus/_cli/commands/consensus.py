@@ -8,10 +8,10 @@ import typer
 from sembus._cli import output
 from sembus._cli.options import parse_json
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from sembus._wire.consensus import Proposal
+    from sembus_core.protocol.consensus import Proposal
 
 app = typer.Typer()
 voters = typer.Typer()
@@ -44,7 +44,7 @@ async def add(
     weight: Annotated[str, typer.Option(metavar="NUMBER", help="Each one's weight.")] = "1",
 ) -> None:
     """Make agents voters on later proposals, or change their weight."""
-    from sembus._wire.consensus import RegisterRequest
+    from sembus_core.protocol.consensus import RegisterRequest
 
     requests = [RegisterRequest.checked(agent=agent, weight=weight) for agent in agents]
     async with connect() as bus:

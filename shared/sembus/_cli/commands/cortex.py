@@ -8,10 +8,10 @@ import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from sembus.cortex import AgentState
+    from sembus_core.cortex import AgentState
 
 app = typer.Typer()
 verbs = typer.Typer(no_args_is_help=True, help="The shared view of what a team of agents is working on.")
@@ -116,7 +116,7 @@ async def context(aggregation: Aggregation = "attention") -> None:
 @asynchronous
 async def who_knows(query: str, limit: int = 10) -> None:
     """Rank agents by what they have published on a topic."""
-    from sembus._text import text_of
+    from sembus_core.text import text_of
 
     async with connect() as bus:
         experts = await bus.cortex.who_knows(query, limit)
@@ -150,7 +150,7 @@ async def fit(
 @asynchronous
 async def load(file: Annotated[Path | None, typer.Argument(help="Default: the identity.")] = None) -> None:
     """Use projections that `fit --save` wrote."""
-    from sembus.cortex import Projections
+    from sembus_core.cortex import Projections
 
     async with connect() as bus:
         await bus.cortex.load(Projections.load(file) if file else None)
@@ -164,7 +164,7 @@ async def send(
     transfer_type: Annotated[str, typer.Option("--as", help="The transfer type.")] = "partial_state",
 ) -> None:
     """Send this agent's state to another, as a packet."""
-    from sembus.cortex import StateVectorPacket
+    from sembus_core.cortex import StateVectorPacket
 
     async with connect() as bus:
         team = await bus.cortex.state()
@@ -198,7 +198,7 @@ async def receive(
 @asynchronous
 async def apply(file: Annotated[typer.FileBinaryRead, typer.Argument(help="A packet; - is stdin.")]) -> None:
     """Apply a packet to its target's state."""
-    from sembus.cortex import StateVectorPacket
+    from sembus_core.cortex import StateVectorPacket
 
     async with connect() as bus:
         _show_agent(await bus.cortex.apply(StateVectorPacket.deserialize(file.read())))

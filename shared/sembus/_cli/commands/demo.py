@@ -5,7 +5,7 @@ import os
 import typer
 
 from sembus._cli import output
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 
 app = typer.Typer()
 

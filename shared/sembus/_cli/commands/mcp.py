@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import typer
 
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import Unavailable
+from sembus_core.errors import Unavailable
 
 app = typer.Typer()
 

@@ -48,8 +48,8 @@ def up(
     from sembus._local.access import access_for
     from sembus._local.bus import Plan, running, supervise
     from sembus._local.services import without_connection
-    from sembus._settings import Settings
-    from sembus._wire.names import DEFAULT_HTTP_PORT
+    from sembus_core.protocol.names import DEFAULT_HTTP_PORT
+    from sembus_core.settings import Settings
 
     _export(embedder=embedder, model=model, engine=engine)
     settings = Settings.load(data_dir=data, http_port=http_port)
@@ -89,8 +89,8 @@ def serve(
 ) -> None:
     """Run one service against the NATS server at `--url`."""
     from sembus._local.services import ONE_THREAD, require_packages, service_command
-    from sembus._wire.base import unknown
-    from sembus._wire.names import SERVICES
+    from sembus_core.protocol.base import unknown
+    from sembus_core.protocol.names import SERVICES
 
     if name not in SERVICES:
         raise unknown("service", name, SERVICES)
@@ -107,8 +107,8 @@ def serve(
 @asynchronous
 async def status() -> None:
     """Show whether each service is ready, and its lag. Exits 0 only when all are ready."""
-    from sembus._local.survey import statuses
-    from sembus.errors import Unavailable
+    from sembus_core.errors import Unavailable
+    from sembus_core.status_client import statuses
 
     async with connect() as bus:
         found = await statuses(bus._link)

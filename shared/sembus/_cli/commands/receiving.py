@@ -8,11 +8,11 @@ import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from sembus import Artifact, Bus, Delivery
-    from sembus._wire.deliveries import QueueEntry, QueueName
+    from sembus_core.protocol.deliveries import QueueEntry, QueueName
 
 app = typer.Typer()
 
@@ -36,7 +36,7 @@ async def tail(
 
     A delivery is acknowledged once it is printed. Reading a built-in queue removes nothing.
     """
-    from sembus._wire.subscriptions import RESERVED_NAMES
+    from sembus_core.protocol.subscriptions import RESERVED_NAMES
 
     patience = math.inf if idle is None else idle
     wanted = math.inf if limit is None else limit
@@ -99,7 +99,7 @@ def _show_entry(entry: "QueueEntry") -> None:
 
 
 def _gist(artifact: "Artifact") -> str:
-    from sembus._text import text_of
+    from sembus_core.text import text_of
 
     return output.cell(text_of(artifact.payload, artifact.text_fields).joined or artifact.payload)
 

@@ -6,7 +6,7 @@ import typer
 
 from sembus._cli import options, output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import NotFound
+from sembus_core.errors import NotFound
 
 app = typer.Typer()
 
@@ -70,7 +70,7 @@ async def context(
     field: Field = None,
 ) -> None:
     """List the artifacts that are most like a text, as a handler would get them."""
-    from sembus._text import text_of
+    from sembus_core.text import text_of
 
     conditions = options.parse_where(where)
     async with connect() as bus:

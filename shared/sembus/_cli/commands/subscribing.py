@@ -6,11 +6,11 @@ import typer
 
 from sembus._cli import conditions, options, output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import SembusError
+from sembus_core.errors import SembusError
 
 if TYPE_CHECKING:
     from sembus._files.declarations import Declarations
-    from sembus._wire.subscriptions import Query, SubscriptionInfo, SubscriptionSpec
+    from sembus_core.protocol.subscriptions import Query, SubscriptionInfo, SubscriptionSpec
 
 app = typer.Typer()
 

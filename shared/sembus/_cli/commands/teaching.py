@@ -6,11 +6,11 @@ import typer
 
 from sembus._cli import conditions, options, output
 from sembus._cli.running import asynchronous, connect
-from sembus.errors import InvalidInput
+from sembus_core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from sembus._wire.deliveries import Verdict
-    from sembus._wire.teaching import BacktestRow
+    from sembus_core.protocol.deliveries import Verdict
+    from sembus_core.protocol.teaching import BacktestRow
 
 app = typer.Typer()
 

@@ -1,0 +1,121 @@
+"""What the records add up to. It reads no clock, so every replica arrives at the same outcomes."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from fractions import Fraction
+
+from sembus_consensus.tally import Pool, Tally
+from sembus_core.protocol.consensus import (
+    AnnouncedRecord,
+    AnyRecord,
+    ConsensusLevel,
+    ExpiryRecord,
+    Proposal,
+    ProposalRecord,
+    VoteRecord,
+    VoterRecord,
+)
+
+
+@dataclass(slots=True)
+class Ballot:
+    """A proposal and all that has happened to it."""
+
+    record: ProposalRecord
+    number: int
+    tally: Tally
+    created_at: datetime
+    deadline: datetime
+    decided_at: datetime | None = None
+    announced: int = 0  # how many of its two artifacts the log is known to hold
+
+    @property
+    def id(self) -> str:
+        return self.record.request.id
+
+    @property
+    def is_open(self) -> bool:
+        return self.tally.status == "open"
+
+    @property
+    def due(self) -> int:
+        """How many of its two artifacts the log should hold."""
+        return 1 if self.is_open else 2
+
+    def view(self) -> Proposal:
+        request, tally = self.record.request, self.tally
+        return Proposal(
+            id=request.id,
+            kind=request.kind,
+            rationale=request.rationale,
+            proposed_state=request.proposed_state,
+            proposer=self.record.proposer,
+            level=request.level,
+            status=tally.status,
+            ratio=float(tally.ratio),
+            threshold=float(tally.bar),
+            votes=tally.votes,
+            pool=tally.pool.written,
+            created_at=self.created_at,
+            deadline=self.deadline,
+            decided_at=self.decided_at,
+        )
+
+
+class History:
+    def __init__(self) -> None:
+        self.voters: dict[str, str] = {}
+        self.ballots: dict[str, Ballot] = {}
+        self.in_order: list[Ballot] = []
+        self.open: dict[str, Ballot] = {}
+        # Each ballot that owes an artifact, and since when.
+        self.unannounced: dict[str, datetime] = {}
+        self.importing = False
+        self._pool: Pool | None = None
+
+    def apply(self, record: AnyRecord, stored_at: datetime) -> None:
+        """Take in the next record. One that comes too late, or repeats another, changes nothing."""
+        time = record.at or stored_at
+        self.importing = record.at is not None
+        if isinstance(record, VoterRecord):
+            self._pool = None
+            if record.weight is None:
+                self.voters.pop(record.agent, None)
+            else:
+                self.voters[record.agent] = record.weight
+        elif isinstance(record, ProposalRecord):
+            if self.voters and record.request.id not in self.ballots:
+                ballot = self.ballots[record.request.id] = self.open[record.request.id] = self.draft(
+                    record, time
+                )
+                self.in_order.append(ballot)
+                self.unannounced[ballot.id] = time
+        elif isinstance(record, VoteRecord | ExpiryRecord) and record.id in self.open:
+            self._count(self.open[record.id], record, time)
+        elif isinstance(record, AnnouncedRecord) and record.id in self.ballots:
+            ballot = self.ballots[record.id]
+            ballot.announced = max(ballot.announced, 2 if record.final else 1)
+            if ballot.announced >= ballot.due:
+                self.unannounced.pop(ballot.id, None)
+
+    def draft(self, record: ProposalRecord, time: datetime) -> Ballot:
+        """The ballot that a record would open now."""
+        level = record.request.level
+        if level is ConsensusLevel.WEIGHTED_VOTE:
+            pool = Pool(self.voters, record.influences)
+        else:
+            pool = self._pool = self._pool or Pool(self.voters)
+        tally = Tally(pool, level, Fraction(record.coherence))
+        return Ballot(
+            record, len(self.in_order), tally, time, time + timedelta(seconds=record.request.timeout)
+        )
+
+    def _count(self, ballot: Ballot, record: VoteRecord | ExpiryRecord, time: datetime) -> None:
+        if time > ballot.deadline:
+            ballot.tally.status = "expired"
+        elif isinstance(record, VoteRecord):
+            ballot.tally.cast(record.voter, record.approve)
+        if not ballot.is_open:
+            ballot.decided_at = min(time, ballot.deadline)
+            del self.open[ballot.id]
+            self.unannounced.setdefault(ballot.id, time)

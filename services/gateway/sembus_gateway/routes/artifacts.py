@@ -1,0 +1,109 @@
+"""Routes that write to the log, or read what was written."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi import Request as HttpRequest
+from pydantic import Field
+
+from sembus import Artifact, Forbidden, Receipt
+from sembus_core.protocol.artifacts import Id, Unit
+from sembus_core.protocol.base import Empty, Message, Request
+from sembus_core.protocol.names import Name
+from sembus_core.protocol.progress import ServiceStatus
+from sembus_core.protocol.search import IndexStatus, IngestReport, SearchResult
+from sembus_core.status_client import statuses
+from sembus_gateway.caller import Caller, reply
+
+router = APIRouter()
+
+
+class Forget(Request):
+    id: Id
+    producer: Name | None = None
+
+
+class Settle(Request):
+    timeout: float = Field(default=30, ge=0, le=600)
+
+
+class Ingest(Request):
+    documents: list[dict[str, Any]] = Field(description="Each with `text`, and usually `id` and `title`")
+
+
+class Note(Request):
+    content: str
+    confidence: Unit = 0.5
+    breadcrumbs: dict[str, Any] | None = None
+    private: bool = False
+
+
+class NoteQuery(Request):
+    query: str
+    agent: Name | None = Field(default=None, description="Whose notes; by default the caller's")
+    where: dict[str, Any] | None = None
+    top_k: int = 5
+
+
+class Status(Message):
+    agent: str = Field(description="Who the caller is")
+    operator: bool
+    trusting: bool = Field(description="No tokens are in use")
+    services: list[ServiceStatus]
+
+
+@router.post("/publish", response_model=Receipt, summary="Store one artifact.")
+async def publish(bus: Caller, artifact: Artifact, request: HttpRequest) -> Response:
+    if artifact.producer not in (None, bus.agent):
+        raise Forbidden(f"{bus.agent} cannot publish as {artifact.producer}; leave `producer` out")
+    traceparent = artifact.traceparent or request.headers.get("traceparent")
+    return reply(await bus.publish(artifact, traceparent=traceparent))
+
+
+@router.post("/ingest", response_model=IngestReport, summary="Store documents, all or none.")
+async def ingest(bus: Caller, body: Ingest) -> Response:
+    return reply(await bus.ingest(body.documents))
+
+
+@router.post("/forget", response_model=Empty, summary="Take an artifact out of all results, and erase it.")
+async def forget(bus: Caller, body: Forget, request: HttpRequest) -> Response:
+    # The gateway's own credentials would allow it, so the check that NATS makes is made here.
+    if body.producer not in (None, bus.agent) and not request.app.state.policy.trusting:
+        raise Forbidden(f"{bus.agent} cannot forget what {body.producer} published")
+    await bus.forget(body.id, producer=body.producer)
+    return reply(Empty())
+
+
+@router.post("/settle", response_model=Empty, summary="Wait until all so far is routed and indexed.")
+async def settle(bus: Caller, body: Settle | None = None) -> Response:
+    await bus.settle((body or Settle()).timeout)
+    return reply(Empty())
+
+
+@router.post("/notes", response_model=Receipt, summary="Write a note.")
+async def write_note(bus: Caller, note: Note) -> Response:
+    return reply(await bus.notes.write(**dict(note)))
+
+
+@router.post("/notes/search", response_model=SearchResult, summary="Search one agent's notes.")
+async def search_notes(bus: Caller, body: NoteQuery) -> Response:
+    return reply(
+        await bus.notes.peek(body.agent or bus.agent, body.query, where=body.where, top_k=body.top_k)
+    )
+
+
+@router.get("/index-status", response_model=IndexStatus, summary="Count what is indexed.")
+async def index_status(bus: Caller) -> Response:
+    return reply(await bus.index_status())
+
+
+@router.get("/status", response_model=Status, summary="Say who is calling, and how each service is.")
+async def status(bus: Caller, request: HttpRequest) -> Response:
+    return reply(
+        Status(
+            agent=bus.agent,
+            operator=bus._settings.is_operator(bus.agent),
+            trusting=request.app.state.policy.trusting,
+            services=await statuses(bus._link),
+        )
+    )

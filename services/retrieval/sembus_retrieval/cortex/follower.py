@@ -1,0 +1,154 @@
+"""Follows the log for the cortex. Vectors are fetched when a state is read, so publishing pays nothing."""
+
+import asyncio
+from contextlib import aclosing
+
+import numpy as np
+
+from sembus_core.cortex.state import Input
+from sembus_core.cortex.team import Member, Team
+from sembus_core.cortex.vectors import unit
+from sembus_core.embedder_client import embed
+from sembus_core.errors import Unavailable
+from sembus_core.log import Entry, Event, Forgotten, Journal, Published
+from sembus_core.nats import Link
+from sembus_core.protocol import cortex as wire
+from sembus_core.text import text_of
+from sembus_retrieval.cortex.state import Membership, Trail
+from sembus_retrieval.storage.field_index import Model
+
+_LOG_WAIT = 60
+
+
+class Follower:
+    def __init__(self, link: Link, journal: Journal) -> None:
+        self.membership = Membership()
+        self._link = link
+        self._journal = journal
+        self._position: int | None = None
+        self._advanced = asyncio.Event()
+        self._model: Model | None = None
+        self._reading = asyncio.Lock()
+        self._inputs: dict[int, Input] = {}  # of the present windows, by sequence
+        self._members: dict[str, tuple[object, Member]] = {}
+
+    async def run(self) -> None:
+        if self._position is None:
+            self._advance(await self._start())
+        async for page in self._journal.pages(self._position or 0):
+            for entry in page.entries:
+                self._take_in(entry)
+            self._advance(page.position)
+
+    async def catch_up(self) -> int:
+        end = await self._journal.end()
+        await self._reach(end)
+        return end
+
+    async def record(self, agent: str, change: wire.Change) -> int:
+        sequence = await self._journal.append(wire.TOPIC, agent, change)
+        await self._reach(sequence)
+        return sequence
+
+    async def embed(self, text: str) -> np.ndarray:
+        return np.asarray((await embed(self._link, [text])).matrix[0])
+
+    async def team(self) -> Team:
+        async with self._reading:
+            await self._notice_model()
+            membership = self.membership
+            seen = {name: (t.window(), t.count, t.influence) for name, t in membership.trails.items()}
+            await self._load({key: step for window, _, _ in seen.values() for key, step in window})
+            dimension = self._model.dimension if self._model else _first_dimension(membership.trails)
+            members = {}
+            for name, (window, count, influence) in seen.items():
+                # Kept while nothing changes, because a member remembers its own fold.
+                mark = ([sequence for sequence, _ in window], count, influence)
+                if name in self._members and self._members[name][0] == mark:
+                    members[name] = self._members[name]
+                else:
+                    steps = [self._inputs[sequence] for sequence, _ in window if sequence in self._inputs]
+                    members[name] = (
+                        mark,
+                        Member([s for s in steps if s.vector.size == dimension], count, influence),
+                    )
+            self._members = members
+            model, projections = self._model.name if self._model else None, membership.projections
+            if projections and (projections.dimension != dimension or projections.model not in (None, model)):
+                projections = None  # of another model
+            current = {name: member for name, (_, member) in members.items()}
+            return Team(current, membership.settings, projections, model, dimension)
+
+    async def _start(self) -> int:
+        """Nothing before the cortex's first record concerns it."""
+        end = await self._journal.end()
+        async with aclosing(self._journal.events(wire.TOPIC, until=end)) as events:
+            async for event in events:
+                return event.sequence - 1
+        return end
+
+    def _take_in(self, entry: Entry) -> None:
+        if isinstance(entry, Published):
+            self.membership.published(entry.artifact)
+        elif isinstance(entry, Forgotten) and self.membership.trails:
+            self.membership.forgotten(self._journal.ledger.records(entry.ref, entry.sequence))
+        elif isinstance(entry, Event) and entry.topic == wire.TOPIC:
+            self.membership.changed(entry)
+
+    def _advance(self, position: int) -> None:
+        self._position = position
+        self._advanced.set()
+        self._advanced = asyncio.Event()
+
+    async def _reach(self, sequence: int) -> None:
+        try:
+            async with asyncio.timeout(_LOG_WAIT):
+                while self._position is None or self._position < sequence:
+                    await self._advanced.wait()
+        except TimeoutError:
+            raise Unavailable(
+                f"the cortex has read {self._position or 0} of {sequence} records; try again later"
+            ) from None
+
+    async def _notice_model(self) -> None:
+        if self._link.settings.embedder == "none" or not self.membership.trails:
+            return
+        try:
+            vectors = await embed(self._link, [])
+        except Unavailable:
+            if self._model is None:
+                raise
+        else:
+            if (model := Model(vectors.model, vectors.dimension)) != self._model:
+                self._model, self._inputs, self._members = model, {}, {}
+
+    async def _load(self, wanted: dict[int, wire.Observed | None]) -> None:
+        model = self._model
+        inputs = {sequence: self._inputs[sequence] for sequence in wanted.keys() & self._inputs.keys()}
+        revisions = []
+        for sequence in wanted.keys() - inputs.keys():
+            if (observed := wanted[sequence]) is None:
+                revisions.append(sequence)
+            elif model is None or observed.model in (None, model.name):
+                inputs[sequence] = _input_of(observed)
+        if model and revisions:
+            found = await asyncio.gather(*map(self._journal.artifact, revisions))
+            artifacts = [artifact for artifact in found if artifact]
+            vectors = await embed(self._link, [text_of(a.payload, a.text_fields).joined for a in artifacts])
+            if vectors.model != model.name:
+                raise Unavailable("the embedder changed its model; try again")
+            for artifact, vector in zip(artifacts, unit(vectors.matrix.astype(np.float64)), strict=True):
+                inputs[artifact.revision] = Input(vector, artifact.created_at)
+        self._inputs = inputs
+
+
+def _input_of(observed: wire.Observed) -> Input:
+    assert observed.at
+    feedback = None if observed.feedback is None else np.frombuffer(observed.feedback, "<f8")
+    return Input(np.frombuffer(observed.vector, "<f8"), observed.at, feedback, observed.kind)
+
+
+def _first_dimension(trails: dict[str, Trail]) -> int | None:
+    """With no embedder, the oldest observation in any window says how long vectors are."""
+    observed = [(at, len(step.vector) // 8) for t in trails.values() for at, step in t.window() if step]
+    return min(observed)[1] if observed else None

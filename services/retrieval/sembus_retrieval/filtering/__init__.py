@@ -1,0 +1,1 @@
+"""Deciding filters from columns in memory. No I/O."""

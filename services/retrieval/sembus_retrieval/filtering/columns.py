@@ -1,0 +1,136 @@
+"""What is known about every artifact without reading it, as columns in memory.
+
+A row is a position in these columns. A replaced or forgotten artifact leaves a dead row until the
+catalog is next loaded. Keys are the store's names for rows, and rise with them.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sembus_core.filters import ENVELOPE_FIELDS
+from sembus_retrieval.arrays import Floats, Growing, Ints, Mask
+from sembus_retrieval.filtering import encode as facts
+
+# Payloads that use data as field names would otherwise open columns without end.
+MAX_COLUMNS = 20_000
+
+
+class _Column:
+    __slots__ = ("repeats", "rows", "values")
+
+    def __init__(self) -> None:
+        self.rows = Growing(np.int32)
+        self.values = Growing(np.int64)
+        self.repeats = False  # whether some row has several values
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._keys = Growing(np.int64)
+        self._revisions = Growing(np.int64)
+        self._live = Growing(np.bool_)
+        self._columns: dict[int, _Column] = {}
+        self._unlisted = Growing(np.int32)  # rows with a fact for which there was no room
+        self.count = 0  # of live rows
+        # These must never be the ones left out.
+        for name in (facts.RESTRICTED, facts.READER, facts.OPAQUE, facts.CHUNKS):
+            self._columns[as_int(name)] = _Column()
+        for field in ENVELOPE_FIELDS:
+            for kind in ("symbol", "number", "container"):
+                self._columns[as_int(facts.column(kind, (field,)))] = _Column()
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    @property
+    def keys(self) -> Ints:
+        return self._keys.all
+
+    @property
+    def revisions(self) -> Ints:
+        return self._revisions.all
+
+    @property
+    def live(self) -> Mask:
+        return self._live.all
+
+    @property
+    def confidence(self) -> Floats:
+        return self.values(facts.CONFIDENCE).view(np.float64)
+
+    @property
+    def created_at(self) -> Floats:
+        """In microseconds since 1970."""
+        return self.values(facts.CREATED_AT).view(np.float64)
+
+    def extend(self, keys: Sequence[int], revisions: Sequence[int], packed: Sequence[bytes]) -> None:
+        if not keys:
+            return
+        first = len(self)
+        self._keys.extend(np.array(keys))
+        self._revisions.extend(np.array(revisions))
+        self._live.pad(len(self), True)
+        self.count += len(keys)
+
+        pairs = np.frombuffer(b"".join(packed), "<i8").reshape(-1, 2)
+        counts = np.fromiter(map(len, packed), np.int64) // facts.FACT_BYTES
+        order = np.argsort(pairs[:, 0], kind="stable")
+        names, values = pairs[order, 0], pairs[order, 1]
+        rows = np.repeat(np.arange(first, len(self), dtype=np.int32), counts)[order]
+        same_column = names[1:] == names[:-1]
+        repeating = set(names[1:][same_column & (rows[1:] == rows[:-1])].tolist())
+        starts = [0, *(np.flatnonzero(~same_column) + 1).tolist()]
+        for name, start, end in zip(names[starts].tolist(), starts, [*starts[1:], len(names)], strict=True):
+            if name not in self._columns and len(self._columns) >= MAX_COLUMNS:
+                self._unlisted.extend(rows[start:end])
+                continue
+            column = self._columns.get(name) or self._columns.setdefault(name, _Column())
+            column.rows.extend(rows[start:end])
+            column.values.extend(values[start:end])
+            column.repeats |= name in repeating
+
+    def retire(self, rows: Ints) -> None:
+        self.live[rows] = False
+        self.count -= len(rows)
+
+    def rows_of(self, keys: Sequence[int] | Ints) -> Ints:
+        return np.searchsorted(self.keys, keys)
+
+    def values(self, name: bytes) -> NDArray[np.int64]:
+        column = self._columns.get(as_int(name))
+        return np.empty(0, np.int64) if column is None else column.values.all
+
+    def having(self, name: bytes, test: Callable[[NDArray[Any]], Mask] | None = None) -> Mask:
+        """The rows with a value in the column that passes the test, or with any value there."""
+        column = self._columns.get(as_int(name))
+        if column is not None and not column.repeats and len(column.rows) == len(self):
+            return np.ones(len(self), np.bool_) if test is None else test(column.values.all)
+        mask = np.zeros(len(self), np.bool_)
+        if column is not None:
+            mask[column.rows.all if test is None else column.rows.all[test(column.values.all)]] = True
+        return mask
+
+    def opaque(self) -> Mask | None:
+        """The rows whose payload the columns do not wholly describe, or None if there are none."""
+        if not len(self._unlisted) and not len(self.values(facts.OPAQUE)):
+            return None
+        mask = self.having(facts.OPAQUE)
+        mask[self._unlisted.all] = True
+        return mask
+
+    def visible(self, agent: str | None) -> Mask | None:
+        """The rows that the agent may see (with no agent, that all may), or None if that is every row."""
+        if not len(self.values(facts.RESTRICTED)):
+            return None
+        mask = ~self.having(facts.RESTRICTED)
+        if agent is not None:
+            reader = as_int(facts.symbol(agent))
+            mask |= self.having(facts.READER, lambda values: values == reader)
+        return mask
+
+
+def as_int(hashed: bytes) -> int:
+    return int.from_bytes(hashed, "little", signed=True)

@@ -1,0 +1,137 @@
+"""An artifact reduced to what filters ask about: 16-byte pairs of a column and a value.
+
+Strings are kept as hashes, so facts are small and hold no text.
+"""
+
+import struct
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from sembus_core.filters import ENVELOPE_FIELDS
+
+FACT_BYTES = 16
+# A payload with more values is left to the filter code, so that one artifact cannot fill the memory.
+MAX_VALUES = 256
+# Short strings tend to repeat. They are given to the word index too, which can then filter as it ranks.
+MAX_LABEL = 32
+
+Path: TypeAlias = tuple[str, ...]
+# "symbol" holds strings, booleans and null; "container" only says that an object or array is there.
+Kind: TypeAlias = Literal["symbol", "number", "container", "internal"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_NO_VALUE = bytes(8)
+_pack = struct.Struct("<d").pack
+
+
+class Facts(NamedTuple):
+    packed: bytes
+    labels: int  # how many of them, from the first, are labels
+
+    @property
+    def label_bytes(self) -> bytes:
+        return self.packed[: self.labels * FACT_BYTES]
+
+
+@lru_cache(maxsize=4096)
+def column(kind: Kind, path: Path) -> bytes:
+    return _hash(repr((kind, path)))
+
+
+def symbol(value: str | bool | None) -> bytes:
+    return _hash(f"s{value}" if isinstance(value, str) else f"c{value}")
+
+
+def number(value: float | datetime) -> float:
+    """Rounding keeps the order, so only comparisons with numbers past 2**53 can go wrong."""
+    if isinstance(value, datetime):
+        return float((value - _EPOCH) // _MICROSECOND)
+    return float(max(-1e308, min(value, 1e308))) + 0.0  # The sum turns -0.0 into 0.0.
+
+
+def label(path: Path, value: object) -> bytes | None:
+    """The fact that says `path` holds `value`, if it is one that the word index is given."""
+    if path[0] in ("@id", "@created_at", "@confidence"):
+        return None
+    if isinstance(value, str):
+        short = len(value) <= MAX_LABEL or path[0] in ("@type", "@producer")
+        return column("symbol", path) + _common_symbol(value) if short else None
+    if isinstance(value, bool):
+        return column("symbol", path) + symbol(value)
+    if isinstance(value, int | float) and abs(value) < 100_000 and value == int(value):
+        return column("number", path) + _pack(number(value))
+    return None
+
+
+def _hash(text: str) -> bytes:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+
+
+_common_symbol = lru_cache(maxsize=4096)(symbol)
+
+RESTRICTED = column("internal", ("restricted",))
+READER = column("internal", ("reader",))
+OPAQUE = column("internal", ("opaque",))
+CHUNKS = column("internal", ("chunks",))
+CONFIDENCE = column("number", ("@confidence",))
+CREATED_AT = column("number", ("@created_at",))
+PRODUCER = column("symbol", ("@producer",))
+
+
+def facts_of(
+    payload: Mapping[str, Any], envelope: Mapping[str, Any], readers: Sequence[str] | None, chunks: int
+) -> Facts:
+    """`readers` are the agents that may see the artifact, or None for all."""
+    labels: list[bytes] = []
+    others = [CHUNKS + chunks.to_bytes(8, "little")]
+    values: list[tuple[Path, Any]] = [
+        ((name,), value) for name, value in envelope.items() if value is not None
+    ]
+    in_payload = _values(payload)
+    if in_payload is None:
+        # A label too, so that a search narrowed by labels can still admit this artifact.
+        labels.append(OPAQUE + _NO_VALUE)
+    else:
+        values += in_payload
+    for tag in envelope.get("@tags") or ():
+        values.append((("@tags",), tag))
+    for path, value in values:
+        if isinstance(value, dict | list | tuple):
+            others.append(column("container", path) + _NO_VALUE)
+        elif (fact := label(path, value)) is not None:
+            labels.append(fact)
+        elif value is None or isinstance(value, str):
+            others.append(column("symbol", path) + symbol(value))
+        else:
+            others.append(column("number", path) + _pack(number(value)))
+    if readers is not None:
+        others.append(RESTRICTED + _NO_VALUE)
+        others += [READER + _common_symbol(agent) for agent in readers]
+    return Facts(b"".join(labels + others), len(labels))
+
+
+def label_tokens(packed: bytes) -> str:
+    return packed.hex(" ", FACT_BYTES)
+
+
+OPAQUE_TOKEN = label_tokens(OPAQUE + _NO_VALUE)
+
+
+def _values(payload: Mapping[str, Any]) -> list[tuple[Path, Any]] | None:
+    """Every value that a dotted path reaches without naming a position, or None if there are too many."""
+    found: list[tuple[Path, Any]] = [
+        ((name,), value) for name, value in payload.items() if name not in ENVELOPE_FIELDS
+    ]
+    for path, value in found:  # Appending while iterating walks the payload breadth first.
+        if isinstance(value, dict):
+            found += [((*path, name), item) for name, item in value.items()]
+        elif isinstance(value, list):
+            # Paths do not lead into an array within an array.
+            found += [(path, item) for item in value if not isinstance(item, list)]
+        if len(found) > MAX_VALUES:
+            return None
+    return found

@@ -1,0 +1,1 @@
+"""Finding and ranking hits in an open index. No NATS."""

@@ -1,0 +1,1 @@
+"""The index on disk, which is a cache of the log."""

@@ -1,0 +1,172 @@
+"""The current artifacts, in SQLite. The other files of the index are derived from this one."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sembus_retrieval.filtering.encode import FACT_BYTES, Facts
+
+# Text must be erasable. When SQLite deletes a row it moves the neighbours between pages, and may leave
+# copies of them behind. So `contents` is only appended to and overwritten in place, until a VACUUM.
+_SCHEMA = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA secure_delete = ON;
+PRAGMA cache_size = -65536;
+PRAGMA wal_autocheckpoint = 4000;
+CREATE TABLE IF NOT EXISTS entries (
+    key INTEGER PRIMARY KEY, ref NOT NULL UNIQUE, revision INTEGER, facts BLOB, labels INTEGER
+);
+CREATE TABLE IF NOT EXISTS contents (key INTEGER PRIMARY KEY, checksum INTEGER, text BLOB, body BLOB);
+CREATE TABLE IF NOT EXISTS removed (key INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT);
+"""
+
+
+class Damaged(Exception):
+    """The folder does not hold what was written to it, and has to be built again."""
+
+
+class Record(NamedTuple):
+    ref: bytes
+    revision: int
+    facts: Facts
+    text: str
+    body: bytes
+
+
+class Store:
+    """Changes take effect together, at `commit`."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path)
+        try:
+            self._db.executescript(_SCHEMA)
+            if self._db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise Damaged("the database fails its check")
+            self.last_key: int = self._db.execute("SELECT max(key) FROM contents").fetchone()[0] or 0
+            self.last_key = max(self.last_key, self.get("last_key", 0))
+        except BaseException:
+            self._db.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        row = self._db.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
+        return default if row is None else json.loads(row[0])
+
+    def set(self, name: str, value: object) -> None:
+        self._db.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, json.dumps(value)))
+
+    def keys_of(self, refs: Sequence[bytes]) -> dict[bytes, int]:
+        found: dict[bytes, int] = {}
+        for start in range(0, len(refs), 500):
+            some = refs[start : start + 500]
+            marks = ",".join("?" * len(some))
+            found.update(self._db.execute(f"SELECT ref, key FROM entries WHERE ref IN ({marks})", some))
+        return found
+
+    def add(self, records: Sequence[Record]) -> range:
+        keys = range(self.last_key + 1, self.last_key + 1 + len(records))
+        entries, contents = [], []
+        for key, record in zip(keys, records, strict=True):
+            text = record.text.encode()
+            entries.append((key, record.ref, record.revision, *record.facts))
+            contents.append((key, zlib.crc32(record.body), text, record.body))
+        self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entries)
+        self._db.executemany("INSERT INTO contents VALUES (?, ?, ?, ?)", contents)
+        self.last_key += len(records)
+        return keys
+
+    def remove(self, keys: Sequence[int]) -> None:
+        rows = [(key,) for key in keys]
+        self._db.executemany("DELETE FROM entries WHERE key = ?", rows)
+        self._db.executemany("INSERT INTO removed VALUES (?)", rows)
+        self._db.executemany(
+            "UPDATE contents SET text = zeroblob(length(text)), body = zeroblob(length(body)) WHERE key = ?",
+            rows,
+        )
+
+    def removed(self) -> list[int]:
+        """Keys that a word index may still hold after a crash."""
+        return [key for (key,) in self._db.execute("SELECT key FROM removed")]
+
+    def clear_removed(self) -> None:
+        self._db.execute("DELETE FROM removed")
+
+    def entries(self) -> Iterator[tuple[Sequence[int], Sequence[int], Sequence[bytes]]]:
+        """The keys, revisions and facts of all artifacts, some thousands at a time."""
+        cursor = self._db.execute("SELECT key, revision, facts FROM entries ORDER BY key")
+        while rows := cursor.fetchmany(20_000):
+            keys, revisions, facts = zip(*rows, strict=True)
+            yield keys, revisions, facts
+
+    def texts_after(self, key: int, limit: int, characters: int) -> list[tuple[int, str, bytes]]:
+        """The key, text and labels of the next artifacts, up to `limit` of them or about `characters`."""
+        found = []
+        query = f"""SELECT key, text, substr(facts, 1, labels * {FACT_BYTES}) FROM entries
+                    JOIN contents USING (key) WHERE key > ? ORDER BY key LIMIT ?"""
+        cursor = self._db.execute(query, (key, limit))
+        for next_key, text, labels in cursor:
+            found.append((next_key, _decoded(text), labels))
+            characters -= len(text)
+            if characters <= 0:
+                break
+        cursor.close()
+        return found
+
+    def texts(self, keys: Sequence[int], size: int | None = None) -> list[str]:
+        return [_decoded(text) for text, _ in self._contents("text", keys, size)]
+
+    def bodies(self, keys: Sequence[int], size: int | None = None) -> list[bytes]:
+        found = self._contents("body", keys, size)
+        if any(zlib.crc32(body) != checksum for body, checksum in found):
+            raise Damaged("a stored artifact fails its checksum")
+        return [body for body, _ in found]
+
+    def _contents(self, column: str, keys: Sequence[int], size: int | None) -> list[tuple[bytes, int]]:
+        """In the order of the keys, stopping once they hold `size` bytes."""
+        query = f"SELECT {column}, checksum FROM json_each(?) CROSS JOIN contents ON contents.key = value"
+        found, total = [], 0
+        with closing(self._db.execute(query, (json.dumps(keys),))) as cursor:
+            for row in cursor:
+                found.append(row)
+                total += len(row[0])
+                if size is not None and total >= size:
+                    return found
+        if len(found) != len(keys):
+            raise Damaged("a stored artifact is missing")
+        return found
+
+    def scrub(self) -> None:
+        """Empty the write-ahead log, which holds earlier versions of pages."""
+        self._db.commit()
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def compact(self) -> None:
+        self.set("last_key", self.last_key)
+        self._db.execute("DELETE FROM contents WHERE key NOT IN (SELECT key FROM entries)")
+        self._db.commit()
+        self._db.execute("VACUUM")
+        self.scrub()
+
+    def dead(self, live: int) -> int:
+        """How many overwritten rows `compact` would free."""
+        return int(self._db.execute("SELECT count(*) FROM contents").fetchone()[0]) - live
+
+
+def _decoded(text: bytes) -> str:
+    try:
+        return text.decode()
+    except UnicodeDecodeError as error:
+        raise Damaged("a stored text cannot be read") from error

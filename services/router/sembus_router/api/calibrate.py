@@ -1,0 +1,89 @@
+"""Requests that cross-validate labelled rows."""
+
+import asyncio
+
+import numpy as np
+
+from sembus_core.errors import InvalidInput, TooLarge
+from sembus_core.protocol.calibration import MAX_LABELS, CalibrateRequest, Calibration, LabelFigures, Misroute
+from sembus_router.engine.embeddings import VectorSource
+from sembus_router.learning import validation
+from sembus_router.learning.training_set import Matrix
+from sembus_router.learning.validation import NOBODY, Labelled, Routed
+from sembus_router.matching.passages import LESSON_UNITS, split
+
+
+class Calibrator:
+    def __init__(self, vectors: VectorSource) -> None:
+        self._vectors = vectors
+
+    async def calibrate(self, request: CalibrateRequest, _caller: str) -> Calibration:
+        rows = request.rows
+        names = sorted({row.label for row in rows if row.label is not None})
+        if not names:
+            raise InvalidInput("no row has a label; name the column that holds them with --label")
+        if len(names) > MAX_LABELS:
+            raise TooLarge(
+                f"there are {len(names):,} labels and the limit is {MAX_LABELS:,}; give it a sample"
+            )
+        passages = [[row.text[start:end] for start, end in split(row.text, LESSON_UNITS)] for row in rows]
+        examples, flat = [row.text for row in rows], [text for texts in passages for text in texts]
+        queries = [request.queries.get(name, []) for name in names]
+        found = (
+            await self._vectors.embed(examples + flat + [q for each in queries for q in each], "bulk")
+        ).rows
+
+        def matrix(texts: list[str]) -> Matrix:
+            return np.array([found[text] for text in texts], np.float32).reshape(-1, len(found[examples[0]]))
+
+        places = {name: place for place, name in enumerate(names)}
+        data = Labelled(
+            examples=matrix(examples),
+            passages=matrix(flat),
+            starts=np.cumsum([0, *map(len, passages)]),
+            labels=np.array([NOBODY if row.label is None else places[row.label] for row in rows]),
+            queries=[matrix(texts) for texts in queries],
+            competing=request.competing,
+        )
+        return await asyncio.to_thread(_report, data, names, min(request.folds, len(rows)), request.limit)
+
+
+def _report(data: Labelled, names: list[str], folds: int, limit: int) -> Calibration:
+    routed = validation.cross_validate(data, folds)
+    counters = validation.counter_examples(data, np.arange(len(data.labels)))
+    thresholds = validation.thresholds(data, counters)
+    wanted = data.labels[:, None] == np.arange(len(names))
+    right, given, due = ((mask).sum(axis=0) for mask in (routed.delivered & wanted, routed.delivered, wanted))
+    wrong = np.flatnonzero((routed.delivered != wanted).any(axis=1)).tolist()
+    misroutes = [_misroute(row, data, routed, names) for row in wrong]
+    misroutes.sort(key=lambda each: (each.routed_to is None, -(each.probability or each.score)))
+    return Calibration(
+        rows=len(data.labels),
+        folds=folds,
+        accuracy=1 - len(wrong) / len(data.labels),
+        precision=right.sum() / given.sum() if given.any() else None,
+        recall=right.sum() / due.sum(),
+        labels=[
+            LabelFigures(
+                label=name,
+                rows=int(due[place]),
+                precision=right[place] / given[place] if given[place] else None,
+                recall=right[place] / due[place],
+                threshold=thresholds[place],
+                counter_examples=counters[place].tolist(),
+            )
+            for place, name in enumerate(names)
+        ],
+        misroutes=misroutes[:limit],
+    )
+
+
+def _misroute(row: int, data: Labelled, routed: Routed, names: list[str]) -> Misroute:
+    takers = [place for place in np.flatnonzero(routed.delivered[row]).tolist() if place != data.labels[row]]
+    place = max(takers, key=lambda place: routed.score[row, place]) if takers else int(data.labels[row])
+    return Misroute(
+        row=row,
+        routed_to=names[place] if takers else None,
+        score=float(routed.score[row, place]),
+        probability=float(routed.probability[row, place]) if data.competing else None,
+    )

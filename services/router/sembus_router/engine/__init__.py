@@ -1,0 +1,1 @@
+"""Runs matching: fetches the vectors and the fits that it needs."""

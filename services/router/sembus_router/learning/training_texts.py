@@ -1,0 +1,44 @@
+"""What a subscription has been told, once its declaration and later teachings are reconciled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sembus_router.subscriptions.state import Member
+
+
+class Syllabus(NamedTuple):
+    queries: tuple[str, ...]
+    examples: tuple[str, ...]
+    counter_examples: tuple[str, ...]
+
+
+def common_field(members: Sequence[Member]) -> str | None:
+    """Examples are compared with the whole text, unless every query reads the same one field."""
+    fields = {query.field for member in members for query in member.spec.semantic_match or ()}
+    return fields.pop() if len(fields) == 1 and all(each.spec.semantic_match for each in members) else None
+
+
+def syllabi(members: Sequence[Member], field: str | None) -> list[Syllabus]:
+    """One for each member of a group. The latest word on a text counts, and it can belong to one only."""
+    labels = [
+        dict.fromkeys(member.spec.examples, True) | dict.fromkeys(member.spec.counter_examples, False)
+        for member in members
+    ]
+    teachings = [(teaching, place) for place, member in enumerate(members) for teaching in member.teachings]
+    for teaching, place in sorted(teachings, key=lambda pair: pair[0].sequence):
+        if teaching.belongs:
+            for rival in labels:
+                if rival.get(teaching.text):
+                    del rival[teaching.text]
+        labels[place][teaching.text] = teaching.belongs
+    return [_syllabus(member, own, field) for member, own in zip(members, labels, strict=True)]
+
+
+def _syllabus(member: Member, labels: dict[str, bool], field: str | None) -> Syllabus:
+    asked = member.spec.semantic_match or []
+    queries = tuple(query.query for query in asked if query.field == field)
+    examples = tuple(text for text, belongs in labels.items() if belongs)
+    if not queries and not examples:
+        # A fit needs something to stand for the member.
+        queries = tuple(query.query for query in asked) or tuple(member.spec.examples)
+    return Syllabus(queries, examples, tuple(text for text, belongs in labels.items() if not belongs))

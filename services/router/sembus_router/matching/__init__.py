@@ -1,0 +1,1 @@
+"""Who gets an artifact, and why. No I/O."""

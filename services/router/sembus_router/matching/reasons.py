@@ -1,0 +1,53 @@
+"""A decision in words. A reason never quotes a query, so it can be shown to the artifact's producer."""
+
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.deliveries import Verdict
+from sembus_router.matching.matcher import Decision
+
+_FIXED = {
+    "from_agents": "its producer is not among `from_agents`",
+    "tags": "it has none of the `tags`",
+    "visibility": "it is not visible to the subscriber",
+    "self_trigger": "this subscription's own handler published it",
+    "where": "it does not pass `where`",
+    "no_text": "the text to match is missing or blank",
+    "counter_examples": "it is closer to a counter-example than to the examples",
+    "degraded": "it passes the cheap checks, and meaning is unavailable",
+    "cheap_checks": "it passes every check",
+}
+
+
+def verdict_of(decision: Decision, artifact: StoredArtifact) -> Verdict:
+    member = decision.rule.member
+    return Verdict(
+        agent=member.agent,
+        subscription=member.spec.name,
+        group=member.spec.group,
+        matched=decision.matched,
+        check=decision.check,
+        reason=_reason(decision, artifact),
+        score=decision.score,
+        threshold=decision.threshold,
+        probability=decision.probability,
+        passage=decision.passage,
+        scores=decision.scores,
+    )
+
+
+def _reason(decision: Decision, artifact: StoredArtifact) -> str:
+    if decision.check == "type":
+        return f"the type {artifact.type} is not subscribed to"
+    if decision.check in _FIXED:
+        return _FIXED[decision.check]
+    if decision.rival:
+        return f"the group prefers {decision.rival.member.spec.name}"
+    score, threshold = f"{decision.score:.3f}", f"{decision.threshold:.3f}"
+    if score == threshold:
+        score, threshold = str(decision.score), str(decision.threshold)
+    if decision.check == "semantic_exclude":
+        return f"it scores {score} on an excluded meaning, which vetoes from {threshold}"
+    against = " against the examples" if decision.check == "examples" else ""
+    if not decision.matched:
+        return f"it scores {score}{against}, under the threshold of {threshold}"
+    won = ", and is the group's first choice" if decision.probability is not None else ""
+    return f"it scores {score}{against}, reaches the threshold of {threshold}{won}"

@@ -1,0 +1,85 @@
+"""Score a batch: one matrix product for all queries on a field, and one judgement for each contest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sembus_router.learning import Fit
+from sembus_router.learning.training_set import Matrix
+from sembus_router.matching.candidate import Reading
+from sembus_router.matching.passages import LESSON_UNITS, PASSAGE_UNITS
+from sembus_router.matching.plan import Contest, Plan
+
+_BLOCK = 1024  # passages in one product, which bounds its memory
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A plan with the vectors of one model."""
+
+    plan: Plan
+    model: str
+    queries: Mapping[str | None, Matrix]
+    bars: Mapping[str | None, Matrix]
+    fits: Mapping[Contest, Fit]
+
+    def score(self, readings: Sequence[Reading]) -> None:
+        for field in self.queries:
+            self._score_queries(field, [each for each in readings if (field, PASSAGE_UNITS) in each.cuts])
+        for contest in self.plan.contests:
+            entered = [
+                each
+                for each in readings
+                if (contest.field, LESSON_UNITS) in each.cuts
+                and not contest.doors.isdisjoint(each.open_doors())
+            ]
+            self._judge(contest, entered)
+
+    def _score_queries(self, field: str | None, readings: list[Reading]) -> None:
+        if not readings:
+            return
+        scores = _best_scores(
+            [each.cuts[field, PASSAGE_UNITS].vectors for each in readings], self.queries[field]
+        )
+        for reading, row in zip(readings, scores, strict=True):
+            reading.scores[field] = row
+        leaders = self.plan.columns[field].leaders
+        for passed in np.flatnonzero(scores[:, : len(leaders)] >= self.bars[field]).tolist():
+            readings[passed // len(leaders)].shortlist.append(leaders[passed % len(leaders)])
+
+    def _judge(self, contest: Contest, readings: list[Reading]) -> None:
+        if not readings:
+            return
+        passages = [each.cuts[contest.field, LESSON_UNITS].vectors for each in readings]
+        judgement = self.fits[contest].judge(np.concatenate(passages))
+        start = 0
+        for reading, own in zip(readings, passages, strict=True):
+            reading.judged[contest] = judgement, slice(start, start + len(own))
+            start += len(own)
+
+
+def scorer_for(plan: Plan, model: str, vectors: Mapping[str, Matrix], fits: Mapping[Contest, Fit]) -> Scorer:
+    queries, bars = {}, {}
+    for field, columns in plan.columns.items():
+        queries[field] = np.stack([vectors[gate.query] for gate in columns.gates])
+        thresholds = np.array([rule.matches[0].threshold for rule in columns.leaders], dtype=np.float32)
+        # Only a shortlist, so it errs on the wide side. A negative cosine counts as 0.
+        bars[field] = np.where(thresholds > 0, thresholds - np.float32(_ROUNDING), np.float32(-2))
+    return Scorer(plan, model, queries, bars, fits)
+
+
+def _best_scores(texts: list[Matrix], queries: Matrix) -> Matrix:
+    """For each text and query, the cosine of the best passage."""
+    passages = np.concatenate(texts)
+    if len(passages) == len(texts):
+        return passages @ queries.T
+    owners = np.repeat(np.arange(len(texts)), [len(text) for text in texts])
+    best = np.full((len(texts), len(queries)), -1, dtype=np.float32)
+    for start in range(0, len(passages), _BLOCK):
+        product = passages[start : start + _BLOCK] @ queries.T
+        present, firsts = np.unique(owners[start : start + _BLOCK], return_index=True)
+        for owner, first, end in zip(present, firsts, [*firsts[1:], len(product)], strict=True):
+            np.maximum(best[owner], product[first:end].max(axis=0), out=best[owner])
+    return best

@@ -1,0 +1,123 @@
+"""Who subscribes to what: a pure fold over the changes in the log.
+
+Changes share the log with artifacts, so a subscription applies to exactly the artifacts that follow it.
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal, NamedTuple
+from weakref import WeakValueDictionary
+
+from sembus_core.log import Entry, Event, Forgotten
+from sembus_core.protocol.changes import TOPIC, Change
+from sembus_core.protocol.subscriptions import SubscriptionSpec
+
+Key = tuple[str, str]  # agent and name
+
+# Every lane folds the same changes, and all share one parsed copy.
+_PARSED: WeakValueDictionary[bytes, SubscriptionSpec] = WeakValueDictionary()
+
+
+class Teaching(NamedTuple):
+    sequence: int
+    ref: str | None  # the artifact that it came from, and is forgotten with
+    text: str
+    belongs: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Member:
+    """A subscription. `since` is the sequence of its first declaration, and so names this life of it."""
+
+    agent: str
+    spec: SubscriptionSpec
+    since: int
+    start: Literal["now", "beginning"] | datetime = "now"
+    teachings: tuple[Teaching, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return self.agent, self.spec.name
+
+    @property
+    def teachable(self) -> bool:
+        return bool(self.spec.semantic_match or self.spec.examples)
+
+    @property
+    def needs_meaning(self) -> bool:
+        return self.teachable or bool(self.spec.semantic_exclude)
+
+
+@dataclass(slots=True)
+class Group:
+    creator: str
+    admitted: set[str]
+    members: set[Key] = field(default_factory=set)
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.members: dict[Key, Member] = {}
+        self.groups: dict[str, Group] = {}
+        self.version = 0  # rises with every change
+
+    def may_join(self, agent: str, group: str | None) -> bool:
+        return group is None or group not in self.groups or agent in self.groups[group].admitted
+
+    def apply(self, entry: Entry) -> Member | None:
+        """Take in an entry of any kind, and return the subscription that it creates, if it does."""
+        if isinstance(entry, Forgotten):
+            self._forget(entry.ref)
+        if not is_change(entry):
+            return None
+        assert isinstance(entry, Event)
+        self.version += 1
+        if spec := _PARSED.get(entry.body):
+            return self._subscribe(entry, spec)
+        change = Change.decode(entry.body)
+        if change.subscribe:
+            _PARSED[entry.body] = change.subscribe
+            return self._subscribe(entry, change.subscribe)
+        if change.unsubscribe and (member := self.members.pop((entry.agent, change.unsubscribe), None)):
+            self._leave(member)
+        if change.teach and (member := self.members.get((entry.agent, change.teach.name))):
+            teaching = Teaching(entry.sequence, entry.ref, change.teach.text, change.teach.belongs)
+            self.members[member.key] = replace(member, teachings=(*member.teachings, teaching))
+        if change.admit and (group := self.groups.get(change.admit.group)):
+            group.admitted.add(change.admit.agent)
+        return None
+
+    def _subscribe(self, event: Event, spec: SubscriptionSpec) -> Member | None:
+        agent = event.agent
+        # Decided here and not only by the request's handler, because two agents can race for a new group.
+        if not self.may_join(agent, spec.group):
+            return None
+        old = self.members.get((agent, spec.name))
+        member = replace(old, spec=spec) if old else Member(agent, spec, event.sequence, spec.start)
+        self.members[member.key] = member
+        if old and old.spec.group != spec.group:
+            self._leave(old)
+        if spec.group:
+            self.groups.setdefault(spec.group, Group(agent, {agent})).members.add(member.key)
+        return None if old else member
+
+    def _leave(self, member: Member) -> None:
+        if name := member.spec.group:
+            self.groups[name].members.discard(member.key)
+            if not self.groups[name].members:
+                del self.groups[name]
+
+    def _forget(self, ref: str) -> None:
+        for member in [member for member in self.members.values() if member.teachings]:
+            kept = tuple(teaching for teaching in member.teachings if teaching.ref != ref)
+            if len(kept) < len(member.teachings):
+                self.members[member.key] = replace(member, teachings=kept)
+                self.version += 1
+
+
+def is_change(entry: Entry) -> bool:
+    return isinstance(entry, Event) and entry.topic == TOPIC
+
+
+def is_teaching(event: Event) -> bool:
+    return event.body not in _PARSED and Change.decode(event.body).teach is not None

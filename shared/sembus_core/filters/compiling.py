@@ -1,0 +1,162 @@
+"""Turns a tree into closures, so that nothing is interpreted per artifact."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from sembus_core.filters import patterns, words
+from sembus_core.filters.tree import ENVELOPE_FIELDS, And, Condition, ElemMatch, Node, Not, Or, Path
+from sembus_core.filters.values import ABSENT, ARRAY, NULL, OBJECT, bracket, order_key, reach, strings_in
+
+# Takes the payload (inside $elemMatch, the element) and the envelope.
+Decide: TypeAlias = Callable[[Any, Mapping[str, Any]], bool]
+Test: TypeAlias = Callable[[Any], bool]
+
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+# These look at an array whole; the others try each element too.
+_WHOLE = {"$exists", "$size", "$contains", "$filled", "$text"}
+
+
+def compile_node(node: Node, in_element: bool = False) -> Decide:
+    match node:
+        case And(children):
+            return _every([compile_node(child, in_element) for child in children])
+        case Or(children):
+            return _some([compile_node(child, in_element) for child in children])
+        case Not(child):
+            inner = compile_node(child, in_element)
+            return lambda document, envelope: not inner(document, envelope)
+        case ElemMatch(path):
+            decide = _at(path, _has_element(node), by_element=False)
+        case Condition(path, "$text", query) if len(path) > 1:
+            has_words = _has_words(query)  # The words may be spread over all that the path reaches.
+
+            def decide(document: Any, _: Mapping[str, Any], /) -> bool:
+                return has_words(reach(document, path, by_element=False))
+        case Condition(path, op):
+            decide = _at(path, _test(node), by_element=op not in _WHOLE)
+    if path and path[0] in ENVELOPE_FIELDS and not in_element:
+        return _on_envelope(path[0], decide)
+    return decide
+
+
+def _every(parts: list[Decide]) -> Decide:
+    def decide(document: Any, envelope: Mapping[str, Any]) -> bool:
+        for part in parts:  # noqa: SIM110 (a generator costs more than most conditions)
+            if not part(document, envelope):
+                return False
+        return True
+
+    return decide
+
+
+def _some(parts: list[Decide]) -> Decide:
+    def decide(document: Any, envelope: Mapping[str, Any]) -> bool:
+        for part in parts:  # noqa: SIM110
+            if part(document, envelope):
+                return True
+        return False
+
+    return decide
+
+
+def _on_envelope(name: str, inner: Decide) -> Decide:
+    def decide(_: Any, envelope: Mapping[str, Any]) -> bool:
+        value = envelope.get(name)
+        if value is None:
+            return inner({}, envelope)
+        return inner({name: list(value) if isinstance(value, tuple) else value}, envelope)
+
+    return decide
+
+
+def _at(path: Path, test: Test, by_element: bool) -> Decide:
+    if not path:
+        return lambda value, _: test(value)
+    if len(path) > 1:
+        return lambda document, _: any(map(test, reach(document, path, by_element)))
+    (name,) = path
+
+    def decide(document: Any, _: Mapping[str, Any]) -> bool:
+        value = document.get(name, ABSENT)
+        return test(value) or (by_element and isinstance(value, list) and any(map(test, value)))
+
+    return decide
+
+
+def _test(condition: Condition) -> Test:
+    operand = condition.operand
+    match condition.op:
+        case "$eq":
+            return _one_of((operand,))
+        case "$in":
+            return _one_of(operand)
+        case "$gt" | "$gte" | "$lt" | "$lte":
+            return _ordered(_ORDERINGS[condition.op], operand)
+        case "$between":
+            above, below = _ordered(operator.ge, operand[0]), _ordered(operator.le, operand[1])
+            return lambda value: above(value) and below(value)
+        case "$exists":
+            return lambda value: value is not ABSENT
+        case "$size":
+            return lambda value: isinstance(value, list) and len(value) == operand
+        case "$regex":
+            return patterns.searcher(operand)
+        case "$contains":
+            return _contains(operand)
+        case "$filled":
+            return lambda value: value is not ABSENT and value not in (None, "", [], {})
+        case "$text":
+            return _has_words(operand)
+
+
+def _one_of(operands: tuple[Any, ...]) -> Test:
+    if all(isinstance(operand, str) for operand in operands):
+        strings = frozenset(operands)
+        return lambda value: isinstance(value, str) and value in strings
+    brackets = frozenset(map(bracket, operands))
+    keys = frozenset(map(order_key, operands))
+    return lambda value: bracket(value) in brackets and order_key(value) in keys
+
+
+def _ordered(compare: Callable[[Any, Any], bool], operand: Any) -> Test:
+    kind = bracket(operand)
+    if kind in (NULL, OBJECT, ARRAY):
+        key = order_key(operand)
+        return lambda value: bracket(value) == kind and compare(order_key(value), key)
+    return lambda value: bracket(value) == kind and compare(value, operand)
+
+
+def _contains(operand: Any) -> Test:
+    equals = _one_of((operand,))
+    is_text = isinstance(operand, str)
+
+    def test(value: Any) -> bool:
+        if isinstance(value, list):
+            return any(map(equals, value))
+        return is_text and isinstance(value, str) and operand in value
+
+    return test
+
+
+def _has_words(query: str) -> Test:
+    needles = words.needles(query)
+
+    def test(value: Any) -> bool:
+        text = words.haystack(" ".join(strings_in(value)))
+        return all(needle in text for needle in needles)
+
+    return test
+
+
+def _has_element(node: ElemMatch) -> Test:
+    inner = compile_node(node.child, in_element=True)
+    no_envelope: Mapping[str, Any] = {}
+
+    def passes(element: Any) -> bool:
+        if not node.of_objects or isinstance(element, dict):
+            return inner(element, no_envelope)
+        # MongoDB reads an inner array as an object whose keys are its positions.
+        return isinstance(element, list) and inner({str(n): v for n, v in enumerate(element)}, no_envelope)
+
+    return lambda value: isinstance(value, list) and any(map(passes, value))

@@ -1,0 +1,258 @@
+"""Checks a filter and builds its tree. Every mistake is refused here, so none becomes a non-match."""
+
+import difflib
+import math
+import reprlib
+from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime
+from enum import Enum
+from typing import Any
+
+from sembus_core.errors import InvalidInput, TooLarge
+from sembus_core.filters import limits, patterns, words
+from sembus_core.filters.tree import (
+    ENVELOPE_FIELDS,
+    Condition,
+    ElemMatch,
+    Node,
+    Operator,
+    Path,
+    all_of,
+    any_of,
+    negated,
+)
+from sembus_core.filters.values import NUMBER, STRING, bracket
+
+_LOGICAL = ("$and", "$or", "$nor")
+_COMPARISONS: dict[str, Operator] = {"$eq": "$eq", "$gt": "$gt", "$gte": "$gte", "$lt": "$lt", "$lte": "$lte"}
+_OPPOSITES = {"$ne": "$eq", "$nin": "$in", "$not_contains": "$contains"}
+_ON_FIELDS = (
+    *_COMPARISONS,
+    *_OPPOSITES,
+    *("$in", "$exists", "$all", "$size", "$elemMatch", "$regex", "$options", "$not"),
+    *("$contains", "$between", "$null", "$empty", "$text"),
+)
+# Other languages' spellings, for which the nearest by letters would mislead.
+_FOREIGN = {"$ge": "$gte", "$le": "$lte", "$neq": "$ne", "$like": "$regex", "$match": "$regex"}
+_FOREIGN |= {"$not_in": "$nin", "$equals": "$eq", "$range": "$between", "$search": "$text"}
+_CREATED_AT = ("@created_at",)
+
+_show = reprlib.repr
+
+
+def parse(where: Any) -> Node:
+    if not isinstance(where, Mapping):
+        raise InvalidInput(f'a filter is an object such as {{"priority": "high"}}, not {_show(where)}')
+    parser = _Parser()
+    return parser.document(parser.plain(where, depth=1), top=True)
+
+
+class _Parser:
+    """Counts what one filter uses against the limits."""
+
+    def __init__(self) -> None:
+        self._used: dict[str, int] = {}
+
+    def _spend(self, what: str, amount: int, limit: int) -> None:
+        self._used[what] = self._used.get(what, 0) + amount
+        if self._used[what] > limit:
+            raise TooLarge(f"the filter has more than {limit:,} {what}; simplify or split it")
+
+    def plain(self, value: Any, depth: int) -> Any:
+        """A copy in JSON's types, as the value would arrive over the wire."""
+        self._spend("values", 1, limits.MAX_VALUES)
+        if isinstance(value, Enum):
+            value = value.value
+        if isinstance(value, str):
+            self._spend("characters", len(value), limits.MAX_CHARACTERS)
+            return value
+        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        if isinstance(value, date):
+            return value.isoformat()
+        if depth > limits.MAX_DEPTH:
+            raise TooLarge(f"the filter is nested more than {limits.MAX_DEPTH} deep; flatten it")
+        if isinstance(value, list | tuple):
+            return [self.plain(item, depth + 1) for item in value]
+        if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+            self._spend("characters", sum(map(len, value)), limits.MAX_CHARACTERS)
+            return {key: self.plain(item, depth + 1) for key, item in value.items()}
+        raise InvalidInput(
+            f"the filter holds {_show(value)}, which is not JSON; use text, finite numbers, true, false, "
+            "null, lists and objects with text keys"
+        )
+
+    def document(self, where: dict[str, Any], top: bool) -> Node:
+        return all_of([self._clause(key, value, top) for key, value in where.items()])
+
+    def _clause(self, key: str, value: Any, top: bool) -> Node:
+        if key in _LOGICAL:
+            if not (isinstance(value, list) and value and all(isinstance(item, dict) for item in value)):
+                raise _wrong(key, "a list of one or more filters", value)
+            children = [self.document(item, top) for item in value]
+            if key == "$and":
+                return all_of(children)
+            return any_of(children) if key == "$or" else negated(any_of(children))
+        if key == "$text":
+            return self._operator((), key, value)
+        if key == "$not":
+            raise InvalidInput('$not goes under a field; to negate a whole filter use {"$nor": [filter]}')
+        if key in _ON_FIELDS:
+            raise InvalidInput(f'{key} goes under a field, as in {{"field": {{"{key}": ...}}}}')
+        if key.startswith("$"):
+            raise _unknown("operator", key, (*_LOGICAL, *_ON_FIELDS))
+        path = tuple(key.split("."))
+        if len(path) > limits.MAX_DEPTH:
+            raise TooLarge(f"the path {_show(key)} has more than {limits.MAX_DEPTH} parts; shorten it")
+        if top and key.startswith("@") and path[0] not in ENVELOPE_FIELDS:
+            raise _unknown("envelope field", path[0], ENVELOPE_FIELDS)
+        return self._operators(path, value) if _has_operator(value) else self._operator(path, "$eq", value)
+
+    def _operators(self, path: Path, operators: dict[str, Any]) -> Node:
+        if "$options" in operators and "$regex" not in operators:
+            raise InvalidInput("$options needs a $regex beside it; add one or drop $options")
+        return all_of(
+            [
+                self._regex(path, operand, operators.get("$options", ""))
+                if name == "$regex"
+                else self._operator(path, name, operand)
+                for name, operand in operators.items()
+                if name != "$options"
+            ]
+        )
+
+    def _operator(self, path: Path, name: str, operand: Any) -> Node:
+        self._spend("conditions", 1, limits.MAX_CONDITIONS)
+        node = self._positive(path, _OPPOSITES.get(name, name), name, operand)
+        return negated(node) if name in _OPPOSITES else node
+
+    def _positive(self, path: Path, op: str, name: str, operand: Any) -> Node:
+        match op:
+            case _ if op in _COMPARISONS:
+                return Condition(path, _COMPARISONS[op], _comparable(path, operand))
+            case "$in":
+                if not isinstance(operand, list) or any(map(_has_operator, operand)):
+                    raise _wrong(name, "a list of values", operand)
+                return Condition(path, "$in", tuple(_comparable(path, item) for item in operand))
+            case "$all":
+                return self._all(path, operand)
+            case "$between":
+                return _between(path, operand)
+            case "$contains":
+                _refuse_on_time(path, name)
+                if _has_operator(operand):
+                    raise _wrong(name, "a value ($elemMatch takes conditions)", operand)
+                return Condition(path, "$contains", operand)
+            case "$size":
+                if bracket(operand) != NUMBER or operand < 0 or operand != int(operand):
+                    raise _wrong(name, "a whole number, 0 or more", operand)
+                return Condition(path, "$size", int(operand))
+            case "$exists" | "$null" | "$empty":
+                return _switch(path, name, operand)
+            case "$text":
+                return _text(path, operand)
+            case "$not":
+                if not _has_operator(operand):
+                    raise _wrong(name, 'operators such as {"$gt": 1} ($ne takes a value)', operand)
+                return negated(self._operators(path, operand))
+            case "$elemMatch":
+                return self._element(path, operand)
+        if name in _LOGICAL:
+            raise InvalidInput(f'{name} joins whole filters, as in {{"{name}": [{{"a": 1}}, {{"a": 2}}]}}')
+        if not name.startswith("$"):
+            raise InvalidInput(
+                f"the filter has the field {_show(name)} among operators; give it a dotted path of its own"
+            )
+        raise _unknown("operator", name, _ON_FIELDS)
+
+    def _regex(self, path: Path, pattern: Any, options: Any) -> Node:
+        _refuse_on_time(path, "$regex")
+        if not isinstance(pattern, str):
+            raise _wrong("$regex", "a pattern as text", pattern)
+        if not isinstance(options, str):
+            raise _wrong("$options", 'flags such as "i"', options)
+        self._spend("regular expressions", 1, limits.MAX_PATTERNS)
+        return Condition(path, "$regex", patterns.translate(pattern, options))
+
+    def _all(self, path: Path, operand: Any) -> Node:
+        if not isinstance(operand, list):
+            raise _wrong("$all", "a list", operand)
+        if not operand:
+            return any_of([])
+        if not any(map(_has_operator, operand)):
+            return all_of([self._operator(path, "$eq", item) for item in operand])
+        if not all(isinstance(item, dict) and list(item) == ["$elemMatch"] for item in operand):
+            raise _wrong("$all", "only values or only $elemMatch objects", operand)
+        return all_of([self._operators(path, item) for item in operand])
+
+    def _element(self, path: Path, operand: Any) -> Node:
+        if not isinstance(operand, dict):
+            raise _wrong("$elemMatch", 'an object such as {"$gt": 1} or {"name": "x"}', operand)
+        first = next(iter(operand), "")
+        if first.startswith("$") and first not in _LOGICAL:
+            return ElemMatch(path, self._operators((), operand), of_objects=False)
+        return ElemMatch(path, self.document(operand, top=False), of_objects=True)
+
+
+def _has_operator(value: Any) -> bool:
+    return isinstance(value, dict) and any(key.startswith("$") for key in value)
+
+
+def _comparable(path: Path, operand: Any) -> Any:
+    if path != _CREATED_AT or operand is None:
+        return operand
+    try:
+        instant = datetime.fromisoformat(operand)
+    except (TypeError, ValueError):
+        raise _wrong("@created_at", 'an ISO 8601 time such as "2030-01-31T09:00:00Z"', operand) from None
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+def _refuse_on_time(path: Path, name: str) -> None:
+    if path == _CREATED_AT:
+        raise InvalidInput(f"@created_at is a time and {name} works on text; use $between, $gte or $lt")
+
+
+def _between(path: Path, operand: Any) -> Node:
+    if not (isinstance(operand, list) and [*map(bracket, operand)] in ([NUMBER, NUMBER], [STRING, STRING])):
+        raise _wrong("$between", "[low, high], both numbers or both text", operand)
+    low, high = (_comparable(path, bound) for bound in operand)
+    if low > high:
+        raise _wrong("$between", "the lower bound first", operand)
+    return Condition(path, "$between", (low, high))
+
+
+def _switch(path: Path, name: str, operand: Any) -> Node:
+    # MongoDB takes any value for $exists, and reads "false" as true. Text is refused for that reason.
+    if not (isinstance(operand, int | float) or (operand is None and name == "$exists")):
+        raise _wrong(name, "true or false", operand)
+    node = {
+        "$exists": Condition(path, "$exists", True),
+        "$null": Condition(path, "$eq", None),
+        "$empty": negated(Condition(path, "$filled", True)),
+    }[name]
+    return node if operand else negated(node)
+
+
+def _text(path: Path, operand: Any) -> Node:
+    _refuse_on_time(path, "$text")
+    if isinstance(operand, dict) and list(operand) == ["$search"]:
+        operand = operand["$search"]
+    count = len(words.needles(operand)) if isinstance(operand, str) else 0
+    if not count:
+        raise _wrong("$text", "text with at least one word", operand)
+    if count > limits.MAX_WORDS:
+        raise TooLarge(f"$text has {count:,} words; keep it to {limits.MAX_WORDS}")
+    return Condition(path, "$text", operand)
+
+
+def _wrong(name: str, expected: str, operand: Any) -> InvalidInput:
+    return InvalidInput(f"{name} takes {expected}, not {_show(operand)}")
+
+
+def _unknown(what: str, name: str, known: Iterable[str]) -> InvalidInput:
+    spelled = name[:40].lower()
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    (nearest,) = difflib.get_close_matches(spelled, by_lower_case, n=1, cutoff=0)
+    suggestion = _FOREIGN.get(spelled, by_lower_case[nearest])
+    return InvalidInput(f"the filter has the unknown {what} {_show(name)}; did you mean {suggestion}?")

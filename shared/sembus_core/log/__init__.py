@@ -1,0 +1,6 @@
+"""The artifact log: how it is written, and what its records add up to."""
+
+from sembus_core.log.entries import Entry, Event, Forgotten, Page, Published, Rejected
+from sembus_core.log.reader import Journal
+
+__all__ = ["Entry", "Event", "Forgotten", "Journal", "Page", "Published", "Rejected"]

@@ -1,0 +1,81 @@
+"""Reading one message of the log, with no regard to the others."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from sembus_core.errors import InvalidInput
+from sembus_core.log.codec import HEADERS, decode_fields, header_value
+from sembus_core.log.entries import Entry, Event, Forgotten, Published, Rejected
+from sembus_core.nats import Stored
+from sembus_core.protocol.artifacts import StoredArtifact, ref_of, ref_of_digest
+from sembus_core.protocol.base import VERSION_HEADER, check_version
+from sembus_core.protocol.names import check_name, is_name
+
+REF_HEADER = "Sembus-Ref"
+NO_AGENT = "_"  # owns what was published under a name that no agent can have
+_DIGEST = re.compile(rb"[0-9a-f]{32}")
+
+
+@dataclass(frozen=True, slots=True)
+class Staged:
+    """A document that counts only once its batch is committed."""
+
+    batch: str  # "<agent>.<token>"
+    entry: Published | Rejected
+    time_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    sequence: int
+    batch: str
+
+
+Record = Entry | Staged | Commit
+
+
+def read_record(message: Stored, epoch: str, limit: int) -> Record:
+    """Never fails: what cannot be read is a `Rejected` with the reason."""
+    _, kind, agent, rest = [*message.subject.split(".", 3), ""][:4]
+    if kind == "publish":
+        return _read_artifact(message, epoch, limit, agent, rest)
+    if kind == "stage" and is_name(agent) and is_name(batch := rest.partition(".")[0]):
+        entry = _read_artifact(message, epoch, limit, agent, rest.partition(".")[2])
+        return Staged(f"{agent}.{batch}", entry, message.time_ns)
+    try:
+        check_version(header_value(message.headers, VERSION_HEADER))
+        check_name(agent)
+        if kind == "event":
+            ref = message.headers.get(REF_HEADER)
+            return Event(message.sequence, ref, agent, rest, message.body, message.time)
+        if kind == "forget":
+            if not _DIGEST.fullmatch(message.body):
+                raise InvalidInput("a tombstone's body is the first 32 hex digits of the SHA-256 of the id")
+            return Forgotten(message.sequence, ref_of_digest(agent, message.body.decode()))
+        return Commit(message.sequence, f"{agent}.{check_name(rest.partition('.')[0])}")
+    except InvalidInput as error:
+        return _rejected(message, epoch, agent, error)
+
+
+def _read_artifact(message: Stored, epoch: str, limit: int, agent: str, type: str) -> Published | Rejected:
+    try:
+        fields = decode_fields(message.body, message.headers, limit)
+        fields.setdefault("id", _derived_id(message, epoch))
+        fields.setdefault("created_at", message.time)
+        artifact = StoredArtifact.checked(type=type, producer=agent, revision=message.sequence, **fields)
+    except InvalidInput as error:
+        return _rejected(message, epoch, agent, error)
+    return Published(message.sequence, ref_of(agent, artifact.id), artifact)
+
+
+def _derived_id(message: Stored, epoch: str) -> str:
+    return f"{epoch}-{message.sequence}"
+
+
+def _rejected(message: Stored, epoch: str, agent: str, error: InvalidInput) -> Rejected:
+    producer = agent if is_name(agent) else NO_AGENT
+    id = unquote(header_value(message.headers, HEADERS["id"]) or _derived_id(message, epoch))
+    return Rejected(
+        message.sequence, ref_of(producer, id), producer, id, message.subject, message.body, str(error)
+    )

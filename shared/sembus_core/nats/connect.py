@@ -1,0 +1,111 @@
+"""Opening a connection that then reconnects without limit."""
+
+import re
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from sembus_core.errors import Forbidden, InvalidInput, Unavailable
+from sembus_core.protocol.names import inbox_prefix
+from sembus_core.settings import Settings
+
+
+class _Client(Client):
+    def _build_message(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
+    ) -> Msg:
+        # The server stores subjects that are not UTF-8; the stock client stops reading for good at one.
+        return Msg(
+            self, subject.decode(errors="replace"), reply.decode(errors="replace"), data, headers, _sid=sid
+        )
+
+    async def _flush_pending(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return await super()._flush_pending(*args, **kwargs)
+        except (RuntimeError, OSError) as error:  # the first is uvloop's, for a socket that has just closed
+            raise nats.errors.ConnectionReconnectingError from error
+
+
+def without_secrets(url: str) -> str:
+    return re.sub(r"(^|,|//)[^,/]*@", r"\1", url)
+
+
+async def open_connection(
+    settings: Settings,
+    name: str,
+    *,
+    on_error: Callable[[Exception], None],
+    on_reconnect: Callable[[], Awaitable[None]],
+    on_close: Callable[[], Awaitable[None]],
+) -> Client:
+    """Connect now or raise, so that a wrong address is an error and not a hang."""
+    first_errors: list[Exception] = []
+    report: Callable[[Exception], None] = first_errors.append
+
+    async def error_cb(error: Exception) -> None:
+        report(error)
+
+    client = _Client()
+    where = without_secrets(settings.url)
+    servers = [url.strip() if "://" in url else f"nats://{url.strip()}" for url in settings.url.split(",")]
+    try:
+        await client.connect(
+            servers if len(servers) > 1 else servers[0],
+            name=name,
+            inbox_prefix=inbox_prefix(settings.agent),
+            error_cb=error_cb,
+            reconnected_cb=on_reconnect,
+            closed_cb=on_close,
+            connect_timeout=4,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            ping_interval=5,
+            max_outstanding_pings=4,
+            pending_size=32 * 1024 * 1024,
+            **_security(settings),
+        )
+    except (nats.errors.Error, OSError, ValueError) as error:
+        cause = first_errors[-1] if first_errors else error
+        if any("authorization" in str(each).lower() for each in (error, *first_errors)):
+            raise Forbidden(
+                f"the NATS server at {where} refused the credentials; check SEMBUS_AGENT and SEMBUS_PASSWORD"
+            ) from None
+        if isinstance(cause, ssl.SSLError):
+            raise Unavailable(f"TLS with {where} failed ({cause.reason}); check SEMBUS_TLS_CA") from None
+        # Over TLS the server's hang-up can overtake its reason.
+        if isinstance(cause, ConnectionResetError | BrokenPipeError | nats.errors.Error):
+            raise Unavailable(
+                f"the server at {where} hung up; check the credentials and SEMBUS_URL"
+            ) from None
+        raise Unavailable(
+            f"cannot reach a NATS server at {where}; start one with `sembus up`, or set SEMBUS_URL"
+        ) from None
+    client.options.update(max_reconnect_attempts=-1, reconnect_time_wait=0.25)
+    report = on_error
+    return client
+
+
+def _security(settings: Settings) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if settings.password:
+        options.update(user=settings.user or settings.agent, password=settings.password.get_secret_value())
+    if settings.token:
+        options["token"] = settings.token.get_secret_value()
+    if settings.credentials:
+        if not settings.credentials.is_file():
+            raise InvalidInput(
+                f"there is no credentials file {settings.credentials}; check SEMBUS_CREDENTIALS"
+            )
+        options["user_credentials"] = str(settings.credentials)
+    if settings.tls_ca or settings.tls_cert:
+        try:
+            context = options["tls"] = ssl.create_default_context(cafile=settings.tls_ca)
+            if settings.tls_cert:
+                context.load_cert_chain(settings.tls_cert, settings.tls_key)
+        except OSError as error:
+            raise InvalidInput(f"cannot load the TLS files ({error}); check SEMBUS_TLS_*") from None
+    return options

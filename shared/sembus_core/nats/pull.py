@@ -1,0 +1,98 @@
+"""Pulling from a consumer. nats-py's own `fetch` mistakes a user's `Status` header for the server's."""
+
+import asyncio
+import json
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+import nats.errors
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from sembus_core.errors import Unavailable
+from sembus_core.nats.connection import Link
+from sembus_core.nats.mailbox import status_of
+from sembus_core.nats.streams import nanoseconds
+
+_MAX_BYTES = 16 * 1024 * 1024
+_GRACE = 3.0
+_ORDINARY_ENDS = ("MaxBytes", "Batch Completed")
+
+
+class Placed(NamedTuple):
+    """Where a pulled message stands, from its reply subject."""
+
+    attempt: int
+    sequence: int
+    consumer_sequence: int
+    time_ns: int
+    pending: int
+
+
+def place_of(message: Msg) -> Placed:
+    tokens = message.reply.split(".")
+    # Newer servers may put a domain and an account after `$JS.ACK`.
+    return Placed(*map(int, tokens[4:9] if len(tokens) == 9 else tokens[6:11]))
+
+
+class Stalled(Unavailable):
+    """A pull was cut short: the consumer is gone, or the server was."""
+
+
+class Puller:
+    def __init__(self, link: Link, stream: str, consumer: str) -> None:
+        self._link = link
+        self._subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"
+        self._exit = ExitStack()
+        self._box = self._exit.enter_context(link.mailbox(self._subject, link.nc.new_inbox()))
+        self._subscription: Subscription | None = None
+        self._turn = asyncio.Lock()
+        self._pulls = 0
+        self._received: list[Msg] = []  # kept across a cancelled pull, so that nothing is dropped
+
+    async def pull(self, batch: int, wait: float) -> list[Msg]:
+        """Up to `batch` messages as soon as there is any; none after `wait` seconds."""
+        async with self._turn:
+            if self._link.nc.is_closed:
+                raise self._link.lost()
+            if not self._received:
+                try:
+                    await self._request(batch, wait)
+                except Stalled:
+                    if not self._received:
+                        raise
+            taken, self._received = self._received[:batch], self._received[batch:]
+            return taken
+
+    async def close(self) -> list[Msg]:
+        """Stop, and return what arrived but was never handed out."""
+        self._exit.close()
+        if self._subscription:
+            with suppress(nats.errors.Error):
+                await self._subscription.unsubscribe()
+        return self._received + [message for message in self._box.messages if message.reply]
+
+    async def _request(self, batch: int, wait: float) -> None:
+        if not self._link.nc.is_connected:
+            await asyncio.sleep(min(wait, 0.2))
+            raise Stalled(str(self._link.lost()))
+        if self._subscription is None:
+            self._subscription = await self._link.nc.subscribe(f"{self._box.address}.*", cb=self._collect)
+        self._pulls += 1
+        reply = f"{self._box.address}.{self._pulls}"
+        # With both no_wait and expires, the server waits for a first message and then for no other.
+        request = {"batch": batch, "no_wait": True, "max_bytes": _MAX_BYTES, "expires": nanoseconds(wait)}
+        await self._link.send(self._subject, json.dumps(request).encode(), reply)
+        while len(self._received) < batch:
+            messages = await self._box.take(wait + _GRACE)
+            if not messages:
+                raise Stalled("the NATS server did not answer a pull; check that it runs")
+            self._received += [message for message in messages if message.reply]
+            for end in (message for message in messages if message.subject == reply):
+                description = (end.headers or {}).get("Description", "")
+                if status_of(end) in ("404", "408") or any(sign in description for sign in _ORDINARY_ENDS):
+                    return
+                raise Stalled(f"the NATS server ended a pull ({description or 'no consumer'}); try again")
+
+    async def _collect(self, message: Msg) -> None:
+        self._box.put(message)

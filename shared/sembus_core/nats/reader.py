@@ -1,0 +1,130 @@
+"""Reading a stream in order from a sequence of one's own."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Self
+
+from sembus_core.errors import SembusError, Unavailable
+from sembus_core.nats.connection import Link
+from sembus_core.nats.pull import Puller, Stalled, place_of
+from sembus_core.nats.streams import Stored, Stream, nanoseconds
+
+_BATCH = 256
+_IDLE_LIFE = 30.0
+_STALLS = 3
+
+
+class StreamReplaced(SembusError):
+    """The stream is not the one that was being read, so every position in it is void."""
+
+
+class StreamReader:
+    """Never skips or repeats a message: at any doubt it starts a new consumer after `position`.
+
+    Reading raises Unavailable while the server is away, and may simply be tried again.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        stream: Stream,
+        *,
+        after: int = 0,
+        subject: str | None = None,
+        headers_only: bool = False,
+        epoch: str | None = None,
+    ) -> None:
+        self.position = after
+        self.pending = 0
+        self.epoch = epoch
+        self._link = link
+        self._stream = stream
+        self._subject = subject
+        self._headers_only = headers_only
+        self._puller: Puller | None = None
+        self._consumer = ""
+        self._delivered = 0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def read(self, wait: float = 1.0, batch: int = _BATCH) -> list[Stored]:
+        """The next messages as soon as there is any; none after `wait` seconds."""
+        for _ in range(_STALLS):
+            try:
+                return await self._read(wait, batch)
+            except Stalled:
+                await self.close()
+        raise self._link.lost()
+
+    async def drain(self, until: int | None = None) -> AsyncIterator[list[Stored]]:
+        """Read at least up to `until`, by default the stream's present end."""
+        end = (await self._link.jetstream.state(self._stream)).end if until is None else until
+        while self.position < end:
+            if not self.pending and await self.skip_gap(end):
+                return
+            if messages := await self.read(wait=0.2):
+                yield messages
+            else:
+                self.pending = 0
+
+    async def skip_gap(self, end: int) -> bool:
+        """Move on to `end` if nothing up to it is left to read: erased, or on other subjects."""
+        following = await self._link.jetstream.next(self._stream, self.position, self._subject or ">")
+        if following and following.sequence <= end:
+            return False
+        self.position = max(self.position, end)
+        return True
+
+    async def close(self) -> None:
+        if self._puller:
+            puller, self._puller = self._puller, None
+            await puller.close()
+            with suppress(Unavailable):  # an idle consumer also removes itself
+                subject = f"$JS.API.CONSUMER.DELETE.{self._stream.name}.{self._consumer}"
+                await self._link.send(subject, b"", self._link.nc.new_inbox())
+
+    async def _read(self, wait: float, batch: int) -> list[Stored]:
+        puller = self._puller or await self._open()
+        stored: list[Stored] = []
+        for message in await puller.pull(batch, wait):
+            place = place_of(message)
+            if place.consumer_sequence != self._delivered + 1:
+                await self.close()  # one was lost on the way
+                break
+            self._delivered += 1
+            if place.sequence <= self.position:
+                continue  # a server that is behind starts a consumer at its own end
+            self.position, self.pending = place.sequence, place.pending
+            stored.append(
+                Stored(place.sequence, place.time_ns, message.subject, message.data, message.headers or {})
+            )
+        return stored
+
+    async def _open(self) -> Puller:
+        state = await self._link.jetstream.ensure_stream(self._stream, adjust=False)
+        if self.epoch not in (None, state.epoch):
+            raise StreamReplaced(f"the stream {self._stream.name} was deleted and made anew")
+        self.epoch = state.epoch
+        config = {
+            "name": secrets.token_hex(8),
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.position + 1,
+            "ack_policy": "none",
+            "filter_subject": self._subject or "",
+            "headers_only": self._headers_only,
+            "inactive_threshold": nanoseconds(_IDLE_LIFE),
+            "mem_storage": True,
+            "num_replicas": 1,
+        }
+        created = await self._link.jetstream.request(
+            f"CONSUMER.CREATE.{self._stream.name}.{config['name']}",
+            {"stream_name": self._stream.name, "config": config},
+        )
+        self._consumer, self._delivered = created["name"], 0
+        self._puller = Puller(self._link, self._stream.name, self._consumer)
+        return self._puller

@@ -1,0 +1,113 @@
+"""The streams of a bus, and the messages that go into and come out of them."""
+
+import secrets
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sembus_core.protocol.names import Subjects
+from sembus_core.settings import Settings
+
+MESSAGE_ID = "Nats-Msg-Id"
+_DUPLICATE_WINDOW = 120.0
+_UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def nanoseconds(seconds: float) -> int:
+    return int(seconds * 1e9)
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    subjects: tuple[str, ...]
+    max_age: float = 0  # seconds; 0 keeps messages for ever
+    last_only: bool = False  # keep one message a subject
+
+    def config(self, replicas: int) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            # The epoch: a recreated stream restarts its sequences, and only this tells the two apart.
+            "description": secrets.token_hex(8),
+            "subjects": self.subjects,
+            "retention": "limits",
+            "storage": "file",
+            "discard": "old" if self.last_only else "new",
+            "max_msgs_per_subject": 1 if self.last_only else -1,
+            # Newer servers cap consumers at 1,000 unless told, and older ones cannot raise it later.
+            "max_consumers": 1_000_000,
+            **self.adjustable(replicas),
+        }
+
+    def adjustable(self, replicas: int) -> dict[str, int]:
+        """The part of the configuration that follows the settings."""
+        return {
+            "num_replicas": replicas,
+            "max_age": nanoseconds(self.max_age),
+            "duplicate_window": nanoseconds(min(self.max_age or _DUPLICATE_WINDOW, _DUPLICATE_WINDOW)),
+        }
+
+
+@dataclass(frozen=True)
+class StreamState:
+    epoch: str
+    end: int  # the last sequence given out, whether or not that message is still there
+    first: int
+
+
+class Streams:
+    """The streams that every bus has."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._subjects = subjects = Subjects(settings.namespace)
+        self._max_age = settings.delivery_max_age
+        self.log = Stream(
+            subjects.stream("log"),
+            (
+                subjects.publish("*", ">"),
+                subjects.stage("*", "*", ">"),
+                subjects.commit("*", "*"),
+                subjects.forget("*"),
+                subjects.event("*", "*"),
+            ),
+        )
+        self.queues = Stream(subjects.stream("queues"), (subjects.queue("*", "*"),), self._max_age)
+        self.consensus = Stream(subjects.stream("consensus"), (subjects.consensus(),))
+        self.checkpoints = Stream(subjects.stream("checkpoints"), (subjects.checkpoint("*"),), last_only=True)
+
+    def deliveries(self, agent: str, shard: int) -> Stream:
+        subject = self._subjects.delivery(agent, shard, "*")
+        return Stream(self._subjects.delivery_stream(agent, shard), (subject,), self._max_age)
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A message to store. Without a Nats-Msg-Id it gets a random one, so a retry stores nothing twice."""
+
+    stream: Stream
+    subject: str
+    body: bytes
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if MESSAGE_ID not in self.headers:
+            self.headers[MESSAGE_ID] = secrets.token_hex(12)
+
+    @property
+    def header_size(self) -> int:
+        return 12 + sum(len(key) + len(value) + 4 for key, value in self.headers.items())
+
+
+@dataclass(slots=True)
+class Stored:
+    """A message read from a stream."""
+
+    sequence: int
+    time_ns: int
+    subject: str
+    body: bytes
+    headers: dict[str, str]
+
+    @property
+    def time(self) -> datetime:
+        return _UNIX_EPOCH + timedelta(microseconds=self.time_ns // 1000)

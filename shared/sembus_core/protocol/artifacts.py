@@ -1,0 +1,127 @@
+"""The artifact: one record that serves as message, document and note."""
+
+import hashlib
+import math
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from sembus_core.errors import InvalidInput, TooLarge
+from sembus_core.limits import MAX_NESTING
+from sembus_core.protocol.base import Message
+from sembus_core.protocol.names import Name, TypeName
+
+
+def listed(value: Any) -> Any:
+    """One item stands for a list of it, so that a string is never read as its letters."""
+    return [value] if isinstance(value, str | dict | Message) else value
+
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except OverflowError:
+        raise InvalidInput("the time is outside the years 1 to 9999 in UTC") from None
+
+
+def _as_object(payload: Any) -> Any:
+    return {"text": payload} if isinstance(payload, str) else payload
+
+
+UtcTime = Annotated[datetime, AfterValidator(_in_utc)]
+Unit = Annotated[float, Field(ge=0, le=1)]
+NonEmpty = Annotated[str, Field(min_length=1)]
+Id = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+Strings = Annotated[list[str], BeforeValidator(listed)]
+Names = Annotated[list[Name], BeforeValidator(listed)]
+
+
+class Artifact(Message):
+    """What an agent publishes. The bus fills in `producer` and `revision`, and an absent id or time."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    type: TypeName
+    payload: Annotated[dict[str, Any], BeforeValidator(_as_object)]
+    producer: Name | None = None
+    id: Id | None = None
+    revision: int | None = None
+    idempotency_key: Id | None = None
+    created_at: UtcTime | None = None
+    confidence: Unit = 0.5
+    tags: Strings = Field(default_factory=list)
+    correlation_id: Id | None = None
+    visible_to: Names | None = None
+    text_fields: Strings | None = None
+    traceparent: str | None = Field(default=None, description="W3C trace context")
+    origin: Name | None = Field(default=None, description="The producer's subscription that caused it")
+    depth: int = Field(default=0, ge=0, description="How many handlers led to it")
+
+
+class StoredArtifact(Artifact):
+    """An artifact as it is read from the bus."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    producer: Name
+    id: Id
+    revision: int
+    created_at: UtcTime
+
+    def is_visible_to(self, agent: str) -> bool:
+        return self.visible_to is None or agent == self.producer or agent in self.visible_to
+
+    def envelope(self) -> dict[str, Any]:
+        """What filters see under the names that start with `@`."""
+        return {
+            "@type": self.type,
+            "@producer": self.producer,
+            "@id": self.id,
+            "@tags": self.tags,
+            "@confidence": self.confidence,
+            "@created_at": self.created_at,
+            "@correlation_id": self.correlation_id,
+        }
+
+
+class ArtifactName(Message):
+    """The identity of an artifact."""
+
+    producer: Name
+    id: Id
+
+    @property
+    def ref(self) -> str:
+        return ref_of(self.producer, self.id)
+
+
+class Receipt(ArtifactName):
+    """The log holds the artifact, at `revision`."""
+
+    revision: int
+
+
+def digest(text: str) -> str:
+    """Stored format: the first half of the SHA-256 of the UTF-8 text, in hexadecimal."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def ref_of(producer: str, id: str) -> str:
+    """A short stand-in for an identity, which may outlive the artifact because it holds none of its text."""
+    return ref_of_digest(producer, digest(id))
+
+
+def ref_of_digest(producer: str, id_digest: str) -> str:
+    return digest(f"{producer}.{id_digest}")
+
+
+def check_payload(value: Any, depth: int = 1) -> None:
+    """Refuse what JSON cannot carry, or what readers could not walk."""
+    if depth > MAX_NESTING:
+        raise TooLarge(f"the payload is nested more than {MAX_NESTING} levels deep; flatten it")
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list | tuple):
+            check_payload(item, depth + 1)
+        elif isinstance(item, float) and not math.isfinite(item):
+            raise InvalidInput("the payload holds NaN or an infinite number; use null or text instead")

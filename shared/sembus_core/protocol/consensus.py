@@ -1,0 +1,210 @@
+"""Requests to the consensus service, and the records that it keeps."""
+
+import secrets
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
+from enum import StrEnum
+from numbers import Real
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJsonSchema
+
+from sembus_core.errors import InvalidInput
+from sembus_core.limits import MAX_QUERY_CHARS
+from sembus_core.protocol.artifacts import Id, UtcTime, check_payload
+from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
+from sembus_core.protocol.names import Name
+
+MAX_VOTERS = 1_000
+MAX_TIMEOUT = 10 * 365 * 86400
+MAX_LISTED = 100
+LONGEST_WAIT = 10
+
+
+class ConsensusLevel(StrEnum):
+    """How much of the pool's weight must say yes."""
+
+    SIMPLE_MAJORITY = "simple_majority"
+    QUALIFIED_MAJORITY = "qualified_majority"
+    UNANIMOUS = "unanimous"
+    WEIGHTED_VOTE = "weighted_vote"
+    ADAPTIVE_THRESHOLD = "adaptive_threshold"
+
+
+def _known_level(level: object) -> object:
+    if level not in list(ConsensusLevel):
+        raise unknown("level", str(level), map(str, ConsensusLevel))
+    return level
+
+
+def _decimal_text(weight: object) -> str:
+    """A number as it was written, so that 0.1 is a tenth. The bounds keep the fractions small."""
+    text = str(weight) if isinstance(weight, str | Real | Decimal) else ""
+    try:
+        if len(text) <= 64 and Decimal("1e-324") <= (number := Decimal(text)) < Decimal("1e309"):
+            return str(number)
+    except InvalidOperation:
+        pass
+    raise InvalidInput("must be a positive and finite decimal number, such as 1 or 0.25")
+
+
+def _as_json(state: Any) -> Any:
+    check_payload([state])
+    return state
+
+
+Status = Literal["open", "accepted", "rejected", "expired"]
+Level = Annotated[ConsensusLevel, BeforeValidator(_known_level)]
+Weight = Annotated[str, BeforeValidator(_decimal_text), WithJsonSchema({"type": ["string", "number"]})]
+
+
+class Voter(Message):
+    agent: Name
+    weight: str = Field(description="A decimal number")
+
+
+class Proposal(Message):
+    """A question and its tally. It is also the payload of a `Proposal` artifact."""
+
+    id: str
+    kind: str
+    rationale: str
+    proposed_state: Any = None
+    proposer: str
+    level: ConsensusLevel
+    status: Status
+    ratio: float = Field(description="The weight that said yes, over the whole pool's")
+    threshold: float = Field(description="The bar for `ratio`")
+    votes: dict[str, bool]
+    pool: dict[str, str] = Field(description="Each voter's weight when the proposal was made")
+    created_at: datetime
+    deadline: datetime
+    decided_at: datetime | None = None
+
+
+class Decision(Proposal):
+    """The payload of a `Decision` artifact: the proposal as it ended."""
+
+
+class RegisterRequest(Request):
+    agent: Name
+    weight: Weight = "1"
+
+
+class UnregisterRequest(Request):
+    agent: Name
+
+
+class Changed(Message):
+    changed: bool
+
+
+class Voters(Message):
+    voters: list[Voter]
+
+
+class ProposeRequest(Request):
+    id: Name = Field(default_factory=lambda: secrets.token_hex(8), description="A repeat proposes nothing")
+    kind: str = Field(min_length=1, max_length=256)
+    rationale: str = Field(default="", max_length=MAX_QUERY_CHARS)
+    proposed_state: Annotated[Any, AfterValidator(_as_json)] = None
+    level: Level = ConsensusLevel.QUALIFIED_MAJORITY
+    timeout: float = Field(default=300, gt=0, le=MAX_TIMEOUT, description="Seconds until it expires")
+    correlation_id: Id | None = None
+    depth: int = Field(default=0, ge=0, description="How many handlers led to it")
+
+
+class VoteRequest(Request):
+    id: str
+    approve: StrictBool
+
+
+class Counted(Message):
+    counted: bool
+    position: int = Field(default=0, description="A log sequence that covers what this wrote")
+
+
+class GetRequest(Request):
+    id: str
+    wait: float = Field(default=0, ge=0, le=LONGEST_WAIT, description="Seconds to wait for a final status")
+
+
+class Found(Message):
+    proposal: Proposal
+    position: int = Field(default=0, description="A log sequence that covers what this wrote")
+
+
+class ListRequest(Request):
+    status: Status | None = None
+    limit: int = Field(default=MAX_LISTED, ge=1, le=MAX_LISTED)
+    before: str | None = Field(default=None, description="Go on after the proposal with this id")
+
+
+class Proposals(Message):
+    proposals: list[Proposal]
+
+
+REGISTER_VOTER = Endpoint("consensus", "register", RegisterRequest, Changed, "Add a voter, or reweigh one.")
+UNREGISTER_VOTER = Endpoint("consensus", "unregister", UnregisterRequest, Changed, "Remove a voter.")
+VOTERS = Endpoint("consensus", "voters", Empty, Voters, "List the voters.")
+PROPOSE = Endpoint("consensus", "propose", ProposeRequest, Found, "Put a proposal to the present voters.")
+VOTE = Endpoint("consensus", "vote", VoteRequest, Counted, "Vote on a proposal.")
+GET_PROPOSAL = Endpoint("consensus", "get", GetRequest, Found, "Show a proposal, or wait for its outcome.")
+PROPOSALS = Endpoint("consensus", "list", ListRequest, Proposals, "List proposals, newest first.")
+
+
+class Record(Message):
+    """Stored format: one message of the consensus stream."""
+
+    at: UtcTime | None = Field(default=None, description="Overrides the stream's time, to import history")
+
+
+class VoterRecord(Record):
+    record: Literal["voter"] = "voter"
+    agent: Name
+    weight: Weight | None = Field(description="None removes the voter")
+
+
+class ProposalRecord(Record):
+    """Its pool is the voters as of its place in the stream."""
+
+    record: Literal["proposal"] = "proposal"
+    proposer: Name
+    request: ProposeRequest
+    influences: dict[str, Weight] = Field(default_factory=dict)
+    coherence: Decimal = Field(default=Decimal(0), ge=0, le=1, max_digits=20)
+    secret: str = Field(description="Makes the message ids of its artifacts unguessable")
+
+
+class VoteRecord(Record):
+    record: Literal["vote"] = "vote"
+    id: str
+    voter: Name
+    approve: bool
+
+
+class ExpiryRecord(Record):
+    """Ends a proposal, if the record's time is past its deadline."""
+
+    record: Literal["expiry"] = "expiry"
+    id: str
+
+
+class AnnouncedRecord(Record):
+    """The log holds the `Proposal` artifact, and with `final` the `Decision` too."""
+
+    record: Literal["announced"] = "announced"
+    id: str
+    final: bool
+
+
+class ResumeRecord(Record):
+    """Ends an import, during which the service neither expires nor announces anything unasked."""
+
+    record: Literal["resume"] = "resume"
+
+
+AnyRecord = Annotated[
+    VoterRecord | ProposalRecord | VoteRecord | ExpiryRecord | AnnouncedRecord | ResumeRecord,
+    Field(discriminator="record"),
+]

@@ -1,0 +1,46 @@
+"""Requests to the embedder."""
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field
+
+from sembus_core.limits import MAX_TEXTS_PER_REQUEST
+from sembus_core.protocol.base import Endpoint, Message, Request
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Priority = Literal["query", "bulk"]
+
+
+class EmbedRequest(Request):
+    texts: list[str] = Field(max_length=MAX_TEXTS_PER_REQUEST)
+    priority: Priority = "query"
+
+
+class Vectors(Message):
+    """Unit vectors, one a text. On the wire: one line of JSON, then rows of little-endian float32."""
+
+    model: str
+    engine: str
+    dimension: int
+    data: bytes = Field(default=b"", exclude=True, repr=False)
+
+    @property
+    def matrix(self) -> "NDArray[np.float32]":
+        """A read-only view of `data`."""
+        import numpy as np  # most commands never need it
+
+        return np.frombuffer(self.data, dtype="<f4").reshape(-1, max(self.dimension, 1))
+
+    def encode(self) -> bytes:
+        return super().encode() + b"\n" + self.data
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        head, _, rows = data.partition(b"\n")
+        return super().decode(head).model_copy(update={"data": rows})
+
+
+EMBED = Endpoint("embedder", "embed", EmbedRequest, Vectors, "Turn texts into unit vectors.")

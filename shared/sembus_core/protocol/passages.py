@@ -1,0 +1,19 @@
+"""A cited part of an artifact's text."""
+
+from sembus_core.protocol.base import Message
+
+
+class Span(Message):
+    """A range of code points in one payload field."""
+
+    field: str
+    start: int
+    end: int
+
+
+class Passage(Message):
+    """`text` is the text of `spans`, joined by spaces. `chunk` counts an artifact's passages from 0."""
+
+    text: str
+    spans: list[Span]
+    chunk: int = 0

@@ -1,0 +1,99 @@
+"""Requests that teach subscriptions and ask them why."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from sembus_core.errors import InvalidInput
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, UtcTime
+from sembus_core.protocol.base import Empty, Endpoint, Message, Request
+from sembus_core.protocol.deliveries import Verdict
+from sembus_core.protocol.names import Name
+from sembus_core.protocol.subscriptions import Phrase, SubscriptionInfo, SubscriptionSpec
+
+
+class TeachRequest(Request):
+    """An example for a subscription: a stored artifact (erased with it) or a plain text."""
+
+    name: Name
+    artifact: ArtifactName | None = None
+    revision: int | None = Field(default=None, description="Of the artifact; by default the current one")
+    text: Phrase | None = None
+    belongs: bool = True
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.artifact is None) == (self.text is None):
+            raise InvalidInput("give either an artifact or a text")
+        return self
+
+
+class AdmitRequest(Request):
+    group: Name
+    agent: Name
+
+
+class ExplainRequest(Request):
+    """A stored artifact, a draft of one, or a bare text, which is judged on meaning alone."""
+
+    stored: ArtifactName | None = None
+    draft: Artifact | None = None
+    text: str | None = None
+    all_agents: bool = Field(default=False, description="For every agent's subscriptions; for operators")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.stored, self.draft, self.text)) != 1:
+            raise InvalidInput("give one of a stored artifact, a draft and a text")
+        return self
+
+
+class Explanation(Message):
+    verdicts: list[Verdict] = Field(description="Matches first, then by score")
+
+
+class BacktestRequest(Request):
+    draft: SubscriptionSpec
+    since: UtcTime | None = None
+    last: int | None = Field(default=None, ge=1, description="Look only at the log's last so many records")
+    limit: int = Field(default=20, ge=0, le=1000, description="How many matches and near misses to show")
+
+
+class BacktestRow(Message):
+    artifact: StoredArtifact
+    verdict: Verdict
+
+
+class Backtest(Message):
+    examined: int = Field(description="Current artifacts that pass the draft's cheap checks")
+    matched: int
+    matches: list[BacktestRow] = Field(description="The best first")
+    near_misses: list[BacktestRow]
+    histogram: list[int] = Field(description="How many scores fall in each twentieth of [0, 1]")
+
+
+class RecentRequest(Request):
+    limit: int = Field(default=50, ge=1, le=1000, description="How many of the log's last records to look at")
+    after: int = Field(default=0, ge=0, description="Leave out the records up to this sequence")
+    all_agents: bool = Field(default=False, description="For every agent's subscriptions; for operators")
+
+
+class Routed(Message):
+    artifact: StoredArtifact
+    matches: list[Verdict]
+
+
+class Recent(Message):
+    routed: list[Routed] = Field(description="Oldest first")
+    position: int
+
+
+RECENT = Endpoint(
+    "router", "recent", RecentRequest, Recent, "Show the latest artifacts, and who would get each now."
+)
+TEACH = Endpoint("router", "teach", TeachRequest, SubscriptionInfo, "Add an example or a counter-example.")
+ADMIT = Endpoint("router", "admit", AdmitRequest, Empty, "Let another agent join a group.")
+EXPLAIN = Endpoint("router", "explain", ExplainRequest, Explanation, "Say who would get this, and why.")
+BACKTEST = Endpoint(
+    "router", "backtest", BacktestRequest, Backtest, "Try a draft on the log; deliver nothing."
+)

@@ -1,0 +1,122 @@
+"""Answering requests: concurrently, fairly between agents, and with errors as stable codes."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+import prometheus_client
+import structlog
+from nats.micro.request import Request
+
+from sembus_core.errors import Overloaded, SembusError, TooLarge, Unavailable
+from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
+from sembus_core.nats.connection import ERROR_HEADER, HEADER_ROOM, MORE_HEADER, Link
+from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message, check_version
+from sembus_core.protocol.names import check_name
+from sembus_service.logging import frames, summary
+
+Handler = Callable[[Any, str], Awaitable[Message]]
+
+_SIGN_OF_LIFE = 1.0
+_REQUESTS = prometheus_client.Counter("sembus_requests", "Requests answered", ["endpoint", "code"])
+_SECONDS = prometheus_client.Histogram("sembus_request_seconds", "Time to answer a request", ["endpoint"])
+
+log = structlog.get_logger()
+
+
+class Dispatcher:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._in_flight: dict[asyncio.Task[None], Request] = {}
+        self._per_agent: Counter[str] = Counter()
+
+    def receiver(
+        self, endpoint: Endpoint[Any, Any], handler: Handler, concurrency: int
+    ) -> Callable[[Request], Awaitable[None]]:
+        """Each agent has `concurrency` turns of its own, so that one agent's flood waits behind itself."""
+        turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+        async def answer(request: Request, caller: str) -> None:
+            turn = turns.setdefault(caller, asyncio.Semaphore(concurrency))
+            try:
+                async with turn:
+                    await self._answer(endpoint, handler, request, caller)
+            finally:
+                self._per_agent -= Counter([caller])
+
+        async def receive(request: Request) -> None:
+            caller = request.subject.rpartition(".")[2]
+            if self._per_agent[caller] >= MAX_REQUESTS_IN_FLIGHT:
+                refusal = f"more than {MAX_REQUESTS_IN_FLIGHT} requests are in flight; wait for some to end"
+                await self._fail(endpoint, request, Overloaded(refusal))
+                return
+            self._per_agent[caller] += 1
+            task = asyncio.create_task(answer(request, caller))
+            self._in_flight[task] = request
+            task.add_done_callback(self._in_flight.pop)
+
+        return receive
+
+    async def show_life(self) -> None:
+        """Tell callers whose requests take long that they are not forgotten."""
+        while True:
+            before = set(self._in_flight)
+            await asyncio.sleep(_SIGN_OF_LIFE)
+            for request in [request for task, request in self._in_flight.items() if task in before]:
+                if MORE_HEADER in (request.headers or {}):
+                    await self._send(request, b"", {MORE_HEADER: "1"})
+
+    async def finish(self, grace: float) -> None:
+        if self._in_flight:
+            _, late = await asyncio.wait(list(self._in_flight), timeout=grace)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+
+    async def _answer(
+        self, endpoint: Endpoint[Any, Any], handler: Handler, request: Request, caller: str
+    ) -> None:
+        started = time.perf_counter()
+        headers = request.headers or {}
+        structlog.contextvars.bind_contextvars(
+            endpoint=endpoint.name, agent=caller[:64], correlation_id=headers.get("Sembus-Correlation-Id")
+        )
+        try:
+            check_version(headers.get(VERSION_HEADER))
+            response = await handler(endpoint.request.decode(request.data), check_name(caller))
+            await self._reply(request, response.encode())
+        except SembusError as error:
+            await self._fail(endpoint, request, error)
+        except asyncio.CancelledError:
+            await self._fail(endpoint, request, Unavailable(f"the {endpoint.service} is stopping; try again"))
+            raise
+        except Exception as error:  # noqa: BLE001 - the caller is told, and the service goes on
+            log.error("request_failed", error=summary(error), frames=frames(error))
+            await self._fail(endpoint, request, SembusError(f"the {endpoint.service} failed; see its log"))
+        else:
+            _REQUESTS.labels(endpoint.name, "ok").inc()
+        _SECONDS.labels(endpoint.name).observe(time.perf_counter() - started)
+
+    async def _reply(self, request: Request, body: bytes) -> None:
+        size = self._link.nc.max_payload - HEADER_ROOM
+        if len(body) > size and MORE_HEADER not in (request.headers or {}):
+            raise TooLarge(f"the reply does not fit in one message; ask for less, or send {MORE_HEADER}: 1")
+        for start in range(0, len(body), size):
+            more = start + size < len(body)
+            await self._send(request, body[start : start + size], {MORE_HEADER: "1"} if more else None)
+
+    async def _fail(self, endpoint: Endpoint[Any, Any], request: Request, error: SembusError) -> None:
+        _REQUESTS.labels(endpoint.name, error.code).inc()
+        log.debug("request_refused", code=error.code)
+        body = Failure(code=error.code, message=str(error)[:4000]).encode()
+        await self._send(request, body, {ERROR_HEADER: error.code, "Nats-Service-Error": error.code})
+
+    async def _send(self, request: Request, body: bytes, headers: dict[str, str] | None) -> None:
+        # A caller that cannot be reached learns it from the silence.
+        with suppress(Unavailable):
+            if reply := request._msg.reply:
+                await self._link.send(reply, body, headers=headers)

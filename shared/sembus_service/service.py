@@ -1,0 +1,164 @@
+"""What a service's `wire` function works with."""
+
+import asyncio
+import fcntl
+import itertools
+import sqlite3
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import prometheus_client
+import structlog
+
+from sembus_core.errors import SembusError
+from sembus_core.log import Journal
+from sembus_core.nats import Link, StreamReplaced
+from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
+from sembus_core.protocol.progress import ServiceStatus
+from sembus_core.settings import Settings
+from sembus_service.dispatcher import Handler
+from sembus_service.health import health_app
+from sembus_service.logging import frames, summary
+
+T = TypeVar("T")
+
+_LONGEST_PAUSE = 2.0
+_READY = prometheus_client.Gauge("sembus_ready", "1 while the service is ready")
+_LAG = prometheus_client.Gauge("sembus_lag_records", "Records of the log not yet worked through")
+
+log = structlog.get_logger()
+
+
+class Service:
+    link: Link
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self.version = version("sembus")
+        self.settings = settings
+        self.resources = AsyncExitStack()  # closed after the requests and loops have ended
+        self.http = health_app(self.status)
+        self.lag: Callable[[], int] = lambda: 0
+        self.stopping = asyncio.Event()
+        self.failure: str | None = None
+        self.started = False
+        self.handlers: list[tuple[Endpoint[Any, Any], Handler, int]] = []
+        self.tasks: list[asyncio.Task[None]] = []
+        self._checks: list[Callable[[], str | None]] = []
+        self._troubles: dict[str, str] = {}
+        _READY.set_function(lambda: self.status().ready)
+        _LAG.set_function(lambda: self.lag())
+
+    @cached_property
+    def folder(self) -> Path:
+        """This replica's cache on disk. Replicas that share a data folder each take a free one."""
+        for number in itertools.count(1):
+            name = self.name if number == 1 else f"{self.name}-{number}"
+            folder = self.settings.data_dir / name
+            folder.mkdir(parents=True, exist_ok=True)
+            # Beside the folder, so that deleting the folder does not drop the lock.
+            lock = self.resources.enter_context((folder.parent / f".{name}.lock").open("a"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            break
+        return folder
+
+    def handle(
+        self,
+        endpoint: Endpoint[RequestT, ResponseT],
+        handler: Callable[[RequestT, str], Awaitable[ResponseT]],
+        *,
+        concurrency: int = 64,
+    ) -> None:
+        """Answer with `handler(request, calling agent)` once `wire` returns; so many at once per agent."""
+        self.handlers.append((endpoint, handler, concurrency))
+
+    def require(self, check: Callable[[], str | None]) -> None:
+        """The service is not ready while `check` gives a reason."""
+        self._checks.append(check)
+
+    def spawn(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
+        """Run `loop` until it returns or the service stops, calling it again whenever it fails."""
+        self.tasks.append(asyncio.create_task(self.attempt(name, loop), name=name))
+
+    async def attempt(self, what: str, action: Callable[[], Awaitable[T]]) -> T:
+        """Try until it works. While it keeps failing, the service is not ready and says why."""
+        pause = 0.1
+        clock = asyncio.get_running_loop()
+        while True:
+            started = clock.time()
+            recovery = clock.call_later(_LONGEST_PAUSE, self._troubles.pop, what, None)
+            try:
+                result = await action()
+            except Exception as error:  # noqa: BLE001 - logged, shown on /readyz, and tried again
+                recovery.cancel()
+                self._report(what, error)
+            except asyncio.CancelledError:
+                self._troubles.pop(what, None)
+                raise
+            else:
+                self._troubles.pop(what, None)
+                return result
+            pause = 0.1 if clock.time() - started > _LONGEST_PAUSE else min(pause * 2, _LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    def _report(self, what: str, error: Exception) -> None:
+        reason = summary(error)
+        if self._troubles.get(what) != reason:
+            expected = isinstance(error, SembusError | OSError)
+            log.warning("retrying", what=what, error=reason, frames=None if expected else frames(error))
+        self._troubles[what] = reason
+        if ExceptionGroup("", [error]).subgroup(StreamReplaced):
+            self.stop(f"{reason}; start the service again, and it rebuilds what it keeps")
+
+    def stop(self, failure: str | None = None) -> None:
+        self.failure = self.failure or failure
+        self.stopping.set()
+
+    async def journal(self) -> Journal:
+        """Open the artifact log and keep following it."""
+        journal = await self.attempt("opening the log", lambda: Journal.open(self.link, self.folder))
+        self.resources.callback(journal.close)
+
+        async def follow() -> None:
+            try:
+                await journal.follow()
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    raise
+                journal.ledger.discard()
+                self.stop("the ledger on disk is damaged; start the service again, and it is rebuilt")
+
+        end = journal.known_end
+        self.spawn("following the log", follow)
+        self.require(
+            lambda: f"reading the log: {journal.position} of {end}" if journal.position < end else None
+        )
+        return journal
+
+    def status(self) -> ServiceStatus:
+        reason = self._reason()
+        return ServiceStatus(
+            service=self.name,
+            version=self.version,
+            ready=reason is None,
+            reason=reason,
+            semantic=self.settings.embedder != "none",
+            lag=self.lag(),
+        )
+
+    def _reason(self) -> str | None:
+        if self.stopping.is_set():
+            return "stopping"
+        if hasattr(self, "link") and not self.link.nc.is_connected:
+            return "the connection to NATS is lost"
+        for what, trouble in self._troubles.items():
+            return f"{what}: {trouble}"
+        reasons = (reason for check in self._checks if (reason := check()))
+        return next(reasons, None if self.started else "starting")

@@ -1,0 +1,166 @@
+import asyncio
+import time
+from urllib.error import HTTPError
+
+import pytest
+
+from sembus import Artifact, SettleTimeout, StoreFull
+from sembus_core.log import Journal
+from sembus_router.pipeline.eraser import Eraser
+from tests.support.messages import drain, files_holding, own_entries, take, texts
+from tests.support.stack import Stack, eventually, http_get
+
+SERVICES = ("router", "embedder", "retrieval")
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("router"), SERVICES) as stack:
+        yield stack
+
+
+@pytest.fixture
+async def bus(own, unique):
+    own.start(*SERVICES)
+    async with own.bus(unique("agent")) as bus:
+        yield bus
+
+
+async def test_what_is_published_while_every_service_is_down_is_routed_later(own, bus, kind):
+    subscription = await bus.subscribe("s", kind, semantic_match="refund")
+    own.stop(*SERVICES)
+    await bus.publish("I want my money back", type=kind)
+    with pytest.raises(SettleTimeout, match="router"):
+        await bus.settle(timeout=0.2)
+    own.start(*SERVICES)
+    assert await texts(bus, subscription) == ["I want my money back"]
+
+
+async def test_killing_router_and_embedder_in_mid_run_loses_and_repeats_nothing(own, bus, kind):
+    subscription = await bus.subscribe("s", kind, semantic_match="order", semantic_threshold=0)
+    await bus.publish_many([f"order {n}" for n in range(1500)], type=kind)
+    first = await take(subscription, 1)
+    own.kill("router", "embedder")
+    own.start("router", "embedder")
+    await bus.settle(timeout=120)
+    numbers = [int(each.passage.text.split()[1]) for each in first + await drain(bus, subscription)]
+    assert sorted(numbers) == list(range(1500))
+
+
+async def test_while_the_embedder_is_down_only_those_that_wait_for_it_wait(own, bus, kind):
+    plain = await bus.subscribe("plain", kind)
+    waiting = await bus.subscribe("waiting", kind, semantic_match="refund")
+    eager = await bus.subscribe("eager", kind, semantic_match="gardening", on_degraded="deliver")
+    own.stop("embedder")
+    await bus.publish("please refund me", type=kind)
+    assert [(await take(each, 1))[0].degraded for each in (plain, eager)] == [False, True]
+    with pytest.raises(SettleTimeout, match=r"semantic lane.*embedder"):
+        await bus.settle(timeout=0.5)
+    assert not await bus.semantic_available()
+    assert (await bus.search("refund", type=kind)).degraded and await bus.context("refund") == []
+    own.start("embedder")
+    assert [delivery.degraded for delivery in await drain(bus, waiting)] == [False]
+
+
+async def test_a_restart_of_everything_changes_no_decision(own, bus, kind):
+    for name in ("billing", "shipping"):
+        await bus.subscribe(name, kind, semantic_match=name, group=kind)
+    await bus.teach("shipping", text="I was billed for the postage")
+    before = await bus.explain("the postage was billed twice")
+    await asyncio.to_thread(own.restart)
+    assert await bus.explain("the postage was billed twice") == before
+
+
+async def test_a_standby_takes_over_and_the_woken_replica_picks_no_second_winner(own, bus, kind):
+    members = [
+        await bus.subscribe(name, kind, examples=[f"{name} problem"], group=kind) for name in ("a", "b")
+    ]
+    standby = own.add_replica("router")
+    await bus.publish_many([f"a problem {n}" for n in range(600)], type=kind)
+    first = await take(members[0], 1)
+    own.pause("router")
+    await eventually(lambda: '"routing"' in own.logs(standby))
+    own.resume("router")
+    await bus.teach("b", text="a problem 599")
+    ids = [each.artifact.id for each in first + await drain(bus, members[0]) + await drain(bus, members[1])]
+    own.stop(standby)
+    assert len(ids) == len(set(ids)) > 500
+
+
+async def test_forgetting_erases_the_text_from_every_file(own, bus, kind):
+    marker = "zq7marker9x"
+    taught = await bus.subscribe("taught", kind, semantic_match="refund", semantic_threshold=0, tags=["t"])
+    await bus.publish(f"unmatched {marker}", type=kind, id=marker)
+    await bus.publish(f"delivered {marker}", type=kind, id=marker, tags=["t"])
+    await bus.publish("kept", type=kind, tags=["t"])
+    await bus.settle()
+    delivery, _ = await take(taught, 2)
+    await delivery.feedback(correct=True)
+    await delivery._fail(ValueError("failed"), 1, 0)
+    await bus.search(marker, field="text")
+    assert len(await own_entries(bus, "dead")) == len(await own_entries(bus, "unmatched")) == 1
+    await eventually(lambda: len(files_holding(own.data_dir, marker)) >= 4)
+    await bus.forget(marker)
+    assert await own_entries(bus, "dead") == await own_entries(bus, "unmatched") == []
+    await eventually(lambda: not files_holding(own.data_dir, marker), interval=0.3)
+    assert [hit.passage.text for hit in (await bus.search("kept", type=kind)).hits] == ["kept"]
+
+
+async def test_a_batch_whose_client_died_is_never_seen_and_is_erased_later(own, bus, kind, tmp_path):
+    subscription = await bus.subscribe("s", kind)
+    _, staged = bus._encode([Artifact(type=kind, payload="abandoned7x")], batch="never-committed")
+    await bus._link.store_many(staged)
+    assert await drain(bus, subscription) == [] == (await bus.search("abandoned7x", type=kind)).hits
+
+    journal = await Journal.open(bus._link, tmp_path)
+    following = asyncio.create_task(journal.follow())
+    await journal.reach(await journal.end())
+    await Eraser(bus._link, journal).drop_batches(time.time_ns() - 3600 * 10**9)
+    await eventually(lambda: files_holding(own.data_dir, "abandoned7x"))
+    await Eraser(bus._link, journal).drop_batches(time.time_ns())
+    following.cancel()
+    await eventually(lambda: not files_holding(own.data_dir, "abandoned7x"))
+
+
+async def test_without_nats_a_service_is_alive_and_says_why_it_is_not_ready(own, bus):
+    own.kill("nats")
+
+    def reason():
+        try:
+            http_get(own.http_url("router") + "/readyz")
+        except HTTPError as error:
+            return error.read().decode()
+
+    assert "NATS" in await eventually(reason)
+    assert "alive" in http_get(own.http_url("router") + "/healthz")
+    own.start("nats")
+    await bus.settle(timeout=60)
+
+
+async def test_without_an_embedder_all_match_on_the_cheap_checks_and_search_is_lexical(tmp_path):
+    with Stack(tmp_path, env={"SEMBUS_EMBEDDER": "none"}) as stack:
+        async with stack.bus() as bus:
+            lone = await bus.subscribe("lone", "T", semantic_match="gardening")
+            members = [await bus.subscribe(name, "T", examples=[name], group="g") for name in ("a", "b")]
+            await bus.publish("a refund", type="T")
+            found = [[each.degraded for each in await drain(bus, one)] for one in (lone, *members)]
+            assert found == [[True], [True], []]
+            result = await bus.search("refunds")
+            assert result.degraded and len(result.hits) == 1 and not await bus.semantic_available()
+        assert stack.cli("status").returncode == 0
+
+
+async def test_a_full_store_refuses_new_writes_and_keeps_the_old(tmp_path):
+    with Stack(tmp_path, ["router"], {"SEMBUS_EMBEDDER": "none"}, max_store=3_000_000) as stack:
+        async with stack.bus() as bus:
+            subscription = await bus.subscribe("s", "Small")
+            await bus.publish("first", type="Small")
+            await eventually(lambda: _pending(bus))
+            with pytest.raises(StoreFull, match="more room"):
+                for _ in range(100):
+                    await bus.publish("x" * 100_000, type="Large")
+            assert (await take(subscription, 1))[0].artifact.payload == {"text": "first"}
+
+
+async def _pending(bus):
+    return (await bus.subscriptions())[0].pending

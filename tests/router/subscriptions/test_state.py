@@ -1,0 +1,65 @@
+import itertools
+from datetime import UTC, datetime
+
+from sembus_core.log import Event, Forgotten
+from sembus_core.protocol.changes import TOPIC, Change
+from sembus_router.learning.training_texts import syllabi
+from sembus_router.pipeline.checkpoint import Checkpoint, Cursor, Winner
+from sembus_router.subscriptions.state import Registry
+
+SEQUENCES = itertools.count(1)
+
+
+def change(agent="a", ref=None, **fields):
+    return Event(next(SEQUENCES), ref, TOPIC, agent, Change(**fields).encode(), datetime.now(UTC))
+
+
+def join(name, agent="a", group="desk"):
+    return change(agent, subscribe={"name": name, "examples": [name], "group": group})
+
+
+def teach(name, text, belongs=True, ref=None):
+    return change(ref=ref, teach={"name": name, "text": text, "belongs": belongs})
+
+
+def folded(*entries):
+    registry = Registry()
+    for entry in entries:
+        registry.apply(entry)
+    return registry
+
+
+def examples(registry):
+    return [set(one.examples) for one in syllabi(list(registry.members.values()), None)]
+
+
+def test_of_two_agents_that_race_for_a_new_group_the_first_has_it():
+    assert list(folded(join("x", "a"), join("y", "b")).members) == [("a", "x")]
+
+
+def test_a_group_and_its_admissions_end_with_its_last_member():
+    registry = folded(join("x"), change(admit={"group": "desk", "agent": "c"}), change(unsubscribe="x"))
+    registry.apply(join("y", "b"))
+    assert registry.groups["desk"].creator == "b" and not registry.may_join("c", "desk")
+
+
+def test_an_update_keeps_the_start_and_the_teachings():
+    first = join("x")
+    member = folded(first, teach("x", "more"), join("x", group=None)).members["a", "x"]
+    assert (member.since, len(member.teachings), member.spec.group) == (first.sequence, 1, None)
+
+
+def test_a_text_belongs_to_the_member_that_was_taught_it_last():
+    assert examples(folded(join("x"), join("y"), teach("x", "t"), teach("y", "t"))) == [{"x"}, {"y", "t"}]
+
+
+def test_forgetting_a_teaching_gives_what_a_log_without_it_gives():
+    before = [join("x"), join("y"), teach("x", "t")]
+    forgotten = folded(*before, teach("y", "t", ref="r"), Forgotten(next(SEQUENCES), "r"))
+    assert examples(forgotten) == examples(folded(*before)) == [{"x", "t"}, {"y"}]
+
+
+def test_a_winner_is_kept_until_its_part_of_a_batch_is_delivered():
+    state = Checkpoint(epoch="e", winners=[Winner(9, 3, "g", 1), Winner(9, 4, "g", 1)])
+    state.advance("taught", Cursor(8, 3))
+    assert Checkpoint.model_validate_json(state.model_dump_json()).winners == [Winner(9, 4, "g", 1)]
