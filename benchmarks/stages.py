@@ -21,7 +21,7 @@ from sembus_router.matching.candidate import read
 from sembus_router.matching.matcher import Matcher
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.scorer import scorer_for
-from sembus_router.subscriptions.state import Member
+from sembus_router.subscriptions.state import Subscription
 
 SUBSCRIPTIONS, DELIVERIES, MESSAGES = 10_000, 3, 20_000
 
@@ -30,11 +30,11 @@ def match_all(matcher, artifacts, vectors):
     """What the router does for a batch, less the requests: checks, passages, product and decisions."""
     started, matches = time.perf_counter(), 0
     for start in range(0, len(artifacts), 256):
-        readings = [read(matcher.plan, artifact) for artifact in artifacts[start : start + 256]]
-        for cut in (cut for reading in readings for cut in reading.cuts.values()):
-            cut.vectors = np.stack([vectors[text] for text in cut.texts()])
-        matcher.scorer.score(readings)
-        matches += sum(len(matcher.matches(reading)) for reading in readings)
+        candidates = [read(matcher.plan, artifact) for artifact in artifacts[start : start + 256]]
+        for parts in (parts for candidate in candidates for parts in candidate.passages.values()):
+            parts.vectors = np.stack([vectors[text] for text in parts.texts()])
+        matcher.scorer.score(candidates)
+        matches += sum(len(matcher.matches(candidate)) for candidate in candidates)
     return len(artifacts) / (time.perf_counter() - started), matches / len(artifacts)
 
 
@@ -54,11 +54,11 @@ async def matching(texts, repeats):
             SubscriptionSpec(name=f"s{n}", type="Message", semantic_match=query, semantic_threshold=threshold)
             for n, query in enumerate(queries)
         )
-        return plan_for(Member("bench", spec, 1) for spec in specs)
+        return plan_for(Subscription("bench", spec, 1) for spec in specs)
 
     draft = plan(0.5)
-    cuts = [cut for artifact in artifacts for cut in read(draft, artifact).cuts.values()]
-    needed = queries + [text for cut in cuts for text in cut.texts()]
+    passages = [parts for artifact in artifacts for parts in read(draft, artifact).passages.values()]
+    needed = queries + [text for parts in passages for text in parts.texts()]
     matrix = await encode(await open_model(), needed)
     sample = matrix[SUBSCRIPTIONS:][:1000] @ matrix[:SUBSCRIPTIONS].T
     threshold = float(np.quantile(sample, 1 - DELIVERIES / SUBSCRIPTIONS))

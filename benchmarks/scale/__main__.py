@@ -17,9 +17,8 @@ from benchmarks.peers import run_peer
 from benchmarks.scale.synthetic import Mixer, provider
 from benchmarks.searching import VARIANTS, resident_mb, timed
 from sembus import Artifact
-from sembus_retrieval.search import query as answering
 from sembus_retrieval.search.candidates import Search
-from sembus_retrieval.storage.index import Corpus
+from sembus_retrieval.storage.index import Index
 from tests.support.stack import eventually
 
 SOURCES, QUERIES, STEP = 50_000, 200, 5_000
@@ -64,16 +63,16 @@ def is_idle(stack):
 def index_alone(folder, epoch, mixer, queries):
     """The median for each mode with no bus around the index, hits and passages included."""
     faiss.omp_set_num_threads(1)
-    corpus, medians = Corpus(folder, epoch, 2**62), []
+    index, medians = Index(folder, epoch, 2**62), []
     for mode in MODES:
         seconds = []
         for query in queries:
             wanted = Search(query if mode == "hybrid" else None, mixer.known[query], 0.3, 10)
             started = time.perf_counter()
-            answering.search(corpus, answering.Scope("local"), wanted, corpus.model)
+            query.search(index, query.Scope("local"), wanted, index.model)
             seconds.append(time.perf_counter() - started)
         medians.append(float(np.median(seconds)) * 1000)
-    corpus.close()
+    index.close()
     return medians
 
 
@@ -112,7 +111,7 @@ async def main():
                     times += its_times
                     growth.append([size, rate, *figures, resident_mb(stack, "router")])
                     print(growth[-1], flush=True)
-                epoch = (await bus._link.jetstream.state(bus._link.streams.log)).epoch
+                epoch = (await bus._connection.jetstream.state(bus._connection.streams.log)).epoch
             stack.stop(*stack.services)
             own = index_alone(stack.data_dir / "retrieval" / "index", epoch, mixer, queries)
     header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval, MB", "Restart, s", "Router, MB"]

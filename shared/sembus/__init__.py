@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sembus_core.errors import (
+from sembus.errors import (
     Forbidden,
     InvalidInput,
     NotFound,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sembus_core.errors import Unavailable
 from sembus_core.limits import MAX_TEXTS_PER_REQUEST
-from sembus_core.nats import Link
+from sembus_core.nats import Connection
 from sembus_core.protocol.embedding import EMBED, EmbedRequest, Priority, Vectors
 
 _PARALLEL_REQUESTS = 4
@@ -13,17 +13,19 @@ SILENCE = 5.0
 _WORST_BYTES_PER_CHARACTER = 6  # a control character, escaped in JSON
 
 
-async def embed(link: Link, texts: Sequence[str], priority: Priority = "query") -> Vectors:
+async def embed(connection: Connection, texts: Sequence[str], priority: Priority = "query") -> Vectors:
     """Embed any number of texts, all with one model."""
     requests = [
         EmbedRequest.checked(texts=part, priority=priority)
-        for part in _parts(texts, link.nc.max_payload // _WORST_BYTES_PER_CHARACTER)
+        for part in _parts(texts, connection.nc.max_payload // _WORST_BYTES_PER_CHARACTER)
     ]
     if len(requests) == 1:
-        return await link.call(EMBED, requests[0], silence=SILENCE)
+        return await connection.call(EMBED, requests[0], silence=SILENCE)
     answers: list[Vectors] = []
     for start in range(0, len(requests), _PARALLEL_REQUESTS):
-        calls = [link.call(EMBED, each, silence=SILENCE) for each in requests[start:][:_PARALLEL_REQUESTS]]
+        calls = [
+            connection.call(EMBED, each, silence=SILENCE) for each in requests[start:][:_PARALLEL_REQUESTS]
+        ]
         answers += await asyncio.gather(*calls)
     if len({answer.model for answer in answers}) > 1:
         raise Unavailable("the embedders run different models; give all of them the same one")

@@ -14,7 +14,7 @@ from nats.micro.request import Request
 
 from sembus_core.errors import Overloaded, SembusError, TooLarge, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
-from sembus_core.nats.connection import ERROR_HEADER, HEADER_ROOM, MORE_HEADER, Link
+from sembus_core.nats.connection import ERROR_HEADER, HEADER_ROOM, MORE_HEADER, Connection
 from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message, check_version
 from sembus_core.protocol.names import check_name
 from sembus_service.logging import frames, summary
@@ -25,12 +25,12 @@ _SIGN_OF_LIFE = 1.0
 _REQUESTS = prometheus_client.Counter("sembus_requests", "Requests answered", ["endpoint", "code"])
 _SECONDS = prometheus_client.Histogram("sembus_request_seconds", "Time to answer a request", ["endpoint"])
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 class Dispatcher:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._in_flight: dict[asyncio.Task[None], Request] = {}
         self._per_agent: Counter[str] = Counter()
 
@@ -95,14 +95,14 @@ class Dispatcher:
             await self._fail(endpoint, request, Unavailable(f"the {endpoint.service} is stopping; try again"))
             raise
         except Exception as error:  # noqa: BLE001 - the caller is told, and the service goes on
-            log.error("request_failed", error=summary(error), frames=frames(error))
+            logger.error("request_failed", error=summary(error), frames=frames(error))
             await self._fail(endpoint, request, SembusError(f"the {endpoint.service} failed; see its log"))
         else:
             _REQUESTS.labels(endpoint.name, "ok").inc()
         _SECONDS.labels(endpoint.name).observe(time.perf_counter() - started)
 
     async def _reply(self, request: Request, body: bytes) -> None:
-        size = self._link.nc.max_payload - HEADER_ROOM
+        size = self._connection.nc.max_payload - HEADER_ROOM
         if len(body) > size and MORE_HEADER not in (request.headers or {}):
             raise TooLarge(f"the reply does not fit in one message; ask for less, or send {MORE_HEADER}: 1")
         for start in range(0, len(body), size):
@@ -111,7 +111,7 @@ class Dispatcher:
 
     async def _fail(self, endpoint: Endpoint[Any, Any], request: Request, error: SembusError) -> None:
         _REQUESTS.labels(endpoint.name, error.code).inc()
-        log.debug("request_refused", code=error.code)
+        logger.debug("request_refused", code=error.code)
         body = Failure(code=error.code, message=str(error)[:4000]).encode()
         await self._send(request, body, {ERROR_HEADER: error.code, "Nats-Service-Error": error.code})
 
@@ -119,4 +119,4 @@ class Dispatcher:
         # A caller that cannot be reached learns it from the silence.
         with suppress(Unavailable):
             if reply := request._msg.reply:
-                await self._link.send(reply, body, headers=headers)
+                await self._connection.send(reply, body, headers=headers)

@@ -16,7 +16,7 @@ import structlog
 import uvloop
 
 from sembus_core.errors import SembusError
-from sembus_core.nats import Link
+from sembus_core.nats import Connection
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.names import DEFAULT_HTTP_PORT, SERVICES
 from sembus_core.protocol.progress import STATUS, ServiceStatus
@@ -31,7 +31,7 @@ Wire = Callable[[Service], Awaitable[None]]
 _REQUEST_GRACE = 2.0
 _STOP_LIMIT = 20.0
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 def run_service(name: str, wire: Wire) -> NoReturn:
@@ -65,22 +65,22 @@ async def _run(service: Service, wire: Wire) -> str | None:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-    log.info("stopped")
+    logger.info("stopped")
     return service.failure
 
 
 async def _work(service: Service, wire: Wire) -> None:
     try:
-        service.link = link = await service.attempt(
-            "connecting", lambda: Link.connect(service.settings, f"sembus-{service.name}")
+        service.connection = connection = await service.attempt(
+            "connecting", lambda: Connection.connect(service.settings, f"sembus-{service.name}")
         )
-        service.resources.push_async_callback(link.close)
+        service.resources.push_async_callback(connection.close)
         await _answer_requests(service, wire)
         service.stop("the NATS server closed the connection; see its log")
     except SembusError as error:
         service.stop(str(error))
     except Exception as error:  # noqa: BLE001 - ends the process, with the cause
-        log.error("start_failed", error=summary(error), frames=frames(error))
+        logger.error("start_failed", error=summary(error), frames=frames(error))
         service.stop(f"the {service.name} could not start: {summary(error)}")
 
 
@@ -93,15 +93,15 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
             endpoint, handler, concurrency = service.handlers.pop(0)
             await discovery.add_endpoint(
                 name=endpoint.name,
-                subject=link.subjects.api(endpoint.service, endpoint.name, "*"),
+                subject=connection.subjects.api(endpoint.service, endpoint.name, "*"),
                 handler=dispatcher.receiver(endpoint, handler, concurrency),
             )
 
-    link = service.link
-    dispatcher = Dispatcher(link)
+    connection = service.connection
+    dispatcher = Dispatcher(connection)
     metadata = {"namespace": service.settings.namespace}
     discovery = await nats.micro.add_service(
-        link.nc, name=f"sembus-{service.name}", version=service.version, metadata=metadata
+        connection.nc, name=f"sembus-{service.name}", version=service.version, metadata=metadata
     )
     try:
         service.handle(STATUS[service.name], status)
@@ -109,13 +109,13 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
         service.spawn("answering", dispatcher.show_life)
         await wire(service)
         await add_endpoints()
-        await service.attempt("connecting", link.nc.flush)
+        await service.attempt("connecting", connection.nc.flush)
         # Full collections would walk the libraries over and over, and batches make many short-lived objects.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
         service.started = True
-        log.info("started")
-        await link.closed.wait()
+        logger.info("started")
+        await connection.closed.wait()
     finally:
         with suppress(nats.errors.Error):
             await discovery.stop()

@@ -15,8 +15,8 @@ import prometheus_client
 import structlog
 
 from sembus_core.errors import SembusError
-from sembus_core.log import Journal
-from sembus_core.nats import Link, StreamReplaced
+from sembus_core.log import LogReader
+from sembus_core.nats import Connection, StreamReplaced
 from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
 from sembus_core.protocol.progress import ServiceStatus
 from sembus_core.settings import Settings
@@ -30,11 +30,11 @@ _LONGEST_PAUSE = 2.0
 _READY = prometheus_client.Gauge("sembus_ready", "1 while the service is ready")
 _LAG = prometheus_client.Gauge("sembus_lag_records", "Records of the log not yet worked through")
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 class Service:
-    link: Link
+    connection: Connection
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
@@ -112,7 +112,7 @@ class Service:
         reason = summary(error)
         if self._troubles.get(what) != reason:
             expected = isinstance(error, SembusError | OSError)
-            log.warning("retrying", what=what, error=reason, frames=None if expected else frames(error))
+            logger.warning("retrying", what=what, error=reason, frames=None if expected else frames(error))
         self._troubles[what] = reason
         if ExceptionGroup("", [error]).subgroup(StreamReplaced):
             self.stop(f"{reason}; start the service again, and it rebuilds what it keeps")
@@ -121,26 +121,24 @@ class Service:
         self.failure = self.failure or failure
         self.stopping.set()
 
-    async def journal(self) -> Journal:
+    async def log(self) -> LogReader:
         """Open the artifact log and keep following it."""
-        journal = await self.attempt("opening the log", lambda: Journal.open(self.link, self.folder))
-        self.resources.callback(journal.close)
+        log = await self.attempt("opening the log", lambda: LogReader.open(self.connection, self.folder))
+        self.resources.callback(log.close)
 
         async def follow() -> None:
             try:
-                await journal.follow()
+                await log.follow()
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                     raise
-                journal.ledger.discard()
+                log.revisions.discard()
                 self.stop("the ledger on disk is damaged; start the service again, and it is rebuilt")
 
-        end = journal.known_end
+        end = log.known_end
         self.spawn("following the log", follow)
-        self.require(
-            lambda: f"reading the log: {journal.position} of {end}" if journal.position < end else None
-        )
-        return journal
+        self.require(lambda: f"reading the log: {log.position} of {end}" if log.position < end else None)
+        return log
 
     def status(self) -> ServiceStatus:
         reason = self._reason()
@@ -156,7 +154,7 @@ class Service:
     def _reason(self) -> str | None:
         if self.stopping.is_set():
             return "stopping"
-        if hasattr(self, "link") and not self.link.nc.is_connected:
+        if hasattr(self, "link") and not self.connection.nc.is_connected:
             return "the connection to NATS is lost"
         for what, trouble in self._troubles.items():
             return f"{what}: {trouble}"

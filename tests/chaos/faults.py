@@ -37,9 +37,9 @@ def schedule(seed, targets, count, leader_kills=0, longest=12.0):
 
 
 class Nemesis:
-    def __init__(self, stack, link, history, say):
+    def __init__(self, stack, connection, history, say):
         self._stack = stack
-        self._link = link
+        self._connection = connection
         self._history = history
         self._say = say
 
@@ -72,7 +72,9 @@ class Nemesis:
 
     async def _leader_of_whole_cluster(self):
         try:
-            info = await self._link.jetstream.request(f"STREAM.INFO.{self._link.streams.log.name}")
+            info = await self._connection.jetstream.request(
+                f"STREAM.INFO.{self._connection.streams.log.name}"
+            )
         except Unavailable:
             return None
         cluster = info["cluster"]

@@ -23,9 +23,9 @@ async def run(
     rng = random.Random(seed)
     async with AsyncExitStack() as exits:
         buses = {agent: await exits.enter_async_context(stack.bus(agent)) for agent in AGENTS}
-        link = buses["auditor"]._link
+        connection = buses["auditor"]._connection
         workload = Workload(buses, history, seed)
-        nemesis = Nemesis(stack, link, history, say)
+        nemesis = Nemesis(stack, connection, history, say)
         async with asyncio.TaskGroup() as tasks:
             receivers = [tasks.create_task(loop) for loop in await workload.declare()]
             writers = [tasks.create_task(loop) for loop in workload.writers(rate)]
@@ -38,7 +38,7 @@ async def run(
             nemesis.revive()
             await asyncio.to_thread(stack.wait_ready)
             if tamper:
-                await tamper(link, workload)
+                await tamper(connection, workload)
             await _until(workload, publishes, nemesis)
             workload.stopping.set()
             await asyncio.gather(*writers)

@@ -6,9 +6,11 @@ from tests.support.stack import Stack, eventually
 
 
 async def test_kills_and_pauses_lose_nothing_and_a_planted_loss_is_caught(tmp_path):
-    async def plant(link, workload):
+    async def plant(connection, workload):
         """Without its consumer a subscription gets nothing more."""
-        await link.jetstream.request(f"CONSUMER.DELETE.sembus~deliveries~worker~{shard_of('thirds')}.thirds")
+        await connection.jetstream.request(
+            f"CONSUMER.DELETE.sembus~deliveries~worker~{shard_of('thirds')}.thirds"
+        )
         enough = workload.acknowledged + 50
         await eventually(lambda: workload.acknowledged > enough)
 

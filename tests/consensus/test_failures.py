@@ -22,10 +22,10 @@ async def insisting(call):
 
 
 async def append(bus, *records):
-    link = bus._link
-    stream = Stream(link.subjects.stream("consensus"), ("sembus.consensus.record",))
-    await link.ensure_stream(stream)
-    await link.store_many([Outgoing(stream, stream.subjects[0], record.encode()) for record in records])
+    connection = bus._connection
+    stream = Stream(connection.subjects.stream("consensus"), ("sembus.consensus.record",))
+    await connection.ensure_stream(stream)
+    await connection.store_many([Outgoing(stream, stream.subjects[0], record.encode()) for record in records])
 
 
 async def test_replicas_killed_amid_concurrent_votes_lose_none_and_decide_once(nats_stack, voters_of):

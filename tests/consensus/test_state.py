@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from sembus import ConsensusLevel, InvalidInput
-from sembus_consensus.state import History
+from sembus_consensus.state import ConsensusState
 from sembus_core.protocol.consensus import (
     AnnouncedRecord,
     ExpiryRecord,
@@ -21,33 +21,31 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def opened(weights, level, **fields):
-    history = History()
+    state = ConsensusState()
     for agent, weight in weights.items():
-        history.apply(VoterRecord(agent=agent, weight=weight), START)
+        state.apply(VoterRecord(agent=agent, weight=weight), START)
     request = ProposeRequest(id="p", kind="test", level=level, timeout=60)
-    history.apply(ProposalRecord(proposer="a", request=request, secret="s", **fields), START)
-    return history
+    state.apply(ProposalRecord(proposer="a", request=request, secret="s", **fields), START)
+    return state
 
 
-def vote(history, voter, approve, after=1, **fields):
-    history.apply(
-        VoteRecord(id="p", voter=voter, approve=approve, **fields), START + timedelta(seconds=after)
-    )
-    return history.ballots["p"].view()
+def vote(state, voter, approve, after=1, **fields):
+    state.apply(VoteRecord(id="p", voter=voter, approve=approve, **fields), START + timedelta(seconds=after))
+    return state.proposals["p"].view()
 
 
 @pytest.mark.parametrize("weight", [1, 0.1])
 def test_two_of_three_is_a_qualified_majority(weight):
-    history = opened(dict.fromkeys("abc", weight), "qualified_majority")
-    statuses = [vote(history, *cast).status for cast in zip("abc", [True, False, True], strict=True)]
+    state = opened(dict.fromkeys("abc", weight), "qualified_majority")
+    statuses = [vote(state, *cast).status for cast in zip("abc", [True, False, True], strict=True)]
     assert statuses == ["open", "open", "accepted"]
 
 
 def test_a_tie_in_decimals_is_a_tie():
-    history = opened({"a": 0.1, "b": 0.2, "c": 0.3}, "simple_majority")
-    vote(history, "a", True)
-    assert vote(history, "b", True).status == "open"
-    assert vote(history, "c", False).status == "rejected"
+    state = opened({"a": 0.1, "b": 0.2, "c": 0.3}, "simple_majority")
+    vote(state, "a", True)
+    assert vote(state, "b", True).status == "open"
+    assert vote(state, "c", False).status == "rejected"
 
 
 def passes(level, yes, total, coherence_percent):
@@ -80,7 +78,7 @@ def test_the_tally_agrees_with_brute_force_after_every_vote(level):
         tenths = {f"v{n}": rng.choice([1, 1, 2, 3, 7, 10, 25]) for n in range(rng.randint(1, 6))}
         influences = {voter: rng.choice([1, 5, 10, 30]) for voter in tenths if rng.random() < 0.7}
         percent = rng.choice([0, 20, 60, 100, rng.randint(0, 100)])
-        history = opened(
+        state = opened(
             {voter: weight / 10 for voter, weight in tenths.items()},
             level,
             influences={voter: influence / 10 for voter, influence in influences.items()},
@@ -95,7 +93,7 @@ def test_the_tally_agrees_with_brute_force_after_every_vote(level):
             if expected == "open" and voter in weights:
                 counted.setdefault(voter, approve)
                 expected = brute_force(level, weights, percent, counted)
-            proposal = vote(history, voter, approve)
+            proposal = vote(state, voter, approve)
             assert (proposal.status, proposal.votes) == (expected, counted)
             assert proposal.ratio == sum(weights[v] for v in counted if counted[v]) / sum(weights.values())
         endings.add(expected)
@@ -103,46 +101,46 @@ def test_the_tally_agrees_with_brute_force_after_every_vote(level):
 
 
 def test_the_pool_is_frozen_when_the_proposal_is_made():
-    history = opened({"a": 1, "b": 1}, "simple_majority")
+    state = opened({"a": 1, "b": 1}, "simple_majority")
     for agent, weight in [("a", 9), ("b", None), ("c", 9)]:
-        history.apply(VoterRecord(agent=agent, weight=weight), START)
-    assert vote(history, "c", True).votes == {}
-    assert vote(history, "a", True).status == "open"
-    assert vote(history, "b", True).status == "accepted"
+        state.apply(VoterRecord(agent=agent, weight=weight), START)
+    assert vote(state, "c", True).votes == {}
+    assert vote(state, "a", True).status == "open"
+    assert vote(state, "b", True).status == "accepted"
 
 
 def test_a_vote_is_timely_by_the_time_of_its_record():
-    history = opened(dict.fromkeys("abc", 1), "simple_majority")
-    assert vote(history, "a", True, after=60).votes == {"a": True}
-    late = vote(history, "b", True, after=60.001)
+    state = opened(dict.fromkeys("abc", 1), "simple_majority")
+    assert vote(state, "a", True, after=60).votes == {"a": True}
+    late = vote(state, "b", True, after=60.001)
     assert (late.status, late.votes, late.decided_at) == ("expired", {"a": True}, late.deadline)
 
 
 def test_a_replica_whose_clock_runs_fast_cannot_expire_a_proposal():
-    history = opened({"a": 1}, "unanimous")
-    history.apply(ExpiryRecord(id="p"), START + timedelta(seconds=59))
-    assert vote(history, "a", True, after=59.5).status == "accepted"
-    history.apply(ExpiryRecord(id="p"), START + timedelta(seconds=61))
-    assert history.ballots["p"].view().status == "accepted"
+    state = opened({"a": 1}, "unanimous")
+    state.apply(ExpiryRecord(id="p"), START + timedelta(seconds=59))
+    assert vote(state, "a", True, after=59.5).status == "accepted"
+    state.apply(ExpiryRecord(id="p"), START + timedelta(seconds=61))
+    assert state.proposals["p"].view().status == "accepted"
 
 
 def test_a_record_with_its_own_time_overrides_the_streams():
-    history = opened({"a": 1}, "unanimous")
-    assert vote(history, "a", True, after=1e6, at=START).status == "accepted"
-    assert history.importing
+    state = opened({"a": 1}, "unanimous")
+    assert vote(state, "a", True, after=1e6, at=START).status == "accepted"
+    assert state.importing
 
 
 def test_a_decision_is_owed_until_it_is_announced():
-    history = opened({"a": 1}, "unanimous")
-    vote(history, "a", True)
-    history.apply(AnnouncedRecord(id="p", final=False), START)
-    assert "p" in history.unannounced
-    history.apply(AnnouncedRecord(id="p", final=True), START)
-    assert not history.unannounced
+    state = opened({"a": 1}, "unanimous")
+    vote(state, "a", True)
+    state.apply(AnnouncedRecord(id="p", final=False), START)
+    assert "p" in state.unannounced
+    state.apply(AnnouncedRecord(id="p", final=True), START)
+    assert not state.unannounced
 
 
 def test_a_proposal_that_finds_no_voters_is_void():
-    assert opened({}, "unanimous").ballots == {}
+    assert opened({}, "unanimous").proposals == {}
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from sembus_core.protocol.embedding import EmbedRequest
-from sembus_embedder.model_loader import Host
+from sembus_embedder.model_loader import ModelLoader
 from sembus_embedder.settings import EmbedderSettings
 
 
-class Asking(Host):
+class Asking(ModelLoader):
     async def vectors(self, *texts, priority="bulk"):
         return (await self.embed(EmbedRequest(texts=texts, priority=priority), "caller")).matrix
 

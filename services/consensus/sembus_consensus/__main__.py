@@ -2,8 +2,8 @@
 
 import prometheus_client
 
-from sembus_consensus.api import Chair
-from sembus_consensus.record_log import Minutes
+from sembus_consensus.api import ConsensusApi
+from sembus_consensus.record_log import RecordLog
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.protocol import consensus as endpoints
 from sembus_service import Service, run_service
@@ -12,23 +12,23 @@ _OPEN = prometheus_client.Gauge("sembus_open_proposals", "Proposals that await v
 
 
 async def wire(service: Service) -> None:
-    minutes = Minutes(service.link)
-    await service.attempt("opening the records", minutes.open)
-    service.lag = lambda: max(minutes.known_end - minutes.position, 0)
-    _OPEN.set_function(lambda: len(minutes.history.open))
-    service.spawn("reading the records", minutes.follow)
+    records = RecordLog(service.connection)
+    await service.attempt("opening the records", records.open)
+    service.lag = lambda: max(records.known_end - records.position, 0)
+    _OPEN.set_function(lambda: len(records.state.open))
+    service.spawn("reading the records", records.follow)
     # Until then, requests go to the replicas that can answer them.
-    await service.attempt("catching up", minutes.catch_up)
+    await service.attempt("catching up", records.catch_up)
 
-    chair = Chair(service.link, minutes)
-    service.spawn("closing proposals", chair.sweep)
-    service.handle(endpoints.REGISTER_VOTER, chair.register)
-    service.handle(endpoints.UNREGISTER_VOTER, chair.unregister)
-    service.handle(endpoints.VOTERS, chair.voters)
-    service.handle(endpoints.PROPOSE, chair.propose)
-    service.handle(endpoints.VOTE, chair.vote)
-    service.handle(endpoints.GET_PROPOSAL, chair.get, concurrency=MAX_REQUESTS_IN_FLIGHT)
-    service.handle(endpoints.PROPOSALS, chair.proposals)
+    api = ConsensusApi(service.connection, records)
+    service.spawn("closing proposals", api.sweep)
+    service.handle(endpoints.REGISTER_VOTER, api.register)
+    service.handle(endpoints.UNREGISTER_VOTER, api.unregister)
+    service.handle(endpoints.VOTERS, api.voters)
+    service.handle(endpoints.PROPOSE, api.propose)
+    service.handle(endpoints.VOTE, api.vote)
+    service.handle(endpoints.GET_PROPOSAL, api.get, concurrency=MAX_REQUESTS_IN_FLIGHT)
+    service.handle(endpoints.PROPOSALS, api.proposals)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ from decimal import Decimal
 
 import structlog
 
-from sembus_consensus.publisher import Announcer
-from sembus_consensus.record_log import Minutes
-from sembus_consensus.state import Ballot
+from sembus_consensus.publisher import Publisher
+from sembus_consensus.record_log import RecordLog
+from sembus_consensus.state import ProposalState
 from sembus_core.errors import Forbidden, InvalidInput, NotFound, StoreFull, TooLarge, Unavailable
-from sembus_core.nats import Link
+from sembus_core.nats import Connection
 from sembus_core.protocol import consensus as wire
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.consensus import ConsensusLevel
@@ -24,15 +24,15 @@ _SWEEP_BATCH = 64
 # The replica that took a request announces its result; the others step in only after this long.
 _HEAD_START = timedelta(seconds=2)
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
-class Chair:
-    def __init__(self, link: Link, minutes: Minutes) -> None:
-        self._link = link
-        self._minutes = minutes
-        self._history = minutes.history
-        self._announcer = Announcer(link, minutes)
+class ConsensusApi:
+    def __init__(self, connection: Connection, records: RecordLog) -> None:
+        self._connection = connection
+        self._records = records
+        self._state = records.state
+        self._publisher = Publisher(connection, records)
 
     async def register(self, request: wire.RegisterRequest, caller: str) -> wire.Changed:
         return await self._set_voter(request.agent, request.weight, caller)
@@ -41,96 +41,96 @@ class Chair:
         return await self._set_voter(request.agent, None, caller)
 
     async def voters(self, _request: Empty, _caller: str) -> wire.Voters:
-        await self._minutes.catch_up()
-        voters = sorted(self._history.voters.items())
+        await self._records.catch_up()
+        voters = sorted(self._state.voters.items())
         return wire.Voters(voters=[wire.Voter(agent=agent, weight=weight) for agent, weight in voters])
 
     async def propose(self, request: wire.ProposeRequest, caller: str) -> wire.Found:
-        await self._minutes.catch_up()
-        if request.id not in self._history.ballots and self._history.voters:
+        await self._records.catch_up()
+        if request.id not in self._state.proposals and self._state.voters:
             record = await self._with_cortex(
                 wire.ProposalRecord(proposer=caller, request=request, secret=secrets.token_hex(16))
             )
-            if self._history.voters:
-                self._announcer.check(self._history.draft(record, datetime.now(UTC)))
-                await self._minutes.append(record)
-        ballot = self._history.ballots.get(request.id)
-        if ballot is None:
+            if self._state.voters:
+                self._publisher.check(self._state.draft(record, datetime.now(UTC)))
+                await self._records.append(record)
+        proposal = self._state.proposals.get(request.id)
+        if proposal is None:
             raise InvalidInput("there are no voters; register one first, as with `sembus voters add NAME`")
-        if (ballot.record.proposer, _question(ballot.record.request)) != (caller, _question(request)):
+        if (proposal.record.proposer, _question(proposal.record.request)) != (caller, _question(request)):
             raise InvalidInput(f"another proposal has the id {request.id!r}; choose another, or none")
-        if not ballot.is_open:
-            return await self._found(ballot)
-        proposal = ballot.view()
-        await self._announce_if_possible(ballot)
-        return wire.Found(proposal=proposal, position=self._announcer.position)
+        if not proposal.is_open:
+            return await self._found(proposal)
+        view = proposal.view()
+        await self._announce_if_possible(proposal)
+        return wire.Found(proposal=view, position=self._publisher.position)
 
     async def vote(self, request: wire.VoteRequest, caller: str) -> wire.Counted:
         # A replica that lags can only think a vote is awaited when it is not, and then the fold ignores it.
-        ballot = await self._ballot(request.id)
-        if caller not in ballot.tally.pool.weights:
+        proposal = await self._proposal(request.id)
+        if caller not in proposal.tally.pool.weights:
             raise Forbidden(
-                f"agent {caller!r} was not a voter when proposal {ballot.id} was made; "
+                f"agent {caller!r} was not a voter when proposal {proposal.id} was made; "
                 "register it for later proposals"
             )
-        if ballot.tally.awaits(caller):
-            await self._minutes.append(wire.VoteRecord(id=ballot.id, voter=caller, approve=request.approve))
-        if not ballot.is_open:
-            await self._announce_if_possible(ballot)
-        counted = ballot.tally.votes.get(caller) == request.approve
-        return wire.Counted(counted=counted, position=self._announcer.position)
+        if proposal.tally.awaits(caller):
+            await self._records.append(wire.VoteRecord(id=proposal.id, voter=caller, approve=request.approve))
+        if not proposal.is_open:
+            await self._announce_if_possible(proposal)
+        counted = proposal.tally.votes.get(caller) == request.approve
+        return wire.Counted(counted=counted, position=self._publisher.position)
 
     async def get(self, request: wire.GetRequest, _caller: str) -> wire.Found:
-        ballot = await self._ballot(request.id)
+        proposal = await self._proposal(request.id)
         if request.wait:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._minutes.ended(ballot.id), request.wait)
-        if ballot.is_open:
-            await self._minutes.catch_up()
-            await self._expire([ballot])
-        return await self._found(ballot)
+                await asyncio.wait_for(self._records.ended(proposal.id), request.wait)
+        if proposal.is_open:
+            await self._records.catch_up()
+            await self._expire([proposal])
+        return await self._found(proposal)
 
     async def proposals(self, request: wire.ListRequest, _caller: str) -> wire.Proposals:
-        await self._minutes.catch_up()
-        if not self._history.importing:
-            await self._expire(list(self._history.open.values()))
-        ballots = self._history.in_order
-        end = len(ballots) if request.before is None else (await self._ballot(request.before)).number
-        newest_first = (ballots[number] for number in reversed(range(end)))
-        wanted = (ballot for ballot in newest_first if request.status in (None, ballot.tally.status))
-        page = [(ballot, ballot.view()) for ballot in itertools.islice(wanted, request.limit)]
-        for ballot, proposal in page:
-            if proposal.status != "open":
-                await self._announcer.announce(ballot)
-        return wire.Proposals(proposals=[proposal for _, proposal in page])
+        await self._records.catch_up()
+        if not self._state.importing:
+            await self._expire(list(self._state.open.values()))
+        proposals = self._state.in_order
+        end = len(proposals) if request.before is None else (await self._proposal(request.before)).number
+        newest_first = (proposals[number] for number in reversed(range(end)))
+        wanted = (proposal for proposal in newest_first if request.status in (None, proposal.tally.status))
+        page = [(proposal, proposal.view()) for proposal in itertools.islice(wanted, request.limit)]
+        for proposal, view in page:
+            if view.status != "open":
+                await self._publisher.announce(proposal)
+        return wire.Proposals(proposals=[view for _, view in page])
 
     async def sweep(self) -> None:
         """Finish what nobody asks about: deadlines, and artifacts that a dead replica still owed."""
-        history = self._history
-        await self._minutes.catch_up()
+        state = self._state
+        await self._records.catch_up()
         while True:
             await asyncio.sleep(_SWEEP)
-            if history.importing:
+            if state.importing:
                 continue
-            expired = await self._expire(list(history.open.values()))
+            expired = await self._expire(list(state.open.values()))
             overdue = datetime.now(UTC) - _HEAD_START
             owing = expired + [
-                history.ballots[id] for id, since in history.unannounced.items() if since < overdue
+                state.proposals[id] for id, since in state.unannounced.items() if since < overdue
             ]
             for start in range(0, len(owing), _SWEEP_BATCH):
-                await asyncio.gather(*map(self._announcer.announce, owing[start : start + _SWEEP_BATCH]))
+                await asyncio.gather(*map(self._publisher.announce, owing[start : start + _SWEEP_BATCH]))
 
     async def _set_voter(self, agent: str, weight: str | None, caller: str) -> wire.Changed:
-        if not self._link.settings.is_operator(caller):
+        if not self._connection.settings.is_operator(caller):
             raise Forbidden(f"agent {caller!r} may not change the voters; ask an operator")
-        await self._minutes.catch_up()
-        voters = self._history.voters
+        await self._records.catch_up()
+        voters = self._state.voters
         before = voters.get(agent)
         if weight and not before and len(voters) >= wire.MAX_VOTERS:
             raise TooLarge(f"a bus has at most {wire.MAX_VOTERS:,} voters; remove one first")
         changed = Decimal(before or 0) != Decimal(weight or 0)
         if changed:
-            await self._minutes.append(wire.VoterRecord(agent=agent, weight=weight))
+            await self._records.append(wire.VoterRecord(agent=agent, weight=weight))
         return wire.Changed(changed=changed)
 
     async def _with_cortex(self, record: wire.ProposalRecord) -> wire.ProposalRecord:
@@ -139,7 +139,7 @@ class Chair:
         if level not in (ConsensusLevel.WEIGHTED_VOTE, ConsensusLevel.ADAPTIVE_THRESHOLD):
             return record
         try:
-            state = await self._link.call(STATE, StateRequest())
+            state = await self._connection.call(STATE, StateRequest())
         except Unavailable as error:
             raise Unavailable(f"the level {level} needs the cortex, but {error}") from None
         if level is ConsensusLevel.WEIGHTED_VOTE:
@@ -149,32 +149,32 @@ class Chair:
         coherence = Decimal(f"{min(max(state.global_coherence, 0.0), 1.0):.9f}")
         return record.model_copy(update={"coherence": coherence})
 
-    async def _ballot(self, id: str) -> Ballot:
-        if id not in self._history.ballots:
-            await self._minutes.catch_up()
-        if id not in self._history.ballots:
+    async def _proposal(self, id: str) -> ProposalState:
+        if id not in self._state.proposals:
+            await self._records.catch_up()
+        if id not in self._state.proposals:
             raise NotFound(f"there is no proposal {id[:80]!r}; `sembus proposals` lists them")
-        return self._history.ballots[id]
+        return self._state.proposals[id]
 
-    async def _found(self, ballot: Ballot) -> wire.Found:
-        if not ballot.is_open:
-            await self._announcer.announce(ballot)
-        return wire.Found(proposal=ballot.view(), position=self._announcer.position)
+    async def _found(self, proposal: ProposalState) -> wire.Found:
+        if not proposal.is_open:
+            await self._publisher.announce(proposal)
+        return wire.Found(proposal=proposal.view(), position=self._publisher.position)
 
-    async def _expire(self, ballots: list[Ballot]) -> list[Ballot]:
+    async def _expire(self, proposals: list[ProposalState]) -> list[ProposalState]:
         """This clock only says when to ask. The stream's time on the record decides."""
         now = datetime.now(UTC)
-        due = [ballot for ballot in ballots if ballot.is_open and ballot.deadline < now]
+        due = [proposal for proposal in proposals if proposal.is_open and proposal.deadline < now]
         if due:
-            await self._minutes.append(*(wire.ExpiryRecord(id=ballot.id) for ballot in due))
+            await self._records.append(*(wire.ExpiryRecord(id=proposal.id) for proposal in due))
         return due
 
-    async def _announce_if_possible(self, ballot: Ballot) -> None:
+    async def _announce_if_possible(self, proposal: ProposalState) -> None:
         """The caller's record is stored, so its request has succeeded whatever becomes of this."""
         try:
-            await self._announcer.announce(ballot)
+            await self._publisher.announce(proposal)
         except (Unavailable, StoreFull) as error:
-            log.warning("announcement_postponed", proposal=ballot.id, code=error.code)
+            logger.warning("announcement_postponed", proposal=proposal.id, code=error.code)
 
 
 def _question(request: wire.ProposeRequest) -> tuple[object, ...]:

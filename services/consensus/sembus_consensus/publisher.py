@@ -8,10 +8,10 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from weakref import WeakValueDictionary
 
-from sembus_consensus.record_log import Minutes
-from sembus_consensus.state import Ballot
+from sembus_consensus.record_log import RecordLog
+from sembus_consensus.state import ProposalState
 from sembus_core.log.codec import HEADERS, encode_artifact, payload_limit
-from sembus_core.nats import MESSAGE_ID, Link, Outgoing, StreamReader
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, StreamReader
 from sembus_core.protocol.artifacts import Artifact, digest
 from sembus_core.protocol.consensus import AnnouncedRecord
 
@@ -21,71 +21,69 @@ _SURELY_DEDUPLICATED = timedelta(seconds=30)
 _BYTES_PER_VOTE = 80
 
 
-def artifact_of(ballot: Ballot, type: str) -> Artifact:
-    proposal, request = ballot.view(), ballot.record.request
+def artifact_of(proposal: ProposalState, type: str) -> Artifact:
+    view, request = proposal.view(), proposal.record.request
     if type == "Proposal":
-        proposal = proposal.model_copy(
-            update={"status": "open", "ratio": 0.0, "votes": {}, "decided_at": None}
-        )
-    id = f"{type}-{ballot.id}"
+        view = view.model_copy(update={"status": "open", "ratio": 0.0, "votes": {}, "decided_at": None})
+    id = f"{type}-{proposal.id}"
     return Artifact(
         type=type,
-        payload=proposal.model_dump(mode="json"),
+        payload=view.model_dump(mode="json"),
         id=id,
         idempotency_key=id,
-        created_at=proposal.decided_at or proposal.created_at,
-        correlation_id=request.correlation_id or ballot.id,
+        created_at=view.decided_at or view.created_at,
+        correlation_id=request.correlation_id or proposal.id,
         text_fields=["rationale" if request.rationale.strip() else "kind"],
         depth=request.depth,
     )
 
 
-class Announcer:
-    def __init__(self, link: Link, minutes: Minutes) -> None:
+class Publisher:
+    def __init__(self, connection: Connection, records: RecordLog) -> None:
         self.position = 0  # the highest log sequence written here
-        self._link = link
-        self._minutes = minutes
+        self._connection = connection
+        self._records = records
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._searching = asyncio.Lock()
         self._searched = 0
         self._found: set[str | None] = set()
 
-    def check(self, draft: Ballot) -> None:
+    def check(self, draft: ProposalState) -> None:
         """Refuse a proposal whose decision could not be published."""
         room = _BYTES_PER_VOTE * (len(draft.tally.pool.weights) + 1)
-        encode_artifact(artifact_of(draft, "Decision"), payload_limit(self._link.nc.max_payload) - room)
+        encode_artifact(artifact_of(draft, "Decision"), payload_limit(self._connection.nc.max_payload) - room)
 
-    async def announce(self, ballot: Ballot) -> None:
-        """Return once the log holds the artifacts for the ballot as it is then."""
-        if ballot.announced >= ballot.due:
+    async def announce(self, proposal: ProposalState) -> None:
+        """Return once the log holds the artifacts for the proposal as it is then."""
+        if proposal.announced >= proposal.due:
             return
-        async with self._locks.setdefault(ballot.id, asyncio.Lock()):
-            while (due := ballot.due) > ballot.announced:
-                owed = _TYPES[ballot.announced : due]
-                if datetime.now(UTC) - self._minutes.history.unannounced[ballot.id] > _SURELY_DEDUPLICATED:
+        async with self._locks.setdefault(proposal.id, asyncio.Lock()):
+            while (due := proposal.due) > proposal.announced:
+                owed = _TYPES[proposal.announced : due]
+                if datetime.now(UTC) - self._records.state.unannounced[proposal.id] > _SURELY_DEDUPLICATED:
                     await self._search_log()
                 for type in owed:
-                    await self._publish(ballot, artifact_of(ballot, type))
-                await self._minutes.append(AnnouncedRecord(id=ballot.id, final=due == len(_TYPES)))
+                    await self._publish(proposal, artifact_of(proposal, type))
+                await self._records.append(AnnouncedRecord(id=proposal.id, final=due == len(_TYPES)))
 
-    async def _publish(self, ballot: Ballot, artifact: Artifact) -> None:
+    async def _publish(self, proposal: ProposalState, artifact: Artifact) -> None:
         if artifact.id in self._found:
             return
-        link = self._link
-        body, headers = encode_artifact(artifact, link.nc.max_payload)
+        connection = self._connection
+        body, headers = encode_artifact(artifact, connection.nc.max_payload)
         # Message ids are shared by all writers of the log: one that an agent could guess, it could suppress.
-        headers[MESSAGE_ID] = digest(f"{ballot.record.secret}.{artifact.id}")
-        subject = link.subjects.publish(PRODUCER, artifact.type)
-        sequence = await link.store(Outgoing(link.streams.log, subject, body, headers))
+        headers[MESSAGE_ID] = digest(f"{proposal.record.secret}.{artifact.id}")
+        subject = connection.subjects.publish(PRODUCER, artifact.type)
+        sequence = await connection.store(Outgoing(connection.streams.log, subject, body, headers))
         self.position = max(self.position, sequence)
 
     async def _search_log(self) -> None:
-        link = self._link
-        subject = link.subjects.publish(PRODUCER, "*")
+        connection = self._connection
+        subject = connection.subjects.publish(PRODUCER, "*")
         async with (
             self._searching,
             StreamReader(
-                link, link.streams.log, after=self._searched, subject=subject, headers_only=True
+                connection, connection.streams.log, after=self._searched, subject=subject, headers_only=True
             ) as log,
         ):
             async for messages in log.drain():

@@ -6,9 +6,9 @@ import prometheus_client
 import structlog
 from pydantic import TypeAdapter, ValidationError
 
-from sembus_consensus.state import History
+from sembus_consensus.state import ConsensusState
 from sembus_core.errors import InvalidInput, Unavailable
-from sembus_core.nats import Link, Outgoing, Stored, StreamReader
+from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
 from sembus_core.protocol.base import FORMAT_VERSION, VERSION_HEADER, check_version
 from sembus_core.protocol.consensus import AnyRecord
 
@@ -16,43 +16,45 @@ _PATIENCE = 30.0
 _RECORDS: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _FOLDED = prometheus_client.Counter("sembus_consensus_records", "Records read", ["record"])
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
-class Minutes:
+class RecordLog:
     """`follow` must be running for the history to advance."""
 
-    def __init__(self, link: Link) -> None:
-        self.history = History()
+    def __init__(self, connection: Connection) -> None:
+        self.state = ConsensusState()
         self.position = 0
         self.known_end = 0
-        self._link = link
-        self._subject = link.subjects.consensus()
-        self._stream = link.streams.consensus
+        self._connection = connection
+        self._subject = connection.subjects.consensus()
+        self._stream = connection.streams.consensus
         self._epoch: str | None = None
         self._advanced = asyncio.Event()
         self._endings: dict[str, asyncio.Event] = {}
 
     async def open(self) -> None:
-        state = await self._link.ensure_stream(self._stream)
+        state = await self._connection.ensure_stream(self._stream)
         self._epoch, self.known_end = state.epoch, state.end
 
     async def append(self, *records: AnyRecord) -> None:
         """Store records, and return once the history includes them."""
         headers = {VERSION_HEADER: str(FORMAT_VERSION)}
         messages = [Outgoing(self._stream, self._subject, each.encode(), dict(headers)) for each in records]
-        await self._reach(max(await self._link.store_many(messages), default=0))
+        await self._reach(max(await self._connection.store_many(messages), default=0))
 
     async def catch_up(self) -> None:
         """Return once the history includes all that any replica has written so far."""
-        await self._reach((await self._link.jetstream.state(self._stream)).end)
+        await self._reach((await self._connection.jetstream.state(self._stream)).end)
 
     async def ended(self, id: str) -> None:
-        if id in self.history.open:
+        if id in self.state.open:
             await self._endings.setdefault(id, asyncio.Event()).wait()
 
     async def follow(self) -> None:
-        async with StreamReader(self._link, self._stream, after=self.position, epoch=self._epoch) as reader:
+        async with StreamReader(
+            self._connection, self._stream, after=self.position, epoch=self._epoch
+        ) as reader:
             while True:
                 behind = self.position < self.known_end
                 messages = await reader.read(wait=0.2 if behind else 2)
@@ -71,12 +73,12 @@ class Minutes:
         try:
             record = _RECORDS.validate_json(message.body)
         except (ValidationError, InvalidInput):
-            log.warning("record_unreadable", sequence=message.sequence)
+            logger.warning("record_unreadable", sequence=message.sequence)
             return
-        self.history.apply(record, message.time)
+        self.state.apply(record, message.time)
         _FOLDED.labels(record.record).inc()
         id = getattr(record, "id", None)
-        if id in self._endings and id not in self.history.open:
+        if id in self._endings and id not in self.state.open:
             self._endings.pop(id).set()
 
     async def _reach(self, sequence: int) -> None:

@@ -18,7 +18,7 @@ from sembus_core.protocol.consensus import (
 
 
 @dataclass(slots=True)
-class Ballot:
+class ProposalState:
     """A proposal and all that has happened to it."""
 
     record: ProposalRecord
@@ -62,13 +62,13 @@ class Ballot:
         )
 
 
-class History:
+class ConsensusState:
     def __init__(self) -> None:
         self.voters: dict[str, str] = {}
-        self.ballots: dict[str, Ballot] = {}
-        self.in_order: list[Ballot] = []
-        self.open: dict[str, Ballot] = {}
-        # Each ballot that owes an artifact, and since when.
+        self.proposals: dict[str, ProposalState] = {}
+        self.in_order: list[ProposalState] = []
+        self.open: dict[str, ProposalState] = {}
+        # Each proposal that owes an artifact, and since when.
         self.unannounced: dict[str, datetime] = {}
         self.importing = False
         self._pool: Pool | None = None
@@ -84,38 +84,38 @@ class History:
             else:
                 self.voters[record.agent] = record.weight
         elif isinstance(record, ProposalRecord):
-            if self.voters and record.request.id not in self.ballots:
-                ballot = self.ballots[record.request.id] = self.open[record.request.id] = self.draft(
+            if self.voters and record.request.id not in self.proposals:
+                proposal = self.proposals[record.request.id] = self.open[record.request.id] = self.draft(
                     record, time
                 )
-                self.in_order.append(ballot)
-                self.unannounced[ballot.id] = time
+                self.in_order.append(proposal)
+                self.unannounced[proposal.id] = time
         elif isinstance(record, VoteRecord | ExpiryRecord) and record.id in self.open:
             self._count(self.open[record.id], record, time)
-        elif isinstance(record, AnnouncedRecord) and record.id in self.ballots:
-            ballot = self.ballots[record.id]
-            ballot.announced = max(ballot.announced, 2 if record.final else 1)
-            if ballot.announced >= ballot.due:
-                self.unannounced.pop(ballot.id, None)
+        elif isinstance(record, AnnouncedRecord) and record.id in self.proposals:
+            proposal = self.proposals[record.id]
+            proposal.announced = max(proposal.announced, 2 if record.final else 1)
+            if proposal.announced >= proposal.due:
+                self.unannounced.pop(proposal.id, None)
 
-    def draft(self, record: ProposalRecord, time: datetime) -> Ballot:
-        """The ballot that a record would open now."""
+    def draft(self, record: ProposalRecord, time: datetime) -> ProposalState:
+        """The proposal that a record would open now."""
         level = record.request.level
         if level is ConsensusLevel.WEIGHTED_VOTE:
             pool = Pool(self.voters, record.influences)
         else:
             pool = self._pool = self._pool or Pool(self.voters)
         tally = Tally(pool, level, Fraction(record.coherence))
-        return Ballot(
+        return ProposalState(
             record, len(self.in_order), tally, time, time + timedelta(seconds=record.request.timeout)
         )
 
-    def _count(self, ballot: Ballot, record: VoteRecord | ExpiryRecord, time: datetime) -> None:
-        if time > ballot.deadline:
-            ballot.tally.status = "expired"
+    def _count(self, proposal: ProposalState, record: VoteRecord | ExpiryRecord, time: datetime) -> None:
+        if time > proposal.deadline:
+            proposal.tally.status = "expired"
         elif isinstance(record, VoteRecord):
-            ballot.tally.cast(record.voter, record.approve)
-        if not ballot.is_open:
-            ballot.decided_at = min(time, ballot.deadline)
-            del self.open[ballot.id]
-            self.unannounced.setdefault(ballot.id, time)
+            proposal.tally.cast(record.voter, record.approve)
+        if not proposal.is_open:
+            proposal.decided_at = min(time, proposal.deadline)
+            del self.open[proposal.id]
+            self.unannounced.setdefault(proposal.id, time)

@@ -1,13 +1,13 @@
 """Wire the embedder."""
 
 from sembus_core.protocol.embedding import EMBED
-from sembus_embedder.model_loader import Host
+from sembus_embedder.model_loader import ModelLoader
 from sembus_embedder.settings import EmbedderSettings
 from sembus_service import Service, run_service
 
 
 async def wire(service: Service) -> None:
-    host = Host(EmbedderSettings.load())
+    host = ModelLoader(EmbedderSettings.load())
     service.require(lambda: host.problem)
     service.spawn("running the model", host.run)
     # A replica without its model takes no requests, so that they go to one that has it.

@@ -18,10 +18,10 @@ _PROBE_PAUSE = 1.0
 # Each try at a local model costs seconds of CPU.
 _LOAD_PAUSE = 15.0
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
-class Host:
+class ModelLoader:
     def __init__(self, settings: EmbedderSettings) -> None:
         self._settings = settings
         self._batcher: Batcher | None = None
@@ -38,7 +38,7 @@ class Host:
 
     async def run(self) -> NoReturn:
         async with aclosing(await self._open()) as engine:
-            log.info("model_loaded", model=engine.model, engine=engine.name, dimension=engine.dimension)
+            logger.info("model_loaded", model=engine.model, engine=engine.name, dimension=engine.dimension)
             self._batcher = Batcher(engine, self._settings.embedding_cache_size)
             while True:
                 try:
@@ -67,10 +67,10 @@ class Host:
             except Unavailable as error:
                 self._report(error)
             else:
-                log.info("model_recovered")
+                logger.info("model_recovered")
                 return
 
     def _report(self, error: Unavailable) -> None:
         if str(error) != self.problem:
-            log.warning("model_unavailable", error=str(error))
+            logger.warning("model_unavailable", error=str(error))
         self.problem = str(error)

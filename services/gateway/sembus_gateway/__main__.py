@@ -11,7 +11,7 @@ async def wire(service: Service) -> None:
     settings, tokens = service.settings, GatewaySettings.load().http_tokens
     # Where NATS asks for passwords, the gateway must be no way around them.
     trusting = not tokens and settings.operators is None and is_loopback(settings.http_host)
-    service.http.mount("/", application(service.link, Policy(tokens, trusting)))
+    service.http.mount("/", application(service.connection, Policy(tokens, trusting)))
 
 
 if __name__ == "__main__":

@@ -8,12 +8,10 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from sembus_core.nats import Link
+from sembus_core.nats import Connection
 from sembus_gateway.access import API, MAX_BODY_BYTES, Guard, Policy
 from sembus_gateway.failures import DOCUMENTED, answer_errors
-from sembus_gateway.routes import artifacts as writing
-from sembus_gateway.routes import deliveries as receiving
-from sembus_gateway.routes import relayed
+from sembus_gateway.routes import artifacts, deliveries, relayed
 
 _DASHBOARD = Path(__file__).with_name("dashboard")
 _PAGE_HEADERS = {
@@ -21,11 +19,11 @@ _PAGE_HEADERS = {
 }
 
 
-def application(link: Link | None, policy: Policy) -> FastAPI:
+def application(connection: Connection | None, policy: Policy) -> FastAPI:
     # The interactive documentation pages would load scripts from a CDN.
     app = FastAPI(title="sembus", version=version("sembus"), docs_url=None, redoc_url=None)
-    app.state.link, app.state.policy = link, policy
-    for routes in (writing, receiving, relayed):
+    app.state.connection, app.state.policy = connection, policy
+    for routes in (artifacts, deliveries, relayed):
         app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
     answer_errors(app)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)

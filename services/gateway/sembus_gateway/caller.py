@@ -14,7 +14,7 @@ _DOCUMENTED = HTTPBearer(
 
 
 async def _bus(request: Request, _: Annotated[object, Depends(_DOCUMENTED)]) -> Bus:
-    return Bus._over(request.app.state.link, request.scope["agent"])
+    return Bus._over(request.app.state.connection, request.scope["agent"])
 
 
 Caller = Annotated[Bus, Depends(_bus)]

@@ -10,7 +10,7 @@ Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 
 
-class Growing:
+class GrowingArray:
     __slots__ = ("_buffer", "_size")
 
     def __init__(self, dtype: DTypeLike) -> None:

@@ -9,55 +9,55 @@ from sembus_core.protocol.deliveries import BURY, QUEUE, RETRY
 from sembus_core.protocol.progress import ROUTER_PROGRESS
 from sembus_core.protocol.subscriptions import SUBSCRIBE, SUBSCRIPTIONS, UNSUBSCRIBE
 from sembus_core.protocol.teaching import ADMIT, BACKTEST, EXPLAIN, RECENT, TEACH
-from sembus_router.api.calibrate import Calibrator
-from sembus_router.api.explain import Inquiring
-from sembus_router.api.queues import Queues
-from sembus_router.api.subscriptions import Managing
-from sembus_router.api.teach import Teacher
-from sembus_router.engine.embeddings import VectorSource
-from sembus_router.engine.engine import Judge
-from sembus_router.pipeline.lane import Parts
-from sembus_router.pipeline.leader import Routing
+from sembus_router.api.calibrate import CalibrateApi
+from sembus_router.api.explain import ExplainApi
+from sembus_router.api.queues import QueueApi
+from sembus_router.api.subscriptions import SubscriptionApi
+from sembus_router.api.teach import TeachApi
+from sembus_router.engine.embeddings import Embeddings
+from sembus_router.engine.match_engine import MatchEngine
+from sembus_router.pipeline.lane import Pipeline
+from sembus_router.pipeline.leader import Leader
 from sembus_router.pipeline.lease import Lease
 from sembus_router.pipeline.outbox import Outbox
-from sembus_router.subscriptions.follower import Roster
+from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_service import Service, run_service
 
 _WAITING = Gauge("sembus_waiting_for_embedder", "1 while subscriptions wait for the embedder")
 
 
 async def wire(service: Service) -> None:
-    link = service.link
-    journal = await service.journal()
-    await service.attempt("opening the queues", lambda: link.ensure_stream(link.streams.queues))
-    roster = Roster(journal)
-    await service.attempt("reading the subscriptions", roster.load)
-    judge = Judge(VectorSource(link), semantic=service.settings.embedder != "none")
-    outbox = Outbox(link, journal)
-    lease = Lease(link, journal, _identity(service))
-    routing = Routing(service, Parts(journal, roster, judge, outbox, lease))
-    service.spawn("following the subscriptions", roster.follow)
-    service.spawn("fitting", lambda: roster.keep_fitted(judge))
-    service.spawn("routing", routing.run)
-    service.lag = routing.lag
+    connection = service.connection
+    log = await service.log()
+    await service.attempt("opening the queues", lambda: connection.ensure_stream(connection.streams.queues))
+    follower = SubscriptionFollower(log)
+    await service.attempt("reading the subscriptions", follower.load)
+    engine = MatchEngine(Embeddings(connection), semantic=service.settings.embedder != "none")
+    outbox = Outbox(connection, log)
+    lease = Lease(connection, log, _identity(service))
+    leader = Leader(service, Pipeline(log, follower, engine, outbox, lease))
+    service.spawn("following the subscriptions", follower.follow)
+    service.spawn("fitting", lambda: follower.keep_fitted(engine))
+    service.spawn("routing", leader.run)
+    service.lag = leader.lag
     _WAITING.set_function(lambda: bool(lease.state.waiting))
 
-    managing = Managing(link, roster, outbox)
-    queues = Queues(link, journal, roster, outbox)
-    inquiring = Inquiring(service.settings, journal, roster, judge)
-    service.handle(SUBSCRIBE, managing.subscribe, concurrency=16)
-    service.handle(UNSUBSCRIBE, managing.unsubscribe)
-    service.handle(SUBSCRIPTIONS, managing.subscriptions)
-    service.handle(ADMIT, managing.admit)
+    subscriptions = SubscriptionApi(connection, follower, outbox)
+    queues = QueueApi(connection, log, follower, outbox)
+    explain = ExplainApi(service.settings, log, follower, engine)
+    service.handle(SUBSCRIBE, subscriptions.subscribe, concurrency=16)
+    service.handle(UNSUBSCRIBE, subscriptions.unsubscribe)
+    service.handle(SUBSCRIPTIONS, subscriptions.subscriptions)
+    service.handle(ADMIT, subscriptions.admit)
     service.handle(QUEUE, queues.read, concurrency=8)
     service.handle(BURY, queues.bury)
     service.handle(RETRY, queues.retry, concurrency=1)
-    service.handle(TEACH, Teacher(journal, roster, judge).teach)
-    service.handle(EXPLAIN, inquiring.explain, concurrency=8)
-    service.handle(RECENT, inquiring.recent, concurrency=2)
-    service.handle(BACKTEST, inquiring.backtest, concurrency=2)
-    service.handle(CALIBRATE, Calibrator(judge.vectors).calibrate, concurrency=1)
-    service.handle(ROUTER_PROGRESS, routing.progress, concurrency=256)
+    service.handle(TEACH, TeachApi(log, follower, engine).teach)
+    service.handle(EXPLAIN, explain.explain, concurrency=8)
+    service.handle(RECENT, explain.recent, concurrency=2)
+    service.handle(BACKTEST, explain.backtest, concurrency=2)
+    service.handle(CALIBRATE, CalibrateApi(engine.vectors).calibrate, concurrency=1)
+    service.handle(ROUTER_PROGRESS, leader.progress, concurrency=256)
 
 
 def _identity(service: Service) -> str:

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from pydantic import TypeAdapter
 
 from sembus._archive.lines import Line
-from sembus_core.log import Event, Journal, Published
-from sembus_core.nats import Link, StreamReader
+from sembus_core.log import Event, LogReader, Published
+from sembus_core.nats import Connection, StreamReader
 from sembus_core.protocol import changes, consensus, cortex
 from sembus_core.protocol.base import FORMAT_VERSION
 
@@ -17,43 +17,47 @@ _RECORD: TypeAdapter[consensus.AnyRecord] = TypeAdapter(consensus.AnyRecord)
 _CORTEX: TypeAdapter[cortex.AnyChange] = TypeAdapter(cortex.AnyChange)
 
 
-async def export_lines(link: Link) -> AsyncIterator[Line]:
+async def export_lines(connection: Connection) -> AsyncIterator[Line]:
     # Noted first, so that every decision which these records call published is in the log's part.
-    votes_end = (await link.jetstream.ensure_stream(link.streams.consensus, adjust=False)).end
+    votes_end = (await connection.jetstream.ensure_stream(connection.streams.consensus, adjust=False)).end
     yield Line(sembus_export=FORMAT_VERSION)
     count = 0
-    for part in (_log_lines(link), _consensus_lines(link, votes_end)):
+    for part in (_log_lines(connection), _consensus_lines(connection, votes_end)):
         async for line in part:
             count += 1
             yield line
     yield Line(end=count)
 
 
-async def _log_lines(link: Link) -> AsyncIterator[Line]:
+async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
     with TemporaryDirectory(prefix="sembus-") as folder:
-        journal = await Journal.open(link, Path(folder))
-        end = journal.known_end
-        following = asyncio.create_task(journal.follow())
-        reached = asyncio.create_task(journal.reach(end))
+        log = await LogReader.open(connection, Path(folder))
+        end = log.known_end
+        following = asyncio.create_task(log.follow())
+        reached = asyncio.create_task(log.reach(end))
         try:
             # The whole log is read once beforehand, because a tombstone comes after what it covers.
             await asyncio.wait([following, reached], return_when=asyncio.FIRST_COMPLETED)
             if following.done():
                 following.result()
-            async for page in journal.pages(0, end):
+            async for page in log.pages(0, end):
                 for entry in page.entries:
                     if isinstance(entry, Published):
                         yield Line(artifact=entry.artifact)
                     elif isinstance(entry, Event) and entry.topic == cortex.TOPIC:
                         yield _cortex_line(entry)
             # After all artifacts, so that an import delivers none of them again.
-            async for event in journal.events(changes.TOPIC, until=end):
-                yield Line(subscription=changes.Change.decode(event.body), agent=event.agent, about=event.ref)
+            async for event in log.events(changes.TOPIC, until=end):
+                yield Line(
+                    subscription=changes.SubscriptionChange.decode(event.body),
+                    agent=event.agent,
+                    about=event.ref,
+                )
         finally:
             for task in (following, reached):
                 task.cancel()
             await asyncio.gather(following, reached, return_exceptions=True)
-            journal.close()
+            log.close()
 
 
 def _cortex_line(event: Event) -> Line:
@@ -63,8 +67,8 @@ def _cortex_line(event: Event) -> Line:
     return Line(cortex=change, agent=event.agent)
 
 
-async def _consensus_lines(link: Link, end: int) -> AsyncIterator[Line]:
-    async with StreamReader(link, link.streams.consensus) as reader:
+async def _consensus_lines(connection: Connection, end: int) -> AsyncIterator[Line]:
+    async with StreamReader(connection, connection.streams.consensus) as reader:
         async for messages in reader.drain(end):
             for message in messages:
                 if message.sequence <= end:

@@ -9,7 +9,7 @@ from sembus._client.bus import Bus
 from sembus_core.errors import InvalidInput, SembusError
 from sembus_core.log.codec import encode_artifact, payload_limit
 from sembus_core.log.records import REF_HEADER
-from sembus_core.nats import Link, Outgoing
+from sembus_core.nats import Connection, Outgoing
 from sembus_core.protocol import changes, consensus, cortex
 from sembus_core.protocol.base import check_version
 from sembus_core.protocol.subscriptions import SUBSCRIBE
@@ -21,26 +21,26 @@ async def import_lines(
     bus: Bus, read: Callable[[], Iterable[str]], advance: Callable[[int], None]
 ) -> Counter[str]:
     """`read` gives the file's lines from its start. All are checked before any is stored."""
-    link = bus._link
-    counts = Counter(kind for kind, _ in _messages(link, read()))
-    for stream in (link.streams.log, link.streams.consensus):
-        if (await link.jetstream.ensure_stream(stream, adjust=False)).end:
+    connection = bus._connection
+    counts = Counter(kind for kind, _ in _messages(connection, read()))
+    for stream in (connection.streams.log, connection.streams.consensus):
+        if (await connection.jetstream.ensure_stream(stream, adjust=False)).end:
             raise InvalidInput("this bus is not empty; import into a new data folder, or a new --namespace")
     await bus.subscriptions(all_agents=True)  # fails now, and not midway, if the router is away
     try:
-        messages = (message for _, message in _messages(link, read()))
+        messages = (message for _, message in _messages(connection, read()))
         while window := list(islice(messages, _WINDOW)):
-            await link.store_many(window, advance)
-        await link.store(_to_consensus(link, consensus.ResumeRecord()))
+            await connection.store_many(window, advance)
+        await connection.store(_to_consensus(connection, consensus.ResumeRecord()))
         # Declaring a subscription as it stands changes nothing, but gives it its consumer.
         for info in await bus.subscriptions(all_agents=True):
-            await link.acting_as(info.agent).call(SUBSCRIBE, info.spec)
+            await connection.acting_as(info.agent).call(SUBSCRIBE, info.spec)
     except SembusError as error:
         raise type(error)(f"the import stopped midway, so repeat it on another empty bus: {error}") from None
     return counts
 
 
-def _messages(link: Link, texts: Iterable[str]) -> Iterator[tuple[str, Outgoing]]:
+def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[str, Outgoing]]:
     count = end = None
     for number, text in enumerate(texts, 1):
         if not text.strip():
@@ -56,25 +56,27 @@ def _messages(link: Link, texts: Iterable[str]) -> Iterator[tuple[str, Outgoing]
                 end = line.end
             else:
                 count += 1
-                yield line.kind or "", _message(link, line)
+                yield line.kind or "", _message(connection, line)
         except InvalidInput as error:
             raise type(error)(f"line {number}: {error}") from None
     if end is None or end != count:
         raise InvalidInput("the file is not whole: its last line does not count the others; export it again")
 
 
-def _message(link: Link, line: Line) -> Outgoing:
-    log, subjects = link.streams.log, link.subjects
+def _message(connection: Connection, line: Line) -> Outgoing:
+    log, subjects = connection.streams.log, connection.subjects
     if artifact := line.artifact:
-        body, headers = encode_artifact(artifact, payload_limit(link.nc.max_payload))
+        body, headers = encode_artifact(artifact, payload_limit(connection.nc.max_payload))
         return Outgoing(log, subjects.publish(artifact.producer, artifact.type), body, headers)
     if line.consensus:
-        return _to_consensus(link, line.consensus)
+        return _to_consensus(connection, line.consensus)
     if line.cortex and line.agent:
         return Outgoing(log, subjects.event(cortex.TOPIC, line.agent), line.cortex.encode())
     if (change := line.subscription) and line.agent:
         if change.subscribe:  # it has had its replay
-            change = changes.Change(subscribe=change.subscribe.model_copy(update={"start": "now"}))
+            change = changes.SubscriptionChange(
+                subscribe=change.subscribe.model_copy(update={"start": "now"})
+            )
         if line.about and not line.about.isalnum():
             raise InvalidInput("`about` is not a ref")
         headers = {REF_HEADER: line.about} if line.about else {}
@@ -82,5 +84,5 @@ def _message(link: Link, line: Line) -> Outgoing:
     raise InvalidInput("it is no artifact, change or vote")
 
 
-def _to_consensus(link: Link, record: consensus.Record) -> Outgoing:
-    return Outgoing(link.streams.consensus, link.subjects.consensus(), record.encode())
+def _to_consensus(connection: Connection, record: consensus.ConsensusRecord) -> Outgoing:
+    return Outgoing(connection.streams.consensus, connection.subjects.consensus(), record.encode())

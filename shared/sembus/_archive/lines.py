@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import Message
-from sembus_core.protocol.changes import Change
+from sembus_core.protocol.changes import SubscriptionChange
 from sembus_core.protocol.consensus import AnyRecord
 from sembus_core.protocol.cortex import AnyChange
 from sembus_core.protocol.names import Name
@@ -16,7 +16,7 @@ class Line(Message):
     sembus_export: int | None = None
     artifact: StoredArtifact | None = None
     cortex: AnyChange | None = None
-    subscription: Change | None = None
+    subscription: SubscriptionChange | None = None
     consensus: AnyRecord | None = None
     end: int | None = None
     agent: Name | None = None  # on whose behalf a change was made

@@ -60,7 +60,7 @@ async def save(
         )
         for draft in drafts
     ]
-    room = session._link.nc.max_payload - 2 * HEADER_ROOM
+    room = session._connection.nc.max_payload - 2 * HEADER_ROOM
     for spec in specs:
         if len(spec.examples) > MAX_EXAMPLES or len(spec.encode()) > room:
             raise TooLarge(

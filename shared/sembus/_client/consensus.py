@@ -70,16 +70,16 @@ class Consensus:
     async def wait(self, id: str, timeout: float | None = None) -> Proposal:
         """The proposal once its status is final. Outlasts a restart; raises TimeoutError after `timeout`."""
         request = wire.GetRequest.checked(id=id, wait=_POLL)
-        link = self._session._link
+        connection = self._session._connection
         reason = "it is still open"
         try:
             async with asyncio.timeout(timeout):
                 while True:
                     try:
                         async with self._waiting:
-                            proposal = self._noted(await link.call(wire.GET_PROPOSAL, request))
+                            proposal = self._noted(await connection.call(wire.GET_PROPOSAL, request))
                     except Unavailable as error:
-                        if link.nc.is_closed:
+                        if connection.nc.is_closed:
                             raise
                         reason = str(error)
                         await asyncio.sleep(_PAUSE)

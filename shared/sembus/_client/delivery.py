@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from nats.aio.msg import Msg
 
-from sembus_core.nats.pull import place_of
+from sembus_core.nats.pull import metadata_of
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import ArtifactName
 from sembus_core.protocol.deliveries import BURY, BuryRequest, DeliveryRecord
@@ -22,7 +22,7 @@ class Delivery:
 
     def __init__(self, source: "Subscription", message: Msg) -> None:
         self._record = record = DeliveryRecord.decode(message.data)
-        place = place_of(message)
+        place = metadata_of(message)
         self.id = record.id
         self.subscription = record.subscription
         self.artifact = record.artifact
@@ -53,7 +53,7 @@ class Delivery:
 
     async def keep_alive(self) -> None:
         """It is still being worked on: start the subscription's `ack_wait` again."""
-        await self._session._link.send(self._reply, b"+WPI")
+        await self._session._connection.send(self._reply, b"+WPI")
 
     async def feedback(self, correct: bool) -> None:
         """Teach the subscription that this artifact belongs to it, or does not."""
@@ -79,4 +79,4 @@ class Delivery:
 
     async def _answer(self, answer: bytes) -> None:
         self._source._unanswered.pop(self._sequence, None)
-        await self._session._link.send(self._reply, answer)
+        await self._session._connection.send(self._reply, answer)

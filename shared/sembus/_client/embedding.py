@@ -35,7 +35,7 @@ class Embedding(Session):
     async def semantic_available(self) -> bool:
         """Whether an embedder is running and has its model."""
         try:
-            return (await self._link.call(STATUS["embedder"], Empty(), silence=SILENCE)).ready
+            return (await self._connection.call(STATUS["embedder"], Empty(), silence=SILENCE)).ready
         except Unavailable:
             return False
 
@@ -43,4 +43,4 @@ class Embedding(Session):
         if not all(isinstance(text, str) for text in texts):
             raise InvalidInput("only texts can be embedded; convert the others with str()")
         async with self._turns:
-            return (await embed(self._link, texts, priority)).matrix.copy()
+            return (await embed(self._connection, texts, priority)).matrix.copy()

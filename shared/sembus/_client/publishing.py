@@ -82,9 +82,11 @@ class Publishing(Session):
     async def forget(self, id: Artifact | ArtifactName | str, *, producer: str | None = None) -> None:
         """Take an artifact out of all results now, and have its text erased everywhere within a minute."""
         name = self._name_of(id, producer)
-        link = self._link
-        tombstone = Outgoing(link.streams.log, link.subjects.forget(name.producer), digest(name.id).encode())
-        self._wrote(await link.store(tombstone))
+        connection = self._connection
+        tombstone = Outgoing(
+            connection.streams.log, connection.subjects.forget(name.producer), digest(name.id).encode()
+        )
+        self._wrote(await connection.store(tombstone))
 
     async def settle(self, timeout: float = 30) -> None:
         """Wait until all that anyone has published so far is routed and indexed, though not yet handled."""
@@ -112,7 +114,7 @@ class Publishing(Session):
     async def _publish(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
         ids, messages = self._encode(artifacts)
         await self._before_publishing()
-        return self._receipts(ids, await self._link.store_many(messages))
+        return self._receipts(ids, await self._connection.store_many(messages))
 
     async def _publish_batch(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
         """Store artifacts that take effect all together, or never."""
@@ -125,21 +127,23 @@ class Publishing(Session):
         if sum(len(message.body) for message in messages) > MAX_BATCH_BYTES:
             raise TooLarge(f"a batch has at most {MAX_BATCH_BYTES:,} bytes; split it")
         await self._before_publishing()
-        link = self._link
+        connection = self._connection
         started = time.time()
-        receipts = self._receipts(ids, await link.store_many(messages))
+        receipts = self._receipts(ids, await connection.store_many(messages))
         if time.time() - started > _STAGING_LIMIT:
             raise Unavailable(
                 "sending the batch took over half an hour, so none of it counts; send smaller ones"
             )
         self._wrote(
-            await link.store(Outgoing(link.streams.log, link.subjects.commit(self.agent, batch), b""))
+            await connection.store(
+                Outgoing(connection.streams.log, connection.subjects.commit(self.agent, batch), b"")
+            )
         )
         return receipts
 
     def _encode(self, artifacts: Sequence[Artifact], batch: str = "") -> tuple[list[str], list[Outgoing]]:
-        link = self._link
-        limit = payload_limit(link.nc.max_payload)
+        connection = self._connection
+        limit = payload_limit(connection.nc.max_payload)
         ids, messages = [], []
         for number, given in enumerate(artifacts, 1):
             artifact = self._completed(given)
@@ -149,12 +153,12 @@ class Publishing(Session):
                 which = f"item {number}" + (f" (id {given.id[:80]!r})" if given.id else "")
                 raise (type(error)(f"{which}: {error}") if len(artifacts) > 1 else error) from None
             subject = (
-                link.subjects.stage(self.agent, batch, artifact.type)
+                connection.subjects.stage(self.agent, batch, artifact.type)
                 if batch
-                else link.subjects.publish(self.agent, artifact.type)
+                else connection.subjects.publish(self.agent, artifact.type)
             )
             ids.append(artifact.id or "")
-            messages.append(Outgoing(link.streams.log, subject, body, headers))
+            messages.append(Outgoing(connection.streams.log, subject, body, headers))
         return ids, messages
 
     def _completed(self, artifact: Artifact) -> Artifact:

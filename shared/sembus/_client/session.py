@@ -6,7 +6,7 @@ from typing import Self
 
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
-from sembus_core.nats import Link
+from sembus_core.nats import Connection
 from sembus_core.protocol.artifacts import Artifact, ArtifactName
 from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
 from sembus_core.settings import Settings
@@ -43,16 +43,16 @@ class Session:
         self._start(None)
 
     @classmethod
-    def _over(cls, link: Link, agent: str) -> Self:
+    def _over(cls, connection: Connection, agent: str) -> Self:
         """A client on a connection that is another's to close."""
         session = cls.__new__(cls)
-        own = link.acting_as(agent)
+        own = connection.acting_as(agent)
         session._settings = own.settings
         session._start(own)
         return session
 
-    def _start(self, link: Link | None) -> None:
-        self._connection = link
+    def _start(self, connection: Connection | None) -> None:
+        self._opened = connection
         # Half the services' limit, so that a large `gather` waits here and is not refused there.
         self._turns = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT // 2)
         self._written = 0  # the highest log sequence that this client wrote
@@ -64,14 +64,14 @@ class Session:
 
     async def connect(self) -> Self:
         """Connect now or raise Unavailable. From then on the client reconnects by itself, without limit."""
-        if self._connection is None:
-            self._connection = await Link.connect(self._settings)
+        if self._opened is None:
+            self._opened = await Connection.connect(self._settings)
         return self
 
     async def close(self) -> None:
-        if link := self._connection:
-            self._connection = None
-            await link.close()
+        if connection := self._opened:
+            self._opened = None
+            await connection.close()
 
     async def __aenter__(self) -> Self:
         return await self.connect()
@@ -80,16 +80,16 @@ class Session:
         await self.close()
 
     @property
-    def _link(self) -> Link:
-        if self._connection is None:
+    def _connection(self) -> Connection:
+        if self._opened is None:
             raise Unavailable(
                 "the bus is not connected; use `async with Bus() as bus`, or `await bus.connect()`"
             )
-        return self._connection
+        return self._opened
 
     async def _call(self, endpoint: Endpoint[RequestT, ResponseT], request: RequestT) -> ResponseT:
         async with self._turns:
-            return await self._link.call(endpoint, request)
+            return await self._connection.call(endpoint, request)
 
     def _name_of(self, artifact: Artifact | ArtifactName | str, producer: str | None = None) -> ArtifactName:
         """What a call names: an artifact, its receipt, or an id and a producer (by default the caller)."""

@@ -25,7 +25,7 @@ MAX_ATTEMPTS = 5
 BACKOFF = 0.5
 _LONGEST_PULL = 5.0  # also how long a lost pull can go unnoticed
 
-log = logging.getLogger("sembus")
+logger = logging.getLogger("sembus")
 
 
 class Subscription:
@@ -43,7 +43,7 @@ class Subscription:
         self._session = session
         self._where = where
         self._model = model
-        self._stream = session._link.subjects.delivery_stream(session.agent, shard_of(spec.name))
+        self._stream = session._connection.subjects.delivery_stream(session.agent, shard_of(spec.name))
         self._puller: Puller | None = None
         self._unanswered: dict[int, str] = {}  # reply subjects, by sequence
 
@@ -65,13 +65,13 @@ class Subscription:
 
     async def __aiter__(self) -> AsyncIterator[Delivery]:
         """Deliveries one by one, until the bus is closed."""
-        link = self._session._link
-        while self._session._connection is link:
+        connection = self._session._connection
+        while self._session._opened is connection:
             try:
                 for delivery in await self.fetch():
                     yield delivery
             except Unavailable:
-                if self._session._connection is link:
+                if self._session._opened is connection:
                     raise
 
     async def close(self) -> None:
@@ -83,12 +83,12 @@ class Subscription:
             replies += [message.reply for message in await puller.close()]
         with suppress(Unavailable):  # then they come again after `ack_wait`
             for reply in replies:
-                await self._session._link.send(reply, b"-NAK")
+                await self._session._connection.send(reply, b"-NAK")
 
     async def _pull(self, batch: int, wait: float) -> list[Delivery]:
-        link = self._session._link
+        connection = self._session._connection
         if self._puller is None:
-            self._puller = Puller(link, self._stream, self.name)
+            self._puller = Puller(connection, self._stream, self.name)
             self._session._receiving.add(self)
         try:
             messages = await self._puller.pull(batch, min(wait, _LONGEST_PULL))
@@ -101,7 +101,7 @@ class Subscription:
 
     async def _check_exists(self) -> None:
         """A pull fails alike on an ended subscription and on a server that is restarting."""
-        if self._session._link.nc.is_connected:
+        if self._session._connection.nc.is_connected:
             try:
                 await self._session._describe(self.name)
             except NotFound:
@@ -117,7 +117,7 @@ class Subscription:
             try:
                 accepted = await self._accepts(delivery)
             except Exception as error:  # noqa: BLE001 - the user's code; its failure is never a non-match
-                log.warning("the `where` of %s failed with %s", self.name, type(error).__name__)
+                logger.warning("the `where` of %s failed with %s", self.name, type(error).__name__)
                 with suppress(Unavailable):  # then it comes again after `ack_wait`
                     await delivery._fail(error, MAX_ATTEMPTS, BACKOFF)
                 continue

@@ -23,7 +23,7 @@ from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 Argument = Callable[[Delivery], Any]
 
-log = logging.getLogger("sembus")
+logger = logging.getLogger("sembus")
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,9 @@ class Worker:
         del self._running[task]
         self._last_busy = time.monotonic()
         if not task.cancelled() and (error := task.exception()):
-            log.warning("%s could not report a result, so it comes again: %s", self._subscription.name, error)
+            logger.warning(
+                "%s could not report a result, so it comes again: %s", self._subscription.name, error
+            )
 
     async def _keep_alive(self) -> None:
         while True:
@@ -135,7 +137,7 @@ class Worker:
                 if outputs := outputs_of(result, delivery.id):
                     await self._bus._publish(outputs)
         except Exception as error:
-            log.exception("the handler %s failed, in attempt %d", handler.spec.name, delivery.attempt)
+            logger.exception("the handler %s failed, in attempt %d", handler.spec.name, delivery.attempt)
             await delivery._fail(error, handler.max_attempts, handler.backoff)
             return
         if delivery._sequence in self._subscription._unanswered:  # the handler may have answered itself

@@ -10,9 +10,9 @@ from typing import Self
 
 from sembus_core.log.codec import payload_limit
 from sembus_core.log.entries import Entry, Event, Forgotten, Page, Published, Rejected
-from sembus_core.log.records import REF_HEADER, Commit, Record, Staged, read_record
-from sembus_core.log.revisions import Ledger
-from sembus_core.nats import Link, Outgoing, Stored, StreamReader
+from sembus_core.log.records import REF_HEADER, Commit, LogRecord, Staged, read_record
+from sembus_core.log.revisions import RevisionIndex
+from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import Message
 
@@ -23,44 +23,49 @@ _RECENT_ENTRIES = 20_000
 _RECENT_BYTES = 32 * 1024 * 1024
 
 
-class Journal:
+class LogReader:
     """`follow` must be running for `position` to advance."""
 
-    def __init__(self, link: Link, ledger: Ledger, epoch: str, end: int) -> None:
+    def __init__(self, connection: Connection, revisions: RevisionIndex, epoch: str, end: int) -> None:
         self.epoch = epoch
-        self.ledger = ledger
+        self.revisions = revisions
         self.known_end = end
         # Awaited between the reads of a backlog. True asks for a short read, as more urgent work is about.
         self.give_way: Callable[[], Awaitable[bool]] | None = None
-        self._link = link
-        self._stream = link.streams.log
+        self._connection = connection
+        self._stream = connection.streams.log
         self._recent: list[tuple[Page, int]] = []  # each with its size in bytes
-        self._recent_after = ledger.position
+        self._recent_after = revisions.position
         self._recent_entries = self._recent_bytes = 0
         self._advanced = asyncio.Event()
 
     @classmethod
-    async def open(cls, link: Link, folder: Path) -> Self:
-        state = await link.ensure_stream(link.streams.log)
-        return cls(link, Ledger(folder / "ledger.sqlite", state.epoch, state.end), state.epoch, state.end)
+    async def open(cls, connection: Connection, folder: Path) -> Self:
+        state = await connection.ensure_stream(connection.streams.log)
+        return cls(
+            connection,
+            RevisionIndex(folder / "ledger.sqlite", state.epoch, state.end),
+            state.epoch,
+            state.end,
+        )
 
     def close(self) -> None:
-        self.ledger.close()
+        self.revisions.close()
 
     @property
     def position(self) -> int:
-        return self.ledger.position
+        return self.revisions.position
 
     def current(self, ref: str) -> int | None:
         """The current revision as of `position`; None if there is none, or it is forgotten."""
-        return self.ledger.current(ref)
+        return self.revisions.current(ref)
 
     def is_forgotten(self, ref: str | None, sequence: int) -> bool:
-        return self.ledger.is_forgotten(ref, sequence)
+        return self.revisions.is_forgotten(ref, sequence)
 
     async def end(self) -> int:
         """Ask the server where the log ends now."""
-        end = (await self._link.jetstream.state(self._stream)).end
+        end = (await self._connection.jetstream.state(self._stream)).end
         self.known_end = max(self.known_end, end)
         return end
 
@@ -69,23 +74,23 @@ class Journal:
             await self._advanced.wait()
 
     async def artifact(self, revision: int) -> StoredArtifact | None:
-        message = await self._link.jetstream.get(self._stream, revision)
+        message = await self._connection.jetstream.get(self._stream, revision)
         record = self._read(message) if message else None
         entry = record.entry if isinstance(record, Staged) else record
         return entry.artifact if isinstance(entry, Published) and self._stands(entry) else None
 
     async def append(self, topic: str, agent: str, body: Message, *, about: str | None = None) -> int:
         """Write an Event, to be erased with the artifact whose ref is `about`. Return once it is read."""
-        subject = self._link.subjects.event(topic, agent)
+        subject = self._connection.subjects.event(topic, agent)
         headers = {REF_HEADER: about} if about else {}
-        sequence = await self._link.store(Outgoing(self._stream, subject, body.encode(), headers))
+        sequence = await self._connection.store(Outgoing(self._stream, subject, body.encode(), headers))
         await self.reach(sequence)
         return sequence
 
     async def events(self, topic: str, *, until: int, after: int = 0) -> AsyncGenerator[Event]:
         """One topic's events in a range, without reading the artifacts in between."""
         await self.reach(until)
-        async with self._reader(after, self._link.subjects.event(topic, "*")) as reader:
+        async with self._reader(after, self._connection.subjects.event(topic, "*")) as reader:
             async for messages in reader.drain(until):
                 for record in map(self._read, messages):
                     if isinstance(record, Event) and record.sequence <= until and self._stands(record):
@@ -94,8 +99,8 @@ class Journal:
     async def staged(self, batch: str, until: int) -> list[Published | Rejected]:
         """The messages of a batch that are still in the log."""
         agent, _, token = batch.partition(".")
-        after = max(self.ledger.batch(batch)[0] - 1, 0)
-        async with self._reader(after, self._link.subjects.stage(agent, token, ">")) as reader:
+        after = max(self.revisions.batch(batch)[0] - 1, 0)
+        async with self._reader(after, self._connection.subjects.stage(agent, token, ">")) as reader:
             records = [self._read(message) async for messages in reader.drain(until) for message in messages]
         return [each.entry for each in records if isinstance(each, Staged) and each.entry.sequence <= until]
 
@@ -122,51 +127,51 @@ class Journal:
                     self.known_end = max(self.known_end, reader.position + reader.pending)
                     await self._take_in(messages)
                 elif behind and await reader.skip_gap(await self.end()):
-                    with self.ledger.advancing(reader.position):
+                    with self.revisions.advancing(reader.position):
                         pass
                     self._remember(Page([], reader.position), 0)
 
     async def _take_in(self, messages: list[Stored]) -> None:
         records = [self._read(message) for message in messages]
-        # A batch is read back at its commit, which needs its staged messages in the ledger first.
+        # A batch is read back at its commit, which needs its staged messages in the revision index first.
         start = 0
         for end, record in enumerate(records, 1):
             following = records[end] if end < len(records) else None
             if following is None or isinstance(record, Commit) or isinstance(following, Commit):
                 batch = await self._committed_by(record)
                 entries: list[Entry] = []
-                with self.ledger.advancing(messages[end - 1].sequence):
+                with self.revisions.advancing(messages[end - 1].sequence):
                     for each in records[start:end]:
                         entries += self._fold(each, batch)
                 size = sum(len(message.body) for message in messages[start:end])
                 self._remember(Page(entries, self.position), _RECENT_BYTES // 2 if batch else size)
                 start = end
 
-    async def _committed_by(self, record: Record) -> list[Published | Rejected]:
+    async def _committed_by(self, record: LogRecord) -> list[Published | Rejected]:
         """The batch that a record commits; a second commit commits nothing."""
         if isinstance(record, Commit):
-            first, committed = self.ledger.batch(record.batch)
+            first, committed = self.revisions.batch(record.batch)
             if first and committed in (None, record.sequence):
                 staged = await self.staged(record.batch, record.sequence)
                 return [replace(entry, sequence=record.sequence) for entry in staged]
         return []
 
-    def _fold(self, record: Record, batch: list[Published | Rejected]) -> list[Entry]:
-        ledger = self.ledger
+    def _fold(self, record: LogRecord, batch: list[Published | Rejected]) -> list[Entry]:
+        revisions = self.revisions
         match record:
             case Published(ref=ref, artifact=artifact):
-                return [record] if ledger.admit(ref, artifact.revision, artifact.idempotency_key) else []
+                return [record] if revisions.admit(ref, artifact.revision, artifact.idempotency_key) else []
             case Staged(entry=entry):
-                ledger.stage(record.batch, entry.sequence, record.time_ns)
-                ledger.mention(entry.ref, entry.sequence)
+                revisions.stage(record.batch, entry.sequence, record.time_ns)
+                revisions.mention(entry.ref, entry.sequence)
                 return []
             case Commit():
-                ledger.commit(record.batch, record.sequence)
+                revisions.commit(record.batch, record.sequence)
                 return [e for e in batch if isinstance(e, Rejected) or self._fold(e, [])]
             case Forgotten():
-                ledger.forget(record.ref, record.sequence)
+                revisions.forget(record.ref, record.sequence)
             case Event(ref=str(ref)) | Rejected(ref=ref):
-                ledger.mention(ref, record.sequence)
+                revisions.mention(ref, record.sequence)
         return [record]
 
     def _remember(self, page: Page, size: int) -> None:
@@ -194,7 +199,7 @@ class Journal:
         yield Page(entries, position)
 
     async def _older_pages(self, after: int) -> AsyncGenerator[Page]:
-        """Read again what has left memory, and ask the ledger what was decided then."""
+        """Read again what has left memory, and ask the revision index what was decided then."""
         async with self._reader(after) as reader:
             async for messages in reader.drain(self._recent_after):
                 await self.reach(messages[-1].sequence)
@@ -210,16 +215,16 @@ class Journal:
     def _counted(self, entry: Entry) -> bool:
         if not isinstance(entry, Published) or entry.artifact.idempotency_key is None:
             return True
-        return self.ledger.counted(entry.ref, entry.artifact.revision)
+        return self.revisions.counted(entry.ref, entry.artifact.revision)
 
     def _stands(self, entry: Entry) -> bool:
         if isinstance(entry, Forgotten):
             return True
         written = entry.artifact.revision if isinstance(entry, Published) else entry.sequence
-        return not self.ledger.is_forgotten(entry.ref, written)
+        return not self.revisions.is_forgotten(entry.ref, written)
 
-    def _read(self, message: Stored) -> Record:
-        return read_record(message, self.epoch, payload_limit(self._link.nc.max_payload))
+    def _read(self, message: Stored) -> LogRecord:
+        return read_record(message, self.epoch, payload_limit(self._connection.nc.max_payload))
 
     def _reader(self, after: int, subject: str | None = None) -> StreamReader:
-        return StreamReader(self._link, self._stream, after=after, subject=subject, epoch=self.epoch)
+        return StreamReader(self._connection, self._stream, after=after, subject=subject, epoch=self.epoch)

@@ -32,10 +32,10 @@ class Commit:
     batch: str
 
 
-Record = Entry | Staged | Commit
+LogRecord = Entry | Staged | Commit
 
 
-def read_record(message: Stored, epoch: str, limit: int) -> Record:
+def read_record(message: Stored, epoch: str, limit: int) -> LogRecord:
     """Never fails: what cannot be read is a `Rejected` with the reason."""
     _, kind, agent, rest = [*message.subject.split(".", 3), ""][:4]
     if kind == "publish":

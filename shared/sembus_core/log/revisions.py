@@ -21,7 +21,7 @@ CREATE TABLE batches (batch TEXT PRIMARY KEY, first INTEGER, touched_ns INTEGER,
 """
 
 
-class Ledger:
+class RevisionIndex:
     def __init__(self, path: Path, epoch: str, end: int) -> None:
         """Open the file, or start it afresh if it is damaged, of another log, or ahead of this one."""
         self._path = path

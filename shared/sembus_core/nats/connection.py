@@ -14,8 +14,8 @@ from nats.aio.msg import Msg
 
 from sembus_core.errors import Forbidden, TooLarge, Unavailable
 from sembus_core.nats.connect import open_connection, without_secrets
+from sembus_core.nats.inbox import Inbox, status_of
 from sembus_core.nats.jetstream import JetStream
-from sembus_core.nats.mailbox import Mailbox, status_of
 from sembus_core.nats.store import store_all
 from sembus_core.nats.streams import Outgoing, Stream, Streams, StreamState
 from sembus_core.protocol.base import Endpoint, Failure, RequestT, ResponseT
@@ -29,10 +29,10 @@ ERROR_HEADER = "Nats-Service-Error-Code"
 HEADER_ROOM = 1024
 _SILENCE = 10.0
 
-log = logging.getLogger("sembus")
+logger = logging.getLogger("sembus")
 
 
-class Link:
+class Connection:
     """Every failure leaves it as a SembusError."""
 
     nc: Client
@@ -43,23 +43,23 @@ class Link:
         self.streams = Streams(settings)
         self.jetstream = JetStream(self)
         self.closed = asyncio.Event()
-        self._mailboxes: dict[str, Mailbox] = {}
+        self._inboxes: dict[str, Inbox] = {}
         self._tokens = itertools.count()
-        self._inbox = ""
+        self._reply_prefix = ""
 
     @classmethod
     async def connect(cls, settings: Settings, name: str | None = None) -> Self:
-        link = cls(settings)
-        link.nc = await open_connection(
+        connection = cls(settings)
+        connection.nc = await open_connection(
             settings,
             name or settings.agent,
-            on_error=link._on_error,
-            on_reconnect=link._on_reconnect,
-            on_close=link._on_close,
+            on_error=connection._on_error,
+            on_reconnect=connection._on_reconnect,
+            on_close=connection._on_close,
         )
-        link._inbox = link.nc.new_inbox()
-        await link.nc.subscribe(f"{link._inbox}.>", cb=link._on_reply)
-        return link
+        connection._reply_prefix = connection.nc.new_inbox()
+        await connection.nc.subscribe(f"{connection._reply_prefix}.>", cb=connection._on_reply)
+        return connection
 
     def acting_as(self, agent: str) -> Self:
         """The same connection under another agent's name, for those whose credentials allow that."""
@@ -76,14 +76,14 @@ class Link:
             await self.nc.close()
 
     @contextmanager
-    def mailbox(self, asked: str, address: str | None = None) -> Iterator[Mailbox]:
-        """Collect what is sent to the mailbox's address, or to one token below it."""
+    def inbox(self, asked: str, address: str | None = None) -> Iterator[Inbox]:
+        """Collect what is sent to the inbox's address, or to one token below it."""
         token = str(next(self._tokens))
-        box = self._mailboxes[token] = Mailbox(address or f"{self._inbox}.{token}", asked)
+        box = self._inboxes[token] = Inbox(address or f"{self._reply_prefix}.{token}", asked)
         try:
             yield box
         finally:
-            del self._mailboxes[token]
+            del self._inboxes[token]
 
     async def send(
         self, subject: str, body: bytes, reply: str = "", headers: dict[str, str] | None = None
@@ -108,7 +108,7 @@ class Link:
             raise TooLarge(f"the request has {len(body):,} bytes and the server takes {limit:,}; send less")
         subject = self.subjects.api(endpoint.service, endpoint.name, self.settings.agent)
         parts = []
-        with self.mailbox(subject) as box:
+        with self.inbox(subject) as box:
             await self.send(subject, body, box.address, {MORE_HEADER: "1"})
             while replies := await box.take(silence):
                 for reply in replies:
@@ -143,29 +143,29 @@ class Link:
         return await store_all(self, messages, progress)
 
     async def _on_reply(self, message: Msg) -> None:
-        token = message.subject[len(self._inbox) + 1 :].partition(".")[0]
-        if box := self._mailboxes.get(token):
+        token = message.subject[len(self._reply_prefix) + 1 :].partition(".")[0]
+        if box := self._inboxes.get(token):
             box.put(message)
 
     def _on_error(self, error: Exception) -> None:
         text = str(error)
         if "permissions violation" in text.lower():
             # The server tells only the connection, and the request itself would just time out.
-            for box in self._mailboxes.values():
+            for box in self._inboxes.values():
                 if f'"{box.asked.lower()}"' in text.lower():
                     denial = f"agent {self.settings.agent!r} may not use {box.asked}; see `sembus auth`"
                     box.interrupt(Forbidden(denial))
         level = logging.INFO if isinstance(error, OSError | nats.errors.Error) else logging.WARNING
-        log.log(
+        logger.log(
             logging.WARNING if isinstance(error, nats.errors.SlowConsumerError) else level, "nats: %r", error
         )
 
     async def _on_reconnect(self) -> None:
-        log.info("nats: reconnected")
-        for box in self._mailboxes.values():
+        logger.info("nats: reconnected")
+        for box in self._inboxes.values():
             box.interrupt()
 
     async def _on_close(self) -> None:
         self.closed.set()
-        for box in self._mailboxes.values():
+        for box in self._inboxes.values():
             box.interrupt(self.lost())

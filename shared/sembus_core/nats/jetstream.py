@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from sembus_core.errors import InvalidInput, NotFound, SembusError, StoreFull, TooLarge, Unavailable
-from sembus_core.nats.mailbox import status_of
+from sembus_core.nats.inbox import status_of
 from sembus_core.nats.streams import Stored, Stream, StreamState
 
 if TYPE_CHECKING:
-    from sembus_core.nats.connection import Link
+    from sembus_core.nats.connection import Connection
 
 _TIMEOUT = 5.0
 _NAME_IN_USE = 10058
@@ -43,16 +43,16 @@ def error_from(reported: dict[str, Any]) -> SembusError:
 
 
 class JetStream:
-    def __init__(self, link: "Link") -> None:
-        self._link = link
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
 
     async def request(self, operation: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         subject = f"$JS.API.{operation}"
-        with self._link.mailbox(subject) as box:
-            await self._link.send(subject, json.dumps(body).encode() if body else b"", box.address)
+        with self._connection.inbox(subject) as box:
+            await self._connection.send(subject, json.dumps(body).encode() if body else b"", box.address)
             replies = await box.take(_TIMEOUT)
         if not replies:
-            raise self._link.lost()
+            raise self._connection.lost()
         if status_of(replies[0]):
             raise Unavailable("the NATS server has no JetStream; start it with -js, or use `sembus up`")
         reply: dict[str, Any] = json.loads(replies[0].data)
@@ -65,7 +65,7 @@ class JetStream:
 
     async def ensure_stream(self, stream: Stream, *, adjust: bool = True) -> StreamState:
         """Create the stream if it is missing. With `adjust`, also make it follow this process's settings."""
-        replicas = self._link.settings.replicas
+        replicas = self._connection.settings.replicas
         try:
             info = await self.request(f"STREAM.INFO.{stream.name}")
         except NotFound:
@@ -101,7 +101,7 @@ class JetStream:
             found = (await self.request(f"STREAM.MSG.GET.{stream.name}", which))["message"]
         except NotFound:
             return None
-        headers = await self._link.nc._process_headers(base64.b64decode(found.get("hdrs", "")))
+        headers = await self._connection.nc._process_headers(base64.b64decode(found.get("hdrs", "")))
         time = datetime.fromisoformat(found["time"])
         time_ns = int(time.replace(microsecond=0).timestamp()) * 10**9 + time.microsecond * 1000
         body = base64.b64decode(found.get("data", ""))

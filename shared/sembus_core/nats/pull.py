@@ -10,8 +10,8 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from sembus_core.errors import Unavailable
-from sembus_core.nats.connection import Link
-from sembus_core.nats.mailbox import status_of
+from sembus_core.nats.connection import Connection
+from sembus_core.nats.inbox import status_of
 from sembus_core.nats.streams import nanoseconds
 
 _MAX_BYTES = 16 * 1024 * 1024
@@ -19,7 +19,7 @@ _GRACE = 3.0
 _ORDINARY_ENDS = ("MaxBytes", "Batch Completed")
 
 
-class Placed(NamedTuple):
+class Metadata(NamedTuple):
     """Where a pulled message stands, from its reply subject."""
 
     attempt: int
@@ -29,10 +29,10 @@ class Placed(NamedTuple):
     pending: int
 
 
-def place_of(message: Msg) -> Placed:
+def metadata_of(message: Msg) -> Metadata:
     tokens = message.reply.split(".")
     # Newer servers may put a domain and an account after `$JS.ACK`.
-    return Placed(*map(int, tokens[4:9] if len(tokens) == 9 else tokens[6:11]))
+    return Metadata(*map(int, tokens[4:9] if len(tokens) == 9 else tokens[6:11]))
 
 
 class Stalled(Unavailable):
@@ -40,11 +40,11 @@ class Stalled(Unavailable):
 
 
 class Puller:
-    def __init__(self, link: Link, stream: str, consumer: str) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, stream: str, consumer: str) -> None:
+        self._connection = connection
         self._subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"
         self._exit = ExitStack()
-        self._box = self._exit.enter_context(link.mailbox(self._subject, link.nc.new_inbox()))
+        self._box = self._exit.enter_context(connection.inbox(self._subject, connection.nc.new_inbox()))
         self._subscription: Subscription | None = None
         self._turn = asyncio.Lock()
         self._pulls = 0
@@ -53,8 +53,8 @@ class Puller:
     async def pull(self, batch: int, wait: float) -> list[Msg]:
         """Up to `batch` messages as soon as there is any; none after `wait` seconds."""
         async with self._turn:
-            if self._link.nc.is_closed:
-                raise self._link.lost()
+            if self._connection.nc.is_closed:
+                raise self._connection.lost()
             if not self._received:
                 try:
                     await self._request(batch, wait)
@@ -73,16 +73,18 @@ class Puller:
         return self._received + [message for message in self._box.messages if message.reply]
 
     async def _request(self, batch: int, wait: float) -> None:
-        if not self._link.nc.is_connected:
+        if not self._connection.nc.is_connected:
             await asyncio.sleep(min(wait, 0.2))
-            raise Stalled(str(self._link.lost()))
+            raise Stalled(str(self._connection.lost()))
         if self._subscription is None:
-            self._subscription = await self._link.nc.subscribe(f"{self._box.address}.*", cb=self._collect)
+            self._subscription = await self._connection.nc.subscribe(
+                f"{self._box.address}.*", cb=self._collect
+            )
         self._pulls += 1
         reply = f"{self._box.address}.{self._pulls}"
         # With both no_wait and expires, the server waits for a first message and then for no other.
         request = {"batch": batch, "no_wait": True, "max_bytes": _MAX_BYTES, "expires": nanoseconds(wait)}
-        await self._link.send(self._subject, json.dumps(request).encode(), reply)
+        await self._connection.send(self._subject, json.dumps(request).encode(), reply)
         while len(self._received) < batch:
             messages = await self._box.take(wait + _GRACE)
             if not messages:

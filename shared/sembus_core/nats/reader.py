@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Self
 
 from sembus_core.errors import SembusError, Unavailable
-from sembus_core.nats.connection import Link
-from sembus_core.nats.pull import Puller, Stalled, place_of
+from sembus_core.nats.connection import Connection
+from sembus_core.nats.pull import Puller, Stalled, metadata_of
 from sembus_core.nats.streams import Stored, Stream, nanoseconds
 
 _BATCH = 256
@@ -27,7 +27,7 @@ class StreamReader:
 
     def __init__(
         self,
-        link: Link,
+        connection: Connection,
         stream: Stream,
         *,
         after: int = 0,
@@ -38,7 +38,7 @@ class StreamReader:
         self.position = after
         self.pending = 0
         self.epoch = epoch
-        self._link = link
+        self._connection = connection
         self._stream = stream
         self._subject = subject
         self._headers_only = headers_only
@@ -59,11 +59,11 @@ class StreamReader:
                 return await self._read(wait, batch)
             except Stalled:
                 await self.close()
-        raise self._link.lost()
+        raise self._connection.lost()
 
     async def drain(self, until: int | None = None) -> AsyncIterator[list[Stored]]:
         """Read at least up to `until`, by default the stream's present end."""
-        end = (await self._link.jetstream.state(self._stream)).end if until is None else until
+        end = (await self._connection.jetstream.state(self._stream)).end if until is None else until
         while self.position < end:
             if not self.pending and await self.skip_gap(end):
                 return
@@ -74,7 +74,7 @@ class StreamReader:
 
     async def skip_gap(self, end: int) -> bool:
         """Move on to `end` if nothing up to it is left to read: erased, or on other subjects."""
-        following = await self._link.jetstream.next(self._stream, self.position, self._subject or ">")
+        following = await self._connection.jetstream.next(self._stream, self.position, self._subject or ">")
         if following and following.sequence <= end:
             return False
         self.position = max(self.position, end)
@@ -86,13 +86,13 @@ class StreamReader:
             await puller.close()
             with suppress(Unavailable):  # an idle consumer also removes itself
                 subject = f"$JS.API.CONSUMER.DELETE.{self._stream.name}.{self._consumer}"
-                await self._link.send(subject, b"", self._link.nc.new_inbox())
+                await self._connection.send(subject, b"", self._connection.nc.new_inbox())
 
     async def _read(self, wait: float, batch: int) -> list[Stored]:
         puller = self._puller or await self._open()
         stored: list[Stored] = []
         for message in await puller.pull(batch, wait):
-            place = place_of(message)
+            place = metadata_of(message)
             if place.consumer_sequence != self._delivered + 1:
                 await self.close()  # one was lost on the way
                 break
@@ -106,7 +106,7 @@ class StreamReader:
         return stored
 
     async def _open(self) -> Puller:
-        state = await self._link.jetstream.ensure_stream(self._stream, adjust=False)
+        state = await self._connection.jetstream.ensure_stream(self._stream, adjust=False)
         if self.epoch not in (None, state.epoch):
             raise StreamReplaced(f"the stream {self._stream.name} was deleted and made anew")
         self.epoch = state.epoch
@@ -121,10 +121,10 @@ class StreamReader:
             "mem_storage": True,
             "num_replicas": 1,
         }
-        created = await self._link.jetstream.request(
+        created = await self._connection.jetstream.request(
             f"CONSUMER.CREATE.{self._stream.name}.{config['name']}",
             {"stream_name": self._stream.name, "config": config},
         )
         self._consumer, self._delivered = created["name"], 0
-        self._puller = Puller(self._link, self._stream.name, self._consumer)
+        self._puller = Puller(self._connection, self._stream.name, self._consumer)
         return self._puller

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from pydantic_core import from_json
 
 from sembus_core.errors import Forbidden, NotFound, TooLarge, Unavailable
+from sembus_core.nats.inbox import status_of
 from sembus_core.nats.jetstream import Conflict, error_from
-from sembus_core.nats.mailbox import status_of
 from sembus_core.nats.streams import Outgoing, Stream
 
 if TYPE_CHECKING:
-    from sembus_core.nats.connection import Link
+    from sembus_core.nats.connection import Connection
 
 _WINDOW = 256
 _WINDOW_BYTES = 8 * 1024 * 1024
@@ -24,16 +24,16 @@ _PAUSE = 0.2
 
 
 async def store_all(
-    link: "Link", messages: Sequence[Outgoing], progress: Callable[[int], None] | None = None
+    connection: "Connection", messages: Sequence[Outgoing], progress: Callable[[int], None] | None = None
 ) -> list[int]:
-    limit = link.nc.max_payload
+    limit = connection.nc.max_payload
     for message in messages:
         # The server would answer one that is too large by closing the connection for good.
         if (size := len(message.body) + message.header_size) > limit:
             raise TooLarge(f"the message has {size:,} bytes and the server takes {limit:,}; split it")
     sequences: list[int] = []
     for window in _windows(messages):
-        sequences += await _store_window(link, window)
+        sequences += await _store_window(connection, window)
         if progress:
             progress(len(window))
     return sequences
@@ -48,34 +48,34 @@ def _windows(messages: Sequence[Outgoing]) -> Iterator[Sequence[Outgoing]]:
             start, size = end, 0
 
 
-async def _store_window(link: "Link", window: Sequence[Outgoing]) -> list[int]:
+async def _store_window(connection: "Connection", window: Sequence[Outgoing]) -> list[int]:
     stored: dict[int, int] = {}
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
-            await _attempt(link, window, stored)
+            await _attempt(connection, window, stored)
             return [stored[index] for index in range(len(window))]
         except Unavailable:
-            if link.nc.is_closed or time.monotonic() > deadline:
+            if connection.nc.is_closed or time.monotonic() > deadline:
                 raise
         await asyncio.sleep(_PAUSE)
 
 
-async def _attempt(link: "Link", window: Sequence[Outgoing], stored: dict[int, int]) -> None:
+async def _attempt(connection: "Connection", window: Sequence[Outgoing], stored: dict[int, int]) -> None:
     """Send what is not yet in `stored`, and note there the sequence of each that is acknowledged."""
-    if not link.nc.is_connected:
-        raise link.lost()
+    if not connection.nc.is_connected:
+        raise connection.lost()
     waiting = [index for index in range(len(window)) if index not in stored]
     unanswered = len(waiting)
     unheard: set[Stream] = set()
-    with link.mailbox(window[waiting[0]].subject) as box:
+    with connection.inbox(window[waiting[0]].subject) as box:
         for index in waiting:
             message = window[index]
-            await link.send(message.subject, message.body, f"{box.address}.{index}", message.headers)
+            await connection.send(message.subject, message.body, f"{box.address}.{index}", message.headers)
         while unanswered > 0:
             replies = await box.take(_ACK_TIMEOUT)
             if not replies:
-                raise link.lost()
+                raise connection.lost()
             unanswered -= len(replies)
             for reply in replies:
                 index = int(reply.subject.rpartition(".")[2])
@@ -89,6 +89,6 @@ async def _attempt(link: "Link", window: Sequence[Outgoing], stored: dict[int, i
     for stream in unheard:
         # On a new server nobody has made the stream yet. An agent that may not must wait for a service.
         with suppress(Forbidden, Conflict, NotFound):
-            await link.jetstream.ensure_stream(stream, adjust=False)
+            await connection.jetstream.ensure_stream(stream, adjust=False)
     if len(stored) < len(window):
         raise Unavailable("no stream takes the message; start the services, and check SEMBUS_NAMESPACE")

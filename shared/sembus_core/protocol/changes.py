@@ -14,7 +14,7 @@ class Taught(Message):
     belongs: bool
 
 
-class Change(Message):
+class SubscriptionChange(Message):
     """Exactly one field is set."""
 
     subscribe: SubscriptionSpec | None = None

@@ -153,19 +153,19 @@ GET_PROPOSAL = Endpoint("consensus", "get", GetRequest, Found, "Show a proposal,
 PROPOSALS = Endpoint("consensus", "list", ListRequest, Proposals, "List proposals, newest first.")
 
 
-class Record(Message):
+class ConsensusRecord(Message):
     """Stored format: one message of the consensus stream."""
 
     at: UtcTime | None = Field(default=None, description="Overrides the stream's time, to import history")
 
 
-class VoterRecord(Record):
+class VoterRecord(ConsensusRecord):
     record: Literal["voter"] = "voter"
     agent: Name
     weight: Weight | None = Field(description="None removes the voter")
 
 
-class ProposalRecord(Record):
+class ProposalRecord(ConsensusRecord):
     """Its pool is the voters as of its place in the stream."""
 
     record: Literal["proposal"] = "proposal"
@@ -176,21 +176,21 @@ class ProposalRecord(Record):
     secret: str = Field(description="Makes the message ids of its artifacts unguessable")
 
 
-class VoteRecord(Record):
+class VoteRecord(ConsensusRecord):
     record: Literal["vote"] = "vote"
     id: str
     voter: Name
     approve: bool
 
 
-class ExpiryRecord(Record):
+class ExpiryRecord(ConsensusRecord):
     """Ends a proposal, if the record's time is past its deadline."""
 
     record: Literal["expiry"] = "expiry"
     id: str
 
 
-class AnnouncedRecord(Record):
+class AnnouncedRecord(ConsensusRecord):
     """The log holds the `Proposal` artifact, and with `final` the `Decision` too."""
 
     record: Literal["announced"] = "announced"
@@ -198,7 +198,7 @@ class AnnouncedRecord(Record):
     final: bool
 
 
-class ResumeRecord(Record):
+class ResumeRecord(ConsensusRecord):
     """Ends an import, during which the service neither expires nor announces anything unasked."""
 
     record: Literal["resume"] = "resume"

@@ -145,34 +145,34 @@ ACK = Endpoint(*_endpoint("ack"), AckRequest, Empty, "Drop a packet that the cal
 APPLY = Endpoint(*_endpoint("apply"), Packet, OneState, "Apply a packet to its target's state.")
 
 
-class Change(Binary):
+class CortexChange(Binary):
     """Stored format: the body of an event on the cortex's topic."""
 
     version: int = 1
 
 
-class Configured(Change):
+class Configured(CortexChange):
     change: Literal["configure"] = "configure"
     settings: CortexSettings
 
 
-class Registered(Change):
+class Registered(CortexChange):
     change: Literal["register"] = "register"
     agent: Name
 
 
-class Removed(Change):
+class Removed(CortexChange):
     change: Literal["remove"] = "remove"
     agent: Name
 
 
-class Influenced(Change):
+class Influenced(CortexChange):
     change: Literal["influence"] = "influence"
     agent: Name
     weight: Influence
 
 
-class Observed(Change):
+class Observed(CortexChange):
     """An observation or an applied packet. Text is not kept, only vectors: little-endian float64."""
 
     change: Literal["observe"] = "observe"
@@ -185,7 +185,7 @@ class Observed(Change):
     at: UtcTime | None = Field(default=None, description="Overrides the log's time, to import history")
 
 
-class Projected(Change):
+class Projected(CortexChange):
     change: Literal["project"] = "project"
     data: bytes | None
 

@@ -1,6 +1,6 @@
 """Records what a real MongoDB matches for random filters over awkward documents.
 
-    python tests/core/filters/record_mongodb.py mongodb://127.0.0.1:27017 600 1 > tests/core/filters/mongodb.json
+    python record_mongodb.py mongodb://127.0.0.1:27017 600 1 > mongodb.json
 
 The arguments are a scratch server, the number of filters and a seed. Needs `pip install pymongo`.
 """

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sembus_retrieval.storage.vectors.ann import Compressed, Neighbours
+from sembus_retrieval.storage.vectors.ann import AnnIndex, Compressed
 
 CODED, ALL = 4000, 4300
 
@@ -19,7 +19,7 @@ def codes(vectors):
 
 @pytest.mark.parametrize("every", [1, 2, 100])
 def test_the_shortlist_holds_the_nearest_allowed_of_coded_and_newer_vectors(vectors, codes, every):
-    neighbours = Neighbours(64, vectors.__getitem__)
+    neighbours = AnnIndex(64, vectors.__getitem__)
     neighbours.use(codes, ALL)
     allowed = np.arange(ALL) % every == 0
     for query in vectors[CODED - 10 : CODED + 10].astype(np.float32):

@@ -5,7 +5,7 @@ from urllib.error import HTTPError
 import pytest
 
 from sembus import Artifact, SettleTimeout, StoreFull
-from sembus_core.log import Journal
+from sembus_core.log import LogReader
 from sembus_router.pipeline.eraser import Eraser
 from tests.support.messages import drain, files_holding, own_entries, take, texts
 from tests.support.stack import Stack, eventually, http_get
@@ -109,15 +109,15 @@ async def test_forgetting_erases_the_text_from_every_file(own, bus, kind):
 async def test_a_batch_whose_client_died_is_never_seen_and_is_erased_later(own, bus, kind, tmp_path):
     subscription = await bus.subscribe("s", kind)
     _, staged = bus._encode([Artifact(type=kind, payload="abandoned7x")], batch="never-committed")
-    await bus._link.store_many(staged)
+    await bus._connection.store_many(staged)
     assert await drain(bus, subscription) == [] == (await bus.search("abandoned7x", type=kind)).hits
 
-    journal = await Journal.open(bus._link, tmp_path)
-    following = asyncio.create_task(journal.follow())
-    await journal.reach(await journal.end())
-    await Eraser(bus._link, journal).drop_batches(time.time_ns() - 3600 * 10**9)
+    log = await LogReader.open(bus._connection, tmp_path)
+    following = asyncio.create_task(log.follow())
+    await log.reach(await log.end())
+    await Eraser(bus._connection, log).drop_batches(time.time_ns() - 3600 * 10**9)
     await eventually(lambda: files_holding(own.data_dir, "abandoned7x"))
-    await Eraser(bus._link, journal).drop_batches(time.time_ns())
+    await Eraser(bus._connection, log).drop_batches(time.time_ns())
     following.cancel()
     await eventually(lambda: not files_holding(own.data_dir, "abandoned7x"))
 

@@ -2,16 +2,16 @@ import itertools
 from datetime import UTC, datetime
 
 from sembus_core.log import Event, Forgotten
-from sembus_core.protocol.changes import TOPIC, Change
-from sembus_router.learning.training_texts import syllabi
+from sembus_core.protocol.changes import TOPIC, SubscriptionChange
+from sembus_router.learning.training_texts import training_texts
 from sembus_router.pipeline.checkpoint import Checkpoint, Cursor, Winner
-from sembus_router.subscriptions.state import Registry
+from sembus_router.subscriptions.state import SubscriptionState
 
 SEQUENCES = itertools.count(1)
 
 
 def change(agent="a", ref=None, **fields):
-    return Event(next(SEQUENCES), ref, TOPIC, agent, Change(**fields).encode(), datetime.now(UTC))
+    return Event(next(SEQUENCES), ref, TOPIC, agent, SubscriptionChange(**fields).encode(), datetime.now(UTC))
 
 
 def join(name, agent="a", group="desk"):
@@ -23,14 +23,14 @@ def teach(name, text, belongs=True, ref=None):
 
 
 def folded(*entries):
-    registry = Registry()
+    state = SubscriptionState()
     for entry in entries:
-        registry.apply(entry)
-    return registry
+        state.apply(entry)
+    return state
 
 
-def examples(registry):
-    return [set(one.examples) for one in syllabi(list(registry.members.values()), None)]
+def examples(state):
+    return [set(one.examples) for one in training_texts(list(state.members.values()), None)]
 
 
 def test_of_two_agents_that_race_for_a_new_group_the_first_has_it():
@@ -38,15 +38,15 @@ def test_of_two_agents_that_race_for_a_new_group_the_first_has_it():
 
 
 def test_a_group_and_its_admissions_end_with_its_last_member():
-    registry = folded(join("x"), change(admit={"group": "desk", "agent": "c"}), change(unsubscribe="x"))
-    registry.apply(join("y", "b"))
-    assert registry.groups["desk"].creator == "b" and not registry.may_join("c", "desk")
+    state = folded(join("x"), change(admit={"group": "desk", "agent": "c"}), change(unsubscribe="x"))
+    state.apply(join("y", "b"))
+    assert state.groups["desk"].creator == "b" and not state.may_join("c", "desk")
 
 
 def test_an_update_keeps_the_start_and_the_teachings():
     first = join("x")
     member = folded(first, teach("x", "more"), join("x", group=None)).members["a", "x"]
-    assert (member.since, len(member.teachings), member.spec.group) == (first.sequence, 1, None)
+    assert (member.id, len(member.teachings), member.spec.group) == (first.sequence, 1, None)
 
 
 def test_a_text_belongs_to_the_member_that_was_taught_it_last():

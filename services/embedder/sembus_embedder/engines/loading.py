@@ -12,7 +12,7 @@ from sembus_embedder.engines import Engine
 from sembus_embedder.engines.store import EXPLAINED, Unsupported, converted_folder, model_name, read_manifest
 from sembus_embedder.settings import EmbedderSettings
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 async def open_engine(settings: EmbedderSettings) -> Engine:
@@ -32,7 +32,7 @@ async def open_engine(settings: EmbedderSettings) -> Engine:
             return engine
         if settings.engine == "ctranslate2":
             raise Unavailable(f"ctranslate2 cannot run {model}, as {engine.reason}; use --engine auto.")
-        log.info("model_not_converted", model=model, reason=engine.reason)
+        logger.info("model_not_converted", model=model, reason=engine.reason)
     return await asyncio.to_thread(_open_reference, settings.model, model, settings.embedding_workers)
 
 
@@ -66,7 +66,7 @@ def _open_tuned(folder: Path, model: str, workers: int) -> Engine | Unsupported:
 
 
 async def _convert(source: str, folder: Path) -> None:
-    log.info("model_converting", model=source, folder=str(folder))
+    logger.info("model_converting", model=source, folder=str(folder))
     command = (sys.executable, "-P", "-m", "sembus_embedder.engines.conversion", source, str(folder))
     process = await asyncio.create_subprocess_exec(
         *command, stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE

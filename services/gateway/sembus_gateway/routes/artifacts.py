@@ -104,6 +104,6 @@ async def status(bus: Caller, request: HttpRequest) -> Response:
             agent=bus.agent,
             operator=bus._settings.is_operator(bus.agent),
             trusting=request.app.state.policy.trusting,
-            services=await statuses(bus._link),
+            services=await statuses(bus._connection),
         )
     )

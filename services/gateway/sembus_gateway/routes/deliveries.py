@@ -66,11 +66,11 @@ async def fetch(bus: Caller, name: Name, body: Fetch | None = None) -> Response:
 
 @router.post("/subscriptions/{name}/ack", response_model=Empty, summary="Acknowledge deliveries.")
 async def acknowledge(bus: Caller, name: Name, body: Acknowledge) -> Response:
-    link = bus._link
+    connection = bus._connection
     # The caller gives only numbers, so it can reach no other agent's consumer.
-    consumer = f"$JS.ACK.{link.subjects.delivery_stream(bus.agent, shard_of(name))}.{name}"
+    consumer = f"$JS.ACK.{connection.subjects.delivery_stream(bus.agent, shard_of(name))}.{name}"
     for ack in body.acks:
-        await link.send(f"{consumer}.{ack}", b"+ACK")
+        await connection.send(f"{consumer}.{ack}", b"+ACK")
     return reply(Empty())
 
 

@@ -1,19 +1,19 @@
 """The cortex: a view of what the registered agents are working on, folded from the log."""
 
-from sembus_core.log import Journal
+from sembus_core.log import LogReader
 from sembus_core.protocol import cortex as wire
-from sembus_retrieval.api.search import Index
-from sembus_retrieval.cortex.api import Requests
-from sembus_retrieval.cortex.follower import Follower
-from sembus_retrieval.cortex.packets import Post
+from sembus_retrieval.api.search import SearchApi
+from sembus_retrieval.cortex.api import CortexApi
+from sembus_retrieval.cortex.follower import CortexFollower
+from sembus_retrieval.cortex.packets import PacketApi
 from sembus_service import Service
 
 
-def wire_cortex(service: Service, journal: Journal, index: Index) -> None:
-    follower = Follower(service.link, journal)
+def wire_cortex(service: Service, log: LogReader, index: SearchApi) -> None:
+    follower = CortexFollower(service.connection, log)
     service.spawn("following the cortex", follower.run)
-    requests = Requests(service.settings, follower, index)
-    post = Post(service.link)
+    requests = CortexApi(service.settings, follower, index)
+    post = PacketApi(service.connection)
     service.handle(wire.CONFIGURE, requests.configure)
     service.handle(wire.SETTINGS, requests.settings)
     service.handle(wire.REGISTER, requests.register)

@@ -15,15 +15,15 @@ from sembus_core.protocol import cortex as wire
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.consensus import Changed
 from sembus_core.settings import Settings
-from sembus_retrieval.api.search import Index
-from sembus_retrieval.cortex.follower import Follower
+from sembus_retrieval.api.search import SearchApi
+from sembus_retrieval.cortex.follower import CortexFollower
 from sembus_retrieval.cortex.prompt import describe
 
 _NEAREST = 3
 
 
-class Requests:
-    def __init__(self, settings: Settings, follower: Follower, index: Index) -> None:
+class CortexApi:
+    def __init__(self, settings: Settings, follower: CortexFollower, index: SearchApi) -> None:
         self._settings = settings
         self._follower = follower
         self._membership = follower.membership
@@ -32,7 +32,7 @@ class Requests:
     async def configure(self, request: wire.Configuration, caller: str) -> Empty:
         self._allow(caller, "configure the cortex")
         await self._follower.catch_up()
-        if request.max_instances < (count := len(self._membership.trails)):
+        if request.max_instances < (count := len(self._membership.agents)):
             raise InvalidInput(f"{count} agents are registered; remove some before lowering max_instances")
         await self._follower.record(caller, wire.Configured(settings=CortexSettings(**request.model_dump())))
         return Empty()
@@ -44,24 +44,24 @@ class Requests:
     async def register(self, request: wire.AgentRequest, caller: str) -> Changed:
         self._allow(caller, "register another agent", own=request.agent)
         await self._follower.catch_up()
-        trails, sequence = self._membership.trails, None
-        if request.agent not in trails and len(trails) < self._membership.settings.max_instances:
+        agents, sequence = self._membership.agents, None
+        if request.agent not in agents and len(agents) < self._membership.settings.max_instances:
             sequence = await self._follower.record(caller, wire.Registered(agent=request.agent))
-        if request.agent not in trails:
+        if request.agent not in agents:
             raise full(self._membership.settings)
-        return Changed(changed=trails[request.agent].since == sequence)
+        return Changed(changed=agents[request.agent].since == sequence)
 
     async def remove(self, request: wire.AgentRequest, caller: str) -> Changed:
         self._allow(caller, "remove another agent", own=request.agent)
         await self._follower.catch_up()
-        if known := request.agent in self._membership.trails:
+        if known := request.agent in self._membership.agents:
             await self._follower.record(caller, wire.Removed(agent=request.agent))
         return Changed(changed=known)
 
     async def influence(self, request: wire.InfluenceRequest, caller: str) -> Empty:
         self._allow(caller, "set an influence, which also weighs votes")
         await self._follower.catch_up()
-        if request.agent not in self._membership.trails:
+        if request.agent not in self._membership.agents:
             raise unregistered(request.agent)
         await self._follower.record(caller, wire.Influenced(agent=request.agent, weight=request.weight))
         return Empty()
@@ -102,7 +102,7 @@ class Requests:
             raise InvalidInput("the query is empty; say what to ask about")
         end = await self._follower.catch_up()
         hits = await self._index.best_per_producer(
-            request.query, limit=request.limit, producers=list(self._membership.trails) or None, after=end
+            request.query, limit=request.limit, producers=list(self._membership.agents) or None, after=end
         )
         return wire.Experts(
             experts=[wire.Expert(agent=h.artifact.producer, score=h.score, artifact=h.artifact) for h in hits]

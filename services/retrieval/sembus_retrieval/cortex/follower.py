@@ -10,21 +10,21 @@ from sembus_core.cortex.team import Member, Team
 from sembus_core.cortex.vectors import unit
 from sembus_core.embedder_client import embed
 from sembus_core.errors import Unavailable
-from sembus_core.log import Entry, Event, Forgotten, Journal, Published
-from sembus_core.nats import Link
+from sembus_core.log import Entry, Event, Forgotten, LogReader, Published
+from sembus_core.nats import Connection
 from sembus_core.protocol import cortex as wire
 from sembus_core.text import text_of
-from sembus_retrieval.cortex.state import Membership, Trail
+from sembus_retrieval.cortex.state import AgentInputs, CortexMembers
 from sembus_retrieval.storage.field_index import Model
 
 _LOG_WAIT = 60
 
 
-class Follower:
-    def __init__(self, link: Link, journal: Journal) -> None:
-        self.membership = Membership()
-        self._link = link
-        self._journal = journal
+class CortexFollower:
+    def __init__(self, connection: Connection, log: LogReader) -> None:
+        self.membership = CortexMembers()
+        self._connection = connection
+        self._log = log
         self._position: int | None = None
         self._advanced = asyncio.Event()
         self._model: Model | None = None
@@ -35,31 +35,31 @@ class Follower:
     async def run(self) -> None:
         if self._position is None:
             self._advance(await self._start())
-        async for page in self._journal.pages(self._position or 0):
+        async for page in self._log.pages(self._position or 0):
             for entry in page.entries:
                 self._take_in(entry)
             self._advance(page.position)
 
     async def catch_up(self) -> int:
-        end = await self._journal.end()
+        end = await self._log.end()
         await self._reach(end)
         return end
 
-    async def record(self, agent: str, change: wire.Change) -> int:
-        sequence = await self._journal.append(wire.TOPIC, agent, change)
+    async def record(self, agent: str, change: wire.CortexChange) -> int:
+        sequence = await self._log.append(wire.TOPIC, agent, change)
         await self._reach(sequence)
         return sequence
 
     async def embed(self, text: str) -> np.ndarray:
-        return np.asarray((await embed(self._link, [text])).matrix[0])
+        return np.asarray((await embed(self._connection, [text])).matrix[0])
 
     async def team(self) -> Team:
         async with self._reading:
             await self._notice_model()
             membership = self.membership
-            seen = {name: (t.window(), t.count, t.influence) for name, t in membership.trails.items()}
+            seen = {name: (t.window(), t.count, t.influence) for name, t in membership.agents.items()}
             await self._load({key: step for window, _, _ in seen.values() for key, step in window})
-            dimension = self._model.dimension if self._model else _first_dimension(membership.trails)
+            dimension = self._model.dimension if self._model else _first_dimension(membership.agents)
             members = {}
             for name, (window, count, influence) in seen.items():
                 # Kept while nothing changes, because a member remembers its own fold.
@@ -81,8 +81,8 @@ class Follower:
 
     async def _start(self) -> int:
         """Nothing before the cortex's first record concerns it."""
-        end = await self._journal.end()
-        async with aclosing(self._journal.events(wire.TOPIC, until=end)) as events:
+        end = await self._log.end()
+        async with aclosing(self._log.events(wire.TOPIC, until=end)) as events:
             async for event in events:
                 return event.sequence - 1
         return end
@@ -90,8 +90,8 @@ class Follower:
     def _take_in(self, entry: Entry) -> None:
         if isinstance(entry, Published):
             self.membership.published(entry.artifact)
-        elif isinstance(entry, Forgotten) and self.membership.trails:
-            self.membership.forgotten(self._journal.ledger.records(entry.ref, entry.sequence))
+        elif isinstance(entry, Forgotten) and self.membership.agents:
+            self.membership.forgotten(self._log.revisions.records(entry.ref, entry.sequence))
         elif isinstance(entry, Event) and entry.topic == wire.TOPIC:
             self.membership.changed(entry)
 
@@ -111,10 +111,10 @@ class Follower:
             ) from None
 
     async def _notice_model(self) -> None:
-        if self._link.settings.embedder == "none" or not self.membership.trails:
+        if self._connection.settings.embedder == "none" or not self.membership.agents:
             return
         try:
-            vectors = await embed(self._link, [])
+            vectors = await embed(self._connection, [])
         except Unavailable:
             if self._model is None:
                 raise
@@ -132,9 +132,11 @@ class Follower:
             elif model is None or observed.model in (None, model.name):
                 inputs[sequence] = _input_of(observed)
         if model and revisions:
-            found = await asyncio.gather(*map(self._journal.artifact, revisions))
+            found = await asyncio.gather(*map(self._log.artifact, revisions))
             artifacts = [artifact for artifact in found if artifact]
-            vectors = await embed(self._link, [text_of(a.payload, a.text_fields).joined for a in artifacts])
+            vectors = await embed(
+                self._connection, [text_of(a.payload, a.text_fields).joined for a in artifacts]
+            )
             if vectors.model != model.name:
                 raise Unavailable("the embedder changed its model; try again")
             for artifact, vector in zip(artifacts, unit(vectors.matrix.astype(np.float64)), strict=True):
@@ -148,7 +150,7 @@ def _input_of(observed: wire.Observed) -> Input:
     return Input(np.frombuffer(observed.vector, "<f8"), observed.at, feedback, observed.kind)
 
 
-def _first_dimension(trails: dict[str, Trail]) -> int | None:
+def _first_dimension(agents: dict[str, AgentInputs]) -> int | None:
     """With no embedder, the oldest observation in any window says how long vectors are."""
-    observed = [(at, len(step.vector) // 8) for t in trails.values() for at, step in t.window() if step]
+    observed = [(at, len(step.vector) // 8) for t in agents.values() for at, step in t.window() if step]
     return min(observed)[1] if observed else None

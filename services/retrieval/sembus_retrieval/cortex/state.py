@@ -18,7 +18,7 @@ _CHANGE: TypeAdapter[wire.AnyChange] = TypeAdapter(wire.AnyChange)
 
 
 @dataclass(eq=False)
-class Trail:
+class AgentInputs:
     """An agent's inputs by sequence. An artifact is only named, so that it can leave when it is forgotten."""
 
     since: int
@@ -44,21 +44,21 @@ class Trail:
                 del self.inputs[self._observed.popleft()]
 
 
-class Membership:
+class CortexMembers:
     def __init__(self) -> None:
         self.settings = CortexSettings()
         self.projections: Projections | None = None
-        self.trails: dict[str, Trail] = {}
+        self.agents: dict[str, AgentInputs] = {}
 
     def published(self, artifact: StoredArtifact) -> None:
-        trail = self.trails.get(artifact.producer)
-        if trail and artifact.visible_to is None and text_of(artifact.payload, artifact.text_fields).joined:
-            trail.inputs[artifact.revision] = None
+        inputs = self.agents.get(artifact.producer)
+        if inputs and artifact.visible_to is None and text_of(artifact.payload, artifact.text_fields).joined:
+            inputs.inputs[artifact.revision] = None
 
     def forgotten(self, revisions: Iterable[int]) -> None:
         for revision in revisions:
-            for trail in self.trails.values():
-                trail.inputs.pop(revision, None)
+            for inputs in self.agents.values():
+                inputs.inputs.pop(revision, None)
 
     def changed(self, event: Event) -> None:
         match change := _CHANGE.validate_json(event.body):
@@ -67,12 +67,12 @@ class Membership:
             case wire.Projected():
                 self.projections = None if change.data is None else Projections.deserialize(change.data)
             # The limit is decided here, because two replicas can race for the last place.
-            case wire.Registered() if len(self.trails) < self.settings.max_instances:
-                self.trails.setdefault(change.agent, Trail(event.sequence))
+            case wire.Registered() if len(self.agents) < self.settings.max_instances:
+                self.agents.setdefault(change.agent, AgentInputs(event.sequence))
             case wire.Removed():
-                self.trails.pop(change.agent, None)
-            case wire.Influenced() if change.agent in self.trails:
-                self.trails[change.agent].influence = change.weight
-            case wire.Observed() if change.agent in self.trails:
+                self.agents.pop(change.agent, None)
+            case wire.Influenced() if change.agent in self.agents:
+                self.agents[change.agent].influence = change.weight
+            case wire.Observed() if change.agent in self.agents:
                 timed = change.model_copy(update={"at": change.at or event.time})
-                self.trails[change.agent].observe(event.sequence, timed)
+                self.agents[change.agent].observe(event.sequence, timed)

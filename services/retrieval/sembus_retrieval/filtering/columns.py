@@ -1,7 +1,7 @@
 """What is known about every artifact without reading it, as columns in memory.
 
 A row is a position in these columns. A replaced or forgotten artifact leaves a dead row until the
-catalog is next loaded. Keys are the store's names for rows, and rise with them.
+columns is next loaded. Keys are the store's names for rows, and rise with them.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sembus_core.filters import ENVELOPE_FIELDS
-from sembus_retrieval.arrays import Floats, Growing, Ints, Mask
-from sembus_retrieval.filtering import encode as facts
+from sembus_retrieval.arrays import Floats, GrowingArray, Ints, Mask
+from sembus_retrieval.filtering import encode
 
 # Payloads that use data as field names would otherwise open columns without end.
 MAX_COLUMNS = 20_000
@@ -22,25 +22,25 @@ class _Column:
     __slots__ = ("repeats", "rows", "values")
 
     def __init__(self) -> None:
-        self.rows = Growing(np.int32)
-        self.values = Growing(np.int64)
+        self.rows = GrowingArray(np.int32)
+        self.values = GrowingArray(np.int64)
         self.repeats = False  # whether some row has several values
 
 
-class Catalog:
+class Columns:
     def __init__(self) -> None:
-        self._keys = Growing(np.int64)
-        self._revisions = Growing(np.int64)
-        self._live = Growing(np.bool_)
+        self._keys = GrowingArray(np.int64)
+        self._revisions = GrowingArray(np.int64)
+        self._live = GrowingArray(np.bool_)
         self._columns: dict[int, _Column] = {}
-        self._unlisted = Growing(np.int32)  # rows with a fact for which there was no room
+        self._unlisted = GrowingArray(np.int32)  # rows with a fact for which there was no room
         self.count = 0  # of live rows
         # These must never be the ones left out.
-        for name in (facts.RESTRICTED, facts.READER, facts.OPAQUE, facts.CHUNKS):
+        for name in (encode.RESTRICTED, encode.READER, encode.OPAQUE, encode.CHUNKS):
             self._columns[as_int(name)] = _Column()
         for field in ENVELOPE_FIELDS:
             for kind in ("symbol", "number", "container"):
-                self._columns[as_int(facts.column(kind, (field,)))] = _Column()
+                self._columns[as_int(encode.column(kind, (field,)))] = _Column()
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -59,12 +59,12 @@ class Catalog:
 
     @property
     def confidence(self) -> Floats:
-        return self.values(facts.CONFIDENCE).view(np.float64)
+        return self.values(encode.CONFIDENCE).view(np.float64)
 
     @property
     def created_at(self) -> Floats:
         """In microseconds since 1970."""
-        return self.values(facts.CREATED_AT).view(np.float64)
+        return self.values(encode.CREATED_AT).view(np.float64)
 
     def extend(self, keys: Sequence[int], revisions: Sequence[int], packed: Sequence[bytes]) -> None:
         if not keys:
@@ -76,7 +76,7 @@ class Catalog:
         self.count += len(keys)
 
         pairs = np.frombuffer(b"".join(packed), "<i8").reshape(-1, 2)
-        counts = np.fromiter(map(len, packed), np.int64) // facts.FACT_BYTES
+        counts = np.fromiter(map(len, packed), np.int64) // encode.FACT_BYTES
         order = np.argsort(pairs[:, 0], kind="stable")
         names, values = pairs[order, 0], pairs[order, 1]
         rows = np.repeat(np.arange(first, len(self), dtype=np.int32), counts)[order]
@@ -115,20 +115,20 @@ class Catalog:
 
     def opaque(self) -> Mask | None:
         """The rows whose payload the columns do not wholly describe, or None if there are none."""
-        if not len(self._unlisted) and not len(self.values(facts.OPAQUE)):
+        if not len(self._unlisted) and not len(self.values(encode.OPAQUE)):
             return None
-        mask = self.having(facts.OPAQUE)
+        mask = self.having(encode.OPAQUE)
         mask[self._unlisted.all] = True
         return mask
 
     def visible(self, agent: str | None) -> Mask | None:
         """The rows that the agent may see (with no agent, that all may), or None if that is every row."""
-        if not len(self.values(facts.RESTRICTED)):
+        if not len(self.values(encode.RESTRICTED)):
             return None
-        mask = ~self.having(facts.RESTRICTED)
+        mask = ~self.having(encode.RESTRICTED)
         if agent is not None:
-            reader = as_int(facts.symbol(agent))
-            mask |= self.having(facts.READER, lambda values: values == reader)
+            reader = as_int(encode.symbol(agent))
+            mask |= self.having(encode.READER, lambda values: values == reader)
         return mask
 
 

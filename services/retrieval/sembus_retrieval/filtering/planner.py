@@ -1,4 +1,4 @@
-"""Decides a filter from the catalog's columns, as far as they can.
+"""Decides a filter from the columns's columns, as far as they can.
 
 Each node gives two masks: the rows that surely pass and those that may. Rows between the two are left
 to the filter code that the router uses.
@@ -14,8 +14,8 @@ import numpy as np
 
 from sembus_core.filters import ENVELOPE_FIELDS, And, Condition, ElemMatch, Node, Not, Or
 from sembus_retrieval.arrays import Mask
-from sembus_retrieval.filtering import encode as facts
-from sembus_retrieval.filtering.columns import Catalog, as_int
+from sembus_retrieval.filtering import encode
+from sembus_retrieval.filtering.columns import Columns, as_int
 from sembus_retrieval.filtering.encode import Path
 
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -29,21 +29,21 @@ class Bounds(NamedTuple):
     maybe: Mask
 
 
-def bounds(node: Node, catalog: Catalog) -> Bounds:
+def bounds(node: Node, columns: Columns) -> Bounds:
     match node:
         case And(()) | Or(()):
-            return _exact(np.full(len(catalog), isinstance(node, And)))
+            return _exact(np.full(len(columns), isinstance(node, And)))
         case And(children) | Or(children):
             join = _joiner(np.logical_and if isinstance(node, And) else np.logical_or)
-            return reduce(join, (bounds(child, catalog) for child in children))
+            return reduce(join, (bounds(child, columns) for child in children))
         case Not(child):
-            sure, maybe = bounds(child, catalog)
+            sure, maybe = bounds(child, columns)
             return _exact(~sure) if sure is maybe else Bounds(~maybe, ~sure)
     assert isinstance(node, Condition | ElemMatch)
     if not _is_listed(node.path):
-        return Bounds(np.zeros(len(catalog), np.bool_), np.ones(len(catalog), np.bool_))
-    found = _leaf(node, catalog)
-    if node.path[0] not in ENVELOPE_FIELDS and (opaque := catalog.opaque()) is not None:
+        return Bounds(np.zeros(len(columns), np.bool_), np.ones(len(columns), np.bool_))
+    found = _leaf(node, columns)
+    if node.path[0] not in ENVELOPE_FIELDS and (opaque := columns.opaque()) is not None:
         return Bounds(found.sure & ~opaque, found.maybe | opaque)
     return found
 
@@ -55,16 +55,16 @@ def required_labels(node: Node) -> list[list[str]]:
             return [choice for child in children for choice in required_labels(child)]
         case Condition(path, "$eq" | "$in" as op, operand) if _is_listed(path):
             values = [operand] if op == "$eq" else operand
-            labels = [fact for value in values[:_MAX_LABEL_CHOICES] if (fact := facts.label(path, value))]
+            labels = [fact for value in values[:_MAX_LABEL_CHOICES] if (fact := encode.label(path, value))]
             if labels and len(labels) == len(values):
-                return [[*map(facts.label_tokens, labels), facts.OPAQUE_TOKEN]]
+                return [[*map(encode.label_tokens, labels), encode.OPAQUE_TOKEN]]
     return []
 
 
-def present(path: Path, catalog: Catalog) -> Mask:
-    mask = catalog.having(facts.column("symbol", path))
-    mask |= catalog.having(facts.column("number", path))
-    mask |= catalog.having(facts.column("container", path))
+def present(path: Path, columns: Columns) -> Mask:
+    mask = columns.having(encode.column("symbol", path))
+    mask |= columns.having(encode.column("number", path))
+    mask |= columns.having(encode.column("container", path))
     return mask
 
 
@@ -85,48 +85,48 @@ def _joiner(join: Callable[[Mask, Mask], Mask]) -> Callable[[Bounds, Bounds], Bo
     return joined
 
 
-def _leaf(node: Condition | ElemMatch, catalog: Catalog) -> Bounds:
-    path, nothing = node.path, np.zeros(len(catalog), np.bool_)
+def _leaf(node: Condition | ElemMatch, columns: Columns) -> Bounds:
+    path, nothing = node.path, np.zeros(len(columns), np.bool_)
     match node:
         case Condition(_, "$eq", operand):
-            return _one_of(path, (operand,), catalog)
+            return _one_of(path, (operand,), columns)
         case Condition(_, "$in", operands):
-            return _one_of(path, operands, catalog)
+            return _one_of(path, operands, columns)
         case Condition(("@tags",), "$contains", str(tag)):
-            return _one_of(path, (tag,), catalog)
+            return _one_of(path, (tag,), columns)
         case Condition(_, "$exists"):
-            return _exact(present(path, catalog))
+            return _exact(present(path, columns))
         case Condition(_, "$between", (low, high)) if _is_exact(path, low) and _is_exact(path, high):
-            least, most = facts.number(low), facts.number(high)
-            return _exact(_numbers(path, catalog, lambda values: (values >= least) & (values <= most)))
+            least, most = encode.number(low), encode.number(high)
+            return _exact(_numbers(path, columns, lambda values: (values >= least) & (values <= most)))
         case Condition(_, op, operand) if op in _ORDERINGS and _is_exact(path, operand):
-            compare, limit = _ORDERINGS[op], facts.number(operand)
-            return _exact(_numbers(path, catalog, lambda values: compare(values, limit)))
+            compare, limit = _ORDERINGS[op], encode.number(operand)
+            return _exact(_numbers(path, columns, lambda values: compare(values, limit)))
         case Condition(_, "$gte" | "$lte", None) | Condition(_, "$between", (None, _)):
             return Bounds(nothing, ~nothing)  # These match an absent field too.
-    return Bounds(nothing, present(path, catalog))
+    return Bounds(nothing, present(path, columns))
 
 
-def _one_of(path: Path, operands: Sequence[Any], catalog: Catalog) -> Bounds:
-    symbols = [as_int(facts.symbol(o)) for o in operands if o is None or isinstance(o, str | bool)]
+def _one_of(path: Path, operands: Sequence[Any], columns: Columns) -> Bounds:
+    symbols = [as_int(encode.symbol(o)) for o in operands if o is None or isinstance(o, str | bool)]
     numeric = [o for o in operands if isinstance(o, int | float | datetime) and not isinstance(o, bool)]
-    exact = [facts.number(o) for o in numeric if _is_exact(path, o)]
-    rough = [facts.number(o) for o in numeric if not _is_exact(path, o)]
+    exact = [encode.number(o) for o in numeric if _is_exact(path, o)]
+    rough = [encode.number(o) for o in numeric if not _is_exact(path, o)]
 
-    sure = np.zeros(len(catalog), np.bool_)
+    sure = np.zeros(len(columns), np.bool_)
     if symbols:
-        sure |= catalog.having(facts.column("symbol", path), lambda values: _among(values, symbols))
+        sure |= columns.having(encode.column("symbol", path), lambda values: _among(values, symbols))
     if exact:
-        sure |= _numbers(path, catalog, lambda values: _among(values, exact))
+        sure |= _numbers(path, columns, lambda values: _among(values, exact))
     if None in operands and len(path) == 1:
-        sure |= ~present(path, catalog)
+        sure |= ~present(path, columns)
     elif None in operands:
-        return Bounds(sure, np.ones(len(catalog), np.bool_))
+        return Bounds(sure, np.ones(len(columns), np.bool_))
     maybe = sure
     if rough:
-        maybe = maybe | _numbers(path, catalog, lambda values: _among(values, rough))
+        maybe = maybe | _numbers(path, columns, lambda values: _among(values, rough))
     if any(isinstance(operand, dict | list) for operand in operands):
-        maybe = maybe | catalog.having(facts.column("container", path))
+        maybe = maybe | columns.having(encode.column("container", path))
     return Bounds(sure, maybe)
 
 
@@ -134,11 +134,11 @@ def _is_exact(path: Path, operand: object) -> bool:
     """Whether comparing floats gives the filter's own result."""
     if isinstance(operand, bool) or not isinstance(operand, int | float | datetime):
         return False
-    return isinstance(operand, datetime) == (path == ("@created_at",)) and abs(facts.number(operand)) < 2**53
+    return isinstance(operand, datetime) == (path == ("@created_at",)) and abs(encode.number(operand)) < 2**53
 
 
-def _numbers(path: Path, catalog: Catalog, test: Callable[[Any], Mask]) -> Mask:
-    return catalog.having(facts.column("number", path), lambda values: test(values.view(np.float64)))
+def _numbers(path: Path, columns: Columns, test: Callable[[Any], Mask]) -> Mask:
+    return columns.having(encode.column("number", path), lambda values: test(values.view(np.float64)))
 
 
 def _among(values: Any, wanted: Sequence[float]) -> Mask:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sembus_core.filters import Filter
-from sembus_retrieval.arrays import Growing, Ints, Mask
-from sembus_retrieval.filtering import planner as planning
-from sembus_retrieval.filtering.columns import Catalog
+from sembus_retrieval.arrays import GrowingArray, Ints, Mask
+from sembus_retrieval.filtering import planner
+from sembus_retrieval.filtering.columns import Columns
 
 UNKNOWN, PASSES, FAILS = 0, 1, 2
 # How many payloads one turn may read, so that a hard filter does not hold up other searches.
@@ -23,29 +23,29 @@ class Selection:
 
     def __init__(
         self,
-        catalog: Catalog,
+        columns: Columns,
         agent: str | None,
         where: Filter | None,
-        verdicts: Growing,
+        verdicts: GrowingArray,
         read: Callable[[Filter, Sequence[int]], Sequence[bool]],
     ) -> None:
-        self._live = catalog.live
+        self._live = columns.live
         self._where = where
         self._read = read
         self._verdicts = verdicts
         self._reads_left = READS_PER_TURN
         self._open: Mask | None = None  # rows of the mask whose payload must be read
-        self.labels = planning.required_labels(where.tree) if where else []
+        self.labels = planner.required_labels(where.tree) if where else []
         # Every row that may pass. None stands for all live rows.
-        self.mask = catalog.visible(agent)
+        self.mask = columns.visible(agent)
         if where is not None:
-            sure, maybe = planning.bounds(where.tree, catalog)
+            sure, maybe = planner.bounds(where.tree, columns)
             if sure is not maybe:
-                verdicts.pad(len(catalog), UNKNOWN)
+                verdicts.pad(len(columns), UNKNOWN)
                 maybe = maybe & (verdicts.all != FAILS)
                 self._open = ~sure & (verdicts.all == UNKNOWN)
             self.mask = maybe if self.mask is None else self.mask & maybe
-        if self.mask is not None and catalog.count < len(catalog):
+        if self.mask is not None and columns.count < len(columns):
             self.mask = self.mask & self._live
 
     def admits(self, rows: Ints) -> Mask:

@@ -12,14 +12,14 @@ from pathlib import Path
 import structlog
 
 from sembus_core.errors import Unavailable
-from sembus_core.log import Entry, Journal, Published
-from sembus_core.nats import Link
-from sembus_retrieval.indexing.embedding_jobs import Vectoriser
-from sembus_retrieval.indexing.worker import SHORT_TURN, Custody
-from sembus_retrieval.storage.artifacts import Record
-from sembus_retrieval.storage.index import TURN_ARTIFACTS, TURN_CHARACTERS, Change, Corpus, change_of
+from sembus_core.log import Entry, LogReader, Published
+from sembus_core.nats import Connection
+from sembus_retrieval.indexing.embedding_jobs import EmbeddingJobs
+from sembus_retrieval.indexing.worker import SHORT_TURN, IndexWorker
+from sembus_retrieval.storage.artifacts import IndexedArtifact
+from sembus_retrieval.storage.index import TURN_ARTIFACTS, TURN_CHARACTERS, Index, IndexChange, change_of
 from sembus_retrieval.storage.vectors.ann import Compressed
-from sembus_retrieval.storage.vectors.index import Space
+from sembus_retrieval.storage.vectors.index import VectorIndex
 
 _COMMIT_EVERY = 1.0
 # A trickle of artifacts is gathered for this long, unless somebody waits for it.
@@ -27,22 +27,24 @@ _GATHER = 0.05
 # Forgetting comes in bursts, and one erasure serves a whole burst.
 _ERASE_AFTER = 2.0
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 class _Reopen(Exception):
-    """Ends the work on the open corpus."""
+    """Ends the work on the open index."""
 
 
-class Upkeep:
-    def __init__(self, link: Link, journal: Journal, custody: Custody, folder: Path, embeds: bool) -> None:
-        self._journal = journal
-        self._custody = custody
+class Indexer:
+    def __init__(
+        self, connection: Connection, log: LogReader, worker: IndexWorker, folder: Path, embeds: bool
+    ) -> None:
+        self._log = log
+        self._worker = worker
         self._folder = folder
-        self._vectoriser = Vectoriser(link, custody) if embeds else None
+        self._embedding_jobs = EmbeddingJobs(connection, worker) if embeds else None
 
     async def run(self) -> None:
-        custody = self._custody
+        worker = self._worker
         while True:
             try:
                 await self._open()
@@ -50,38 +52,38 @@ class Upkeep:
             except _Reopen:
                 continue
             except Unavailable:
-                if not custody.damage:
+                if not worker.damage:
                     raise
             finally:
-                custody.unready = "opening the index"
-                async with custody.drafting, custody.writing:
-                    await custody.on(custody.thread, self._close)
+                worker.unready = "opening the index"
+                async with worker.drafting, worker.writing:
+                    await worker.on(worker.thread, self._close)
 
     async def _open(self) -> None:
-        custody, end = self._custody, await self._journal.end()
-        if custody.damage:
-            log.warning("index_discarded", reason=custody.damage)
-            await custody.on(None, partial(_remove, self._folder))
-            custody.damage = None
+        worker, end = self._worker, await self._log.end()
+        if worker.damage:
+            logger.warning("index_discarded", reason=worker.damage)
+            await worker.on(None, partial(_remove, self._folder))
+            worker.damage = None
 
         def load() -> None:
-            custody.corpus = Corpus(self._folder, self._journal.epoch, end)
+            worker.index = Index(self._folder, self._log.epoch, end)
 
-        await custody.on(custody.thread, load)
-        await custody.change(lambda _: None)
-        custody.vectors_wanted.set()
+        await worker.on(worker.thread, load)
+        await worker.change(lambda _: None)
+        worker.vectors_wanted.set()
 
     def _close(self) -> None:
-        corpus, self._custody.corpus = self._custody.corpus, None
-        if corpus:
-            corpus.close()
+        index, self._worker.index = self._worker.index, None
+        if index:
+            index.close()
 
     async def _work(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
                 loops = [self._follow, self._catch_up, self._commit, self._watch, self._erase, self._compress]
-                if vectoriser := self._vectoriser:
-                    loops += [vectoriser.run, vectoriser.run, vectoriser.retry]
+                if embedding_jobs := self._embedding_jobs:
+                    loops += [embedding_jobs.run, embedding_jobs.run, embedding_jobs.retry]
                 for loop in loops:
                     group.create_task(loop())
         except ExceptionGroup as failures:
@@ -89,100 +91,96 @@ class Upkeep:
 
     async def _catch_up(self) -> None:
         """No search is answered from a part of the log, which could show what was forgotten since."""
-        custody, end = self._custody, self._journal.known_end
-        rebuilding = custody.position == 0 and end > 0
-        while custody.position < end:
-            custody.unready = f"indexing the log: {custody.position} of {end}"
-            await custody.reach(end, 0.1)
+        worker, end = self._worker, self._log.known_end
+        rebuilding = worker.position == 0 and end > 0
+        while worker.position < end:
+            worker.unready = f"indexing the log: {worker.position} of {end}"
+            await worker.reach(end, 0.1)
         if rebuilding:
-            await custody.turn(Corpus.note_backlog)
-        await custody.commit(end)
-        custody.unready = None
-        custody.notify()
-        log.info("index_ready", position=custody.position)
+            await worker.turn(Index.note_backlog)
+        await worker.commit(end)
+        worker.unready = None
+        worker.notify()
+        logger.info("index_ready", position=worker.position)
 
     async def _follow(self) -> None:
-        custody = self._custody
-        async for page in self._journal.pages(custody.position):
-            async with custody.writing:
+        worker = self._worker
+        async for page in self._log.pages(worker.position):
+            async with worker.writing:
                 if any(isinstance(e, Published) and e.sequence != e.artifact.revision for e in page.entries):
                     await self._apply_whole(page.entries, page.position)
                 else:
                     await self._apply(page.entries, page.position)
-            custody.vectors_wanted.set()
-            if len(page.entries) < TURN_ARTIFACTS and custody.unready is None:
+            worker.vectors_wanted.set()
+            if len(page.entries) < TURN_ARTIFACTS and worker.unready is None:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_GATHER):
-                        await custody.hurry.wait()
-            custody.hurry.clear()
+                        await worker.hurry.wait()
+            worker.hurry.clear()
 
     async def _apply(self, entries: Sequence[Entry], position: int) -> None:
-        def apply_some(corpus: Corpus, count: int) -> bool:
+        def apply_some(index: Index, count: int) -> bool:
             changes, more = _some_changes(rest, count)
-            corpus.apply(changes, None if more else position)
+            index.apply(changes, None if more else position)
             return more
 
-        custody, rest, more = self._custody, iter(entries), True
+        worker, rest, more = self._worker, iter(entries), True
         while more:
-            short = len(entries) > SHORT_TURN and await custody.give_way()
-            more = await custody.change(apply_some, SHORT_TURN if short else TURN_ARTIFACTS)
+            short = len(entries) > SHORT_TURN and await worker.give_way()
+            more = await worker.change(apply_some, SHORT_TURN if short else TURN_ARTIFACTS)
 
     async def _apply_whole(self, entries: Sequence[Entry], position: int) -> None:
         """A batch goes in within one turn and one commit, so that no search sees a part of it."""
-        rest, changes, more = iter(entries), list[Change](), True
+        rest, changes, more = iter(entries), list[IndexChange](), True
         while more:
-            some, more = await self._custody.turn(lambda _: _some_changes(rest, TURN_ARTIFACTS))
+            some, more = await self._worker.turn(lambda _: _some_changes(rest, TURN_ARTIFACTS))
             changes += some
-        await self._custody.change(Corpus.apply, changes, position)
-        if self._custody.unready is None:
-            await self._custody.commit_locked()
+        await self._worker.change(Index.apply, changes, position)
+        if self._worker.unready is None:
+            await self._worker.commit_locked()
 
     async def _commit(self) -> None:
-        custody = self._custody
+        worker = self._worker
         while True:
-            await custody.until(lambda: custody.committed < custody.position, None)
-            await asyncio.sleep(_COMMIT_EVERY * (1 if custody.unready is None else 10))
-            await custody.commit(custody.position)
+            await worker.until(lambda: worker.committed < worker.position, None)
+            await asyncio.sleep(_COMMIT_EVERY * (1 if worker.unready is None else 10))
+            await worker.commit(worker.position)
 
     async def _watch(self) -> None:
-        custody = self._custody
-        while not await custody.until(lambda: custody.damage, 1):
-            if await custody.turn(Corpus.needs_reopening):
+        worker = self._worker
+        while not await worker.until(lambda: worker.damage, 1):
+            if await worker.turn(Index.needs_reopening):
                 break
         raise _Reopen
 
     async def _erase(self) -> None:
-        custody = self._custody
+        worker = self._worker
         while True:
-            await custody.until(
-                lambda: custody.corpus and custody.corpus.forgets > custody.corpus.erased, None
-            )
+            await worker.until(lambda: worker.index and worker.index.forgets > worker.index.erased, None)
             await asyncio.sleep(_ERASE_AFTER)
-            async with custody.drafting:
+            async with worker.drafting:
                 started = time.monotonic()
-                async with custody.writing:
-                    forgets, fields = await custody.turn(Corpus.scrub)
+                async with worker.writing:
+                    forgets, fields = await worker.turn(Index.scrub)
                 for field in fields:
-                    await custody.build_words(field)
-                await custody.turn(Corpus.note_erased, forgets)
-            log.info("erased", seconds=round(time.monotonic() - started, 1))
+                    await worker.build_words(field)
+                await worker.turn(Index.note_erased, forgets)
+            logger.info("erased", seconds=round(time.monotonic() - started, 1))
 
     async def _compress(self) -> None:
-        custody = self._custody
+        worker = self._worker
         while True:
             await asyncio.sleep(1)
-            for space in await custody.turn(
-                lambda corpus: [v.space for v in corpus.views.values() if v.space]
-            ):
-                if space.needs_codes and not custody.drafting.locked():
+            for space in await worker.turn(lambda index: [v.space for v in index.views.values() if v.space]):
+                if space.needs_codes and not worker.drafting.locked():
                     await self._build_codes(space)
                 if space.needs_saving:
-                    await custody.on(custody.thread, space.save_codes)
+                    await worker.on(worker.thread, space.save_codes)
 
-    async def _build_codes(self, space: Space) -> None:
+    async def _build_codes(self, space: VectorIndex) -> None:
         """Searches use the old index until the new one is whole."""
-        custody, stop = self._custody, threading.Event()
-        if not (sample := await custody.on(custody.thread, space.snapshot)):
+        worker, stop = self._worker, threading.Event()
+        if not (sample := await worker.on(worker.thread, space.snapshot)):
             return
         vectors, alive, discards = sample
         try:
@@ -190,17 +188,17 @@ class Upkeep:
         finally:
             stop.set()
         if codes:
-            await custody.on(custody.thread, partial(space.use_codes, codes, discards))
-            log.info("vectors_compressed", vectors=codes.trained_at)
+            await worker.on(worker.thread, partial(space.use_codes, codes, discards))
+            logger.info("vectors_compressed", vectors=codes.trained_at)
 
 
-def _some_changes(entries: Iterator[Entry], count: int) -> tuple[list[Change], bool]:
+def _some_changes(entries: Iterator[Entry], count: int) -> tuple[list[IndexChange], bool]:
     """A turn's worth, and whether there may be more."""
-    changes: list[Change] = []
+    changes: list[IndexChange] = []
     size = 0
     for change in filter(None, map(change_of, entries)):
         changes.append(change)
-        size += len(change.body) if isinstance(change, Record) else 0
+        size += len(change.body) if isinstance(change, IndexedArtifact) else 0
         if len(changes) >= count or size >= TURN_CHARACTERS:
             return changes, True
     return changes, False

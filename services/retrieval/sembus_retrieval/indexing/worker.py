@@ -1,4 +1,4 @@
-"""Holds the corpus for the event loop: its one thread, its commits, and how far it has come."""
+"""Holds the index for the event loop: its one thread, its commits, and how far it has come."""
 
 import asyncio
 import sqlite3
@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sembus_core.errors import Unavailable
 from sembus_retrieval.storage.artifacts import Damaged
-from sembus_retrieval.storage.index import Corpus
+from sembus_retrieval.storage.index import Index
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,12 +23,12 @@ _GIVE_WAY, _SEARCH_EXPECTED = 0.05, 1.0
 SHORT_TURN = 48  # artifacts of bulk work, while searches keep coming
 
 
-class Custody:
-    """The corpus needs no locks because only one thread touches it, and all turns there are short."""
+class IndexWorker:
+    """The index needs no locks because only one thread touches it, and all turns there are short."""
 
     def __init__(self) -> None:
         self.thread = ThreadPoolExecutor(1, "corpus")
-        self.corpus: Corpus | None = None
+        self.index: Index | None = None
         self.unready: str | None = "opening the index"
         self.damage: str | None = None
         self.outage: str | None = None  # why no vectors are being computed
@@ -44,11 +44,11 @@ class Custody:
         self._searches = 0
         self._searched_at = -_SEARCH_EXPECTED
 
-    async def turn(self, action: Callable[Concatenate[Corpus, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def turn(self, action: Callable[Concatenate[Index, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def act() -> T:
-            if self.corpus is None:
+            if self.index is None:
                 raise Unavailable("the index is being opened again; try again in a moment")
-            return action(self.corpus, *args, **kwargs)
+            return action(self.index, *args, **kwargs)
 
         return await self.on(self.thread, act)
 
@@ -68,13 +68,13 @@ class Custody:
             raise Unavailable(f"the index is being rebuilt, because {error}; try again later") from error
 
     async def change(
-        self, action: Callable[Concatenate[Corpus, P], T], *args: P.args, **kwargs: P.kwargs
+        self, action: Callable[Concatenate[Index, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """A turn after which waiters look again."""
 
-        def act(corpus: Corpus) -> T:
-            result = action(corpus, *args, **kwargs)
-            self._measure(corpus)
+        def act(index: Index) -> T:
+            result = action(index, *args, **kwargs)
+            self._measure(index)
             return result
 
         try:
@@ -82,16 +82,16 @@ class Custody:
         finally:
             self.notify()
 
-    def _measure(self, corpus: Corpus) -> None:
+    def _measure(self, index: Index) -> None:
         # A field's first index is built in the background, and holds up nobody but those who search it.
-        firsts = [view.first_unembedded(view.backlog if field else 0) for field, view in corpus.views.items()]
+        firsts = [view.first_unembedded(view.backlog if field else 0) for field, view in index.views.items()]
         waiting = [row for row in firsts if row is not None]
-        self.embedded = min([corpus.position, *(int(corpus.catalog.revisions[row]) - 1 for row in waiting)])
-        self.far_behind = bool(waiting) and len(corpus.catalog) - min(waiting) > _WORTH_WAITING
-        self.new_fields = {f: view.made_at for f, view in corpus.views.items() if f and view.catching_up}
-        if not corpus.words_changed:
-            self.committed = corpus.position
-        self.position = corpus.position
+        self.embedded = min([index.position, *(int(index.columns.revisions[row]) - 1 for row in waiting)])
+        self.far_behind = bool(waiting) and len(index.columns) - min(waiting) > _WORTH_WAITING
+        self.new_fields = {f: view.made_at for f, view in index.views.items() if f and view.catching_up}
+        if not index.words_changed:
+            self.committed = index.position
+        self.position = index.position
 
     def notify(self) -> None:
         self._changed.set()
@@ -137,20 +137,20 @@ class Custody:
                     await self.commit_locked()
 
     async def commit_locked(self) -> None:
-        if corpus := self.corpus:
-            await self.on(None, corpus.commit_words)  # It waits for the disk, and searches go on meanwhile.
-            await self.change(Corpus.save)
+        if index := self.index:
+            await self.on(None, index.commit_words)  # It waits for the disk, and searches go on meanwhile.
+            await self.change(Index.save)
 
     async def build_words(self, field: str | None) -> None:
         """Build a view's word index from the store, and put it to use. The caller holds `drafting`."""
-        draft = await self.turn(Corpus.begin_draft, field)
-        while await self.turn(Corpus.feed, draft):
+        draft = await self.turn(Index.begin_draft, field)
+        while await self.turn(Index.feed, draft):
             pass
         async with self.writing:
-            while await self.turn(Corpus.feed, draft):
+            while await self.turn(Index.feed, draft):
                 pass
             await self.on(None, draft.words.commit)
-            unused = await self.change(Corpus.adopt, draft)
+            unused = await self.change(Index.adopt, draft)
         self.vectors_wanted.set()
         if unused:
             await self.on(None, unused.destroy)

@@ -9,14 +9,13 @@ from tantivy import Query
 
 from sembus_core.protocol.search import Profile
 from sembus_retrieval.arrays import Floats, Ints, Mask
-from sembus_retrieval.filtering.columns import Catalog
+from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.filtering.selection import Selection
 from sembus_retrieval.search import ranking
 from sembus_retrieval.search.ranking import DEPTH, Fusion, Scale
-from sembus_retrieval.storage.field_index import View
-from sembus_retrieval.storage.text import bm25 as lexical
-from sembus_retrieval.storage.text import tokenizer as words
-from sembus_retrieval.storage.vectors.index import Nearest, Space
+from sembus_retrieval.storage.field_index import FieldIndex
+from sembus_retrieval.storage.text import bm25, tokenizer
+from sembus_retrieval.storage.vectors.index import Nearest, VectorIndex
 
 # Up to this many rows are named to tantivy one by one.
 _FEW_ROWS = 2_000
@@ -56,13 +55,13 @@ class Matches(NamedTuple):
 _NONE = Matches(np.empty(0, np.int64), np.empty(0))
 
 
-def find(search: Search, view: View, catalog: Catalog, selection: Selection) -> list[Ranked]:
-    return _Finder(search, view, catalog, selection).ranked()
+def find(search: Search, view: FieldIndex, columns: Columns, selection: Selection) -> list[Ranked]:
+    return _Finder(search, view, columns, selection).ranked()
 
 
 class _Finder:
-    def __init__(self, search: Search, view: View, catalog: Catalog, selection: Selection) -> None:
-        self.search, self.view, self.catalog, self.selection = search, view, catalog, selection
+    def __init__(self, search: Search, view: FieldIndex, columns: Columns, selection: Selection) -> None:
+        self.search, self.view, self.columns, self.selection = search, view, columns, selection
 
     def ranked(self) -> list[Ranked]:
         search, space, vector = self.search, self.view.space, self.search.vector
@@ -103,7 +102,7 @@ class _Finder:
 
     def _beyond_depth(
         self,
-        space: Space,
+        space: VectorIndex,
         vector: Floats,
         profile: Profile,
         known: Matches,
@@ -115,13 +114,13 @@ class _Finder:
         No unseen row is closer than `near.rest`, so only one with a high enough prior can still win.
         Each round searches among those, which raises the bar and lowers the bound, until none is left.
         """
-        catalog, search, selection = self.catalog, self.search, self.selection
+        columns, search, selection = self.columns, self.search, self.selection
         new = ~np.isin(near.rows, known.rows)
         found = Matches(near.rows[new], near.cosines[new])
         if near.rest is None:
             return found
-        prior = ranking.prior(profile, catalog.confidence, catalog.created_at, search.now)
-        unseen = (catalog.live if selection.mask is None else selection.mask).copy()
+        prior = ranking.prior(profile, columns.confidence, columns.created_at, search.now)
+        unseen = (columns.live if selection.mask is None else selection.mask).copy()
         unseen[known.rows] = False
         # Two sizes only, so that `top_k` has next to no say in what is looked at.
         places, want = _FIRST_PAGE if search.count <= _FIRST_PAGE else DEPTH, DEPTH
@@ -139,13 +138,13 @@ class _Finder:
         return found
 
     def _by_word(self, text: str) -> Matches:
-        strong, weak = words.query_terms(text)
+        strong, weak = tokenizer.query_terms(text)
         if not strong:
             return _NONE
-        query = lexical.any_term(strong)
+        query = bm25.any_term(strong)
         found = self._matching(query, DEPTH)
         if weak and len(found.rows) < DEPTH:
-            rest = self._matching(lexical.without(lexical.any_term(weak), query), DEPTH - len(found.rows))
+            rest = self._matching(bm25.without(bm25.any_term(weak), query), DEPTH - len(found.rows))
             least = found.scores.min(initial=np.inf)
             found = _joined(
                 found, Matches(rest.rows, np.minimum(rest.scores * _FUNCTION_WORD_WEIGHT, least / 2))
@@ -153,22 +152,22 @@ class _Finder:
         return found
 
     def _matching(self, query: Query, want: int) -> Matches:
-        selection, catalog = self.selection, self.catalog
+        selection, columns = self.selection, self.columns
         limit = want * 3 // 2 + 8
         if selection.mask is not None:
             allowed = np.count_nonzero(selection.mask)
             if not allowed:
                 return _NONE
-            share = allowed / catalog.count
+            share = allowed / columns.count
             if share < _LABEL_SHARE and selection.labels:
-                query = lexical.among_labels(query, selection.labels)
+                query = bm25.among_labels(query, selection.labels)
             elif allowed <= _FEW_ROWS:
-                query = lexical.among_keys(query, catalog.keys[selection.mask].tolist())
+                query = bm25.among_keys(query, columns.keys[selection.mask].tolist())
             else:
                 limit = int(limit / share)
         while True:
             keys, scores = self.view.words.best(query, limit)
-            rows = catalog.rows_of(keys)
+            rows = columns.rows_of(keys)
             kept: Mask = selection.admits(rows)
             order = self._best_first(rows[kept], scores[kept])[:want]
             found = Matches(rows[kept][order], scores[kept][order])
@@ -179,15 +178,15 @@ class _Finder:
             limit *= 4
 
     def _best_first(self, rows: Ints, scores: Floats) -> Ints:
-        return np.lexsort((-self.catalog.revisions[rows], -scores))
+        return np.lexsort((-self.columns.revisions[rows], -scores))
 
     def _order(
         self, rows: Ints, relevance: Floats, similar: Matches, by_meaning: Ints, by_word: Matches
     ) -> list[Ranked]:
-        scores, catalog = relevance, self.catalog
+        scores, columns = relevance, self.columns
         if profile := self.search.profile:
             prior = ranking.prior(
-                profile, catalog.confidence[rows], catalog.created_at[rows], self.search.now
+                profile, columns.confidence[rows], columns.created_at[rows], self.search.now
             )
             scores = profile.w_s * relevance + prior
         order = self._best_first(rows, scores)[: self.search.count]

@@ -1,4 +1,4 @@
-"""Answers from the corpus. Each function is one turn of the corpus's thread."""
+"""Answers from the index. Each function is one turn of the index's thread."""
 
 import time
 from collections.abc import Sequence
@@ -9,14 +9,14 @@ import numpy as np
 from sembus_core.filters import Filter
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.search import DocumentState, Hit, IndexStatus, MissingVectors, Stale, Terms
-from sembus_retrieval.filtering import encode as facts
+from sembus_retrieval.filtering import encode
 from sembus_retrieval.filtering.selection import Selection
 from sembus_retrieval.search import ranking
 from sembus_retrieval.search.candidates import Ranked, Search, find
 from sembus_retrieval.search.snippets import best_passage
-from sembus_retrieval.storage.field_index import EMBEDDING, FAILED, RENEWING, Model, View, text_in
-from sembus_retrieval.storage.index import Corpus
-from sembus_retrieval.storage.text import tokenizer as words
+from sembus_retrieval.storage.field_index import EMBEDDING, FAILED, RENEWING, FieldIndex, Model, text_in
+from sembus_retrieval.storage.index import Index
+from sembus_retrieval.storage.text import tokenizer
 
 _MOST_LISTED = 100
 
@@ -37,27 +37,27 @@ class Answer:
     degraded: bool
 
 
-def select(corpus: Corpus, scope: Scope) -> Selection:
+def select(index: Index, scope: Scope) -> Selection:
     def read(where: Filter, rows: Sequence[int]) -> list[bool]:
-        return [where.matches(artifact.payload, artifact.envelope()) for artifact in corpus.artifacts(rows)]
+        return [where.matches(artifact.payload, artifact.envelope()) for artifact in index.artifacts(rows)]
 
-    return Selection(corpus.catalog, scope.agent, scope.where, corpus.verdicts(scope.where), read)
+    return Selection(index.columns, scope.agent, scope.where, index.verdicts(scope.where), read)
 
 
-def decide_all(corpus: Corpus, scope: Scope) -> None:
+def decide_all(index: Index, scope: Scope) -> None:
     """Read the payloads that the filter cannot be decided without. Raises Undecided while more are left."""
-    selection = select(corpus, scope)
+    selection = select(index, scope)
     selection.decide(selection.open_rows())
 
 
-def search(corpus: Corpus, scope: Scope, wanted: Search, model: Model | None) -> Answer:
+def search(index: Index, scope: Scope, wanted: Search, model: Model | None) -> Answer:
     """`model` is the one that made the query's vector."""
-    if (view := _view(corpus, scope, model)) is None:
+    if (view := _view(index, scope, model)) is None:
         return Answer([], [], degraded=False)
-    selection = select(corpus, scope)
-    found = find(wanted, view, corpus.catalog, selection)
-    rarity = {} if wanted.text is None else view.words.rarity(set(words.query_terms(wanted.text)[0]))
-    artifacts = corpus.artifacts([ranked.row for ranked in found])
+    selection = select(index, scope)
+    found = find(wanted, view, index.columns, selection)
+    rarity = {} if wanted.text is None else view.words.rarity(set(tokenizer.query_terms(wanted.text)[0]))
+    artifacts = index.artifacts([ranked.row for ranked in found])
     hits = [
         _hit(ranked, artifact, view, wanted, rarity)
         for ranked, artifact in zip(found, artifacts, strict=True)
@@ -69,29 +69,29 @@ def search(corpus: Corpus, scope: Scope, wanted: Search, model: Model | None) ->
     listed = rows[selection.admits(rows)][:_MOST_LISTED].tolist()
     stale = [
         Stale(producer=artifact.producer, id=artifact.id, revision=outdated[row])
-        for row, artifact in zip(listed, corpus.artifacts(listed), strict=True)
+        for row, artifact in zip(listed, index.artifacts(listed), strict=True)
     ]
     return Answer(hits, stale, view.catching_up)
 
 
-def similar(corpus: Corpus, scope: Scope, wanted: Search, model: Model, skip: int) -> list[StoredArtifact]:
-    if (view := _view(corpus, scope, model)) is None:
+def similar(index: Index, scope: Scope, wanted: Search, model: Model, skip: int) -> list[StoredArtifact]:
+    if (view := _view(index, scope, model)) is None:
         return []
-    found = find(wanted, view, corpus.catalog, select(corpus, scope))
-    return corpus.artifacts([ranked.row for ranked in found[skip:]])
+    found = find(wanted, view, index.columns, select(index, scope))
+    return index.artifacts([ranked.row for ranked in found[skip:]])
 
 
-def _view(corpus: Corpus, scope: Scope, model: Model | None) -> View | None:
+def _view(index: Index, scope: Scope, model: Model | None) -> FieldIndex | None:
     # In the same turn as the search, so that nothing can put another model's vectors in between.
     if model is not None:
-        corpus.use_model(model)
-    if view := corpus.views.get(scope.field):
+        index.use_model(model)
+    if view := index.views.get(scope.field):
         view.used_at = time.monotonic()
     return view
 
 
 def _hit(
-    ranked: Ranked, artifact: StoredArtifact, view: View, wanted: Search, rarity: dict[str, float]
+    ranked: Ranked, artifact: StoredArtifact, view: FieldIndex, wanted: Search, rarity: dict[str, float]
 ) -> Hit:
     cosines = None
     if view.space and wanted.vector is not None:
@@ -99,7 +99,7 @@ def _hit(
     passage = best_passage(text_in(artifact, view.field), cosines, rarity)
     terms = None
     if profile := wanted.profile:
-        created_at = np.array([facts.number(artifact.created_at)])
+        created_at = np.array([encode.number(artifact.created_at)])
         recency = float(ranking.recency(created_at, wanted.now, profile.half_life)[0])
         terms = Terms(
             relevance=ranked.relevance, confidence=artifact.confidence, recency=recency, profile=profile
@@ -108,7 +108,7 @@ def _hit(
         artifact=artifact,
         score=ranked.score,
         passage=passage,
-        highlights=words.highlights(passage.text, rarity) if rarity else [],
+        highlights=tokenizer.highlights(passage.text, rarity) if rarity else [],
         similarity=ranked.similarity,
         bm25=ranked.bm25,
         semantic_rank=ranked.semantic_rank,
@@ -117,14 +117,14 @@ def _hit(
     )
 
 
-def documents(corpus: Corpus, refs: Sequence[str], outage: str | None) -> list[DocumentState | None]:
+def documents(index: Index, refs: Sequence[str], outage: str | None) -> list[DocumentState | None]:
     """`outage` is why no vectors are being computed, if none are."""
-    rows = corpus.rows_of([bytes.fromhex(ref) for ref in refs])
+    rows = index.rows_of([bytes.fromhex(ref) for ref in refs])
     states = {}
-    for (ref, row), artifact in zip(rows.items(), corpus.artifacts(list(rows.values())), strict=True):
-        chunks = int(corpus.catalog.values(facts.CHUNKS)[row])
-        waiting = bool(corpus.main.needs[row] >= EMBEDDING)
-        error = outage if waiting else corpus.main.failures.get(row)
+    for (ref, row), artifact in zip(rows.items(), index.artifacts(list(rows.values())), strict=True):
+        chunks = int(index.columns.values(encode.CHUNKS)[row])
+        waiting = bool(index.main.needs[row] >= EMBEDDING)
+        error = outage if waiting else index.main.failures.get(row)
         states[ref.hex()] = DocumentState(
             revision=artifact.revision,
             idempotency_key=artifact.idempotency_key,
@@ -135,30 +135,30 @@ def documents(corpus: Corpus, refs: Sequence[str], outage: str | None) -> list[D
     return [states.get(ref) for ref in refs]
 
 
-def status(corpus: Corpus, agent: str, outage: str | None) -> IndexStatus:
-    catalog, view, model = corpus.catalog, corpus.main, corpus.model
-    visible = catalog.visible(agent)
-    lacking = view.needs >= EMBEDDING if outage else np.zeros(len(catalog), np.bool_)
+def status(index: Index, agent: str, outage: str | None) -> IndexStatus:
+    columns, view, model = index.columns, index.main, index.model
+    visible = columns.visible(agent)
+    lacking = view.needs >= EMBEDDING if outage else np.zeros(len(columns), np.bool_)
     lacking[list(view.failures)] = True
     listed = np.flatnonzero(lacking if visible is None else lacking & visible)[:_MOST_LISTED].tolist()
     retried = sum(view.needs[row] != FAILED for row in view.failures)
     return IndexStatus(
-        artifacts=catalog.count,
-        chunks=int(catalog.values(facts.CHUNKS).sum(where=catalog.live)),
+        artifacts=columns.count,
+        chunks=int(columns.values(encode.CHUNKS).sum(where=columns.live)),
         vectors=view.space.size if view.space else 0,
         pending=int(np.count_nonzero(view.needs >= RENEWING) - retried),
         failed=len(view.failures),
         model=model.name if model else None,
         dimension=model.dimension if model else None,
-        engines=[corpus.engines[engine] for engine in view.space.engines()] if view.space else [],
+        engines=[index.engines[engine] for engine in view.space.engines()] if view.space else [],
         compressed=bool(view.space and view.space.compressed),
-        fields=[field for field in corpus.views if field is not None],
+        fields=[field for field in index.views if field is not None],
         failures=[
             MissingVectors(
                 producer=artifact.producer, id=artifact.id, error=view.failures.get(row) or outage or ""
             )
-            for row, artifact in zip(listed, corpus.artifacts(listed), strict=True)
+            for row, artifact in zip(listed, index.artifacts(listed), strict=True)
         ],
         outage=outage,
-        position=corpus.position,
+        position=index.position,
     )

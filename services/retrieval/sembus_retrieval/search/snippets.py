@@ -7,8 +7,7 @@ import numpy as np
 from sembus_core.protocol.passages import Passage
 from sembus_core.text import Text
 from sembus_retrieval.arrays import Floats
-from sembus_retrieval.storage.text import chunking
-from sembus_retrieval.storage.text import tokenizer as words
+from sembus_retrieval.storage.text import chunking, tokenizer
 
 
 def best_passage(text: Text, cosines: Floats | None, rarity: Mapping[str, float]) -> Passage:
@@ -18,7 +17,7 @@ def best_passage(text: Text, cosines: Floats | None, rarity: Mapping[str, float]
     if len(places) > 1 and cosines is not None and len(cosines):
         scores += cosines / max(cosines.max(), 0.01)
     if len(places) > 1 and rarity:
-        found = (rarity.keys() & words.terms_of(text.joined[start:end]) for start, end in places)
+        found = (rarity.keys() & tokenizer.terms_of(text.joined[start:end]) for start, end in places)
         shared = np.array([sum(rarity[term] for term in sorted(terms)) for terms in found], np.float64)
         scores += shared / (shared.max() or 1.0)
     chunk = int(scores.argmax())

@@ -32,7 +32,7 @@ class Damaged(Exception):
     """The folder does not hold what was written to it, and has to be built again."""
 
 
-class Record(NamedTuple):
+class IndexedArtifact(NamedTuple):
     ref: bytes
     revision: int
     facts: Facts
@@ -40,7 +40,7 @@ class Record(NamedTuple):
     body: bytes
 
 
-class Store:
+class ArtifactStore:
     """Changes take effect together, at `commit`."""
 
     def __init__(self, path: Path) -> None:
@@ -76,7 +76,7 @@ class Store:
             found.update(self._db.execute(f"SELECT ref, key FROM entries WHERE ref IN ({marks})", some))
         return found
 
-    def add(self, records: Sequence[Record]) -> range:
+    def add(self, records: Sequence[IndexedArtifact]) -> range:
         keys = range(self.last_key + 1, self.last_key + 1 + len(records))
         entries, contents = [], []
         for key, record in zip(keys, records, strict=True):

@@ -8,12 +8,11 @@ import numpy as np
 
 from sembus_core.protocol.artifacts import StoredArtifact, digest
 from sembus_core.text import Text, text_of
-from sembus_retrieval.arrays import Growing, Ints, Mask
-from sembus_retrieval.filtering import encode as facts
-from sembus_retrieval.filtering import planner as planning
-from sembus_retrieval.filtering.columns import Catalog
+from sembus_retrieval.arrays import GrowingArray, Ints, Mask
+from sembus_retrieval.filtering import encode, planner
+from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.storage.text.bm25 import WordIndex
-from sembus_retrieval.storage.vectors.index import Space
+from sembus_retrieval.storage.vectors.index import VectorIndex
 
 # What a row needs of the embedder. `settle` waits for the last two.
 DONE, FAILED, RENEWING, RENEW, EMBEDDING, PENDING = range(6)
@@ -29,32 +28,32 @@ def text_in(artifact: StoredArtifact, field: str | None) -> Text:
     return text_of(artifact.payload, artifact.text_fields if field is None else [field])
 
 
-def may_have(field: str | None, catalog: Catalog) -> Mask:
+def may_have(field: str | None, columns: Columns) -> Mask:
     """Live rows, leaving out only some of those that have no text there."""
     if field is None:
-        mask: Mask = catalog.values(facts.CHUNKS) > 0
+        mask: Mask = columns.values(encode.CHUNKS) > 0
     else:
         # A key may hold dots itself.
         parts = field.split(".")
-        opaque = catalog.opaque()
-        mask = np.zeros(len(catalog), np.bool_) if opaque is None else opaque
+        opaque = columns.opaque()
+        mask = np.zeros(len(columns), np.bool_) if opaque is None else opaque
         for end in range(1, len(parts) + 1):
-            mask |= planning.present((".".join(parts[:end]),), catalog)
-    return mask & catalog.live
+            mask |= planner.present((".".join(parts[:end]),), columns)
+    return mask & columns.live
 
 
-class View:
-    def __init__(self, field: str | None, words: WordIndex, catalog: Catalog, backlog: int) -> None:
+class FieldIndex:
+    def __init__(self, field: str | None, words: WordIndex, columns: Columns, backlog: int) -> None:
         self.field = field
         self.words = words
         # Keys up to here were indexed before their vectors were asked for, so many may still lack them.
         self.backlog = backlog
-        self.space: Space | None = None
+        self.space: VectorIndex | None = None
         self.failures: dict[int, str] = {}  # by row
         self.used_at = self.made_at = time.monotonic()
-        self._catalog = catalog
-        self._needs = Growing(np.int8)
-        self._needs.extend(np.where(may_have(field, catalog), PENDING, DONE))
+        self._columns = columns
+        self._needs = GrowingArray(np.int8)
+        self._needs.extend(np.where(may_have(field, columns), PENDING, DONE))
         self._from = {RENEW: 0, EMBEDDING: 0, PENDING: 0}  # no earlier row has that need, or a greater
 
     def stem(self, folder: Path, model: Model) -> Path:
@@ -64,9 +63,9 @@ class View:
         """Leave the present vectors, and take up whatever is on disk of this model's."""
         if self.space:
             self.space.close()
-        self.space = Space(self.stem(folder, model), model.dimension, self._catalog)
+        self.space = VectorIndex(self.stem(folder, model), model.dimension, self._columns)
         self.failures.clear()
-        self.mark(np.flatnonzero(may_have(self.field, self._catalog)), PENDING)
+        self.mark(np.flatnonzero(may_have(self.field, self._columns)), PENDING)
         rows, generations = self.space.embedded()
         self.mark(rows, DONE)
         self.mark(rows[generations != generation], RENEW)
@@ -113,13 +112,13 @@ class View:
     def first_unembedded(self, after_key: int = 0) -> int | None:
         self._from[EMBEDDING] = row = self._first(EMBEDDING, self._from[EMBEDDING])
         if after_key:
-            row = self._first(EMBEDDING, max(row, int(self._catalog.rows_of([after_key + 1])[0])))
+            row = self._first(EMBEDDING, max(row, int(self._columns.rows_of([after_key + 1])[0])))
         return row if row < len(self.needs) else None
 
     @property
     def catching_up(self) -> bool:
         row = self.first_unembedded()
-        return row is not None and bool(self._catalog.keys[row] <= self.backlog)
+        return row is not None and bool(self._columns.keys[row] <= self.backlog)
 
     def _first(self, least: int, start: int) -> int:
         while start < len(self.needs):

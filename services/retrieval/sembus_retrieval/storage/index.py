@@ -1,4 +1,4 @@
-"""The index folder: the store, the catalog and the views, kept in step. Used from one thread only."""
+"""The index folder: the store, the columns and the views, kept in step. Used from one thread only."""
 
 import secrets
 import shutil
@@ -13,11 +13,11 @@ from cachetools import LRUCache
 from sembus_core.filters import Filter
 from sembus_core.log import Entry, Event, Forgotten, Published
 from sembus_core.protocol.artifacts import StoredArtifact
-from sembus_retrieval.arrays import Growing
-from sembus_retrieval.filtering.columns import Catalog
+from sembus_retrieval.arrays import GrowingArray
+from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.filtering.encode import facts_of
-from sembus_retrieval.storage.artifacts import Damaged, Record, Store
-from sembus_retrieval.storage.field_index import FAILED, Model, View, may_have, text_in
+from sembus_retrieval.storage.artifacts import ArtifactStore, Damaged, IndexedArtifact
+from sembus_retrieval.storage.field_index import FAILED, FieldIndex, Model, may_have, text_in
 from sembus_retrieval.storage.text import chunking
 from sembus_retrieval.storage.text.bm25 import WordIndex
 from sembus_retrieval.storage.vectors.file import Origin
@@ -33,23 +33,23 @@ TURN_CHARACTERS = 200_000
 _DATABASE = "artifacts.sqlite"
 _REMEMBERED_FILTERS = 16
 
-Change = Record | Forgotten | Event
+IndexChange = IndexedArtifact | Forgotten | Event
 
 
-class Draft(NamedTuple):
+class PendingWordIndex(NamedTuple):
     """A word index that is being built beside the ones in use."""
 
     field: str | None
     words: WordIndex
 
 
-def change_of(entry: Entry) -> Change | None:
+def change_of(entry: Entry) -> IndexChange | None:
     match entry:
         case Published(ref=ref, artifact=artifact):
             text = text_in(artifact, None).joined
             readers = None if artifact.visible_to is None else [artifact.producer, *artifact.visible_to]
             found = facts_of(artifact.payload, artifact.envelope(), readers, len(chunking.split(text)))
-            return Record(bytes.fromhex(ref), artifact.revision, found, text, artifact.encode())
+            return IndexedArtifact(bytes.fromhex(ref), artifact.revision, found, text, artifact.encode())
         case Forgotten():
             return entry
         case Event(topic=topic) if topic == REINDEX_TOPIC:
@@ -57,15 +57,15 @@ def change_of(entry: Entry) -> Change | None:
     return None
 
 
-class Corpus:
+class Index:
     def __init__(self, folder: Path, epoch: str, log_end: int) -> None:
         """Raises Damaged if the folder cannot be of this log."""
         self.folder = folder
         (folder / "vectors").mkdir(parents=True, exist_ok=True)
-        self.views: dict[str | None, View] = {}
-        self.draft: Draft | None = None
-        self._verdicts: LRUCache[str, Growing] = LRUCache(_REMEMBERED_FILTERS)
-        self.store = store = Store(folder / _DATABASE)
+        self.views: dict[str | None, FieldIndex] = {}
+        self.draft: PendingWordIndex | None = None
+        self._verdicts: LRUCache[str, GrowingArray] = LRUCache(_REMEMBERED_FILTERS)
+        self.store = store = ArtifactStore(folder / _DATABASE)
         with ExitStack() as undo:
             undo.callback(self.close)
             self.position: int = store.get("position", 0)
@@ -80,10 +80,10 @@ class Corpus:
 
     def _load(self) -> None:
         store = self.store
-        self.catalog = Catalog()
+        self.columns = Columns()
         for keys, revisions, packed in store.entries():
-            self.catalog.extend(keys, revisions, packed)
-        if store.dead(self.catalog.count) > max(self.catalog.count // 2, 10_000):
+            self.columns.extend(keys, revisions, packed)
+        if store.dead(self.columns.count) > max(self.columns.count // 2, 10_000):
             store.compact()
         self.generation: int = store.get("generation", 0)
         self.engines: list[str] = store.get("engines", [])
@@ -95,7 +95,7 @@ class Corpus:
             if not committed:
                 shutil.rmtree(self.folder / name, ignore_errors=True)
             view = self._add_view(field, WordIndex(self.folder / name, committed, removed), backlog)
-            while self.feed(Draft(field, view.words)):
+            while self.feed(PendingWordIndex(field, view.words)):
                 pass
         self._remove_stray_words()
         self.commit_words()
@@ -111,42 +111,42 @@ class Corpus:
         self.store.close()
 
     @property
-    def main(self) -> View:
+    def main(self) -> FieldIndex:
         return self.views[None]
 
     def needs_reopening(self) -> bool:
         """Whether so much was replaced or forgotten that it pays to load everything again."""
         if not (self.folder / _DATABASE).exists():
             raise Damaged("its folder was deleted")
-        dead = len(self.catalog) - self.catalog.count
+        dead = len(self.columns) - self.columns.count
         spaces = (view.space for view in self.views.values() if view.space)
-        return dead > max(self.catalog.count, 50_000) or any(space.wasteful for space in spaces)
+        return dead > max(self.columns.count, 50_000) or any(space.wasteful for space in spaces)
 
     def artifacts(self, rows: Sequence[int]) -> list[StoredArtifact]:
-        keys = self.catalog.keys[list(rows)].tolist() if len(rows) else []
+        keys = self.columns.keys[list(rows)].tolist() if len(rows) else []
         return [StoredArtifact.decode(body) for body in self.store.bodies(keys)]
 
     def rows_of(self, refs: Sequence[bytes]) -> dict[bytes, int]:
         keys = self.store.keys_of(refs)
-        return dict(zip(keys, self.catalog.rows_of(list(keys.values())).tolist(), strict=True))
+        return dict(zip(keys, self.columns.rows_of(list(keys.values())).tolist(), strict=True))
 
     def texts(self, field: str | None, rows: Sequence[int], size: int | None = None) -> list[str]:
         """The text of each row, or of as many as make up about `size` bytes in the store."""
-        keys = self.catalog.keys[list(rows)].tolist()
+        keys = self.columns.keys[list(rows)].tolist()
         if field is None:
             return self.store.texts(keys, size)
         return [text_in(StoredArtifact.decode(body), field).joined for body in self.store.bodies(keys, size)]
 
-    def verdicts(self, where: Filter | None) -> Growing:
+    def verdicts(self, where: Filter | None) -> GrowingArray:
         """What a filter said of the payloads read for it so far. A row never changes, so this stays true."""
         name = repr(where.tree) if where else ""
-        return self._verdicts.setdefault(name, Growing(np.int8))
+        return self._verdicts.setdefault(name, GrowingArray(np.int8))
 
-    def apply(self, changes: Sequence[Change], position: int | None) -> None:
+    def apply(self, changes: Sequence[IndexChange], position: int | None) -> None:
         """Take in part of the log. Doing so twice, as after a crash, changes nothing."""
-        run: list[Record] = []
+        run: list[IndexedArtifact] = []
         for change in changes:
-            if isinstance(change, Record):
+            if isinstance(change, IndexedArtifact):
                 run.append(change)
                 continue
             self._publish(run)
@@ -161,20 +161,20 @@ class Corpus:
             self.store.set("position", position)
             self.store.commit()
 
-    def _publish(self, records: list[Record]) -> None:
+    def _publish(self, records: list[IndexedArtifact]) -> None:
         if not records:
             return
         newest = {record.ref: record for record in sorted(records, key=lambda record: record.revision)}
         current = self.rows_of(list(newest))
-        revisions = self.catalog.revisions
+        revisions = self.columns.revisions
         records = [
             r for ref, r in newest.items() if ref not in current or revisions[current[ref]] < r.revision
         ]
-        first = len(self.catalog)
+        first = len(self.columns)
         successors = {current[r.ref]: row for row, r in enumerate(records, first) if r.ref in current}
-        self.store.remove(self.catalog.keys[list(successors)].tolist())
+        self.store.remove(self.columns.keys[list(successors)].tolist())
         keys = self.store.add(records)
-        self.catalog.extend(keys, [r.revision for r in records], [r.facts.packed for r in records])
+        self.columns.extend(keys, [r.revision for r in records], [r.facts.packed for r in records])
         for field, view in self.views.items():
             if field is None:
                 texts = [record.text for record in records]
@@ -187,7 +187,7 @@ class Corpus:
 
     def _forget(self, ref: str) -> None:
         if rows := list(self.rows_of([bytes.fromhex(ref)]).values()):
-            self.store.remove(self.catalog.keys[rows].tolist())
+            self.store.remove(self.columns.keys[rows].tolist())
             self._retire(rows, lambda _: None)
             self.forgets += 1
             self.store.set("forgets", self.forgets)
@@ -195,21 +195,21 @@ class Corpus:
     def _retire(self, rows: Iterable[int], successor: Callable[[int], int | None]) -> None:
         if not (rows := list(rows)):
             return
-        keys = self.catalog.keys[rows].tolist()
+        keys = self.columns.keys[rows].tolist()
         for view in self.views.values():
             view.words.remove(keys)
             for row in rows:
                 view.retire(row, successor(row))
         if self.draft:
             self.draft.words.remove(keys)
-        self.catalog.retire(np.array(rows))
+        self.columns.retire(np.array(rows))
 
     def _reindex(self, ref: str | None) -> None:
         if ref is None:
             self.generation = (self.generation + 1) % 2**16
             self.store.set("generation", self.generation)
         for field, view in self.views.items():
-            rows = np.flatnonzero(may_have(field, self.catalog))
+            rows = np.flatnonzero(may_have(field, self.columns))
             if ref is not None:
                 rows = np.intersect1d(
                     rows, np.fromiter(self.rows_of([bytes.fromhex(ref)]).values(), np.int64)
@@ -257,24 +257,24 @@ class Corpus:
         self.main.backlog = self.store.last_key
         self._save_views()
 
-    def begin_draft(self, field: str | None) -> Draft:
+    def begin_draft(self, field: str | None) -> PendingWordIndex:
         if self.draft:
             self.draft.words.destroy()
-        self.draft = Draft(field, WordIndex(self.folder / _words_name()))
+        self.draft = PendingWordIndex(field, WordIndex(self.folder / _words_name()))
         return self.draft
 
-    def feed(self, draft: Draft) -> bool:
+    def feed(self, draft: PendingWordIndex) -> bool:
         """Add the next artifacts to a word index, and say whether there were any."""
         found = self.store.texts_after(draft.words.added, 4 * TURN_ARTIFACTS, TURN_CHARACTERS)
         if draft.field is not None and found:
-            rows = self.catalog.rows_of([key for key, _, _ in found]).tolist()
+            rows = self.columns.rows_of([key for key, _, _ in found]).tolist()
             texts = self.texts(draft.field, rows)
             found = [(key, text, labels) for (key, _, labels), text in zip(found, texts, strict=True)]
         for key, text, labels in found:
             draft.words.add(key, text, labels)
         return bool(found)
 
-    def adopt(self, draft: Draft) -> WordIndex | None:
+    def adopt(self, draft: PendingWordIndex) -> WordIndex | None:
         """Put the committed draft to use, and return the word index that it puts out of use."""
         self.draft = None
         if view := self.views.get(draft.field):
@@ -311,8 +311,8 @@ class Corpus:
         self.store.set("erased", forgets)
         self.store.commit()
 
-    def _add_view(self, field: str | None, words: WordIndex, backlog: int) -> View:
-        view = self.views[field] = View(field, words, self.catalog, backlog)
+    def _add_view(self, field: str | None, words: WordIndex, backlog: int) -> FieldIndex:
+        view = self.views[field] = FieldIndex(field, words, self.columns, backlog)
         if self.model:
             view.use_model(self.folder / "vectors", self.model, self.generation)
         return view

@@ -6,15 +6,15 @@ import numpy as np
 
 from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.protocol.calibration import MAX_LABELS, CalibrateRequest, Calibration, LabelFigures, Misroute
-from sembus_router.engine.embeddings import VectorSource
+from sembus_router.engine.embeddings import Embeddings
 from sembus_router.learning import validation
 from sembus_router.learning.training_set import Matrix
 from sembus_router.learning.validation import NOBODY, Labelled, Routed
-from sembus_router.matching.passages import LESSON_UNITS, split
+from sembus_router.matching.passages import EXAMPLE_UNITS, split
 
 
-class Calibrator:
-    def __init__(self, vectors: VectorSource) -> None:
+class CalibrateApi:
+    def __init__(self, vectors: Embeddings) -> None:
         self._vectors = vectors
 
     async def calibrate(self, request: CalibrateRequest, _caller: str) -> Calibration:
@@ -26,7 +26,7 @@ class Calibrator:
             raise TooLarge(
                 f"there are {len(names):,} labels and the limit is {MAX_LABELS:,}; give it a sample"
             )
-        passages = [[row.text[start:end] for start, end in split(row.text, LESSON_UNITS)] for row in rows]
+        passages = [[row.text[start:end] for start, end in split(row.text, EXAMPLE_UNITS)] for row in rows]
         examples, flat = [row.text for row in rows], [text for texts in passages for text in texts]
         queries = [request.queries.get(name, []) for name in names]
         found = (

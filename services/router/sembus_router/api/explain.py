@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from sembus_core.errors import Forbidden, NotFound, TooLarge
-from sembus_core.log import Journal, Published
+from sembus_core.log import LogReader, Published
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, check_payload
 from sembus_core.protocol.deliveries import Verdict
 from sembus_core.protocol.teaching import (
@@ -17,25 +17,25 @@ from sembus_core.protocol.teaching import (
     Routed,
 )
 from sembus_core.settings import Settings
-from sembus_router.engine.engine import Bench, Judge
+from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
 from sembus_router.matching.batches import batches
 from sembus_router.matching.candidate import read, read_bare
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.reasons import verdict_of
 from sembus_router.pipeline.lane import TOO_LONG
-from sembus_router.subscriptions.follower import Roster
-from sembus_router.subscriptions.state import Member
+from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.subscriptions.state import Subscription
 
 _BINS = 20
 _CHEAP = ("type", "from_agents", "tags", "visibility", "self_trigger", "where")
 
 
 async def stored_artifact(
-    journal: Journal, name: ArtifactName, agent: str, revision: int | None = None
+    log: LogReader, name: ArtifactName, agent: str, revision: int | None = None
 ) -> StoredArtifact:
     """What an agent may not see does not exist for it."""
-    revision = revision or journal.current(name.ref)
-    artifact = await journal.artifact(revision) if revision else None
+    revision = revision or log.current(name.ref)
+    artifact = await log.artifact(revision) if revision else None
     if (
         artifact
         and (artifact.producer, artifact.id) == (name.producer, name.id)
@@ -45,30 +45,32 @@ async def stored_artifact(
     raise NotFound(f"{name.producer} has no artifact {name.id[:80]!r}; check the id and the producer")
 
 
-class Inquiring:
-    def __init__(self, settings: Settings, journal: Journal, roster: Roster, judge: Judge) -> None:
+class ExplainApi:
+    def __init__(
+        self, settings: Settings, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine
+    ) -> None:
         self._settings = settings
-        self._journal = journal
-        self._roster = roster
-        self._judge = judge
+        self._log = log
+        self._follower = follower
+        self._engine = engine
 
     async def explain(self, request: ExplainRequest, agent: str) -> Explanation:
         self._allow(agent, request.all_agents)
-        await self._roster.catch_up()
+        await self._follower.catch_up()
         if request.stored:
-            artifact = await stored_artifact(self._journal, request.stored, agent)
+            artifact = await stored_artifact(self._log, request.stored, agent)
         else:
             artifact = _as_stored(
                 request.draft or Artifact(type="Text", payload={"text": request.text}), agent
             )
-        bench = self._roster.bench()
-        reading = (read if request.text is None else read_bare)(bench.plan, artifact)
-        if reading.too_long:
+        prepared = self._follower.prepared()
+        candidate = (read if request.text is None else read_bare)(prepared.plan, artifact)
+        if candidate.too_long:
             raise TooLarge(TOO_LONG)
-        matcher = await self._judge.matcher(bench, [reading], "query")
+        matcher = await self._engine.matcher(prepared, [candidate], "query")
         verdicts = [
             verdict_of(decision, artifact)
-            for decision in matcher.decisions(reading)
+            for decision in matcher.decisions(candidate)
             if request.all_agents or decision.rule.member.agent == agent
         ]
         verdicts.sort(key=lambda each: (not each.matched, each.score is None, -(each.score or 0)))
@@ -76,51 +78,51 @@ class Inquiring:
 
     async def recent(self, request: RecentRequest, agent: str) -> Recent:
         self._allow(agent, request.all_agents)
-        await self._roster.catch_up()
-        end, bench = self._roster.position, self._roster.bench()
+        await self._follower.catch_up()
+        end, prepared = self._follower.position, self._follower.prepared()
         entries = [
             entry
-            async for page in self._journal.pages(max(request.after, end - request.limit, 0), end)
+            async for page in self._log.pages(max(request.after, end - request.limit, 0), end)
             for entry in page.entries
             if isinstance(entry, Published) and entry.artifact.is_visible_to(agent)
         ][-request.limit :]
         matches: dict[int, list[Verdict]] = {}
-        for batch in batches(bench.plan, entries):
-            matcher = await self._judge.matcher(bench, [reading for _, reading in batch], "bulk")
-            for entry, reading in batch:
+        for batch in batches(prepared.plan, entries):
+            matcher = await self._engine.matcher(prepared, [candidate for _, candidate in batch], "bulk")
+            for entry, candidate in batch:
                 matches[entry.artifact.revision] = [
                     verdict_of(decision, entry.artifact)
-                    for decision in matcher.matches(reading)
+                    for decision in matcher.matches(candidate)
                     if request.all_agents or decision.rule.member.agent == agent
                 ]
         routed = [Routed(artifact=e.artifact, matches=matches.get(e.artifact.revision, [])) for e in entries]
         return Recent(routed=routed, position=end)
 
     async def backtest(self, request: BacktestRequest, agent: str) -> Backtest:
-        await self._roster.catch_up()
-        journal, spec = self._journal, request.draft
-        if not self._roster.registry.may_join(agent, spec.group):
+        await self._follower.catch_up()
+        log, spec = self._log, request.draft
+        if not self._follower.state.may_join(agent, spec.group):
             raise Forbidden(f"{agent} is not admitted to the group {spec.group!r}; see `sembus admit`")
         # A draft under the name of a subscription is a change to it, and keeps what it was taught.
-        known = self._roster.registry.members.get((agent, spec.name))
-        draft = Member(agent, spec, 0, teachings=known.teachings if known else ())
-        bench = Bench(plan_for([draft, *self._roster.rivals(draft)]))
-        [rule] = [rule for rule in bench.plan.rules if rule.member is draft]
-        tally = _Tally(request.limit)
-        after = max(0, self._roster.position - request.last) if request.last else 0
-        async for page in journal.pages(after, self._roster.position):
+        known = self._follower.state.members.get((agent, spec.name))
+        draft = Subscription(agent, spec, 0, teachings=known.teachings if known else ())
+        prepared = PreparedPlan(plan_for([draft, *self._follower.rivals(draft)]))
+        [rule] = [rule for rule in prepared.plan.rules if rule.member is draft]
+        tally = _BacktestTotals(request.limit)
+        after = max(0, self._follower.position - request.last) if request.last else 0
+        async for page in log.pages(after, self._follower.position):
             current = (
                 entry
                 for entry in page.entries
                 if isinstance(entry, Published)
                 and entry.artifact.is_visible_to(agent)
                 and (request.since is None or entry.artifact.created_at >= request.since)
-                and journal.current(entry.ref) == entry.artifact.revision
+                and log.current(entry.ref) == entry.artifact.revision
             )
-            for batch in batches(bench.plan, current):
-                matcher = await self._judge.matcher(bench, [reading for _, reading in batch], "bulk")
-                for entry, reading in batch:
-                    decision = matcher.decision(rule, reading)
+            for batch in batches(prepared.plan, current):
+                matcher = await self._engine.matcher(prepared, [candidate for _, candidate in batch], "bulk")
+                for entry, candidate in batch:
+                    decision = matcher.decision(rule, candidate)
                     if decision.check not in _CHEAP:
                         tally.add(
                             BacktestRow(artifact=entry.artifact, verdict=verdict_of(decision, entry.artifact))
@@ -132,7 +134,7 @@ class Inquiring:
             raise Forbidden("only an operator sees other agents' subscriptions; see `sembus auth`")
 
 
-class _Tally:
+class _BacktestTotals:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._counts = {True: 0, False: 0}

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from sembus_core.errors import Forbidden, NotFound
-from sembus_core.log import Journal
-from sembus_core.nats import MESSAGE_ID, Link, Stored, StreamReader
+from sembus_core.log import LogReader
+from sembus_core.nats import MESSAGE_ID, Connection, Stored, StreamReader
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.deliveries import (
     BuryRequest,
@@ -17,21 +17,23 @@ from sembus_core.protocol.deliveries import (
     RetryRequest,
 )
 from sembus_router.pipeline.outbox import DeadEntry, Outbox, origin_of
-from sembus_router.subscriptions.follower import Roster
+from sembus_router.subscriptions.follower import SubscriptionFollower
 
 _PAGE_BYTES = 16 * 1024 * 1024
 
 
-class Queues:
-    def __init__(self, link: Link, journal: Journal, roster: Roster, outbox: Outbox) -> None:
-        self._link = link
-        self._journal = journal
-        self._roster = roster
+class QueueApi:
+    def __init__(
+        self, connection: Connection, log: LogReader, follower: SubscriptionFollower, outbox: Outbox
+    ) -> None:
+        self._connection = connection
+        self._log = log
+        self._follower = follower
         self._outbox = outbox
 
     async def read(self, request: QueueRequest, agent: str) -> QueuePage:
-        await self._roster.catch_up()
-        operator = self._link.settings.is_operator(agent)
+        await self._follower.catch_up()
+        operator = self._connection.settings.is_operator(agent)
         entries: list[QueueEntry] = []
         size = 0
         async with aclosing(
@@ -52,9 +54,9 @@ class Queues:
         return QueuePage(entries=entries)
 
     async def bury(self, request: BuryRequest, agent: str) -> Empty:
-        await self._roster.catch_up()
+        await self._follower.catch_up()
         stream, subject = self._outbox.address(agent, request.subscription)
-        message = await self._link.jetstream.get(stream, request.sequence)
+        message = await self._connection.jetstream.get(stream, request.sequence)
         if message is None:  # forgotten or expired meanwhile
             return Empty()
         if message.subject != subject:
@@ -65,11 +67,11 @@ class Queues:
 
     async def retry(self, request: RetryRequest, caller: str) -> Retried:
         agent = request.agent or caller
-        if agent != caller and not self._link.settings.is_operator(caller):
+        if agent != caller and not self._connection.settings.is_operator(caller):
             raise Forbidden("only an operator retries another agent's deliveries; see `sembus auth`")
-        await self._roster.catch_up()
+        await self._follower.catch_up()
         if request.subscription:
-            self._roster.member(agent, request.subscription)
+            self._follower.member(agent, request.subscription)
         count = 0
         async for message in self._stored("dead", agent, 0):
             entry = DeadEntry.decode(message.body)
@@ -78,23 +80,25 @@ class Queues:
                 None,
                 record.id,
             )
-            if asked and (agent, record.subscription) in self._roster.registry.members:
+            if asked and (agent, record.subscription) in self._follower.state.members:
                 again = self._outbox.to_subscriber(agent, record, f"{record.id}-retry-{message.sequence}")
                 await self._outbox.store([again])
-                await self._link.jetstream.erase(self._link.streams.queues, message.sequence)
+                await self._connection.jetstream.erase(self._connection.streams.queues, message.sequence)
                 count += 1
         return Retried(count=count)
 
     async def _stored(
         self, queue: str, owner: str, after: int, last: int | None = None
     ) -> AsyncGenerator[Stored]:
-        link = self._link
-        end = (await link.jetstream.state(link.streams.queues)).end
+        connection = self._connection
+        end = (await connection.jetstream.state(connection.streams.queues)).end
         after = max(after, end - (last or end))
-        subject = link.subjects.queue(queue, owner)
-        async with StreamReader(link, link.streams.queues, after=after, subject=subject) as reader:
+        subject = connection.subjects.queue(queue, owner)
+        async with StreamReader(
+            connection, connection.streams.queues, after=after, subject=subject
+        ) as reader:
             async for messages in reader.drain(end):
                 for message in messages:
-                    forgotten = self._journal.is_forgotten(*origin_of(message.headers[MESSAGE_ID]))
+                    forgotten = self._log.is_forgotten(*origin_of(message.headers[MESSAGE_ID]))
                     if message.sequence <= end and not forgotten:
                         yield message

@@ -9,7 +9,7 @@ from cachetools import FIFOCache, LRUCache
 
 from sembus_core.embedder_client import embed
 from sembus_core.errors import InvalidInput, Unavailable
-from sembus_core.nats import Link
+from sembus_core.nats import Connection
 from sembus_core.protocol.embedding import Priority, Vectors
 from sembus_router.learning.training_set import Matrix
 
@@ -17,7 +17,7 @@ from sembus_router.learning.training_set import Matrix
 _PASSAGES = 8_192
 _PHRASES = 100_000
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 class Embedded(NamedTuple):
@@ -25,9 +25,9 @@ class Embedded(NamedTuple):
     rows: dict[str, Matrix]
 
 
-class VectorSource:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class Embeddings:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._model = ""
         self._passages: FIFOCache[str, Matrix] = FIFOCache(_PASSAGES)
         self._phrases: LRUCache[str, Matrix] = LRUCache(_PHRASES)
@@ -53,12 +53,12 @@ class VectorSource:
 
     async def _request(self, texts: list[str], priority: Priority) -> Vectors:
         try:
-            return await embed(self._link, texts, priority)
+            return await embed(self._connection, texts, priority)
         except InvalidInput as error:
             if len(texts) == 1:
                 # One text that the model refuses must not stop the rest. It is then like no other text.
-                log.warning("text_not_embedded", code=error.code)
-                other = await embed(self._link, ["text"], priority)
+                logger.warning("text_not_embedded", code=error.code)
+                other = await embed(self._connection, ["text"], priority)
                 return other.model_copy(update={"data": np.zeros_like(other.matrix).tobytes()})
         first = await self._request(texts[: len(texts) // 2], priority)
         second = await self._request(texts[len(texts) // 2 :], priority)

@@ -1,6 +1,6 @@
-"""Fit subscriptions to their examples. Pure arithmetic: the same lessons always give the same fit."""
+"""Fit subscriptions to their examples. Pure arithmetic: the same training sets always give the same fit."""
 
-from sembus_router.learning.fitting import Fit, Judgement, fit
-from sembus_router.learning.training_set import Lesson
+from sembus_router.learning.fitting import Fit, Prediction, fit
+from sembus_router.learning.training_set import TrainingSet
 
-__all__ = ["Fit", "Judgement", "Lesson", "fit"]
+__all__ = ["Fit", "Prediction", "TrainingSet", "fit"]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sembus_router.learning.training_set import Lesson, Matrix, spread
+from sembus_router.learning.training_set import Matrix, TrainingSet, spread
 
 # Time grows with the cube of the rows and memory with the square: here about 2 s and 200 MB.
 MAX_ROWS = 5000
@@ -18,11 +18,11 @@ _RIDGE = 0.07
 
 
 class Classifier:
-    def __init__(self, lessons: Sequence[Lesson]) -> None:
+    def __init__(self, training_sets: Sequence[TrainingSet]) -> None:
         # Importing scikit-learn takes seconds, which a router without groups should not pay.
         from sklearn.kernel_ridge import KernelRidge
 
-        kept = _within_budget([lesson.wanted for lesson in lessons])
+        kept = _within_budget([training_set.wanted for training_set in training_sets])
         self._rows = np.vstack(kept)
         targets = np.repeat(np.eye(len(kept), dtype=np.float32), [len(rows) for rows in kept], axis=0)
         model = KernelRidge(alpha=_RIDGE, kernel="precomputed").fit(self._kernel(self._rows), targets)

@@ -1,4 +1,4 @@
-"""Turn lessons into a judge of vectors."""
+"""Turn training sets into a judge of vectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from sembus_router.learning.classifier import Classifier
 from sembus_router.learning.thresholds import group_thresholds, lone_threshold
-from sembus_router.learning.training_set import SAME_TEXT, Lesson, Mask, Matrix, closeness
+from sembus_router.learning.training_set import SAME_TEXT, Mask, Matrix, TrainingSet, closeness
 
 # Log-odds per unit of score and of the classifier's vote, set so that probabilities are calibrated.
 _SCORE_WEIGHT = 12.0
@@ -19,8 +19,8 @@ _BLOCK = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Judgement:
-    """Arrays of shape (vectors, lessons); `threshold` broadcasts to it."""
+class Prediction:
+    """Arrays of shape (vectors, training sets); `threshold` broadcasts to it."""
 
     score: Matrix
     probability: Matrix | None
@@ -32,39 +32,41 @@ class Judgement:
 class Fit:
     """A fitted subscription or group. Immutable, so any thread may judge with it."""
 
-    def __init__(self, lessons: Sequence[Lesson]) -> None:
+    def __init__(self, training_sets: Sequence[TrainingSet]) -> None:
         # Members taught alike share one column. They then tie exactly, with no rounding to pick a winner.
-        keys = [(lesson.wanted.tobytes(), lesson.unwanted.tobytes()) for lesson in lessons]
-        distinct = dict(zip(keys, lessons, strict=True))
+        keys = [
+            (training_set.wanted.tobytes(), training_set.unwanted.tobytes()) for training_set in training_sets
+        ]
+        distinct = dict(zip(keys, training_sets, strict=True))
         position = {key: column for column, key in enumerate(distinct)}
         self._columns = [position[key] for key in keys]
-        self._lessons = list(distinct.values())
-        self._classifier = Classifier(self._lessons) if len(self._lessons) > 1 else None
-        if len(lessons) > 1:
-            self.thresholds = group_thresholds(self._lessons)[self._columns]
+        self._training_sets = list(distinct.values())
+        self._classifier = Classifier(self._training_sets) if len(self._training_sets) > 1 else None
+        if len(training_sets) > 1:
+            self.thresholds = group_thresholds(self._training_sets)[self._columns]
         else:
-            self.thresholds = np.array([lone_threshold(lessons[0])], dtype=np.float32)
+            self.thresholds = np.array([lone_threshold(training_sets[0])], dtype=np.float32)
 
-    def judge(self, vectors: Matrix) -> Judgement:
+    def predict(self, vectors: Matrix) -> Prediction:
         """Each vector's verdict depends on that vector alone, and `fits` on no other member's score."""
-        shape = (len(vectors), len(self._lessons))
+        shape = (len(vectors), len(self._training_sets))
         score, against, votes = (np.zeros(shape, dtype=np.float32) for _ in range(3))
         for start in range(0, len(vectors), _BLOCK):
             block = slice(start, start + _BLOCK)
-            for column, lesson in enumerate(self._lessons):
-                score[block, column] = closeness(vectors[block], lesson.wanted)
-                against[block, column] = closeness(vectors[block], lesson.unwanted)
+            for column, training_set in enumerate(self._training_sets):
+                score[block, column] = closeness(vectors[block], training_set.wanted)
+                against[block, column] = closeness(vectors[block], training_set.unwanted)
             if self._classifier:
                 votes[block] = self._classifier.votes(vectors[block])
         score, against, votes = (values[:, self._columns] for values in (score, against, votes))
         countered = (against > score) | (against >= SAME_TEXT)
         probability = _probability(score, votes, countered) if len(self._columns) > 1 else None
-        return Judgement(score, probability, self.thresholds[None], score >= self.thresholds, countered)
+        return Prediction(score, probability, self.thresholds[None], score >= self.thresholds, countered)
 
 
-def fit(lessons: Sequence[Lesson]) -> Fit:
-    """Fit a lone subscription (one lesson) or a group (its members in tie-break order)."""
-    return Fit(lessons)
+def fit(training_sets: Sequence[TrainingSet]) -> Fit:
+    """Fit a lone subscription (one training set) or a group (its members in tie-break order)."""
+    return Fit(training_sets)
 
 
 def _probability(score: Matrix, votes: Matrix, countered: Mask) -> Matrix:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sembus_router.learning.training_set import Lesson, Matrix, closeness, spread
+from sembus_router.learning.training_set import Matrix, TrainingSet, closeness, spread
 
 # More held-out examples than this do not move a quantile, and each costs a pass over all rows.
 _MAX_HELD_OUT = 1500
@@ -20,59 +20,63 @@ _GROUP_PRIOR = 0.25
 _GROUP_REFUSED_SHARE = 0.025
 
 
-def lone_threshold(lesson: Lesson) -> float:
+def lone_threshold(training_set: TrainingSet) -> float:
     """The bar of a subscription with no rivals, which alone must keep neighbouring topics out."""
-    if len(lesson.wanted) < 2 or not lesson.example_count:
+    if len(training_set.wanted) < 2 or not training_set.example_count:
         return _LONE_PRIOR
-    examples = lesson.wanted[spread(lesson.example_count, _MAX_HELD_OUT)]
-    held_out = closeness(examples, lesson.wanted, leave_out_same=True)
+    examples = training_set.wanted[spread(training_set.example_count, _MAX_HELD_OUT)]
+    held_out = closeness(examples, training_set.wanted, leave_out_same=True)
     median = float(np.median(held_out))
     bar = max(_LONE_PRIOR, min(median, _towards(median, _LONE_TYPICAL, 0.4)))
     bar = _towards(_LONE_PRIOR, bar, min(1.0, len(examples) / 10) ** 0.5)
-    if not len(lesson.unwanted):
+    if not len(training_set.unwanted):
         return bar
-    evidence = min(len(examples), len(lesson.unwanted))
-    return _towards(bar, _best_f1_threshold(lesson, examples, held_out, bar), evidence / (evidence + 10))
+    evidence = min(len(examples), len(training_set.unwanted))
+    return _towards(
+        bar, _best_f1_threshold(training_set, examples, held_out, bar), evidence / (evidence + 10)
+    )
 
 
-def group_thresholds(lessons: Sequence[Lesson]) -> Matrix:
+def group_thresholds(training_sets: Sequence[TrainingSet]) -> Matrix:
     """One bar per member. Rivals settle who wins, so it only has to refuse what belongs to nobody."""
     # A member with few rows scores lower on its own texts, and gets a lower bar.
-    sizes = np.array([len(lesson.wanted) for lesson in lessons])
+    sizes = np.array([len(training_set.wanted) for training_set in training_sets])
     allowance = (0.15 * np.log10(np.minimum(sizes, 10))).astype(np.float32)
-    usable = [one.wanted[: one.example_count] for one in lessons if len(one.wanted) > 1]
+    usable = [one.wanted[: one.example_count] for one in training_sets if len(one.wanted) > 1]
     if not sum(map(len, usable)):
         priors: Matrix = allowance + np.float32(_GROUP_PRIOR)
         return priors
     examples = np.vstack(usable)
     examples = examples[spread(len(examples), _MAX_HELD_OUT)]
-    scores = np.stack([closeness(examples, one.wanted, leave_out_same=True) for one in lessons], axis=1)
+    scores = np.stack([closeness(examples, one.wanted, leave_out_same=True) for one in training_sets], axis=1)
     shown = float(np.quantile((scores - allowance).max(axis=1), _GROUP_REFUSED_SHARE))
     bar = _towards(_GROUP_PRIOR, shown, len(examples) / (len(examples) + 20))
-    bars: Matrix = np.clip(allowance + np.float32(bar), 0, _clearly_related(lessons))
+    bars: Matrix = np.clip(allowance + np.float32(bar), 0, _clearly_related(training_sets))
     return bars
 
 
-def _clearly_related(lessons: Sequence[Lesson]) -> float:
+def _clearly_related(training_sets: Sequence[TrainingSet]) -> float:
     """Halfway from the least related rows to identity, whatever range the model's cosines use.
 
     A text that close to a member is on topic, however tightly the examples themselves cluster.
     """
-    sample = np.vstack([one.wanted[spread(len(one.wanted), 5)] for one in lessons])
+    sample = np.vstack([one.wanted[spread(len(one.wanted), 5)] for one in training_sets])
     return _towards(max(0.0, float(np.quantile(sample @ sample.T, 0.01))), 1.0, 0.5)
 
 
-def _best_f1_threshold(lesson: Lesson, examples: Matrix, held_out: Matrix, default: float) -> float:
+def _best_f1_threshold(
+    training_set: TrainingSet, examples: Matrix, held_out: Matrix, default: float
+) -> float:
     """The bar with the best F1 on the rows that counter-examples do not veto anyway."""
-    counters = lesson.unwanted[spread(len(lesson.unwanted), _MAX_HELD_OUT)]
-    right = held_out[held_out > closeness(examples, lesson.unwanted)]
-    wrong = closeness(counters, lesson.wanted)
-    wrong = wrong[wrong > closeness(counters, lesson.unwanted, leave_out_same=True)]
+    counters = training_set.unwanted[spread(len(training_set.unwanted), _MAX_HELD_OUT)]
+    right = held_out[held_out > closeness(examples, training_set.unwanted)]
+    wrong = closeness(counters, training_set.wanted)
+    wrong = wrong[wrong > closeness(counters, training_set.unwanted, leave_out_same=True)]
     # Counter-examples are near misses and say nothing about unrelated text, hence the floor.
     bars = np.append(np.arange(_LONE_PRIOR, 1, 0.01), default)
-    hits = (right >= bars[:, None]).sum(axis=1) * lesson.example_count / len(examples)
-    false_hits = (wrong >= bars[:, None]).sum(axis=1) * len(lesson.unwanted) / len(counters)
-    f1 = 2 * hits / (hits + false_hits + lesson.example_count)
+    hits = (right >= bars[:, None]).sum(axis=1) * training_set.example_count / len(examples)
+    false_hits = (wrong >= bars[:, None]).sum(axis=1) * len(training_set.unwanted) / len(counters)
+    f1 = 2 * hits / (hits + false_hits + training_set.example_count)
     best = bars[f1 == f1.max()]
     return float(best[np.abs(best - default).argmin()])
 

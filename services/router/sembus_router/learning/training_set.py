@@ -15,7 +15,7 @@ SAME_TEXT = 0.9995
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """Unit-length rows, one per text. `queries` and `examples` are never both empty."""
 
     queries: Matrix

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sembus_router.subscriptions.state import Member
+from sembus_router.subscriptions.state import Subscription
 
 
-class Syllabus(NamedTuple):
+class TrainingTexts(NamedTuple):
     queries: tuple[str, ...]
     examples: tuple[str, ...]
     counter_examples: tuple[str, ...]
 
 
-def common_field(members: Sequence[Member]) -> str | None:
+def common_field(members: Sequence[Subscription]) -> str | None:
     """Examples are compared with the whole text, unless every query reads the same one field."""
     fields = {query.field for member in members for query in member.spec.semantic_match or ()}
     return fields.pop() if len(fields) == 1 and all(each.spec.semantic_match for each in members) else None
 
 
-def syllabi(members: Sequence[Member], field: str | None) -> list[Syllabus]:
+def training_texts(members: Sequence[Subscription], field: str | None) -> list[TrainingTexts]:
     """One for each member of a group. The latest word on a text counts, and it can belong to one only."""
     labels = [
         dict.fromkeys(member.spec.examples, True) | dict.fromkeys(member.spec.counter_examples, False)
@@ -31,14 +31,14 @@ def syllabi(members: Sequence[Member], field: str | None) -> list[Syllabus]:
                 if rival.get(teaching.text):
                     del rival[teaching.text]
         labels[place][teaching.text] = teaching.belongs
-    return [_syllabus(member, own, field) for member, own in zip(members, labels, strict=True)]
+    return [_texts_of(member, own, field) for member, own in zip(members, labels, strict=True)]
 
 
-def _syllabus(member: Member, labels: dict[str, bool], field: str | None) -> Syllabus:
+def _texts_of(member: Subscription, labels: dict[str, bool], field: str | None) -> TrainingTexts:
     asked = member.spec.semantic_match or []
     queries = tuple(query.query for query in asked if query.field == field)
     examples = tuple(text for text, belongs in labels.items() if belongs)
     if not queries and not examples:
         # A fit needs something to stand for the member.
         queries = tuple(query.query for query in asked) or tuple(member.spec.examples)
-    return Syllabus(queries, examples, tuple(text for text, belongs in labels.items() if not belongs))
+    return TrainingTexts(queries, examples, tuple(text for text, belongs in labels.items() if not belongs))

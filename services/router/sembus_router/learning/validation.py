@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sembus_router.learning.fitting import Judgement, fit
-from sembus_router.learning.training_set import Lesson, Mask, Matrix, closeness
+from sembus_router.learning.fitting import Prediction, fit
+from sembus_router.learning.training_set import Mask, Matrix, TrainingSet, closeness
 
 Positions = NDArray[np.intp]
 
@@ -44,18 +44,21 @@ def cross_validate(data: Labelled, folds: int) -> Routed:
     fold_of = np.argsort(np.argsort(data.labels, kind="stable")) % folds
     for fold in np.unique(fold_of):
         training = np.flatnonzero(fold_of != fold)
-        lessons = _lessons(data, training, counter_examples(data, training))
-        for members in _contests(data, lessons):
+        training_sets = _training_sets(data, training, counter_examples(data, training))
+        for members in _groups(data, training_sets):
             _route(
-                data, np.flatnonzero(fold_of == fold), {label: lessons[label] for label in members}, routed
+                data,
+                np.flatnonzero(fold_of == fold),
+                {label: training_sets[label] for label in members},
+                routed,
             )
     return routed
 
 
 def thresholds(data: Labelled, counters: Sequence[Positions]) -> list[float]:
     """Each label's bar when it is fitted on all rows."""
-    lessons = _lessons(data, np.arange(len(data.labels)), counters)
-    fits = (fit([lessons[label] for label in members]) for members in _contests(data, lessons))
+    training_sets = _training_sets(data, np.arange(len(data.labels)), counters)
+    fits = (fit([training_sets[label] for label in members]) for members in _groups(data, training_sets))
     return [float(bar) for one in fits for bar in one.thresholds]
 
 
@@ -79,35 +82,35 @@ def counter_examples(data: Labelled, rows: Positions) -> list[Positions]:
     return chosen
 
 
-def _lessons(data: Labelled, rows: Positions, counters: Sequence[Positions]) -> dict[int, Lesson]:
+def _training_sets(data: Labelled, rows: Positions, counters: Sequence[Positions]) -> dict[int, TrainingSet]:
     """A label whose only row is held out, and that has no query, sits the fold out."""
-    lessons = {}
+    training_sets = {}
     for label, queries in enumerate(data.queries):
         examples = data.examples[rows[data.labels[rows] == label]]
         if len(examples) or len(queries):
-            lessons[label] = Lesson(queries, examples, data.examples[counters[label]])
-    return lessons
+            training_sets[label] = TrainingSet(queries, examples, data.examples[counters[label]])
+    return training_sets
 
 
-def _contests(data: Labelled, lessons: dict[int, Lesson]) -> list[list[int]]:
-    return [list(lessons)] if data.competing and lessons else [[label] for label in lessons]
+def _groups(data: Labelled, training_sets: dict[int, TrainingSet]) -> list[list[int]]:
+    return [list(training_sets)] if data.competing and training_sets else [[label] for label in training_sets]
 
 
-def _route(data: Labelled, rows: Positions, lessons: dict[int, Lesson], routed: Routed) -> None:
-    members = np.array(list(lessons))
+def _route(data: Labelled, rows: Positions, training_sets: dict[int, TrainingSet], routed: Routed) -> None:
+    members = np.array(list(training_sets))
     counts = data.starts[rows + 1] - data.starts[rows]
     ends = np.cumsum(counts)
     passages = np.arange(ends[-1]) + np.repeat(data.starts[rows] - (ends - counts), counts)
-    judgement = fit(list(lessons.values())).judge(data.passages[passages])
+    prediction = fit(list(training_sets.values())).predict(data.passages[passages])
     for row, start, end in zip(rows, ends - counts, ends, strict=True):
-        score, probability, accepted = _by_best_passage(judgement, slice(start, end))
+        score, probability, accepted = _by_best_passage(prediction, slice(start, end))
         winner = probability.argmax()
         routed.score[row, members] = score
         routed.probability[row, members] = probability
         routed.delivered[row, members[winner]] = accepted[winner]
 
 
-def _by_best_passage(judgement: Judgement, passages: slice) -> tuple[Matrix, Matrix, Mask]:
-    best = passages.start + judgement.score[passages].max(axis=1).argmax()
-    probability = np.ones(1, np.float32) if judgement.probability is None else judgement.probability[best]
-    return judgement.score[best], probability, judgement.fits[best] & ~judgement.countered[best]
+def _by_best_passage(prediction: Prediction, passages: slice) -> tuple[Matrix, Matrix, Mask]:
+    best = passages.start + prediction.score[passages].max(axis=1).argmax()
+    probability = np.ones(1, np.float32) if prediction.probability is None else prediction.probability[best]
+    return prediction.score[best], probability, prediction.fits[best] & ~prediction.countered[best]

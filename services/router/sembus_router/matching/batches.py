@@ -3,29 +3,29 @@
 from collections.abc import Iterable, Iterator
 
 from sembus_core.log import Published
-from sembus_router.matching.candidate import Reading, read
+from sembus_router.matching.candidate import Candidate, read
 from sembus_router.matching.plan import Plan
 
 _ARTIFACTS = 256
 _PASSAGES = 1024
 _WINNERS = 4096  # they are written to the checkpoint
 
-Batch = list[tuple[Published, Reading]]
+Batch = list[tuple[Published, Candidate]]
 
 
 def batches(plan: Plan, entries: Iterable[Published]) -> Iterator[Batch]:
     """The artifacts of a subscribed type, read. Reading goes no further than the batch that is asked for."""
     if not plan.rules:
         return
-    groups = sum(contest.group is not None for contest in plan.contests)
+    groups = sum(trained.group is not None for trained in plan.trained_groups)
     size = min(_ARTIFACTS, max(1, _WINNERS // max(groups, 1)))
     batch: Batch = []
     passages = 0
     for entry in entries:
-        reading = read(plan, entry.artifact)
-        if reading.refusals:
-            batch.append((entry, reading))
-            passages += sum(len(cut.bounds) for cut in reading.cuts.values())
+        candidate = read(plan, entry.artifact)
+        if candidate.refusals:
+            batch.append((entry, candidate))
+            passages += sum(len(parts.bounds) for parts in candidate.passages.values())
             if len(batch) == size or passages >= _PASSAGES:
                 yield batch
                 batch, passages = [], 0

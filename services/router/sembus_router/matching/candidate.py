@@ -9,17 +9,17 @@ from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Check
 from sembus_core.protocol.passages import Passage
 from sembus_core.text import Text, text_of
-from sembus_router.learning import Judgement
+from sembus_router.learning import Prediction
 from sembus_router.learning.training_set import Matrix
 from sembus_router.matching.passages import Bounds, split
-from sembus_router.matching.plan import Contest, Plan, Rule
-from sembus_router.matching.prefilter import Door, View
+from sembus_router.matching.plan import Plan, Rule, TrainedGroup
+from sembus_router.matching.prefilter import Prefilter, View
 
 _NO_VECTORS = np.zeros((0, 0), dtype=np.float32)
 
 
 @dataclass(slots=True, eq=False)
-class Cut:
+class Passages:
     """A text as passages, and later their vectors."""
 
     text: Text
@@ -37,40 +37,43 @@ class Cut:
 
 
 @dataclass(slots=True, eq=False)
-class Reading:
+class Candidate:
     artifact: StoredArtifact
-    refusals: dict[Door, Check | None]  # for the doors of its type
-    cuts: dict[View, Cut] = field(default_factory=dict)  # none for a view without text
+    refusals: dict[Prefilter, Check | None]  # for the prefilters of its type
+    passages: dict[View, Passages] = field(default_factory=dict)  # none for a view without text
     too_long: bool = False
     scores: dict[str | None, Matrix] = field(default_factory=dict)  # each query's best, by field
     shortlist: list[Rule] = field(default_factory=list)
-    judged: dict[Contest, tuple[Judgement, slice]] = field(default_factory=dict)
-    winners: dict[str, int] = field(default_factory=dict)  # decided earlier: the `since` of each group's
+    predictions: dict[TrainedGroup, tuple[Prediction, slice]] = field(default_factory=dict)
+    winners: dict[str, int] = field(default_factory=dict)  # decided earlier: the `id` of each group's
 
-    def open_doors(self) -> list[Door]:
-        return [door for door, refusal in self.refusals.items() if refusal is None]
+    def passed(self) -> list[Prefilter]:
+        return [prefilter for prefilter, refusal in self.refusals.items() if refusal is None]
 
 
-def read(plan: Plan, artifact: StoredArtifact) -> Reading:
+def read(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """Make the cheap checks, and cut only the texts that some subscription will then look at."""
-    reading = Reading(artifact, {door: door.refusal(artifact) for door in plan.doors.of_type(artifact.type)})
-    for view in {view for door in reading.open_doors() for view in door.views}:
+    candidate = Candidate(
+        artifact,
+        {prefilter: prefilter.refusal(artifact) for prefilter in plan.prefilters.of_type(artifact.type)},
+    )
+    for view in {view for prefilter in candidate.passed() for view in prefilter.views}:
         fields = artifact.text_fields if view[0] is None else [view[0]]
-        _cut(reading, view, text_of(artifact.payload, fields))
-    return reading
+        _add_passages(candidate, view, text_of(artifact.payload, fields))
+    return candidate
 
 
-def read_bare(plan: Plan, artifact: StoredArtifact) -> Reading:
+def read_bare(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """For a text with no envelope: it passes every cheap check, and stands for every field."""
-    reading = Reading(artifact, dict.fromkeys(plan.doors))
-    for view in {view for door in plan.doors for view in door.views}:
-        _cut(reading, view, text_of(artifact.payload))
-    return reading
+    candidate = Candidate(artifact, dict.fromkeys(plan.prefilters))
+    for view in {view for prefilter in plan.prefilters for view in prefilter.views}:
+        _add_passages(candidate, view, text_of(artifact.payload))
+    return candidate
 
 
-def _cut(reading: Reading, view: View, text: Text) -> None:
+def _add_passages(candidate: Candidate, view: View, text: Text) -> None:
     bounds = split(text.joined, view[1])
     if len(bounds) > MAX_PASSAGES:
-        reading.too_long = True
+        candidate.too_long = True
     elif bounds:
-        reading.cuts[view] = Cut(text, bounds)
+        candidate.passages[view] = Passages(text, bounds)

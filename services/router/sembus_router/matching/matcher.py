@@ -6,9 +6,9 @@ import numpy as np
 
 from sembus_core.protocol.deliveries import Check, QueryScore
 from sembus_core.protocol.passages import Passage
-from sembus_router.matching.candidate import Reading
-from sembus_router.matching.passages import LESSON_UNITS, PASSAGE_UNITS
-from sembus_router.matching.plan import Contest, Gate, Plan, Rule
+from sembus_router.matching.candidate import Candidate
+from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
+from sembus_router.matching.plan import Plan, QueryThreshold, Rule, TrainedGroup
 from sembus_router.matching.prefilter import personal_refusal
 from sembus_router.matching.scorer import Scorer
 
@@ -35,123 +35,129 @@ class Matcher:
     plan: Plan
     scorer: Scorer | None
 
-    def matches(self, reading: Reading) -> list[Decision]:
-        doors = reading.open_doors()
-        if self.scorer is None and any(door.views for door in doors):
-            return [decision for decision in self.decisions(reading) if decision.matched]
-        unled = [rule for door in doors for rule in self.plan.unled.get(door, ())]
-        found = [self._alone(rule, reading) for rule in unled + reading.shortlist]
-        found += [best for contest in reading.judged for best in self._ranked(contest, reading, 1)]
+    def matches(self, candidate: Candidate) -> list[Decision]:
+        prefilters = candidate.passed()
+        if self.scorer is None and any(prefilter.views for prefilter in prefilters):
+            return [decision for decision in self.decisions(candidate) if decision.matched]
+        without_query = [
+            rule for prefilter in prefilters for rule in self.plan.without_query.get(prefilter, ())
+        ]
+        found = [self._alone(rule, candidate) for rule in without_query + candidate.shortlist]
+        found += [best for trained in candidate.predictions for best in self._ranked(trained, candidate, 1)]
         return [decision for decision in found if decision.matched]
 
-    def decisions(self, reading: Reading) -> list[Decision]:
+    def decisions(self, candidate: Candidate) -> list[Decision]:
         """One for every subscription."""
-        found = [self._alone(rule, reading) for rule in self.plan.rules if rule.contest is None]
-        for contest in self.plan.contests:
-            ranked = self._ranked(contest, reading, len(contest.rules))
+        found = [self._alone(rule, candidate) for rule in self.plan.rules if rule.trained is None]
+        for trained in self.plan.trained_groups:
+            ranked = self._ranked(trained, candidate, len(trained.rules))
             running = {decision.rule for decision in ranked}
-            found += ranked + [self._own(rule, reading) for rule in contest.rules if rule not in running]
+            found += ranked + [self._own(rule, candidate) for rule in trained.rules if rule not in running]
         return found
 
-    def decision(self, rule: Rule, reading: Reading) -> Decision:
-        if rule.contest is None:
-            return self._alone(rule, reading)
-        ranked = self._ranked(rule.contest, reading, len(rule.contest.rules))
-        return next((each for each in ranked if each.rule is rule), None) or self._own(rule, reading)
+    def decision(self, rule: Rule, candidate: Candidate) -> Decision:
+        if rule.trained is None:
+            return self._alone(rule, candidate)
+        ranked = self._ranked(rule.trained, candidate, len(rule.trained.rules))
+        return next((each for each in ranked if each.rule is rule), None) or self._own(rule, candidate)
 
-    def near_misses(self, reading: Reading) -> list[Decision]:
+    def near_misses(self, candidate: Candidate) -> list[Decision]:
         """Those that came closest on meaning, or else some that wanted its type."""
         rules: list[Rule] = []
-        for name, scores in reading.scores.items():
+        for name, scores in candidate.scores.items():
             assert self.scorer
             leaders = self.plan.columns[name].leaders
             margins = scores[: len(leaders)] - self.scorer.bars[name]
             for position in np.argsort(-margins, kind="stable").tolist():
-                if len(rules) >= _NEAR_MISSES * len(reading.scores):
+                if len(rules) >= _NEAR_MISSES * len(candidate.scores):
                     break
-                if _refusal(leaders[position], reading) is None:
+                if _refusal(leaders[position], candidate) is None:
                     rules.append(leaders[position])
-        found = [self._alone(rule, reading) for rule in rules]
-        found += [near for each in reading.judged for near in self._ranked(each, reading, _NEAR_MISSES)]
+        found = [self._alone(rule, candidate) for rule in rules]
+        found += [
+            near for each in candidate.predictions for near in self._ranked(each, candidate, _NEAR_MISSES)
+        ]
         found.sort(key=lambda decision: (decision.threshold or 0) - (decision.score or 0))
         if not found:
-            found = [each for each in self.decisions(reading) if each.check not in ("type", "visibility")]
+            found = [each for each in self.decisions(candidate) if each.check not in ("type", "visibility")]
         return found[:_NEAR_MISSES]
 
-    def _alone(self, rule: Rule, reading: Reading) -> Decision:
-        if refusal := _refusal(rule, reading):
+    def _alone(self, rule: Rule, candidate: Candidate) -> Decision:
+        if refusal := _refusal(rule, candidate):
             return Decision(rule, False, refusal)
         if not rule.member.needs_meaning:
             return Decision(rule, True, "cheap_checks")
         if self.scorer is None:
-            needs_text = rule.member.teachable and not _has_text(rule, reading)
+            needs_text = rule.member.teachable and not _has_text(rule, candidate)
             return Decision(rule, not needs_text, "no_text" if needs_text else "degraded")
-        if not _has_text(rule, reading):
+        if not _has_text(rule, candidate):
             return Decision(rule, False, "no_text")
-        return self._by_gates(rule, reading)
+        return self._by_queries(rule, candidate)
 
-    def _by_gates(self, rule: Rule, reading: Reading) -> Decision:
-        scored = [(_score(gate, reading), gate) for gate in rule.matches]
+    def _by_queries(self, rule: Rule, candidate: Candidate) -> Decision:
+        scored = [(_score(query, candidate), query) for query in rule.matches]
         scores = [
-            QueryScore(query=gate.query, field=gate.field, score=score, threshold=gate.threshold)
-            for score, gate in scored
+            QueryScore(query=query.query, field=query.field, score=score, threshold=query.threshold)
+            for score, query in scored
         ]
 
-        def decided(matched: bool, check: Check, pairs: list[tuple[float, Gate]]) -> Decision:
-            score, gate = min(pairs, key=lambda pair: pair[0])
-            return Decision(rule, matched, check, score, gate.threshold, self._passage(gate, reading), scores)
+        def decided(matched: bool, check: Check, pairs: list[tuple[float, QueryThreshold]]) -> Decision:
+            score, query = min(pairs, key=lambda pair: pair[0])
+            return Decision(
+                rule, matched, check, score, query.threshold, self._passage(query, candidate), scores
+            )
 
         if failed := [pair for pair in scored if pair[0] < pair[1].threshold]:
             return decided(False, "semantic_match", failed)
-        for gate in rule.excludes:
-            if gate.field in reading.scores and (score := _score(gate, reading)) >= gate.threshold:
-                return decided(False, "semantic_exclude", [(score, gate)])
+        for query in rule.excludes:
+            if query.field in candidate.scores and (score := _score(query, candidate)) >= query.threshold:
+                return decided(False, "semantic_exclude", [(score, query)])
         return decided(True, "semantic_match", scored) if scored else Decision(rule, True, "cheap_checks")
 
-    def _passage(self, gate: Gate, reading: Reading) -> Passage:
+    def _passage(self, query: QueryThreshold, candidate: Candidate) -> Passage:
         assert self.scorer
-        cut = reading.cuts[gate.field, PASSAGE_UNITS]
-        if len(cut.bounds) == 1:
-            return cut.passage(0)
-        return cut.passage(int((cut.vectors @ self.scorer.queries[gate.field][gate.column]).argmax()))
+        parts = candidate.passages[query.field, PASSAGE_UNITS]
+        if len(parts.bounds) == 1:
+            return parts.passage(0)
+        return parts.passage(int((parts.vectors @ self.scorer.queries[query.field][query.column]).argmax()))
 
-    def _own(self, rule: Rule, reading: Reading) -> Decision:
-        """What a contestant decides by itself: `matched` here only means that it is in the running."""
-        decision = self._alone(rule, reading)
+    def _own(self, rule: Rule, candidate: Candidate) -> Decision:
+        """What a member decides by itself: `matched` here only means that it is in the running."""
+        decision = self._alone(rule, candidate)
         if not decision.matched or self.scorer is None:
             return decision
-        assert rule.contest
-        judgement, rows = reading.judged[rule.contest]
-        index = _best_passage(rule.contest, reading)
+        assert rule.trained
+        prediction, rows = candidate.predictions[rule.trained]
+        index = _best_passage(rule.trained, candidate)
         row = rows.start + index
-        decision.score = _clamped(judgement.score[row, rule.place])
-        decision.threshold = _clamped(judgement.threshold[0, rule.place]) if rule.bar is None else rule.bar
-        decision.passage = reading.cuts[rule.contest.field, LESSON_UNITS].passage(index)
+        decision.score = _clamped(prediction.score[row, rule.place])
+        decision.threshold = _clamped(prediction.threshold[0, rule.place]) if rule.bar is None else rule.bar
+        decision.passage = candidate.passages[rule.trained.field, EXAMPLE_UNITS].passage(index)
         decision.check = "examples"
-        if judgement.probability is not None:
-            decision.probability = _clamped(judgement.probability[row, rule.place])
+        if prediction.probability is not None:
+            decision.probability = _clamped(prediction.probability[row, rule.place])
         if rule.bar is not None and decision.score < rule.bar:
             decision.matched = False
-        elif judgement.countered[row, rule.place]:
+        elif prediction.countered[row, rule.place]:
             decision.matched, decision.check = False, "counter_examples"
         return decision
 
-    def _ranked(self, contest: Contest, reading: Reading, limit: int) -> list[Decision]:
+    def _ranked(self, trained: TrainedGroup, candidate: Candidate, limit: int) -> list[Decision]:
         """The best that are in the running. Only the first can match, and only if it fits."""
-        rules = contest.rules
-        if contest in reading.judged:
-            judgement, rows = reading.judged[contest]
-            if judgement.probability is not None:
-                odds = judgement.probability[rows.start + _best_passage(contest, reading)]
+        rules = trained.rules
+        if trained in candidate.predictions:
+            prediction, rows = candidate.predictions[trained]
+            if prediction.probability is not None:
+                odds = prediction.probability[rows.start + _best_passage(trained, candidate)]
                 rules = [rules[place] for place in np.argsort(-odds, kind="stable").tolist()]
-        if (since := reading.winners.get(contest.group or "")) is not None:
-            recorded = [self._own(rule, reading) for rule in rules if rule.member.since == since]
+        if (id := candidate.winners.get(trained.group or "")) is not None:
+            recorded = [self._own(rule, candidate) for rule in rules if rule.member.id == id]
             for decision in recorded:
                 decision.matched = True
             return recorded
         running: list[Decision] = []
         for rule in rules:
-            if len(running) < limit and (decision := self._own(rule, reading)).matched:
+            if len(running) < limit and (decision := self._own(rule, candidate)).matched:
                 running.append(decision)
         for decision in running:
             if (decision.score or 0) < (decision.threshold or 0):
@@ -161,27 +167,27 @@ class Matcher:
         return running
 
 
-def _refusal(rule: Rule, reading: Reading) -> Check | None:
-    return reading.refusals.get(rule.door, "type") or personal_refusal(rule.member, reading.artifact)
+def _refusal(rule: Rule, candidate: Candidate) -> Check | None:
+    return candidate.refusals.get(rule.prefilter, "type") or personal_refusal(rule.member, candidate.artifact)
 
 
-def _has_text(rule: Rule, reading: Reading) -> bool:
-    if rule.contest and (rule.contest.field, LESSON_UNITS) not in reading.cuts:
+def _has_text(rule: Rule, candidate: Candidate) -> bool:
+    if rule.trained and (rule.trained.field, EXAMPLE_UNITS) not in candidate.passages:
         return False
-    return all((gate.field, PASSAGE_UNITS) in reading.cuts for gate in rule.matches)
+    return all((query.field, PASSAGE_UNITS) in candidate.passages for query in rule.matches)
 
 
-def _best_passage(contest: Contest, reading: Reading) -> int:
+def _best_passage(trained: TrainedGroup, candidate: Candidate) -> int:
     """The one that comes closest to any member that passes the cheap checks."""
-    judgement, rows = reading.judged[contest]
+    prediction, rows = candidate.predictions[trained]
     if rows.stop - rows.start == 1:
         return 0
-    places = [rule.place for rule in contest.rules if _refusal(rule, reading) is None]
-    return int(judgement.score[rows][:, places].max(axis=1, initial=0).argmax())
+    places = [rule.place for rule in trained.rules if _refusal(rule, candidate) is None]
+    return int(prediction.score[rows][:, places].max(axis=1, initial=0).argmax())
 
 
-def _score(gate: Gate, reading: Reading) -> float:
-    return _clamped(reading.scores[gate.field][gate.column])
+def _score(query: QueryThreshold, candidate: Candidate) -> float:
+    return _clamped(candidate.scores[query.field][query.column])
 
 
 def _clamped(value: np.float32) -> float:

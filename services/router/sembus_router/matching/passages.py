@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 PASSAGE_UNITS = 32
 # Examples are whole messages, so what is compared with them stays whole for longer.
-LESSON_UNITS = 96
+EXAMPLE_UNITS = 96
 
 # A short sentence says too little alone, and takes in the next; two full ones would blur each other.
 _ENOUGH_UNITS = 16

@@ -8,14 +8,14 @@ from sembus_core.filters import Filter, compile_filter
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Check
 from sembus_core.protocol.subscriptions import SubscriptionSpec
-from sembus_router.subscriptions.state import Member
+from sembus_router.subscriptions.state import Subscription
 
 # A text as it is cut for scoring: the field (None for the artifact's text) and how many units stay whole.
 View = tuple[str | None, int]
 
 
 @dataclass(slots=True, eq=False)
-class Door:
+class Prefilter:
     """Conditions that any number of subscriptions share, so that they are checked once for all."""
 
     types: frozenset[str] | None
@@ -40,31 +40,31 @@ class Door:
         return None
 
 
-class Doors:
+class Prefilters:
     def __init__(self) -> None:
-        self._by_conditions: dict[object, Door] = {}
-        self._by_type: dict[str | None, list[Door]] = {None: []}
+        self._by_conditions: dict[object, Prefilter] = {}
+        self._by_type: dict[str | None, list[Prefilter]] = {None: []}
 
-    def __iter__(self) -> Iterator[Door]:
+    def __iter__(self) -> Iterator[Prefilter]:
         return iter(self._by_conditions.values())
 
-    def add(self, spec: SubscriptionSpec) -> Door:
+    def add(self, spec: SubscriptionSpec) -> Prefilter:
         types, producers, tags = (
             None if names is None else frozenset(names) for names in (spec.type, spec.from_agents, spec.tags)
         )
         conditions = (types, producers, tags, json.dumps(spec.where) if spec.where else None)
-        if (door := self._by_conditions.get(conditions)) is None:
+        if (prefilter := self._by_conditions.get(conditions)) is None:
             where = compile_filter(spec.where) if spec.where else None
-            door = self._by_conditions[conditions] = Door(types, producers, tags, where)
+            prefilter = self._by_conditions[conditions] = Prefilter(types, producers, tags, where)
             for type in types or [None]:
-                self._by_type.setdefault(type, []).append(door)
-        return door
+                self._by_type.setdefault(type, []).append(prefilter)
+        return prefilter
 
-    def of_type(self, type: str) -> list[Door]:
+    def of_type(self, type: str) -> list[Prefilter]:
         return self._by_type.get(type, []) + self._by_type[None]
 
 
-def personal_refusal(member: Member, artifact: StoredArtifact) -> Check | None:
+def personal_refusal(member: Subscription, artifact: StoredArtifact) -> Check | None:
     """The checks that depend on who subscribes."""
     if artifact.visible_to is not None and not artifact.is_visible_to(member.agent):
         return "visibility"

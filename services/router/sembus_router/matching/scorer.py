@@ -1,4 +1,4 @@
-"""Score a batch: one matrix product for all queries on a field, and one judgement for each contest."""
+"""Score a batch: one matrix product for all queries on a field, and one prediction for each trained group."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ import numpy as np
 
 from sembus_router.learning import Fit
 from sembus_router.learning.training_set import Matrix
-from sembus_router.matching.candidate import Reading
-from sembus_router.matching.passages import LESSON_UNITS, PASSAGE_UNITS
-from sembus_router.matching.plan import Contest, Plan
+from sembus_router.matching.candidate import Candidate
+from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
+from sembus_router.matching.plan import Plan, TrainedGroup
 
 _BLOCK = 1024  # passages in one product, which bounds its memory
 _ROUNDING = 1e-5
@@ -23,47 +23,51 @@ class Scorer:
     model: str
     queries: Mapping[str | None, Matrix]
     bars: Mapping[str | None, Matrix]
-    fits: Mapping[Contest, Fit]
+    fits: Mapping[TrainedGroup, Fit]
 
-    def score(self, readings: Sequence[Reading]) -> None:
+    def score(self, candidates: Sequence[Candidate]) -> None:
         for field in self.queries:
-            self._score_queries(field, [each for each in readings if (field, PASSAGE_UNITS) in each.cuts])
-        for contest in self.plan.contests:
+            self._score_queries(
+                field, [each for each in candidates if (field, PASSAGE_UNITS) in each.passages]
+            )
+        for trained in self.plan.trained_groups:
             entered = [
                 each
-                for each in readings
-                if (contest.field, LESSON_UNITS) in each.cuts
-                and not contest.doors.isdisjoint(each.open_doors())
+                for each in candidates
+                if (trained.field, EXAMPLE_UNITS) in each.passages
+                and not trained.prefilters.isdisjoint(each.passed())
             ]
-            self._judge(contest, entered)
+            self._engine(trained, entered)
 
-    def _score_queries(self, field: str | None, readings: list[Reading]) -> None:
-        if not readings:
+    def _score_queries(self, field: str | None, candidates: list[Candidate]) -> None:
+        if not candidates:
             return
         scores = _best_scores(
-            [each.cuts[field, PASSAGE_UNITS].vectors for each in readings], self.queries[field]
+            [each.passages[field, PASSAGE_UNITS].vectors for each in candidates], self.queries[field]
         )
-        for reading, row in zip(readings, scores, strict=True):
-            reading.scores[field] = row
+        for candidate, row in zip(candidates, scores, strict=True):
+            candidate.scores[field] = row
         leaders = self.plan.columns[field].leaders
         for passed in np.flatnonzero(scores[:, : len(leaders)] >= self.bars[field]).tolist():
-            readings[passed // len(leaders)].shortlist.append(leaders[passed % len(leaders)])
+            candidates[passed // len(leaders)].shortlist.append(leaders[passed % len(leaders)])
 
-    def _judge(self, contest: Contest, readings: list[Reading]) -> None:
-        if not readings:
+    def _engine(self, trained: TrainedGroup, candidates: list[Candidate]) -> None:
+        if not candidates:
             return
-        passages = [each.cuts[contest.field, LESSON_UNITS].vectors for each in readings]
-        judgement = self.fits[contest].judge(np.concatenate(passages))
+        passages = [each.passages[trained.field, EXAMPLE_UNITS].vectors for each in candidates]
+        prediction = self.fits[trained].predict(np.concatenate(passages))
         start = 0
-        for reading, own in zip(readings, passages, strict=True):
-            reading.judged[contest] = judgement, slice(start, start + len(own))
+        for candidate, own in zip(candidates, passages, strict=True):
+            candidate.predictions[trained] = prediction, slice(start, start + len(own))
             start += len(own)
 
 
-def scorer_for(plan: Plan, model: str, vectors: Mapping[str, Matrix], fits: Mapping[Contest, Fit]) -> Scorer:
+def scorer_for(
+    plan: Plan, model: str, vectors: Mapping[str, Matrix], fits: Mapping[TrainedGroup, Fit]
+) -> Scorer:
     queries, bars = {}, {}
     for field, columns in plan.columns.items():
-        queries[field] = np.stack([vectors[gate.query] for gate in columns.gates])
+        queries[field] = np.stack([vectors[query.query] for query in columns.queries])
         thresholds = np.array([rule.matches[0].threshold for rule in columns.leaders], dtype=np.float32)
         # Only a shortlist, so it errs on the wide side. A negative cosine counts as 0.
         bars[field] = np.where(thresholds > 0, thresholds - np.float32(_ROUNDING), np.float32(-2))

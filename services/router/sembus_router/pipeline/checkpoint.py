@@ -27,7 +27,7 @@ class Winner(NamedTuple):
     sequence: int
     revision: int
     group: str
-    since: int  # names the member
+    id: int  # names the member
 
 
 class Checkpoint(BaseModel):
@@ -37,7 +37,7 @@ class Checkpoint(BaseModel):
     lanes: dict[str, Cursor] = Field(default_factory=lambda: dict.fromkeys(LANES, Cursor()))
     waiting: dict[str, str] = Field(default_factory=dict)  # why a lane or a replay stands still
     winners: list[Winner] = Field(default_factory=list)  # chosen, and perhaps not yet delivered
-    replays: dict[int, int] = Field(default_factory=dict)  # by a subscription's `since`: how far it has come
+    replays: dict[int, int] = Field(default_factory=dict)  # by a subscription's `id`: how far it has come
     erased: int = 0  # the sequence of the last tombstone that was carried out
 
     @property
@@ -50,9 +50,9 @@ class Checkpoint(BaseModel):
         for lane, cursor in self.lanes.items():
             if cursor.after < position:
                 return f"its {lane} lane is at record {cursor.after:,} of {position:,}{why}"
-        for since, after in self.replays.items():
-            if since <= position:
-                return f"a replay is at record {after:,} of {since:,}{why}"
+        for id, after in self.replays.items():
+            if id <= position:
+                return f"a replay is at record {after:,} of {id:,}{why}"
         return None
 
     def advance(self, lane: str, cursor: Cursor) -> None:

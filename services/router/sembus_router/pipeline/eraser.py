@@ -7,8 +7,8 @@ from array import array
 import numpy as np
 import structlog
 
-from sembus_core.log import Journal
-from sembus_core.nats import MESSAGE_ID, Link, Stream, StreamReader
+from sembus_core.log import LogReader
+from sembus_core.nats import MESSAGE_ID, Connection, Stream, StreamReader
 from sembus_core.nats.streams import nanoseconds
 from sembus_router.pipeline.checkpoint import Checkpoint
 from sembus_router.pipeline.outbox import origin_of
@@ -18,7 +18,7 @@ _TOMBSTONES = 10_000
 _PARALLEL = 32
 _STAGING_LIFE = 3600
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 def _short(ref: str) -> int:
@@ -33,14 +33,14 @@ class _Copies:
         self.position = 0
         self.rows = np.zeros((0, 3), dtype=np.uint64)  # sequence, shortened ref, revision
 
-    async def update(self, link: Link, stream: Stream) -> None:
-        state = await link.jetstream.state(stream)
+    async def update(self, connection: Connection, stream: Stream) -> None:
+        state = await connection.jetstream.state(stream)
         if state.epoch != self.epoch:
             self.epoch, self.position, self.rows = state.epoch, 0, self.rows[:0]
         if state.end == self.position:
             return
         new = array("Q")
-        async with StreamReader(link, stream, after=self.position, headers_only=True) as reader:
+        async with StreamReader(connection, stream, after=self.position, headers_only=True) as reader:
             async for messages in reader.drain(state.end):
                 for message in messages:
                     ref, revision = origin_of(message.headers[MESSAGE_ID])
@@ -60,42 +60,45 @@ class _Copies:
 
 
 class Eraser:
-    def __init__(self, link: Link, journal: Journal) -> None:
-        self._link = link
-        self._journal = journal
+    def __init__(self, connection: Connection, log: LogReader) -> None:
+        self._connection = connection
+        self._log = log
         self._copies: dict[str, _Copies] = {}
 
     async def run(self, state: Checkpoint) -> None:
         while True:
-            if tombstones := self._journal.ledger.tombstones(state.erased, _TOMBSTONES):
+            if tombstones := self._log.revisions.tombstones(state.erased, _TOMBSTONES):
                 await self._carry_out(tombstones)
                 state.erased = tombstones[-1][0]
-                log.info("erased", artifacts=len(tombstones))
+                logger.info("erased", artifacts=len(tombstones))
             await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE))
             await asyncio.sleep(_INTERVAL)
 
     async def drop_batches(self, before_ns: int) -> None:
-        journal = self._journal
-        if journal.position < journal.known_end:
+        log = self._log
+        if log.position < log.known_end:
             return  # the commit may be among what is still unread
-        for batch in journal.ledger.abandoned(before_ns):
-            staged = await journal.staged(batch, journal.position)
-            await self._erase(self._link.streams.log, [entry.sequence for entry in staged])
-            journal.ledger.drop_batch(batch)
+        for batch in log.revisions.abandoned(before_ns):
+            staged = await log.staged(batch, log.position)
+            await self._erase(self._connection.streams.log, [entry.sequence for entry in staged])
+            log.revisions.drop_batch(batch)
 
     async def _carry_out(self, tombstones: list[tuple[int, str]]) -> None:
-        link, ledger = self._link, self._journal.ledger
-        records = {record for sequence, ref in tombstones for record in ledger.records(ref, sequence)}
-        await self._erase(link.streams.log, sorted(records))
+        connection, revisions = self._connection, self._log.revisions
+        records = {record for sequence, ref in tombstones for record in revisions.records(ref, sequence)}
+        await self._erase(connection.streams.log, sorted(records))
         latest = {_short(ref): sequence for sequence, ref in tombstones}
-        names = await link.jetstream.stream_names(f"{link.subjects.namespace}.delivery.>")
-        parts = (name.split("~") for name in names)
-        for stream in [link.streams.queues, *(link.streams.deliveries(p[2], int(p[3])) for p in parts)]:
+        names = await connection.jetstream.stream_names(f"{connection.subjects.namespace}.delivery.>")
+        pipeline = (name.split("~") for name in names)
+        for stream in [
+            connection.streams.queues,
+            *(connection.streams.deliveries(p[2], int(p[3])) for p in pipeline),
+        ]:
             copies = self._copies.setdefault(stream.name, _Copies())
-            await copies.update(link, stream)
+            await copies.update(connection, stream)
             await self._erase(stream, copies.take(latest))
 
     async def _erase(self, stream: Stream, sequences: list[int]) -> None:
-        erase = self._link.jetstream.erase
+        erase = self._connection.jetstream.erase
         for start in range(0, len(sequences), _PARALLEL):
             await asyncio.gather(*(erase(stream, each) for each in sequences[start : start + _PARALLEL]))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from sembus_core.errors import Unavailable
 from sembus_core.limits import MAX_PASSAGES
-from sembus_core.log import Entry, Event, Journal, Page, Published, Rejected
+from sembus_core.log import Entry, Event, LogReader, Page, Published, Rejected
 from sembus_core.nats import Outgoing
-from sembus_router.engine.engine import Bench, Judge
+from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
 from sembus_router.matching.batches import Batch, batches
 from sembus_router.matching.matcher import Matcher
 from sembus_router.matching.plan import plan_for
@@ -17,8 +17,8 @@ from sembus_router.matching.reasons import verdict_of
 from sembus_router.pipeline.checkpoint import DELIVERING_LANES, UNMATCHED_LANE, Cursor, Winner
 from sembus_router.pipeline.lease import Lease
 from sembus_router.pipeline.outbox import Outbox
-from sembus_router.subscriptions.follower import Roster
-from sembus_router.subscriptions.state import Member, Registry, is_change, is_teaching
+from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.subscriptions.state import Subscription, SubscriptionState, is_change, is_teaching
 
 _PAUSE = 0.2
 _AHEAD = 2  # batches at the embedder while one is being delivered
@@ -27,12 +27,12 @@ TOO_LONG = f"its text has more than {MAX_PASSAGES:,} passages, so it is not matc
 
 
 @dataclass(frozen=True)
-class Parts:
+class Pipeline:
     """What the routing replica's tasks share."""
 
-    journal: Journal
-    roster: Roster
-    judge: Judge
+    log: LogReader
+    follower: SubscriptionFollower
+    engine: MatchEngine
     outbox: Outbox
     lease: Lease
     matched: set[int] = field(default_factory=set)  # revisions; spares the unmatched lane a second look
@@ -54,7 +54,7 @@ class _Step:
     messages: list[Outgoing] = field(default_factory=list)
 
 
-def lane_of(member: Member) -> str:
+def lane_of(member: Subscription) -> str:
     """By the declaration alone: lanes may see teachings at different moments, and must still agree."""
     if not member.needs_meaning:
         return "plain"
@@ -64,17 +64,17 @@ def lane_of(member: Member) -> str:
 
 
 class Lane:
-    def __init__(self, name: str, parts: Parts) -> None:
+    def __init__(self, name: str, pipeline: Pipeline) -> None:
         self._name = name
-        self._parts = parts
-        self._state = parts.lease.state
-        self._registry = Registry()
-        for event in parts.roster.changes:
+        self._pipeline = pipeline
+        self._state = pipeline.lease.state
+        self._subscriptions = SubscriptionState()
+        for event in pipeline.follower.changes:
             if event.sequence <= self._state.lanes[name].after:
-                self._registry.apply(event)
+                self._subscriptions.apply(event)
         self._version = -1
-        self._members: list[Member] = []
-        self._bench = Bench(plan_for([]))
+        self._members: list[Subscription] = []
+        self._prepared = PreparedPlan(plan_for([]))
         self._steps: asyncio.Queue[_Step] = asyncio.Queue(_AHEAD)
 
     async def run(self) -> None:
@@ -89,7 +89,7 @@ class Lane:
         position = self._state.lanes[self._name].after
         while True:
             with suppress(Unavailable):
-                async for page in self._parts.journal.pages(position):
+                async for page in self._pipeline.log.pages(position):
                     position = page.position
                     yield page
             await asyncio.sleep(_PAUSE)
@@ -109,21 +109,21 @@ class Lane:
         yield _Step(Cursor(page.position))
 
     def _take_in(self, entry: Entry) -> Iterator[_Step]:
-        created = self._registry.apply(entry)
+        created = self._subscriptions.apply(entry)
         if self._name == "plain":  # the lane that never waits
             if created and created.start != "now":
-                self._state.replays.setdefault(created.since, 0)
+                self._state.replays.setdefault(created.id, 0)
             if isinstance(entry, Rejected):
-                yield _Step(Cursor(), messages=[self._parts.outbox.rejected(entry)])
+                yield _Step(Cursor(), messages=[self._pipeline.outbox.rejected(entry)])
 
     def _match(self, run: list[Published], tasks: asyncio.TaskGroup) -> Iterator[_Step]:
         if not run:
             return
-        bench = self._current_bench()
-        for batch in batches(bench.plan, (entry for entry in run if self._is_due(entry))):
-            readings = [reading for _, reading in batch]
-            matcher = self._parts.judge.patient_matcher(
-                bench, readings, lambda reason: self._parts.report(self._name, reason)
+        prepared = self._current_plan()
+        for batch in batches(prepared.plan, (entry for entry in run if self._is_due(entry))):
+            candidates = [candidate for _, candidate in batch]
+            matcher = self._pipeline.engine.patient_matcher(
+                prepared, candidates, lambda reason: self._pipeline.report(self._name, reason)
             )
             last = batch[-1][0]
             yield _Step(Cursor(last.sequence - 1, last.artifact.revision), batch, tasks.create_task(matcher))
@@ -131,77 +131,77 @@ class Lane:
     def _is_due(self, entry: Published) -> bool:
         return not self._state.is_done(self._name, entry)
 
-    def _is_mine(self, member: Member) -> bool:
+    def _is_mine(self, member: Subscription) -> bool:
         return lane_of(member) == self._name
 
-    def _current_bench(self) -> Bench:
-        if self._version != self._registry.version:
-            self._version = self._registry.version
-            members = [member for member in self._registry.members.values() if self._is_mine(member)]
+    def _current_plan(self) -> PreparedPlan:
+        if self._version != self._subscriptions.version:
+            self._version = self._subscriptions.version
+            members = [member for member in self._subscriptions.members.values() if self._is_mine(member)]
             if members != self._members:
-                self._members, self._bench = members, Bench(plan_for(members))
-        return self._bench
+                self._members, self._prepared = members, PreparedPlan(plan_for(members))
+        return self._prepared
 
     async def _deliver(self) -> None:
         while True:
             step = await self._steps.get()
             messages = await self._outcome(step.batch, await step.matcher) if step.matcher else step.messages
             if messages:
-                await self._parts.outbox.store(messages)
+                await self._pipeline.outbox.store(messages)
             self._state.advance(self._name, step.cursor)
-            self._parts.lease.announce()
+            self._pipeline.lease.announce()
 
     async def _outcome(self, batch: Batch, matcher: Matcher) -> list[Outgoing]:
-        parts = self._parts
+        pipeline = self._pipeline
         recorded: dict[int, dict[str, int]] = {}
         for won in self._state.winners:
-            recorded.setdefault(won.revision, {})[won.group] = won.since
-        if len(parts.matched) > _MATCHED_REMEMBERED:
-            parts.matched.clear()
+            recorded.setdefault(won.revision, {})[won.group] = won.id
+        if len(pipeline.matched) > _MATCHED_REMEMBERED:
+            pipeline.matched.clear()
         messages, winners = [], []
-        for entry, reading in batch:
+        for entry, candidate in batch:
             revision = entry.artifact.revision
-            reading.winners = recorded.get(revision, reading.winners)
-            if reading.too_long:
-                messages.append(parts.outbox.refused(entry, TOO_LONG))
-            for decision in matcher.matches(reading):
-                parts.matched.add(revision)
+            candidate.winners = recorded.get(revision, candidate.winners)
+            if candidate.too_long:
+                messages.append(pipeline.outbox.refused(entry, TOO_LONG))
+            for decision in matcher.matches(candidate):
+                pipeline.matched.add(revision)
                 member = decision.rule.member
-                if member.spec.group and member.spec.group not in reading.winners:
-                    winners.append(Winner(entry.sequence, revision, member.spec.group, member.since))
-                if parts.roster.stands(member):
-                    messages.append(parts.outbox.delivery(entry, decision))
+                if member.spec.group and member.spec.group not in candidate.winners:
+                    winners.append(Winner(entry.sequence, revision, member.spec.group, member.id))
+                if pipeline.follower.is_active(member):
+                    messages.append(pipeline.outbox.delivery(entry, decision))
         if winners:
             # Recorded first, so that whoever resumes after a crash picks the same, whatever the fit is then.
             self._state.winners += winners
-            await parts.lease.save()
+            await pipeline.lease.save()
         return messages
 
 
 class UnmatchedLane(Lane):
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(UNMATCHED_LANE, parts)
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__(UNMATCHED_LANE, pipeline)
 
     async def _pages(self) -> AsyncIterator[Page]:
         async for page in super()._pages():
             while any(self._state.lanes[lane].after < page.position for lane in DELIVERING_LANES):
-                await self._parts.lease.changed()
+                await self._pipeline.lease.changed()
             yield page
 
     def _is_due(self, entry: Published) -> bool:
-        if entry.artifact.revision in self._parts.matched:
-            self._parts.matched.discard(entry.artifact.revision)
+        if entry.artifact.revision in self._pipeline.matched:
+            self._pipeline.matched.discard(entry.artifact.revision)
             return False
         return super()._is_due(entry)
 
-    def _is_mine(self, member: Member) -> bool:
+    def _is_mine(self, member: Subscription) -> bool:
         return True
 
     async def _outcome(self, batch: Batch, matcher: Matcher) -> list[Outgoing]:
         return [
-            self._parts.outbox.unmatched(
-                entry, [verdict_of(miss, entry.artifact) for miss in matcher.near_misses(reading)]
+            self._pipeline.outbox.unmatched(
+                entry, [verdict_of(miss, entry.artifact) for miss in matcher.near_misses(candidate)]
             )
-            for entry, reading in batch
-            if not reading.too_long and not matcher.matches(reading)
+            for entry, candidate in batch
+            if not candidate.too_long and not matcher.matches(candidate)
         ]

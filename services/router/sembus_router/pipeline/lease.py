@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 
 from sembus_core.errors import SembusError
-from sembus_core.log import Journal
-from sembus_core.nats import Link, Outgoing
+from sembus_core.log import LogReader
+from sembus_core.nats import Connection, Outgoing
 from sembus_core.nats.jetstream import Conflict
 from sembus_core.protocol.base import check_version
 from sembus_router.pipeline.checkpoint import Checkpoint, Cursor
@@ -17,12 +17,12 @@ _INTERVAL = 0.2  # so much work is done again after a crash
 
 
 class Lease:
-    def __init__(self, link: Link, journal: Journal, identity: str) -> None:
-        self.state = Checkpoint(epoch=journal.epoch)  # a standby's copy follows the stored one
-        self._link = link
-        self._journal = journal
+    def __init__(self, connection: Connection, log: LogReader, identity: str) -> None:
+        self.state = Checkpoint(epoch=log.epoch)  # a standby's copy follows the stored one
+        self._connection = connection
+        self._log = log
         self._identity = identity
-        self._subject = link.subjects.checkpoint("router")
+        self._subject = connection.subjects.checkpoint("router")
         self._sequence = 0
         self._saved = b""
         self._saving = asyncio.Lock()
@@ -36,7 +36,7 @@ class Lease:
         await self._changed.wait()
 
     async def acquire(self) -> None:
-        await self._link.ensure_stream(self._link.streams.checkpoints)
+        await self._connection.ensure_stream(self._connection.streams.checkpoints)
         heard = time.monotonic()
         while True:
             before = self._sequence
@@ -45,7 +45,7 @@ class Lease:
                 heard = time.monotonic()
             if self.state.holder in (None, self._identity) or time.monotonic() - heard > _TAKEOVER:
                 # After a power loss the log may end before what was routed.
-                end = await self._journal.end()
+                end = await self._log.end()
                 self.state.lanes = {name: min(at, Cursor(end)) for name, at in self.state.lanes.items()}
                 self.state.erased = min(self.state.erased, end)
                 self.state.holder, self.state.waiting = self._identity, {}
@@ -75,19 +75,19 @@ class Lease:
             guard = "Nats-Expected-Last-Sequence" if self._sequence else "Nats-Expected-Last-Subject-Sequence"
             body = self._encoded()
             message = Outgoing(
-                self._link.streams.checkpoints, self._subject, body, {guard: str(self._sequence)}
+                self._connection.streams.checkpoints, self._subject, body, {guard: str(self._sequence)}
             )
-            self._sequence, self._saved = await self._link.store(message), body
+            self._sequence, self._saved = await self._connection.store(message), body
 
     def _encoded(self) -> bytes:
         return self.state.model_dump_json().encode()
 
     async def _load(self) -> None:
-        stored = await self._link.jetstream.last(self._link.streams.checkpoints, self._subject)
+        stored = await self._connection.jetstream.last(self._connection.streams.checkpoints, self._subject)
         self._sequence = stored.sequence if stored else 0
         state = Checkpoint.model_validate_json(stored.body) if stored else None
         if state:
             check_version(str(state.version))
-        epoch = self._journal.epoch
+        epoch = self._log.epoch
         self.state = state if state and state.epoch == epoch else Checkpoint(epoch=epoch)
         self.announce()

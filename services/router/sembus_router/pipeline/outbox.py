@@ -10,8 +10,8 @@ from typing import Any
 from prometheus_client import Counter
 
 from sembus_core.limits import MAX_CAUSAL_DEPTH
-from sembus_core.log import Journal, Published, Rejected
-from sembus_core.nats import MESSAGE_ID, Link, Outgoing, Stream
+from sembus_core.log import LogReader, Published, Rejected
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stream
 from sembus_core.nats.connection import HEADER_ROOM
 from sembus_core.protocol.deliveries import DeliveryRecord, QueueEntry, Verdict
 from sembus_core.protocol.names import shard_of
@@ -36,23 +36,23 @@ def origin_of(message_id: str) -> tuple[str, int]:
 
 
 class Outbox:
-    def __init__(self, link: Link, journal: Journal) -> None:
-        self._link = link
-        self._journal = journal
+    def __init__(self, connection: Connection, log: LogReader) -> None:
+        self._connection = connection
+        self._log = log
         self._addresses: dict[tuple[str, str], tuple[Stream, str]] = {}
 
     def address(self, agent: str, name: str) -> tuple[Stream, str]:
         """The stream and the subject of a subscription's deliveries."""
         if (agent, name) not in self._addresses:
-            link, shard = self._link, shard_of(name)
-            stream = link.streams.deliveries(agent, shard)
-            self._addresses[agent, name] = stream, link.subjects.delivery(agent, shard, name)
+            connection, shard = self._connection, shard_of(name)
+            stream = connection.streams.deliveries(agent, shard)
+            self._addresses[agent, name] = stream, connection.subjects.delivery(agent, shard, name)
         return self._addresses[agent, name]
 
     def delivery(self, entry: Published, decision: Decision) -> Outgoing:
         member, artifact = decision.rule.member, entry.artifact
         record = DeliveryRecord(
-            id=f"{entry.ref}-{artifact.revision}-{member.since}",
+            id=f"{entry.ref}-{artifact.revision}-{member.id}",
             subscription=member.spec.name,
             artifact=artifact,
             score=decision.score,
@@ -112,26 +112,26 @@ class Outbox:
     def refused(self, entry: Published, reason: str) -> Outgoing:
         """For an artifact that can be read, but not routed."""
         artifact = entry.artifact
-        subject = self._link.subjects.publish(artifact.producer, artifact.type)
+        subject = self._connection.subjects.publish(artifact.producer, artifact.type)
         return self.rejected(
             Rejected(artifact.revision, entry.ref, artifact.producer, artifact.id, subject, b"", reason)
         )
 
     async def store(self, messages: Sequence[Outgoing]) -> None:
         messages = [message for message in messages if not self._is_forgotten(message)]
-        sequences = await self._link.store_many(messages)
+        sequences = await self._connection.store_many(messages)
         for message, sequence in zip(messages, sequences, strict=True):
             if self._is_forgotten(message):  # meanwhile, so the eraser may have been here already
-                await self._link.jetstream.erase(message.stream, sequence)
+                await self._connection.jetstream.erase(message.stream, sequence)
 
     def _is_forgotten(self, message: Outgoing) -> bool:
-        return self._journal.is_forgotten(*origin_of(message.headers[MESSAGE_ID]))
+        return self._log.is_forgotten(*origin_of(message.headers[MESSAGE_ID]))
 
     def _queued(self, entry: QueueEntry, message_id: str) -> Outgoing:
         _BY_QUEUE[entry.queue].inc()
-        subject = self._link.subjects.queue(entry.queue, entry.agent)
-        return Outgoing(self._link.streams.queues, subject, entry.encode(), {MESSAGE_ID: message_id})
+        subject = self._connection.subjects.queue(entry.queue, entry.agent)
+        return Outgoing(self._connection.streams.queues, subject, entry.encode(), {MESSAGE_ID: message_id})
 
     def _fits(self, body: bytes, room: int = 16 * 1024) -> bool:
         """By default with room for the error, should it end in the dead queue."""
-        return len(body) + room + HEADER_ROOM <= self._link.nc.max_payload
+        return len(body) + room + HEADER_ROOM <= self._connection.nc.max_payload

@@ -1,4 +1,4 @@
-"""Giving a new subscription what came before it. Its lane has all that follows `since`, and this the rest."""
+"""Giving a new subscription what came before it. Its lane has all that follows `id`, and this the rest."""
 
 import asyncio
 from collections.abc import Iterable
@@ -6,107 +6,108 @@ from contextlib import nullcontext, suppress
 from datetime import datetime
 
 from sembus_core.log import Published
-from sembus_core.nats import MESSAGE_ID, Link, StreamReader
-from sembus_router.engine.engine import Bench
+from sembus_core.nats import MESSAGE_ID, Connection, StreamReader
+from sembus_router.engine.match_engine import PreparedPlan
 from sembus_router.matching.batches import batches
 from sembus_router.matching.plan import plan_for
-from sembus_router.pipeline.lane import Parts, lane_of
+from sembus_router.pipeline.lane import Pipeline, lane_of
 from sembus_router.pipeline.outbox import origin_of
-from sembus_router.subscriptions.state import Member
+from sembus_router.subscriptions.state import Subscription
 
 _LONGEST_GATHERING = 5.0
 
 
 class Replays:
-    def __init__(self, link: Link, parts: Parts) -> None:
-        self._link = link
-        self._parts = parts
-        self._state = parts.lease.state
+    def __init__(self, connection: Connection, pipeline: Pipeline) -> None:
+        self._connection = connection
+        self._pipeline = pipeline
+        self._state = pipeline.lease.state
         self._running: set[int] = set()
         self._one_group_at_a_time = asyncio.Lock()
 
     async def run(self) -> None:
-        roster = self._parts.roster
+        follower = self._pipeline.follower
         async with asyncio.TaskGroup() as tasks:
             while True:
                 while not self._state.replays.keys() - self._running:
-                    await self._parts.lease.changed()
+                    await self._pipeline.lease.changed()
                 # Subscriptions declared together share one pass, and a group is whole before it is asked.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(roster.calm(), _LONGEST_GATHERING)
+                    await asyncio.wait_for(follower.wait_for_pause(), _LONGEST_GATHERING)
                 due = self._state.replays.keys() - self._running
-                await roster.reach(max(due))
-                cohorts: dict[str, list[Member]] = {}
-                for member in roster.registry.members.values():
-                    if member.since in due:
-                        self._running.add(member.since)
+                await follower.reach(max(due))
+                cohorts: dict[str, list[Subscription]] = {}
+                for member in follower.state.members.values():
+                    if member.id in due:
+                        self._running.add(member.id)
                         cohorts.setdefault(lane_of(member), []).append(member)
                 self._finish(due - self._running)
                 for cohort in cohorts.values():
                     tasks.create_task(self._replay(cohort))
 
-    async def _replay(self, cohort: list[Member]) -> None:
+    async def _replay(self, cohort: list[Subscription]) -> None:
         grouped = [member for member in cohort if member.spec.group]
         async with self._one_group_at_a_time if grouped else nullcontext():
             # What live routing gives to a group's older members must be known first.
-            while any(self._state.lanes["taught"].after < member.since for member in grouped):
-                await self._parts.lease.changed()
+            while any(self._state.lanes["taught"].after < member.id for member in grouped):
+                await self._pipeline.lease.changed()
             await self._pass(cohort)
-        self._finish({member.since for member in cohort})
+        self._finish({member.id for member in cohort})
 
-    async def _pass(self, cohort: list[Member]) -> None:
-        parts = self._parts
-        own = {member.since for member in cohort}
-        members = {each.key: each for member in cohort for each in (*parts.roster.rivals(member), member)}
+    async def _pass(self, cohort: list[Subscription]) -> None:
+        pipeline = self._pipeline
+        own = {member.id for member in cohort}
+        members = {
+            each.key: each for member in cohort for each in (*pipeline.follower.rivals(member), member)
+        }
         taken = await self._given_to(member for member in members.values() if member.spec.group)
-        bench = Bench(plan_for(members.values()))
+        prepared = PreparedPlan(plan_for(members.values()))
         who = f"replay {min(own)}"
-        async for page in parts.journal.pages(min(self._state.replays[since] for since in own), max(own)):
+        async for page in pipeline.log.pages(min(self._state.replays[id] for id in own), max(own)):
             current = (
                 entry
                 for entry in page.entries
-                if isinstance(entry, Published)
-                and parts.journal.current(entry.ref) == entry.artifact.revision
+                if isinstance(entry, Published) and pipeline.log.current(entry.ref) == entry.artifact.revision
             )
-            for batch in batches(bench.plan, current):
-                readings = [reading for _, reading in batch]
-                matcher = await parts.judge.patient_matcher(
-                    bench, readings, lambda why: parts.report(who, why)
+            for batch in batches(prepared.plan, current):
+                candidates = [candidate for _, candidate in batch]
+                matcher = await pipeline.engine.patient_matcher(
+                    prepared, candidates, lambda why: pipeline.report(who, why)
                 )
-                await parts.outbox.store(
+                await pipeline.outbox.store(
                     [
-                        parts.outbox.delivery(entry, decision)
-                        for entry, reading in batch
-                        for decision in matcher.matches(reading)
-                        if (member := decision.rule.member).since in own
+                        pipeline.outbox.delivery(entry, decision)
+                        for entry, candidate in batch
+                        for decision in matcher.matches(candidate)
+                        if (member := decision.rule.member).id in own
                         and _is_in_range(entry, member)
                         and (member.spec.group, entry.artifact.revision) not in taken
-                        and parts.roster.stands(member)
+                        and pipeline.follower.is_active(member)
                     ]
                 )
             self._state.replays.update(dict.fromkeys(own, page.position))
-            if not any(map(parts.roster.stands, cohort)):
+            if not any(map(pipeline.follower.is_active, cohort)):
                 return
 
-    async def _given_to(self, members: Iterable[Member]) -> set[tuple[str | None, int]]:
+    async def _given_to(self, members: Iterable[Subscription]) -> set[tuple[str | None, int]]:
         """The revisions that each group has already handed to a member."""
         taken = set()
         for member in members:
-            stream, subject = self._parts.outbox.address(*member.key)
-            async with StreamReader(self._link, stream, subject=subject, headers_only=True) as reader:
+            stream, subject = self._pipeline.outbox.address(*member.key)
+            async with StreamReader(self._connection, stream, subject=subject, headers_only=True) as reader:
                 async for messages in reader.drain():
                     ids = [message.headers[MESSAGE_ID] for message in messages]
-                    mine = [id for id in ids if id.split("-")[2] == str(member.since)]
+                    mine = [id for id in ids if id.split("-")[2] == str(member.id)]
                     taken |= {(member.spec.group, origin_of(id)[1]) for id in mine}
         return taken
 
     def _finish(self, finished: set[int]) -> None:
         self._running -= finished
-        for since in finished:
-            del self._state.replays[since]
-        self._parts.lease.announce()
+        for id in finished:
+            del self._state.replays[id]
+        self._pipeline.lease.announce()
 
 
-def _is_in_range(entry: Published, member: Member) -> bool:
+def _is_in_range(entry: Published, member: Subscription) -> bool:
     too_old = isinstance(member.start, datetime) and entry.artifact.created_at < member.start
-    return entry.sequence < member.since and not too_old
+    return entry.sequence < member.id and not too_old

@@ -4,17 +4,17 @@ from contextlib import suppress
 from typing import Any
 
 from sembus_core.errors import InvalidInput, NotFound, Unavailable
-from sembus_core.nats import Link, Stream
+from sembus_core.nats import Connection, Stream
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 
 class Consumers:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     async def ensure(self, stream: Stream, subject: str, spec: SubscriptionSpec) -> None:
-        end = (await self._link.ensure_stream(stream)).end
+        end = (await self._connection.ensure_stream(stream)).end
         info = await self._info(stream, spec.name)
         if info is None:
             config = {
@@ -38,7 +38,7 @@ class Consumers:
 
     async def delete(self, stream: Stream, name: str) -> None:
         with suppress(NotFound):
-            await self._link.jetstream.request(f"CONSUMER.DELETE.{stream.name}.{name}")
+            await self._connection.jetstream.request(f"CONSUMER.DELETE.{stream.name}.{name}")
 
     async def pending(self, stream: Stream, name: str) -> int | None:
         info = await self._info(stream, name)
@@ -46,10 +46,10 @@ class Consumers:
 
     async def _write(self, stream: Stream, config: dict[str, Any]) -> None:
         operation = f"CONSUMER.DURABLE.CREATE.{stream.name}.{config['durable_name']}"
-        await self._link.jetstream.request(operation, {"stream_name": stream.name, "config": config})
+        await self._connection.jetstream.request(operation, {"stream_name": stream.name, "config": config})
 
     async def _info(self, stream: Stream, name: str) -> dict[str, Any] | None:
         try:
-            return await self._link.jetstream.request(f"CONSUMER.INFO.{stream.name}.{name}")
+            return await self._connection.jetstream.request(f"CONSUMER.INFO.{stream.name}.{name}")
         except NotFound:
             return None

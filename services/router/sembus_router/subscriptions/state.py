@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 from sembus_core.log import Entry, Event, Forgotten
-from sembus_core.protocol.changes import TOPIC, Change
+from sembus_core.protocol.changes import TOPIC, SubscriptionChange
 from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 Key = tuple[str, str]  # agent and name
@@ -26,12 +26,12 @@ class Teaching(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Member:
-    """A subscription. `since` is the sequence of its first declaration, and so names this life of it."""
+class Subscription:
+    """A subscription. `id` is the sequence of its first declaration, and so names this life of it."""
 
     agent: str
     spec: SubscriptionSpec
-    since: int
+    id: int
     start: Literal["now", "beginning"] | datetime = "now"
     teachings: tuple[Teaching, ...] = ()
 
@@ -55,16 +55,16 @@ class Group:
     members: set[Key] = field(default_factory=set)
 
 
-class Registry:
+class SubscriptionState:
     def __init__(self) -> None:
-        self.members: dict[Key, Member] = {}
+        self.members: dict[Key, Subscription] = {}
         self.groups: dict[str, Group] = {}
         self.version = 0  # rises with every change
 
     def may_join(self, agent: str, group: str | None) -> bool:
         return group is None or group not in self.groups or agent in self.groups[group].admitted
 
-    def apply(self, entry: Entry) -> Member | None:
+    def apply(self, entry: Entry) -> Subscription | None:
         """Take in an entry of any kind, and return the subscription that it creates, if it does."""
         if isinstance(entry, Forgotten):
             self._forget(entry.ref)
@@ -74,7 +74,7 @@ class Registry:
         self.version += 1
         if spec := _PARSED.get(entry.body):
             return self._subscribe(entry, spec)
-        change = Change.decode(entry.body)
+        change = SubscriptionChange.decode(entry.body)
         if change.subscribe:
             _PARSED[entry.body] = change.subscribe
             return self._subscribe(entry, change.subscribe)
@@ -87,13 +87,13 @@ class Registry:
             group.admitted.add(change.admit.agent)
         return None
 
-    def _subscribe(self, event: Event, spec: SubscriptionSpec) -> Member | None:
+    def _subscribe(self, event: Event, spec: SubscriptionSpec) -> Subscription | None:
         agent = event.agent
         # Decided here and not only by the request's handler, because two agents can race for a new group.
         if not self.may_join(agent, spec.group):
             return None
         old = self.members.get((agent, spec.name))
-        member = replace(old, spec=spec) if old else Member(agent, spec, event.sequence, spec.start)
+        member = replace(old, spec=spec) if old else Subscription(agent, spec, event.sequence, spec.start)
         self.members[member.key] = member
         if old and old.spec.group != spec.group:
             self._leave(old)
@@ -101,7 +101,7 @@ class Registry:
             self.groups.setdefault(spec.group, Group(agent, {agent})).members.add(member.key)
         return None if old else member
 
-    def _leave(self, member: Member) -> None:
+    def _leave(self, member: Subscription) -> None:
         if name := member.spec.group:
             self.groups[name].members.discard(member.key)
             if not self.groups[name].members:
@@ -120,4 +120,4 @@ def is_change(entry: Entry) -> bool:
 
 
 def is_teaching(event: Event) -> bool:
-    return event.body not in _PARSED and Change.decode(event.body).teach is not None
+    return event.body not in _PARSED and SubscriptionChange.decode(event.body).teach is not None

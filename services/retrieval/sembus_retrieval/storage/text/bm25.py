@@ -12,7 +12,7 @@ from tantivy import Occur, Query
 from sembus_retrieval.arrays import Floats, Ints
 from sembus_retrieval.filtering.encode import label_tokens
 from sembus_retrieval.storage.artifacts import Damaged
-from sembus_retrieval.storage.text import tokenizer as words
+from sembus_retrieval.storage.text import tokenizer
 
 _WRITER_BYTES = 96_000_000
 
@@ -40,7 +40,7 @@ class WordIndex:
         folder.mkdir(parents=True, exist_ok=True)
         try:
             self._index = tantivy.Index(_SCHEMA, str(folder))
-            self._index.register_tokenizer("words", words.analyzer())
+            self._index.register_tokenizer("words", tokenizer.analyzer())
             labels = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace()).build()
             self._index.register_tokenizer("labels", labels)
             self._index.config_reader("manual")
@@ -61,7 +61,7 @@ class WordIndex:
         if text:
             document = tantivy.Document()
             document.add_unsigned("key", key)
-            document.add_text("text", words.prepare(text))
+            document.add_text("text", tokenizer.prepare(text))
             document.add_text("labels", label_tokens(labels))
             self._writer.add_document(document)
 

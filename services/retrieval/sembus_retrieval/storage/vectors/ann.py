@@ -69,7 +69,7 @@ class Compressed:
             return None
 
 
-class Neighbours:
+class AnnIndex:
     """Older slots are in the compressed index, if there is one, and the rest in the exact one."""
 
     def __init__(self, dimension: int, read: Callable[[slice], Halves]) -> None:

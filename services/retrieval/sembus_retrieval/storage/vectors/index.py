@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sembus_retrieval.arrays import Floats, Growing, Ints, Mask
-from sembus_retrieval.filtering.columns import Catalog
+from sembus_retrieval.arrays import Floats, GrowingArray, Ints, Mask
+from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.storage.vectors.ann import (
     COMPRESS_FROM,
     REGROWTH,
+    AnnIndex,
     Compressed,
     Halves,
-    Neighbours,
     widen,
 )
 from sembus_retrieval.storage.vectors.file import Origin, VectorFile
@@ -42,22 +42,22 @@ class Outdated(NamedTuple):
     chunks: int
 
 
-class Space:
-    def __init__(self, stem: Path, dimension: int, catalog: Catalog) -> None:
+class VectorIndex:
+    def __init__(self, stem: Path, dimension: int, columns: Columns) -> None:
         self.codes_path = stem.with_suffix(".codes")
         self.file = VectorFile(stem.with_suffix(".vectors"), dimension)
         self.closed = False
-        self._catalog = catalog
-        self._owner = Growing(np.int32)  # by slot
-        self._first = Growing(np.int32)  # by row
-        self._count = Growing(np.int32)  # by row; 0 if it has no vectors
+        self._columns = columns
+        self._owner = GrowingArray(np.int32)  # by slot
+        self._first = GrowingArray(np.int32)  # by row
+        self._count = GrowingArray(np.int32)  # by row; 0 if it has no vectors
         # By the row of the replacement, until that has vectors of its own.
         self._outdated: dict[int, Outdated] = {}
         self.grow()
         self._claim()
         if self.wasteful:
             self._compact()
-        self._neighbours = Neighbours(dimension, lambda slots: self.file.halves(slots))
+        self._neighbours = AnnIndex(dimension, lambda slots: self.file.halves(slots))
         codes = Compressed.load(self.codes_path)
         if codes and codes.end > len(self.file):  # The file lost its end, so slots will be used again.
             self.codes_path.unlink()
@@ -124,8 +124,8 @@ class Space:
         return alive
 
     def grow(self) -> None:
-        self._first.pad(len(self._catalog), 0)
-        self._count.pad(len(self._catalog), 0)
+        self._first.pad(len(self._columns), 0)
+        self._count.pad(len(self._columns), 0)
 
     def embedded(self) -> tuple[Ints, Ints]:
         """The rows that have vectors, and the generation of each."""
@@ -148,7 +148,7 @@ class Space:
         first, starts = len(self.file), np.cumsum(counts) - counts
         owners = np.repeat(rows, counts)
         chunk = np.arange(len(owners)) - np.repeat(starts, counts)
-        self.file.append(self._catalog.revisions[owners], chunk, np.repeat(counts, counts), vectors, origin)
+        self.file.append(self._columns.revisions[owners], chunk, np.repeat(counts, counts), vectors, origin)
         for row in rows.tolist() if self._outdated else rows[self._count.all[rows] > 0].tolist():
             self.drop(row)
         self._owner.extend(owners)
@@ -160,7 +160,7 @@ class Space:
         """Take a row's vectors out of use. Without a successor they are erased at once."""
         old = self._outdated.pop(row, None)
         if count := int(self._count.all[row]):
-            old = Outdated(int(self._catalog.revisions[row]), int(self._first.all[row]), count)
+            old = Outdated(int(self._columns.revisions[row]), int(self._first.all[row]), count)
             self._owner.all[old.first : old.first + count] = _DEAD
             self._count.all[row] = 0
             self.size -= count
@@ -230,18 +230,18 @@ class Space:
 
     def _by_row(self, slots: Ints, cosines: Floats) -> Nearest:
         rows = self._owner.all[slots]
-        order = np.lexsort((slots, -self._catalog.revisions[rows], -cosines))
+        order = np.lexsort((slots, -self._columns.revisions[rows], -cosines))
         best = order[np.sort(np.unique(rows[order], return_index=True)[1])]
         return Nearest(rows[best], cosines[best], slots[best])
 
     def _claim(self) -> None:
         """Give each row its last whole run of records, and erase the others, which a crash left."""
-        records, catalog = self.file.records, self._catalog
+        records, columns = self.file.records, self._columns
         revisions, intact = np.array(records["revision"]), self.file.intact()
         chunk, chunks = np.array(records["chunk"]), np.array(records["chunks"])
-        live = np.flatnonzero(catalog.live)
-        live = live[np.argsort(catalog.revisions[live], kind="stable")]
-        known = np.append(catalog.revisions[live], -1)
+        live = np.flatnonzero(columns.live)
+        live = live[np.argsort(columns.revisions[live], kind="stable")]
+        known = np.append(columns.revisions[live], -1)
         place = np.searchsorted(known[:-1], revisions)
         good = intact & (known[place] == revisions)
 
@@ -264,7 +264,7 @@ class Space:
     def _compact(self) -> None:
         self.codes_path.unlink(missing_ok=True)
         self.file = self.file.keep(np.flatnonzero(self.alive()))
-        self._owner = Growing(np.int32)
+        self._owner = GrowingArray(np.int32)
         self._claim()
 
 

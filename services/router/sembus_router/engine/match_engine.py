@@ -1,4 +1,4 @@
-"""Bring readings, vectors and fits together. Fitting and large products run off the event loop."""
+"""Bring candidates, vectors and fits together. Fitting and large products run off the event loop."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ from prometheus_client import Counter
 
 from sembus_core.errors import Overloaded, Unavailable
 from sembus_core.protocol.embedding import Priority
-from sembus_router.engine.embeddings import Embedded, VectorSource
-from sembus_router.learning import Fit, Lesson, fit
-from sembus_router.learning.training_texts import Syllabus
-from sembus_router.matching.candidate import Reading
+from sembus_router.engine.embeddings import Embedded, Embeddings
+from sembus_router.learning import Fit, TrainingSet, fit
+from sembus_router.learning.training_texts import TrainingTexts
+from sembus_router.matching.candidate import Candidate
 from sembus_router.matching.matcher import Matcher
-from sembus_router.matching.plan import Contest, Plan
+from sembus_router.matching.plan import Plan, TrainedGroup
 from sembus_router.matching.scorer import Scorer, scorer_for
 
 _FITS = Counter("sembus_fits", "Groups and subscriptions fitted to their examples")
@@ -22,51 +22,55 @@ _REMEMBERED_ROWS = 100_000
 _INLINE_PRODUCT = 100_000  # cosines; fewer take less time than the hand-over to a thread
 _PAUSE = 0.25
 
-_FitKey = tuple[str, tuple[Syllabus, ...]]
+_FitKey = tuple[str, tuple[TrainingTexts, ...]]
 
 
-class Judge:
-    def __init__(self, vectors: VectorSource, *, semantic: bool) -> None:
+class MatchEngine:
+    def __init__(self, vectors: Embeddings, *, semantic: bool) -> None:
         self.semantic = semantic
         self.vectors = vectors
         self._fits: LRUCache[_FitKey, tuple[Fit, int]] = LRUCache(_REMEMBERED_ROWS, lambda kept: kept[1])
         self._fitting: dict[_FitKey, asyncio.Task[Fit]] = {}
 
-    async def matcher(self, bench: "Bench", readings: Sequence[Reading], priority: Priority) -> Matcher:
-        """Score the readings. Raises Unavailable if a subscription would wait for the embedder."""
-        plan = bench.plan
-        cuts = [cut for reading in readings for cut in reading.cuts.values()]
+    async def matcher(
+        self, prepared: "PreparedPlan", candidates: Sequence[Candidate], priority: Priority
+    ) -> Matcher:
+        """Score the candidates. Raises Unavailable if a subscription would wait for the embedder."""
+        plan = prepared.plan
+        passages = [parts for candidate in candidates for parts in candidate.passages.values()]
         if not self.semantic:
             return Matcher(plan, None)
-        if not cuts:
+        if not passages:
             return Matcher(plan, Scorer(plan, "", {}, {}, {}))
-        passages = [cut.texts() for cut in cuts]
+        all_texts = [parts.texts() for parts in passages]
         try:
-            embedded = await self.vectors.embed([text for texts in passages for text in texts], priority)
-            scorer = await bench.scorer(self, embedded.model)
+            embedded = await self.vectors.embed([text for texts in all_texts for text in texts], priority)
+            scorer = await prepared.scorer(self, embedded.model)
         except Unavailable as error:
-            waits = any(door.waits for each in readings if each.cuts for door in each.open_doors())
+            waits = any(
+                prefilter.waits for each in candidates if each.passages for prefilter in each.passed()
+            )
             if waits or isinstance(error, Overloaded):
                 raise
             return Matcher(plan, None)
-        for cut, texts in zip(cuts, passages, strict=True):
+        for parts, texts in zip(passages, all_texts, strict=True):
             rows = embedded.rows
-            cut.vectors = (
+            parts.vectors = (
                 rows[texts[0]][None] if len(texts) == 1 else np.stack([rows[text] for text in texts])
             )
-        if len(embedded.rows) * len(plan.rules) * (100 if plan.contests else 1) < _INLINE_PRODUCT:
-            scorer.score(readings)
+        if len(embedded.rows) * len(plan.rules) * (100 if plan.trained_groups else 1) < _INLINE_PRODUCT:
+            scorer.score(candidates)
         else:
-            await asyncio.to_thread(scorer.score, readings)
+            await asyncio.to_thread(scorer.score, candidates)
         return Matcher(plan, scorer)
 
     async def patient_matcher(
-        self, bench: "Bench", readings: Sequence[Reading], report: Callable[[str | None], None]
+        self, prepared: "PreparedPlan", candidates: Sequence[Candidate], report: Callable[[str | None], None]
     ) -> Matcher:
         """Wait for the embedder for as long as it takes, telling `report` why."""
         while True:
             try:
-                matcher = await self.matcher(bench, readings, "bulk")
+                matcher = await self.matcher(prepared, candidates, "bulk")
             except Unavailable as error:
                 report(str(error))
                 await asyncio.sleep(_PAUSE)
@@ -76,26 +80,28 @@ class Judge:
 
     async def prepare(self, plan: Plan) -> Scorer:
         embedded = await self.vectors.embed(plan.phrases(), "query", phrases=True)
-        fits = {contest: await self._fit(contest, embedded) for contest in plan.contests}
+        fits = {trained: await self._fit(trained, embedded) for trained in plan.trained_groups}
         return scorer_for(plan, embedded.model, embedded.rows, fits)
 
-    async def _fit(self, contest: Contest, embedded: Embedded) -> Fit:
-        key = (embedded.model, contest.syllabi)
+    async def _fit(self, trained: TrainedGroup, embedded: Embedded) -> Fit:
+        key = (embedded.model, trained.training_texts)
         if kept := self._fits.get(key):
             return kept[0]
         if key not in self._fitting:
             _FITS.inc()
-            self._fitting[key] = asyncio.create_task(asyncio.to_thread(_fit, contest.syllabi, embedded))
+            self._fitting[key] = asyncio.create_task(
+                asyncio.to_thread(_fit, trained.training_texts, embedded)
+            )
         try:
             fitted = await asyncio.shield(self._fitting[key])
         finally:
             self._fitting.pop(key, None)
-        rows = sum(len(texts) for syllabus in contest.syllabi for texts in syllabus)
+        rows = sum(len(texts) for training in trained.training_texts for texts in training)
         self._fits[key] = fitted, min(2 * rows, _REMEMBERED_ROWS)
         return fitted
 
 
-class Bench:
+class PreparedPlan:
     """A plan, and its scorer from the moment that an artifact first needs one."""
 
     def __init__(self, plan: Plan) -> None:
@@ -103,22 +109,22 @@ class Bench:
         self._scorer: Scorer | None = None
         self._turn = asyncio.Lock()
 
-    async def scorer(self, judge: Judge, model: str | None = None) -> Scorer:
+    async def scorer(self, engine: MatchEngine, model: str | None = None) -> Scorer:
         async with self._turn:
             if self._scorer is None or model not in (None, self._scorer.model):
-                self._scorer = await judge.prepare(self.plan)
+                self._scorer = await engine.prepare(self.plan)
         if model not in (None, self._scorer.model):
             raise Unavailable("the embedders run different models; give all of them the same one")
         return self._scorer
 
 
-def _fit(syllabi: Sequence[Syllabus], embedded: Embedded) -> Fit:
+def _fit(training_texts: Sequence[TrainingTexts], embedded: Embedded) -> Fit:
     width = len(next(iter(embedded.rows.values())))
     return fit(
         [
-            Lesson(
+            TrainingSet(
                 *(np.array([embedded.rows[t] for t in texts], np.float32).reshape(-1, width) for texts in one)
             )
-            for one in syllabi
+            for one in training_texts
         ]
     )

@@ -1,4 +1,4 @@
-"""Where replies wait. Unlike a future, a mailbox takes many, and hears of a reconnect or a denial."""
+"""Where replies wait. Unlike a future, an inbox takes many, and hears of a reconnect or a denial."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from sembus_core.errors import SembusError
 
 
 @dataclass(slots=True, eq=False)
-class Mailbox:
+class Inbox:
     address: str
-    asked: str = ""  # the subject of the request, by which a denial finds its mailbox
+    asked: str = ""  # the subject of the request, by which a denial finds its inbox
     messages: list[Msg] = field(default_factory=list)
     _error: SembusError | None = None
     _interrupted: bool = False
