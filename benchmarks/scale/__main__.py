@@ -111,7 +111,9 @@ async def main():
                     times += its_times
                     growth.append([size, rate, *figures, resident_mb(stack, "router")])
                     print(growth[-1], flush=True)
-                epoch = (await bus._connection.jetstream.state(bus._connection.streams.log)).epoch
+                epoch = (
+                    await bus._session.connection.jetstream.state(bus._session.connection.streams.log)
+                ).epoch
             stack.stop(*stack.services)
             own = index_alone(stack.data_dir / "retrieval" / "index", epoch, mixer, queries)
     header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval, MB", "Restart, s", "Router, MB"]

@@ -29,6 +29,7 @@ T = TypeVar("T")
 _LONGEST_PAUSE = 2.0
 _READY = prometheus_client.Gauge("sembus_ready", "1 while the service is ready")
 _LAG = prometheus_client.Gauge("sembus_lag_records", "Records of the log not yet worked through")
+_UNREADABLE = prometheus_client.Gauge("sembus_unreadable_records", "Stored records that it cannot read")
 
 logger = structlog.get_logger()
 
@@ -50,6 +51,8 @@ class Service:
         self.tasks: list[asyncio.Task[None]] = []
         self._checks: list[Callable[[], str | None]] = []
         self._troubles: dict[str, str] = {}
+        self._unreadable: dict[str, str] = {}
+        _UNREADABLE.set_function(lambda: len(self._unreadable))
         _READY.set_function(lambda: self.status().ready)
         _LAG.set_function(lambda: self.lag())
 
@@ -82,6 +85,12 @@ class Service:
     def require(self, check: Callable[[], str | None]) -> None:
         """The service is not ready while `check` gives a reason."""
         self._checks.append(check)
+
+    def unreadable(self, record: str, reason: str) -> None:
+        """Say, once, that a stored record is passed over. Neither argument may quote users' text."""
+        if record not in self._unreadable:
+            self._unreadable[record] = reason
+            logger.warning("record_unreadable", record=record, reason=reason)
 
     def spawn(self, name: str, loop: Callable[[], Awaitable[None]]) -> None:
         """Run `loop` until it returns or the service stops, calling it again whenever it fails."""
@@ -135,7 +144,7 @@ class Service:
                 log.revisions.discard()
                 self.stop("the ledger on disk is damaged; start the service again, and it is rebuilt")
 
-        end = log.known_end
+        end = log.progress.end
         self.spawn("following the log", follow)
         self.require(lambda: f"reading the log: {log.position} of {end}" if log.position < end else None)
         return log
@@ -149,6 +158,7 @@ class Service:
             reason=reason,
             semantic=self.settings.embedder != "none",
             lag=self.lag(),
+            unreadable=[": ".join(each) for each in itertools.islice(self._unreadable.items(), 10)],
         )
 
     def _reason(self) -> str | None:

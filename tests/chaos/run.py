@@ -23,7 +23,7 @@ async def run(
     rng = random.Random(seed)
     async with AsyncExitStack() as exits:
         buses = {agent: await exits.enter_async_context(stack.bus(agent)) for agent in AGENTS}
-        connection = buses["auditor"]._connection
+        connection = buses["auditor"]._session.connection
         workload = Workload(buses, history, seed)
         nemesis = Nemesis(stack, connection, history, say)
         async with asyncio.TaskGroup() as tasks:

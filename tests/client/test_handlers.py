@@ -163,7 +163,7 @@ async def test_a_handler_feeds_itself_only_by_choice_and_then_stops_at_depth_32(
 async def test_a_message_just_under_the_servers_limit_is_refused_and_the_next_works(bus, kind):
     subscription = await bus.subscribe("s", kind)
     with pytest.raises(TooLarge, match="split it"):
-        await bus.publish("x" * (bus._connection.nc.max_payload - 12), type=kind, tags=["a header"])
+        await bus.publish("x" * (bus._session.connection.nc.max_payload - 12), type=kind, tags=["a header"])
     await bus.publish("small", type=kind)
     assert len(await drain(bus, subscription)) == 1
 

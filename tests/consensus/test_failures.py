@@ -22,7 +22,7 @@ async def insisting(call):
 
 
 async def append(bus, *records):
-    connection = bus._connection
+    connection = bus._session.connection
     stream = Stream(connection.subjects.stream("consensus"), ("sembus.consensus.record",))
     await connection.ensure_stream(stream)
     await connection.store_many([Outgoing(stream, stream.subjects[0], record.encode()) for record in records])

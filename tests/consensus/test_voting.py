@@ -65,7 +65,7 @@ async def test_a_proposal_expires_and_the_log_holds_each_artifact_once(alone, vo
 async def test_an_agent_cannot_suppress_a_decision_by_taking_its_message_id(alone, voters_of):
     (a,) = await voters_of(alone, a=1)
     made = await a.consensus.propose("restart")
-    connection = a._connection
+    connection = a._session.connection
     headers = {MESSAGE_ID: f"Decision-{made.id}", "Sembus-Id": f"Decision-{made.id}"}
     await connection.store(
         Outgoing(connection.streams.log, connection.subjects.publish("a", "Decision"), b"{}", headers)

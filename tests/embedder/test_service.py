@@ -27,7 +27,7 @@ async def test_similarity_follows_meaning(bus):
 
 
 async def test_vectors_name_their_model_and_engine(bus):
-    vectors = await embed(bus._connection, ["named"])
+    vectors = await embed(bus._session.connection, ["named"])
     assert (vectors.model, vectors.dimension) == (DEFAULT_MODEL, 384)
     assert vectors.engine in ("ctranslate2", "sentence-transformers")
 

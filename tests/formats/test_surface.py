@@ -61,6 +61,7 @@ def python_names():
                 yield f"python {owner.__name__}.{name}"
                 if inspect.isfunction(member) or inspect.ismethod(member):
                     yield from (f"python {owner.__name__}.{name}: {each}" for each in parameters(member))
+    yield from (f"python Bus.{name}" for name in vars(sembus.Bus()) if not name.startswith("_"))
     for owner in (sembus.Subscription, sembus.Delivery):
         attributes = re.findall(r"self\.([a-z]\w*)(?:: .+)? = ", inspect.getsource(owner.__init__))
         yield from (f"python {owner.__name__}.{name}" for name in attributes)

@@ -48,7 +48,9 @@ async def test_one_agents_flood_is_refused_and_another_is_served_meanwhile(stack
     async with stack.bus(unique()) as flooder:
         # Through the link, because the client itself would hold back.
         requests = (SearchRequest(query=f"{flooder.agent} {n}") for n in range(1500))
-        flood = [asyncio.create_task(flooder._connection.call(SEARCH, request)) for request in requests]
+        flood = [
+            asyncio.create_task(flooder._session.connection.call(SEARCH, request)) for request in requests
+        ]
         await asyncio.wait(flood, return_when=asyncio.FIRST_EXCEPTION)
         await bus.search("anything")
         assert not all(task.done() for task in flood)

@@ -10,6 +10,7 @@ import nats
 import pytest
 
 from sembus import Bus, Forbidden, NotFound, Unavailable
+from sembus._client.subscription import describe
 from sembus_core.protocol.artifacts import digest
 from sembus_core.protocol.names import shard_of
 from tests.support.cli import sembus
@@ -104,7 +105,9 @@ async def test_a_bare_client_can_neither_act_as_another_nor_read_what_is_not_its
         await eventually(lambda: len(denials) >= len(attempts) + 2)
         await bob.close()
         assert [each.artifact.payload for each in await drain(ann, subscription)] == [{"text": "genuine"}]
-        assert (await ann.consensus.get(proposal.id)).votes == {} and (await ann._describe("s")).taught == 0
+        assert (await ann.consensus.get(proposal.id)).votes == {} and (
+            await describe(ann._session, "s")
+        ).taught == 0
 
 
 async def test_the_gateway_takes_an_agents_password_as_its_token(secured):

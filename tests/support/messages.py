@@ -3,13 +3,14 @@
 import re
 from contextlib import suppress
 
+from sembus._client.subscription import describe
 from tests.support.stack import http_get
 
 
 async def drain(bus, subscription):
     """Every delivery so far, acknowledged."""
     await bus.settle(timeout=120)
-    return await take(subscription, (await bus._describe(subscription.name)).pending)
+    return await take(subscription, (await describe(bus._session, subscription.name)).pending)
 
 
 async def take(subscription, count):

@@ -7,12 +7,12 @@ import structlog
 from pydantic import TypeAdapter, ValidationError
 
 from sembus_consensus.state import ConsensusState
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput
 from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
+from sembus_core.position import Position
 from sembus_core.protocol.base import FORMAT_VERSION, VERSION_HEADER, check_version
 from sembus_core.protocol.consensus import AnyRecord
 
-_PATIENCE = 30.0
 _RECORDS: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _FOLDED = prometheus_client.Counter("sembus_consensus_records", "Records read", ["record"])
 
@@ -24,28 +24,26 @@ class RecordLog:
 
     def __init__(self, connection: Connection) -> None:
         self.state = ConsensusState()
-        self.position = 0
-        self.known_end = 0
+        self.position = Position("the consensus service")
         self._connection = connection
         self._subject = connection.subjects.consensus()
         self._stream = connection.streams.consensus
         self._epoch: str | None = None
-        self._advanced = asyncio.Event()
         self._endings: dict[str, asyncio.Event] = {}
 
     async def open(self) -> None:
         state = await self._connection.ensure_stream(self._stream)
-        self._epoch, self.known_end = state.epoch, state.end
+        self._epoch, self.position.end = state.epoch, state.end
 
     async def append(self, *records: AnyRecord) -> None:
         """Store records, and return once the history includes them."""
         headers = {VERSION_HEADER: str(FORMAT_VERSION)}
         messages = [Outgoing(self._stream, self._subject, each.encode(), dict(headers)) for each in records]
-        await self._reach(max(await self._connection.store_many(messages), default=0))
+        await self.position.reach(max(await self._connection.store_many(messages), default=0))
 
     async def catch_up(self) -> None:
         """Return once the history includes all that any replica has written so far."""
-        await self._reach((await self._connection.jetstream.state(self._stream)).end)
+        await self.position.reach((await self._connection.jetstream.state(self._stream)).end)
 
     async def ended(self, id: str) -> None:
         if id in self.state.open:
@@ -53,23 +51,17 @@ class RecordLog:
 
     async def follow(self) -> None:
         async with StreamReader(
-            self._connection, self._stream, after=self.position, epoch=self._epoch
+            self._connection, self._stream, after=self.position.value, epoch=self._epoch
         ) as reader:
             while True:
-                behind = self.position < self.known_end
-                messages = await reader.read(wait=0.2 if behind else 2)
-                for message in messages:
+                for message in await reader.follow(self.position) or ():
                     self._take_in(message)
-                if behind and not messages:
-                    await reader.skip_gap(self.known_end)
-                self.position = reader.position
-                self._advanced.set()
-                self._advanced = asyncio.Event()
+                self.position.advance(reader.position)
 
     def _take_in(self, message: Stored) -> None:
         # Skipping a newer record would give other outcomes than a newer replica finds, so this one waits.
         check_version(message.headers.get(VERSION_HEADER))
-        self.position = message.sequence
+        self.position.value = message.sequence
         try:
             record = _RECORDS.validate_json(message.body)
         except (ValidationError, InvalidInput):
@@ -80,12 +72,3 @@ class RecordLog:
         id = getattr(record, "id", None)
         if id in self._endings and id not in self.state.open:
             self._endings.pop(id).set()
-
-    async def _reach(self, sequence: int) -> None:
-        self.known_end = max(self.known_end, sequence)
-        try:
-            async with asyncio.timeout(_PATIENCE):
-                while self.position < sequence:
-                    await self._advanced.wait()
-        except TimeoutError:
-            raise Unavailable("the consensus service is still reading its records; try again") from None

@@ -1,5 +1,6 @@
 """Wire the gateway."""
 
+from sembus import Bus
 from sembus_core.settings import is_loopback
 from sembus_gateway.access import Policy
 from sembus_gateway.app import application
@@ -11,7 +12,9 @@ async def wire(service: Service) -> None:
     settings, tokens = service.settings, GatewaySettings.load().http_tokens
     # Where NATS asks for passwords, the gateway must be no way around them.
     trusting = not tokens and settings.operators is None and is_loopback(settings.http_host)
-    service.http.mount("/", application(service.connection, Policy(tokens, trusting)))
+    bus = await service.attempt("connecting", Bus(agent=service.name).connect)
+    service.resources.push_async_callback(bus.close)
+    service.http.mount("/", application(bus, Policy(tokens, trusting)))
 
 
 if __name__ == "__main__":

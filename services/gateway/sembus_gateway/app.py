@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from sembus_core.nats import Connection
+from sembus import Bus
 from sembus_gateway.access import API, MAX_BODY_BYTES, Guard, Policy
 from sembus_gateway.failures import DOCUMENTED, answer_errors
 from sembus_gateway.routes import artifacts, deliveries, relayed
@@ -19,10 +19,10 @@ _PAGE_HEADERS = {
 }
 
 
-def application(connection: Connection | None, policy: Policy) -> FastAPI:
+def application(bus: Bus | None, policy: Policy) -> FastAPI:
     # The interactive documentation pages would load scripts from a CDN.
     app = FastAPI(title="sembus", version=version("sembus"), docs_url=None, redoc_url=None)
-    app.state.connection, app.state.policy = connection, policy
+    app.state.bus, app.state.policy = bus, policy
     for routes in (artifacts, deliveries, relayed):
         app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
     answer_errors(app)

@@ -14,7 +14,8 @@ _DOCUMENTED = HTTPBearer(
 
 
 async def _bus(request: Request, _: Annotated[object, Depends(_DOCUMENTED)]) -> Bus:
-    return Bus._over(request.app.state.connection, request.scope["agent"])
+    bus: Bus = request.app.state.bus
+    return bus.acting_as(request.scope["agent"])
 
 
 Caller = Annotated[Bus, Depends(_bus)]

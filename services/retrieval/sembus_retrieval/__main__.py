@@ -29,7 +29,7 @@ async def wire(service: Service) -> None:
     embeds = service.settings.embedder != "none"
     service.spawn("indexing", Indexer(service.connection, log, worker, service.folder / "index", embeds).run)
     service.require(lambda: worker.unready)
-    service.lag = lambda: max(log.known_end - worker.position, 0)
+    service.lag = lambda: max(log.progress.end - worker.position, 0)
     _ARTIFACTS.set_function(lambda: index.columns.count if (index := worker.index) else 0)
     _FAILED.set_function(lambda: len(index.main.failures) if (index := worker.index) else 0)
     _VECTOR_LAG.set_function(lambda: worker.position - worker.embedded if embeds else 0)

@@ -32,9 +32,9 @@ async def export_lines(connection: Connection) -> AsyncIterator[Line]:
 async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
     with TemporaryDirectory(prefix="sembus-") as folder:
         log = await LogReader.open(connection, Path(folder))
-        end = log.known_end
+        end = log.progress.end
         following = asyncio.create_task(log.follow())
-        reached = asyncio.create_task(log.reach(end))
+        reached = asyncio.create_task(log.progress.until(lambda: log.position >= end, None))
         try:
             # The whole log is read once beforehand, because a tombstone comes after what it covers.
             await asyncio.wait([following, reached], return_when=asyncio.FIRST_COMPLETED)

@@ -21,7 +21,7 @@ async def import_lines(
     bus: Bus, read: Callable[[], Iterable[str]], advance: Callable[[int], None]
 ) -> Counter[str]:
     """`read` gives the file's lines from its start. All are checked before any is stored."""
-    connection = bus._connection
+    connection = bus._session.connection
     counts = Counter(kind for kind, _ in _messages(connection, read()))
     for stream in (connection.streams.log, connection.streams.consensus):
         if (await connection.jetstream.ensure_stream(stream, adjust=False)).end:

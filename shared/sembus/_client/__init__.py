@@ -1,1 +1,1 @@
-"""The client. `Bus` is a session plus one mixin for each area."""
+"""The client: a session, and one part for each area, which `Bus` puts together."""

@@ -1,27 +1,134 @@
-"""The client, whole."""
+"""The client, put together from its parts."""
 
-from functools import cached_property
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sembus._client.consensus import Consensus
-from sembus._client.consuming import Consuming
+from sembus._client.consuming import Handlers
 from sembus._client.cortex import Cortex
-from sembus._client.embedding import Embedding
+from sembus._client.embedding import Embeddings
 from sembus._client.notes import Notes
-from sembus._client.searching import Searching
+from sembus._client.publishing import Publisher
+from sembus._client.searching import Search
+from sembus._client.session import Session
+from sembus._client.subscribing import Subscriptions
 from sembus._client.teaching import Teaching
+from sembus_core.protocol.names import check_name
+from sembus_core.settings import Settings
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-class Bus(Consuming, Teaching, Searching, Embedding):
+def _offer(method: Callable[Concatenate[Any, P], R]) -> "Callable[Concatenate[Bus, P], R]":
+    """A part's method as the bus's own."""
+    part = method.__qualname__.partition(".")[0]
+
+    def call(self: "Bus", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        return method(self._parts[part], *args, **kwargs)
+
+    async def awaited(self: "Bus", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        return await call(self, *args, **kwargs)
+
+    return functools.wraps(method)(awaited if inspect.iscoroutinefunction(method) else call)  # type: ignore[return-value]
+
+
+class Bus:
     """An agent's connection to the bus: `async with Bus(url, agent="triage") as bus`."""
 
-    @cached_property
-    def notes(self) -> Notes:
-        return Notes(self)
+    def __init__(
+        self,
+        url: str | None = None,
+        agent: str | None = None,
+        *,
+        namespace: str | None = None,
+        user: str | None = None,
+        password: str | None = None,
+        token: str | None = None,
+        credentials: str | Path | None = None,
+        tls_ca: str | Path | None = None,
+        tls_cert: str | Path | None = None,
+        tls_key: str | Path | None = None,
+    ) -> None:
+        """Whatever is not given comes from the SEMBUS_* variable of the same name."""
+        settings = Settings.load(
+            url=url,
+            agent=agent,
+            namespace=namespace,
+            user=user,
+            password=password,
+            token=token,
+            credentials=credentials,
+            tls_ca=tls_ca,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+        )
+        self._assemble(Session(settings))
 
-    @cached_property
-    def cortex(self) -> Cortex:
-        return Cortex(self)
+    def _assemble(self, session: Session) -> None:
+        self._session = session
+        subscriptions = Subscriptions(session)
+        publisher = Publisher(session, subscriptions)
+        self._handlers = Handlers(session, publisher, subscriptions)
+        search = Search(session, publisher)
+        parts = (subscriptions, publisher, self._handlers, search, Teaching(session), Embeddings(session))
+        self._parts: dict[str, Any] = {type(part).__name__: part for part in parts}
+        self.notes = Notes(session.agent, publisher, search)
+        self.cortex = Cortex(session)
+        self.consensus = Consensus(session)
 
-    @cached_property
-    def consensus(self) -> Consensus:
-        return Consensus(self)
+    @property
+    def agent(self) -> str:
+        return self._session.agent
+
+    async def connect(self) -> Self:
+        """Connect now or raise Unavailable. From then on the client reconnects by itself, without limit."""
+        await self._session.connect()
+        return self
+
+    async def close(self) -> None:
+        """Stop the handlers, hand back unacknowledged deliveries, and disconnect."""
+        await self._handlers.stop()
+        await self._session.close()
+
+    async def __aenter__(self) -> Self:
+        return await self.connect()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def acting_as(self, agent: str) -> "Bus":
+        """Another agent's client on this open connection, where the credentials allow that name."""
+        connection, other = self._session.connection.acting_as(check_name(agent)), Bus.__new__(Bus)
+        other._assemble(Session(connection.settings, connection))
+        return other
+
+    publish = _offer(Publisher.publish)
+    publish_many = _offer(Publisher.publish_many)
+    forget = _offer(Publisher.forget)
+    settle = _offer(Publisher.settle)
+    subscribe = _offer(Subscriptions.subscribe)
+    subscription = _offer(Subscriptions.subscription)
+    subscriptions = _offer(Subscriptions.subscriptions)
+    unsubscribe = _offer(Subscriptions.unsubscribe)
+    queue = _offer(Subscriptions.queue)
+    retry = _offer(Subscriptions.retry)
+    consumes = _offer(Handlers.consumes)
+    run = _offer(Handlers.run)
+    teach = _offer(Teaching.teach)
+    admit = _offer(Teaching.admit)
+    explain = _offer(Teaching.explain)
+    backtest = _offer(Teaching.backtest)
+    search = _offer(Search.search)
+    context = _offer(Search.context)
+    ingest = _offer(Search.ingest)
+    reindex = _offer(Search.reindex)
+    index_status = _offer(Search.index_status)
+    embed = _offer(Embeddings.embed)
+    embed_batch = _offer(Embeddings.embed_batch)
+    similarity = _offer(Embeddings.similarity)
+    semantic_available = _offer(Embeddings.semantic_available)
+    _unknown = _offer(Search.unknown)

@@ -40,7 +40,7 @@ async def calibrate(
         folds=folds,
         limit=limit,
     )
-    return await session._call(CALIBRATE, request)
+    return await session.call(CALIBRATE, request)
 
 
 async def save(
@@ -60,7 +60,7 @@ async def save(
         )
         for draft in drafts
     ]
-    room = session._connection.nc.max_payload - 2 * HEADER_ROOM
+    room = session.connection.nc.max_payload - 2 * HEADER_ROOM
     for spec in specs:
         if len(spec.examples) > MAX_EXAMPLES or len(spec.encode()) > room:
             raise TooLarge(
@@ -68,4 +68,4 @@ async def save(
                 f"subscription holds {MAX_EXAMPLES:,} in {room:,}; give that label fewer rows"
             )
     for spec in specs:
-        await session._call(SUBSCRIBE, spec)
+        await session.call(SUBSCRIBE, spec)

@@ -26,15 +26,15 @@ class Consensus:
     async def register(self, agent: str, weight: float | Decimal | str = 1.0) -> bool:
         """Make an agent a voter on later proposals, or change its weight. False if nothing changed."""
         request = wire.RegisterRequest.checked(agent=agent, weight=weight)
-        return (await self._session._call(wire.REGISTER_VOTER, request)).changed
+        return (await self._session.call(wire.REGISTER_VOTER, request)).changed
 
     async def remove(self, agent: str) -> bool:
         """Leave a voter out of later proposals. False if it was none."""
         request = wire.UnregisterRequest.checked(agent=agent)
-        return (await self._session._call(wire.UNREGISTER_VOTER, request)).changed
+        return (await self._session.call(wire.UNREGISTER_VOTER, request)).changed
 
     async def voters(self) -> builtins.list[Voter]:
-        return (await self._session._call(wire.VOTERS, Empty())).voters
+        return (await self._session.call(wire.VOTERS, Empty())).voters
 
     async def propose(
         self,
@@ -56,21 +56,21 @@ class Consensus:
         request = wire.ProposeRequest.checked(
             kind=kind, rationale=rationale, proposed_state=state, level=level, timeout=timeout, **fields
         )
-        return self._noted(await self._session._call(wire.PROPOSE, request))
+        return self._noted(await self._session.call(wire.PROPOSE, request))
 
     async def vote(self, id: str, approve: bool) -> bool:
         """Vote as this agent. True if the tally holds this vote; False if it is late, or a change of mind."""
-        reply = await self._session._call(wire.VOTE, wire.VoteRequest.checked(id=id, approve=approve))
-        self._session._written = max(self._session._written, reply.position)
+        reply = await self._session.call(wire.VOTE, wire.VoteRequest.checked(id=id, approve=approve))
+        self._session.wrote(reply.position)
         return reply.counted
 
     async def get(self, id: str) -> Proposal:
-        return self._noted(await self._session._call(wire.GET_PROPOSAL, wire.GetRequest.checked(id=id)))
+        return self._noted(await self._session.call(wire.GET_PROPOSAL, wire.GetRequest.checked(id=id)))
 
     async def wait(self, id: str, timeout: float | None = None) -> Proposal:
         """The proposal once its status is final. Outlasts a restart; raises TimeoutError after `timeout`."""
         request = wire.GetRequest.checked(id=id, wait=_POLL)
-        connection = self._session._connection
+        connection = self._session.connection
         reason = "it is still open"
         try:
             async with asyncio.timeout(timeout):
@@ -100,11 +100,11 @@ class Consensus:
             request = wire.ListRequest.checked(
                 status=status, limit=wanted, before=found[-1].id if found else None
             )
-            page = (await self._session._call(wire.PROPOSALS, request)).proposals
+            page = (await self._session.call(wire.PROPOSALS, request)).proposals
             found += page
             if len(page) < wanted or len(found) == limit:
                 return found
 
     def _noted(self, found: wire.Found) -> Proposal:
-        self._session._written = max(self._session._written, found.position)
+        self._session.wrote(found.position)
         return found.proposal

@@ -2,17 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar, Unpack
 
-from sembus._client.publishing import Publishing
-from sembus._client.subscribing import Conditions, Kinds, Subscribing, model_of, spec_of
+from sembus._client.publishing import Publisher
+from sembus._client.session import Session
+from sembus._client.subscribing import Conditions, Kinds, Subscriptions, model_of, spec_of
 from sembus._client.subscription import BACKOFF, MAX_ATTEMPTS, Subscription
 from sembus._client.worker import Handler, Worker, arguments_of
-from sembus_core.errors import InvalidInput, Unavailable
-from sembus_core.protocol.subscriptions import SUBSCRIBE
+from sembus_core.errors import InvalidInput
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,14 +17,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _ACK_WAIT = 10.0
 
 
-@dataclass
-class _Handlers:
-    by_name: dict[str, Handler] = field(default_factory=dict)
-    undeclared: list[Handler] = field(default_factory=list)
-    workers: list[asyncio.Task[None]] = field(default_factory=list)
+class Handlers:
+    def __init__(self, session: Session, publisher: Publisher, subscriptions: Subscriptions) -> None:
+        self._session = session
+        self._publisher = publisher
+        self._subscriptions = subscriptions
+        self._by_name: dict[str, Handler] = {}
+        self._workers: list[asyncio.Task[None]] = []
 
-
-class Consuming(Publishing, Subscribing):
     def consumes(
         self,
         type: Kinds = None,
@@ -52,9 +49,9 @@ class Consuming(Publishing, Subscribing):
 
         def register(function: Function) -> Function:
             spec = spec_of(name or function.__name__, type, conditions)
-            if spec.name in self._handlers.by_name:
+            if spec.name in self._by_name:
                 raise InvalidInput(f"there is a handler named {spec.name!r} already; give this one a `name`")
-            handler = self._handlers.by_name[spec.name] = Handler(
+            self._by_name[spec.name] = Handler(
                 function,
                 arguments_of(function, model),
                 spec,
@@ -64,7 +61,7 @@ class Consuming(Publishing, Subscribing):
                 max_attempts,
                 backoff,
             )
-            self._handlers.undeclared.append(handler)
+            self._subscriptions.declare_later(spec)
             return function
 
         return register
@@ -74,15 +71,18 @@ class Consuming(Publishing, Subscribing):
 
         It ends when it is cancelled, when the bus is closed, or after `idle` seconds with nothing to do.
         """
-        handlers = self._handlers
-        if not handlers.by_name or handlers.workers:
+        if not self._by_name or self._workers:
             raise InvalidInput("`run` is called once at a time, after `@bus.consumes` has added a handler")
-        await self._declare_handlers()
+        await self._subscriptions.declare_now()
         workers = [
-            Worker(self, handler, Subscription(self, handler.spec, handler.where, handler.model))
-            for handler in handlers.by_name.values()
+            Worker(
+                self._publisher,
+                handler,
+                Subscription(self._session, handler.spec, handler.where, handler.model),
+            )
+            for handler in self._by_name.values()
         ]
-        tasks = handlers.workers = [asyncio.create_task(worker.run()) for worker in workers]
+        tasks = self._workers = [asyncio.create_task(worker.run()) for worker in workers]
         try:
             while idle is None or (quiet := min(worker.idle_for for worker in workers)) < idle:
                 timeout = None if idle is None else idle - quiet
@@ -90,33 +90,10 @@ class Consuming(Publishing, Subscribing):
                 for task in ended:
                     return None if task.cancelled() else task.result()
         finally:
-            await self._stop_workers()
+            await self.stop()
 
-    async def close(self) -> None:
-        """Stop the handlers, hand back unacknowledged deliveries, and disconnect."""
-        await self._stop_workers()
-        await super().close()
-
-    @cached_property
-    def _handlers(self) -> _Handlers:
-        return _Handlers()
-
-    async def _before_publishing(self) -> None:
-        """A handler gets what its own bus publishes before `run`. Publishing still needs no service."""
-        if self._handlers.undeclared:
-            with suppress(Unavailable):
-                await self._declare_handlers()
-
-    async def _declare_handlers(self) -> None:
-        undeclared = self._handlers.undeclared
-        while undeclared:
-            handler = undeclared[0]
-            await self._call(SUBSCRIBE, handler.spec)
-            if undeclared and undeclared[0] is handler:  # `run` and `publish` may both be here
-                del undeclared[0]
-
-    async def _stop_workers(self) -> None:
-        tasks, self._handlers.workers = self._handlers.workers, []
+    async def stop(self) -> None:
+        tasks, self._workers = self._workers, []
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -22,7 +22,7 @@ _POLL = 0.1
 
 class Cortex:
     def __init__(self, session: Session) -> None:
-        self._call = session._call
+        self._call = session.call
 
     async def configure(
         self,

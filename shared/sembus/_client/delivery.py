@@ -1,17 +1,13 @@
 """A delivery in a subscriber's hands."""
 
-from typing import TYPE_CHECKING
-
 from nats.aio.msg import Msg
 
+from sembus._client.session import Session
 from sembus_core.nats.pull import metadata_of
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import ArtifactName
 from sembus_core.protocol.deliveries import BURY, BuryRequest, DeliveryRecord
 from sembus_core.protocol.teaching import TEACH, TeachRequest
-
-if TYPE_CHECKING:
-    from sembus._client.subscription import Subscription
 
 _LONGEST_PAUSE = 60.0
 _ERROR_LENGTH = 2000
@@ -20,7 +16,7 @@ _ERROR_LENGTH = 2000
 class Delivery:
     """An artifact that matched. Until it is acknowledged, it comes again with the same `id`."""
 
-    def __init__(self, source: "Subscription", message: Msg) -> None:
+    def __init__(self, session: Session, message: Msg, unanswered: dict[int, str]) -> None:
         self._record = record = DeliveryRecord.decode(message.data)
         place = metadata_of(message)
         self.id = record.id
@@ -34,9 +30,9 @@ class Delivery:
         self.attempt = place.attempt
         self._sequence = place.sequence
         self._reply = message.reply
-        self._source = source
-        self._session = source._session
-        self._agent = source._session.agent
+        self._unanswered = unanswered
+        self._session = session
+        self._agent = session.agent
 
     def __repr__(self) -> str:
         return (
@@ -53,7 +49,7 @@ class Delivery:
 
     async def keep_alive(self) -> None:
         """It is still being worked on: start the subscription's `ack_wait` again."""
-        await self._session._connection.send(self._reply, b"+WPI")
+        await self._session.connection.send(self._reply, b"+WPI")
 
     async def feedback(self, correct: bool) -> None:
         """Teach the subscription that this artifact belongs to it, or does not."""
@@ -62,7 +58,7 @@ class Delivery:
         request = TeachRequest.checked(
             name=self.subscription, artifact=name, revision=artifact.revision, belongs=correct
         )
-        await self._session._call(TEACH, request)
+        await self._session.call(TEACH, request)
 
     async def _fail(self, error: BaseException, max_attempts: int, backoff: float) -> None:
         """Have it come again later, or after the last attempt move it to the dead queue."""
@@ -72,11 +68,11 @@ class Delivery:
         reason = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
         if len(reason) > _ERROR_LENGTH:
             reason = reason[: _ERROR_LENGTH - 1] + "…"
-        await self._session._call(
+        await self._session.call(
             BURY, BuryRequest(subscription=self.subscription, sequence=self._sequence, error=reason)
         )
         await self._answer(b"+TERM")
 
     async def _answer(self, answer: bytes) -> None:
-        self._source._unanswered.pop(self._sequence, None)
-        await self._session._connection.send(self._reply, answer)
+        self._unanswered.pop(self._sequence, None)
+        await self._session.connection.send(self._reply, answer)

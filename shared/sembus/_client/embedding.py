@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class Embedding(Session):
+class Embeddings:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
     async def embed(self, text: str) -> "NDArray[np.float32]":
         """A text's unit vector."""
         vector: NDArray[np.float32] = (await self._embed([text], "query"))[0]
@@ -35,12 +38,12 @@ class Embedding(Session):
     async def semantic_available(self) -> bool:
         """Whether an embedder is running and has its model."""
         try:
-            return (await self._connection.call(STATUS["embedder"], Empty(), silence=SILENCE)).ready
+            return (await self._session.connection.call(STATUS["embedder"], Empty(), silence=SILENCE)).ready
         except Unavailable:
             return False
 
     async def _embed(self, texts: list[str], priority: Priority) -> "NDArray[np.float32]":
         if not all(isinstance(text, str) for text in texts):
             raise InvalidInput("only texts can be embedded; convert the others with str()")
-        async with self._turns:
-            return (await embed(self._connection, texts, priority)).matrix.copy()
+        async with self._session.turns:
+            return (await embed(self._session.connection, texts, priority)).matrix.copy()

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
-from sembus._client.searching import ProfileLike, Searching
+from sembus._client.publishing import Publisher
+from sembus._client.searching import ProfileLike, Search
 from sembus_core.errors import InvalidInput
 from sembus_core.protocol.artifacts import Receipt
 from sembus_core.protocol.names import check_name
@@ -20,8 +21,10 @@ class SearchOptions(TypedDict, total=False):
 
 
 class Notes:
-    def __init__(self, bus: Searching) -> None:
-        self._bus = bus
+    def __init__(self, agent: str, publisher: Publisher, search: Search) -> None:
+        self._agent = agent
+        self._publisher = publisher
+        self._search = search
 
     async def write(
         self,
@@ -45,8 +48,10 @@ class Notes:
             "private": bool(private),
             **extra,
         }
-        visible_to = [self._bus.agent] if private else None
-        return await self._bus.publish(payload, type="Note", confidence=confidence, visible_to=visible_to)
+        visible_to = [self._agent] if private else None
+        return await self._publisher.publish(
+            payload, type="Note", confidence=confidence, visible_to=visible_to
+        )
 
     async def search(
         self,
@@ -57,7 +62,7 @@ class Notes:
         **options: Unpack[SearchOptions],
     ) -> SearchResult:
         """Search this agent's own notes. The options are those of `Bus.search`."""
-        return await self.peek(self._bus.agent, query, where=where, profile=profile, **options)
+        return await self.peek(self._agent, query, where=where, profile=profile, **options)
 
     async def peek(
         self,
@@ -73,4 +78,4 @@ class Notes:
             raise InvalidInput('`where` is a filter, such as {"outcome": "success"}')
         theirs = {"@producer": check_name(agent)}
         both = {"$and": [theirs, where]} if where else theirs
-        return await self._bus.search(query, type="Note", where=both, profile=profile, **options)
+        return await self._search.search(query, type="Note", where=both, profile=profile, **options)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from sembus._client.handling import current_delivery
 from sembus._client.session import Session
+from sembus._client.subscribing import Subscriptions
 from sembus_core.errors import InvalidInput, SettleTimeout, TooLarge, Unavailable
 from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
 from sembus_core.log.codec import encode_artifact, payload_limit
@@ -55,14 +56,18 @@ def as_artifact(item: Publishable, **envelope: Any) -> Artifact:
     return Artifact.checked(**fields, payload=item)
 
 
-class Publishing(Session):
+class Publisher:
+    def __init__(self, session: Session, subscriptions: Subscriptions) -> None:
+        self._session = session
+        self._subscriptions = subscriptions
+
     async def publish(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
         """Store one artifact. Once this returns, it is not lost, even while every service is down."""
         if isinstance(item, Artifact):  # here the keywords are about this very artifact, so they win
             item = item.model_copy(
                 update={key: value for key, value in envelope.items() if value is not None}
             )
-        return (await self._publish([as_artifact(item, **envelope)]))[0]
+        return (await self.store([as_artifact(item, **envelope)]))[0]
 
     async def publish_many(
         self, items: Iterable[Publishable], /, **envelope: Unpack[Envelope]
@@ -77,16 +82,16 @@ class Publishing(Session):
             raise InvalidInput(
                 "with one id the items would replace each other; give each as Artifact(id=...)"
             )
-        return await self._publish([as_artifact(item, **envelope) for item in items])
+        return await self.store([as_artifact(item, **envelope) for item in items])
 
     async def forget(self, id: Artifact | ArtifactName | str, *, producer: str | None = None) -> None:
         """Take an artifact out of all results now, and have its text erased everywhere within a minute."""
-        name = self._name_of(id, producer)
-        connection = self._connection
+        name = self._session.name_of(id, producer)
+        connection = self._session.connection
         tombstone = Outgoing(
             connection.streams.log, connection.subjects.forget(name.producer), digest(name.id).encode()
         )
-        self._wrote(await connection.store(tombstone))
+        self._session.wrote(await connection.store(tombstone))
 
     async def settle(self, timeout: float = 30) -> None:
         """Wait until all that anyone has published so far is routed and indexed, though not yet handled."""
@@ -97,7 +102,9 @@ class Publishing(Session):
                 wait = min(max(deadline - time.monotonic(), 0), 5)
                 try:
                     async with asyncio.timeout(wait + 2):
-                        progress = await self._call(endpoint, ProgressRequest(position=position, wait=wait))
+                        progress = await self._session.call(
+                            endpoint, ProgressRequest(position=position, wait=wait)
+                        )
                     position, lagging = progress.position, progress.lagging
                 except (Unavailable, TimeoutError) as error:
                     lagging = str(error) or "it does not answer"
@@ -106,17 +113,14 @@ class Publishing(Session):
                     break
                 if time.monotonic() >= deadline:
                     raise SettleTimeout(f"the {endpoint.service} lags after {timeout:g} s: {lagging}")
-        self._settled = max(self._settled, position or 0)
+        self._session.settled = max(self._session.settled, position or 0)
 
-    async def _before_publishing(self) -> None:
-        """A hook for the areas built on this one."""
-
-    async def _publish(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
+    async def store(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
         ids, messages = self._encode(artifacts)
-        await self._before_publishing()
-        return self._receipts(ids, await self._connection.store_many(messages))
+        await self._subscriptions.declare_if_possible()
+        return self._receipts(ids, await self._session.connection.store_many(messages))
 
-    async def _publish_batch(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
+    async def store_batch(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
         """Store artifacts that take effect all together, or never."""
         if len(artifacts) > MAX_BATCH_DOCUMENTS:
             raise TooLarge(f"a batch has at most {MAX_BATCH_DOCUMENTS:,} documents; split it")
@@ -126,23 +130,23 @@ class Publishing(Session):
         ids, messages = self._encode(artifacts, batch)
         if sum(len(message.body) for message in messages) > MAX_BATCH_BYTES:
             raise TooLarge(f"a batch has at most {MAX_BATCH_BYTES:,} bytes; split it")
-        await self._before_publishing()
-        connection = self._connection
+        await self._subscriptions.declare_if_possible()
+        connection = self._session.connection
         started = time.time()
         receipts = self._receipts(ids, await connection.store_many(messages))
         if time.time() - started > _STAGING_LIMIT:
             raise Unavailable(
                 "sending the batch took over half an hour, so none of it counts; send smaller ones"
             )
-        self._wrote(
+        self._session.wrote(
             await connection.store(
-                Outgoing(connection.streams.log, connection.subjects.commit(self.agent, batch), b"")
+                Outgoing(connection.streams.log, connection.subjects.commit(self._session.agent, batch), b"")
             )
         )
         return receipts
 
     def _encode(self, artifacts: Sequence[Artifact], batch: str = "") -> tuple[list[str], list[Outgoing]]:
-        connection = self._connection
+        connection = self._session.connection
         limit = payload_limit(connection.nc.max_payload)
         ids, messages = [], []
         for number, given in enumerate(artifacts, 1):
@@ -153,9 +157,9 @@ class Publishing(Session):
                 which = f"item {number}" + (f" (id {given.id[:80]!r})" if given.id else "")
                 raise (type(error)(f"{which}: {error}") if len(artifacts) > 1 else error) from None
             subject = (
-                connection.subjects.stage(self.agent, batch, artifact.type)
+                connection.subjects.stage(self._session.agent, batch, artifact.type)
                 if batch
-                else connection.subjects.publish(self.agent, artifact.type)
+                else connection.subjects.publish(self._session.agent, artifact.type)
             )
             ids.append(artifact.id or "")
             messages.append(Outgoing(connection.streams.log, subject, body, headers))
@@ -169,17 +173,14 @@ class Publishing(Session):
             update |= {
                 "correlation_id": artifact.correlation_id or cause.correlation_id,
                 "traceparent": artifact.traceparent or cause.traceparent,
-                "origin": delivery.subscription if delivery._agent == self.agent else None,
+                "origin": delivery.subscription if delivery._agent == self._session.agent else None,
                 "depth": cause.depth + 1,
             }
         return artifact.model_copy(update=update) if update else artifact
 
     def _receipts(self, ids: list[str], sequences: list[int]) -> list[Receipt]:
-        self._wrote(max(sequences, default=0))
+        self._session.wrote(max(sequences, default=0))
         return [
-            Receipt(producer=self.agent, id=id, revision=sequence)
+            Receipt(producer=self._session.agent, id=id, revision=sequence)
             for id, sequence in zip(ids, sequences, strict=True)
         ]
-
-    def _wrote(self, sequence: int) -> None:
-        self._written = max(self._written, sequence)

@@ -65,7 +65,7 @@ async def _candidates(bus: "Bus") -> AsyncIterator[tuple[StoredArtifact, bool]]:
         for entry in entries:
             if entry.artifact:
                 yield entry.artifact, True
-    recent = (await bus._call(RECENT, RecentRequest(limit=_RECENT))).routed
+    recent = (await bus._session.call(RECENT, RecentRequest(limit=_RECENT))).routed
     doubts = [(max(map(_doubt, each.matches), default=0), each.artifact) for each in recent]
     for doubt, artifact in sorted(doubts, key=lambda pair: -pair[0]):
         if doubt > 0:

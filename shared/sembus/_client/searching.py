@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from sembus._client.handling import current_delivery
-from sembus._client.publishing import Publishing
+from sembus._client.publishing import Publisher
+from sembus._client.session import Session
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, digest
 from sembus_core.protocol.search import (
@@ -40,8 +41,11 @@ ProfileLike: TypeAlias = str | Mapping[str, float | None] | Profile
 _INGEST_POLL = 0.5
 
 
-class Searching(Publishing):
-    _searched = 0  # where the log ended at the first search, which later ones must not fall behind
+class Search:
+    def __init__(self, session: Session, publisher: Publisher) -> None:
+        self._session = session
+        self._publisher = publisher
+        self._searched = 0  # where the log ended at the first search; later ones must not fall behind
 
     async def search(
         self,
@@ -73,9 +77,9 @@ class Searching(Publishing):
             min_similarity=min_similarity,
             now=now,
             after=self._after(),
-            settled=self._settled,
+            settled=self._session.settled,
         )
-        result = await self._call(SEARCH, request)
+        result = await self._session.call(SEARCH, request)
         self._searched = max(self._searched, result.position)
         return result
 
@@ -112,9 +116,9 @@ class Searching(Publishing):
                 skip=skip,
                 count=count,
                 after=after and max(after, past),
-                settled=max(self._settled, past),
+                settled=max(self._session.settled, past),
             )
-            page = await self._call(CONTEXT, request)
+            page = await self._session.call(CONTEXT, request)
             self._searched = max(self._searched, page.position)
             for artifact in page.artifacts:
                 # New artifacts can shift the pages, so that one comes twice.
@@ -152,7 +156,7 @@ class Searching(Publishing):
             if state and state.idempotency_key == artifact.idempotency_key
         }
         unchanged = set(revisions)
-        receipts = await self._publish_batch(
+        receipts = await self._publisher.store_batch(
             [artifact for artifact in artifacts if artifact.id not in unchanged]
         )
         revisions |= {receipt.id: receipt.revision for receipt in receipts}
@@ -172,20 +176,22 @@ class Searching(Publishing):
         """Have the vectors of one artifact, or of all, computed again. This returns once that has begun."""
         if id is None and producer is not None:
             raise InvalidInput("a producer goes with an id; give both, or neither to reindex everything")
-        name = {} if id is None else self._name_of(id, producer).model_dump(include={"id", "producer"})
-        status = await self._call(REINDEX, ReindexRequest(**name))
-        self._wrote(status.position)
+        name = (
+            {} if id is None else self._session.name_of(id, producer).model_dump(include={"id", "producer"})
+        )
+        status = await self._session.call(REINDEX, ReindexRequest(**name))
+        self._session.wrote(status.position)
         return status
 
     async def index_status(self) -> IndexStatus:
         """What is indexed, of all that has been published so far, and with which model."""
-        return await self._call(INDEX_STATUS, Fresh())
+        return await self._session.call(INDEX_STATUS, Fresh())
 
     def _after(self) -> int | None:
         """None asks for the log's end, so that a new client sees all that was published before it came."""
-        return max(self._written, self._settled, self._searched) or None
+        return max(self._session.written, self._session.settled, self._searched) or None
 
-    async def _unknown(self, ids: Sequence[str]) -> list[str]:
+    async def unknown(self, ids: Sequence[str]) -> list[str]:
         """Those of the ids that this agent has no artifact for, as far as the retrieval service can say."""
         with suppress(Unavailable):
             states = await self._states(ids, after=None, wait=0)
@@ -197,7 +203,7 @@ class Searching(Publishing):
         for start in range(0, len(ids), MAX_DOCUMENTS_PER_REQUEST):
             digests = [digest(id) for id in ids[start : start + MAX_DOCUMENTS_PER_REQUEST]]
             request = DocumentsRequest(digests=digests, after=after, wait=wait)
-            states += (await self._call(DOCUMENTS, request)).documents
+            states += (await self._session.call(DOCUMENTS, request)).documents
         return states
 
     async def _outcomes(

@@ -1,15 +1,15 @@
 """Declaring subscriptions, and looking into the built-in queues."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
 
 from sembus._client.session import Session
-from sembus._client.subscription import Subscription
-from sembus_core.errors import InvalidInput
+from sembus._client.subscription import Subscription, describe
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.protocol.deliveries import QUEUE, RETRY, QueueEntry, QueueName, QueueRequest, RetryRequest
 from sembus_core.protocol.subscriptions import (
     SUBSCRIBE,
@@ -61,7 +61,11 @@ def model_of(kinds: object) -> type[BaseModel] | None:
     return kinds if isinstance(kinds, type) and issubclass(kinds, BaseModel) else None
 
 
-class Subscribing(Session):
+class Subscriptions:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._undeclared: list[SubscriptionSpec] = []
+
     async def subscribe(
         self, name: str, type: Kinds = None, **conditions: Unpack[Conditions]
     ) -> Subscription:
@@ -70,46 +74,51 @@ class Subscribing(Session):
         `type` is a name, a pydantic model or a list of them; by default every type.
         """
         spec = spec_of(name, type, conditions)
-        await self._call(SUBSCRIBE, spec)
+        await self._session.call(SUBSCRIBE, spec)
         where = conditions.get("where")
-        return Subscription(self, spec, where if callable(where) else None, model_of(type))
+        return Subscription(self._session, spec, where if callable(where) else None, model_of(type))
 
     async def subscription(self, name: str) -> Subscription:
         """Receive from a subscription that exists, without changing it."""
-        return Subscription(self, (await self._describe(name)).spec)
+        return Subscription(self._session, (await describe(self._session, name)).spec)
 
     async def subscriptions(self, *, all_agents: bool = False) -> list[SubscriptionInfo]:
         """This agent's subscriptions; for an operator, on request, everyone's."""
-        return (await self._call(SUBSCRIPTIONS, ListSubscriptions(all_agents=all_agents))).subscriptions
+        return (
+            await self._session.call(SUBSCRIPTIONS, ListSubscriptions(all_agents=all_agents))
+        ).subscriptions
 
     async def unsubscribe(self, name: str) -> None:
         """End a subscription, with what it was taught and the deliveries that it has not handled."""
-        await self._call(UNSUBSCRIBE, Named.checked(name=name))
+        await self._session.call(UNSUBSCRIBE, Named.checked(name=name))
 
     async def queue(self, name: QueueName, *, after: int = 0, limit: int = 100) -> list[QueueEntry]:
         """Entries of `rejected`, `unmatched` or `dead`, oldest first. Reading removes nothing.
 
         For the next page, pass the last entry's `sequence` as `after`.
         """
-        return (await self._call(QUEUE, QueueRequest.checked(queue=name, after=after, limit=limit))).entries
+        return (
+            await self._session.call(QUEUE, QueueRequest.checked(queue=name, after=after, limit=limit))
+        ).entries
 
     async def retry(
         self, subscription: str | None = None, *, delivery_id: str | None = None, agent: str | None = None
     ) -> int:
         """Send dead deliveries back, by default all of this agent's, and say how many."""
         request = RetryRequest.checked(subscription=subscription, delivery_id=delivery_id, agent=agent)
-        return (await self._call(RETRY, request)).count
+        return (await self._session.call(RETRY, request)).count
 
-    async def _describe(self, name: str) -> SubscriptionInfo:
-        return (await self._call(SUBSCRIPTIONS, ListSubscriptions.checked(name=name))).subscriptions[0]
+    def declare_later(self, spec: SubscriptionSpec) -> None:
+        self._undeclared.append(spec)
 
-    @cached_property
-    def _receiving(self) -> set[Subscription]:
-        """Those that have fetched, and so may hold deliveries when the bus closes."""
-        return set()
+    async def declare_now(self) -> None:
+        while self._undeclared:
+            spec = self._undeclared[0]
+            await self._session.call(SUBSCRIBE, spec)
+            if self._undeclared and self._undeclared[0] is spec:  # `run` and `publish` may both be here
+                del self._undeclared[0]
 
-    async def close(self) -> None:
-        """Hand back unacknowledged deliveries, and disconnect."""
-        for subscription in list(self._receiving):
-            await subscription.close()
-        await super().close()
+    async def declare_if_possible(self) -> None:
+        """A handler gets what its own bus publishes before `run`. Publishing still needs no service."""
+        with suppress(Unavailable):
+            await self.declare_now()

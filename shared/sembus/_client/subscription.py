@@ -6,20 +6,23 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
 from sembus._client.delivery import Delivery
+from sembus._client.session import Session
 from sembus_core.errors import InvalidInput, NotFound, TooLarge, Unavailable
 from sembus_core.limits import MAX_FETCH
 from sembus_core.nats.pull import Puller, Stalled
 from sembus_core.protocol.names import shard_of
-from sembus_core.protocol.subscriptions import SubscriptionSpec
-
-if TYPE_CHECKING:
-    from sembus._client.subscribing import Subscribing
+from sembus_core.protocol.subscriptions import (
+    SUBSCRIPTIONS,
+    ListSubscriptions,
+    SubscriptionInfo,
+    SubscriptionSpec,
+)
 
 MAX_ATTEMPTS = 5
 BACKOFF = 0.5
@@ -33,7 +36,7 @@ class Subscription:
 
     def __init__(
         self,
-        session: "Subscribing",
+        session: Session,
         spec: SubscriptionSpec,
         where: Callable[[Any], Any] | None = None,
         model: type[BaseModel] | None = None,
@@ -43,7 +46,7 @@ class Subscription:
         self._session = session
         self._where = where
         self._model = model
-        self._stream = session._connection.subjects.delivery_stream(session.agent, shard_of(spec.name))
+        self._stream = session.connection.subjects.delivery_stream(session.agent, shard_of(spec.name))
         self._puller: Puller | None = None
         self._unanswered: dict[int, str] = {}  # reply subjects, by sequence
 
@@ -65,45 +68,46 @@ class Subscription:
 
     async def __aiter__(self) -> AsyncIterator[Delivery]:
         """Deliveries one by one, until the bus is closed."""
-        connection = self._session._connection
-        while self._session._opened is connection:
+        connection = self._session.connection
+        while self._session.opened is connection:
             try:
                 for delivery in await self.fetch():
                     yield delivery
             except Unavailable:
-                if self._session._opened is connection:
+                if self._session.opened is connection:
                     raise
 
     async def close(self) -> None:
         """Hand back what this worker has not acknowledged. The subscription itself stays."""
-        self._session._receiving.discard(self)
+        self._session.on_close.discard(self.close)
         puller, self._puller = self._puller, None
-        replies, self._unanswered = list(self._unanswered.values()), {}
+        replies = list(self._unanswered.values())
+        self._unanswered.clear()
         if puller:
             replies += [message.reply for message in await puller.close()]
         with suppress(Unavailable):  # then they come again after `ack_wait`
             for reply in replies:
-                await self._session._connection.send(reply, b"-NAK")
+                await self._session.connection.send(reply, b"-NAK")
 
     async def _pull(self, batch: int, wait: float) -> list[Delivery]:
-        connection = self._session._connection
+        connection = self._session.connection
         if self._puller is None:
             self._puller = Puller(connection, self._stream, self.name)
-            self._session._receiving.add(self)
+            self._session.on_close.add(self.close)
         try:
             messages = await self._puller.pull(batch, min(wait, _LONGEST_PULL))
         except Stalled:
             await self._check_exists()
             return []
-        deliveries = [Delivery(self, message) for message in messages]
+        deliveries = [Delivery(self._session, message, self._unanswered) for message in messages]
         self._unanswered.update((delivery._sequence, delivery._reply) for delivery in deliveries)
         return deliveries
 
     async def _check_exists(self) -> None:
         """A pull fails alike on an ended subscription and on a server that is restarting."""
-        if self._session._connection.nc.is_connected:
+        if self._session.connection.nc.is_connected:
             try:
-                await self._session._describe(self.name)
+                await describe(self._session, self.name)
             except NotFound:
                 await self.close()
                 raise
@@ -136,6 +140,10 @@ class Subscription:
     def _value_of(self, delivery: Delivery) -> Any:
         """The payload as the subscribed model; where the type was given by name, the artifact."""
         return as_model(self._model, delivery) if self._model else delivery.artifact
+
+
+async def describe(session: Session, name: str) -> SubscriptionInfo:
+    return (await session.call(SUBSCRIPTIONS, ListSubscriptions.checked(name=name))).subscriptions[0]
 
 
 def as_model(model: type[BaseModel], delivery: Delivery) -> BaseModel:

@@ -22,7 +22,10 @@ from sembus_core.protocol.teaching import (
 )
 
 
-class Teaching(Session):
+class Teaching:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
     async def teach(
         self,
         name: str,
@@ -33,16 +36,16 @@ class Teaching(Session):
         text: str | None = None,
     ) -> None:
         """Add an example or a counter-example: a stored artifact (itself, its receipt or id) or a text."""
-        stored = None if artifact is None else self._name_of(artifact, producer)
+        stored = None if artifact is None else self._session.name_of(artifact, producer)
         revision = getattr(artifact, "revision", None)
-        await self._call(
+        await self._session.call(
             TEACH,
             TeachRequest.checked(name=name, artifact=stored, revision=revision, text=text, belongs=belongs),
         )
 
     async def admit(self, group: str, agent: str) -> None:
         """Let another agent's subscriptions join a group; for its creator or an operator."""
-        await self._call(ADMIT, AdmitRequest.checked(group=group, agent=agent))
+        await self._session.call(ADMIT, AdmitRequest.checked(group=group, agent=agent))
 
     async def explain(
         self,
@@ -57,12 +60,14 @@ class Teaching(Session):
         A text with no `type` is judged on meaning alone. With `producer`, the text is a stored artifact's id.
         """
         if isinstance(item, StoredArtifact | ArtifactName) or (isinstance(item, str) and producer):
-            request = ExplainRequest.checked(stored=self._name_of(item, producer), all_agents=all_agents)
+            request = ExplainRequest.checked(
+                stored=self._session.name_of(item, producer), all_agents=all_agents
+            )
         elif isinstance(item, str) and type is None:
             request = ExplainRequest.checked(text=item, all_agents=all_agents)
         else:
             request = ExplainRequest.checked(draft=as_artifact(item, type=type), all_agents=all_agents)
-        return (await self._call(EXPLAIN, request)).verdicts
+        return (await self._session.call(EXPLAIN, request)).verdicts
 
     async def backtest(
         self,
@@ -80,6 +85,6 @@ class Teaching(Session):
                 "a backtest runs in the router, which takes no code; write `where` as a filter"
             )
         draft = spec_of(name, type, conditions)
-        return await self._call(
+        return await self._session.call(
             BACKTEST, BacktestRequest.checked(draft=draft, since=since, last=last, limit=limit)
         )

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from sembus._client.delivery import Delivery
 from sembus._client.handling import current_delivery
-from sembus._client.publishing import Publishing, as_artifact
+from sembus._client.publishing import Publisher, as_artifact
 from sembus._client.subscription import Subscription, as_model
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.protocol.artifacts import Artifact, digest
@@ -77,8 +77,8 @@ def outputs_of(result: Any, delivery_id: str) -> list[Artifact]:
 
 
 class Worker:
-    def __init__(self, bus: Publishing, handler: Handler, subscription: Subscription) -> None:
-        self._bus = bus
+    def __init__(self, publisher: Publisher, handler: Handler, subscription: Subscription) -> None:
+        self._publisher = publisher
         self._handler = handler
         self._subscription = subscription
         self._running: dict[asyncio.Task[None], Delivery] = {}
@@ -135,7 +135,7 @@ class Worker:
             if await self._subscription._accepts(delivery):
                 result = await _call(handler.function, arguments)
                 if outputs := outputs_of(result, delivery.id):
-                    await self._bus._publish(outputs)
+                    await self._publisher.store(outputs)
         except Exception as error:
             logger.exception("the handler %s failed, in attempt %d", handler.spec.name, delivery.attempt)
             await delivery._fail(error, handler.max_attempts, handler.backoff)

@@ -13,6 +13,7 @@ from sembus_core.log.entries import Entry, Event, Forgotten, Page, Published, Re
 from sembus_core.log.records import REF_HEADER, Commit, LogRecord, Staged, read_record
 from sembus_core.log.revisions import RevisionIndex
 from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
+from sembus_core.position import Position
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import Message
 
@@ -29,7 +30,7 @@ class LogReader:
     def __init__(self, connection: Connection, revisions: RevisionIndex, epoch: str, end: int) -> None:
         self.epoch = epoch
         self.revisions = revisions
-        self.known_end = end
+        self.progress = Position("the reader of the log", revisions.position, end)
         # Awaited between the reads of a backlog. True asks for a short read, as more urgent work is about.
         self.give_way: Callable[[], Awaitable[bool]] | None = None
         self._connection = connection
@@ -37,7 +38,6 @@ class LogReader:
         self._recent: list[tuple[Page, int]] = []  # each with its size in bytes
         self._recent_after = revisions.position
         self._recent_entries = self._recent_bytes = 0
-        self._advanced = asyncio.Event()
 
     @classmethod
     async def open(cls, connection: Connection, folder: Path) -> Self:
@@ -66,12 +66,8 @@ class LogReader:
     async def end(self) -> int:
         """Ask the server where the log ends now."""
         end = (await self._connection.jetstream.state(self._stream)).end
-        self.known_end = max(self.known_end, end)
+        self.progress.end = max(self.progress.end, end)
         return end
-
-    async def reach(self, sequence: int) -> None:
-        while self.position < sequence:
-            await self._advanced.wait()
 
     async def artifact(self, revision: int) -> StoredArtifact | None:
         message = await self._connection.jetstream.get(self._stream, revision)
@@ -84,12 +80,12 @@ class LogReader:
         subject = self._connection.subjects.event(topic, agent)
         headers = {REF_HEADER: about} if about else {}
         sequence = await self._connection.store(Outgoing(self._stream, subject, body.encode(), headers))
-        await self.reach(sequence)
+        await self.progress.reach(sequence)
         return sequence
 
     async def events(self, topic: str, *, until: int, after: int = 0) -> AsyncGenerator[Event]:
         """One topic's events in a range, without reading the artifacts in between."""
-        await self.reach(until)
+        await self.progress.reach(until)
         async with self._reader(after, self._connection.subjects.event(topic, "*")) as reader:
             async for messages in reader.drain(until):
                 for record in map(self._read, messages):
@@ -107,7 +103,7 @@ class LogReader:
     async def pages(self, after: int, until: int | None = None) -> AsyncGenerator[Page]:
         """All entries after a sequence, for ever or up to `until`. Raises Unavailable if NATS is away."""
         while until is None or after < until:
-            await self.reach(after + 1)
+            await self.progress.until(lambda: self.position > after, None)  # noqa: B023
             source = self._recent_page if after >= self._recent_after else self._older_pages
             async with aclosing(source(after)) as pages:
                 async for page in pages:
@@ -121,12 +117,10 @@ class LogReader:
         """Take in the log as it grows."""
         async with self._reader(self.position) as reader:
             while True:
-                behind = self.position < self.known_end
                 short = reader.pending > _SHORT_READ and self.give_way and await self.give_way()
-                if messages := await reader.read(0.2 if behind else 2, _SHORT_READ if short else _PAGE):
-                    self.known_end = max(self.known_end, reader.position + reader.pending)
+                if messages := await reader.follow(self.progress, _SHORT_READ if short else _PAGE):
                     await self._take_in(messages)
-                elif behind and await reader.skip_gap(await self.end()):
+                elif messages is not None:
                     with self.revisions.advancing(reader.position):
                         pass
                     self._remember(Page([], reader.position), 0)
@@ -185,8 +179,7 @@ class LogReader:
             self._recent_after = oldest.position
             self._recent_entries -= len(oldest.entries) + 1
             self._recent_bytes -= oldest_size
-        self._advanced.set()
-        self._advanced = asyncio.Event()
+        self.progress.advance(page.position)
 
     async def _recent_page(self, after: int) -> AsyncGenerator[Page]:
         index = bisect.bisect_right(self._recent, after, key=lambda kept: kept[0].position)
@@ -202,7 +195,7 @@ class LogReader:
         """Read again what has left memory, and ask the revision index what was decided then."""
         async with self._reader(after) as reader:
             async for messages in reader.drain(self._recent_after):
-                await self.reach(messages[-1].sequence)
+                await self.progress.reach(messages[-1].sequence)
                 entries: list[Entry] = []
                 for record in map(self._read, messages):
                     if isinstance(record, Commit):

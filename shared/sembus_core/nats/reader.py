@@ -9,6 +9,7 @@ from sembus_core.errors import SembusError, Unavailable
 from sembus_core.nats.connection import Connection
 from sembus_core.nats.pull import Puller, Stalled, metadata_of
 from sembus_core.nats.streams import Stored, Stream, nanoseconds
+from sembus_core.position import Position
 
 _BATCH = 256
 _IDLE_LIFE = 30.0
@@ -60,6 +61,15 @@ class StreamReader:
             except Stalled:
                 await self.close()
         raise self._connection.lost()
+
+    async def follow(self, position: Position, batch: int = _BATCH) -> list[Stored] | None:
+        """One step for a reader that stays at the end: None if it has not moved, [] if over a gap."""
+        behind = self.position < position.end
+        messages = await self.read(0.2 if behind else 2, batch)
+        position.end = max(position.end, self.position + self.pending)
+        if messages or not behind:
+            return messages or None
+        return [] if await self.skip_gap((await self._connection.jetstream.state(self._stream)).end) else None
 
     async def drain(self, until: int | None = None) -> AsyncIterator[list[Stored]]:
         """Read at least up to `until`, by default the stream's present end."""

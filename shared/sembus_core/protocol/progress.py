@@ -13,6 +13,7 @@ class ServiceStatus(Message):
     reason: str | None = Field(default=None, description="Why it is not ready")
     semantic: bool = Field(default=True, description="False on a bus that runs without an embedder")
     lag: int = Field(default=0, description="Records of the log that it has yet to work through")
+    unreadable: list[str] = Field(default_factory=list, description="The first records that it cannot read")
 
 
 class ProgressRequest(Request):

@@ -108,16 +108,18 @@ async def test_forgetting_erases_the_text_from_every_file(own, bus, kind):
 
 async def test_a_batch_whose_client_died_is_never_seen_and_is_erased_later(own, bus, kind, tmp_path):
     subscription = await bus.subscribe("s", kind)
-    _, staged = bus._encode([Artifact(type=kind, payload="abandoned7x")], batch="never-committed")
-    await bus._connection.store_many(staged)
+    _, staged = bus._parts["Publisher"]._encode(
+        [Artifact(type=kind, payload="abandoned7x")], batch="never-committed"
+    )
+    await bus._session.connection.store_many(staged)
     assert await drain(bus, subscription) == [] == (await bus.search("abandoned7x", type=kind)).hits
 
-    log = await LogReader.open(bus._connection, tmp_path)
+    log = await LogReader.open(bus._session.connection, tmp_path)
     following = asyncio.create_task(log.follow())
-    await log.reach(await log.end())
-    await Eraser(bus._connection, log).drop_batches(time.time_ns() - 3600 * 10**9)
+    await log.progress.reach(await log.end())
+    await Eraser(bus._session.connection, log).drop_batches(time.time_ns() - 3600 * 10**9)
     await eventually(lambda: files_holding(own.data_dir, "abandoned7x"))
-    await Eraser(bus._connection, log).drop_batches(time.time_ns())
+    await Eraser(bus._session.connection, log).drop_batches(time.time_ns())
     following.cancel()
     await eventually(lambda: not files_holding(own.data_dir, "abandoned7x"))
 

@@ -102,8 +102,8 @@ async def status(bus: Caller, request: HttpRequest) -> Response:
     return reply(
         Status(
             agent=bus.agent,
-            operator=bus._settings.is_operator(bus.agent),
+            operator=bus._session.settings.is_operator(bus.agent),
             trusting=request.app.state.policy.trusting,
-            services=await statuses(bus._connection),
+            services=await statuses(bus._session.connection),
         )
     )

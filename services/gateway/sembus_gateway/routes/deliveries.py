@@ -66,7 +66,7 @@ async def fetch(bus: Caller, name: Name, body: Fetch | None = None) -> Response:
 
 @router.post("/subscriptions/{name}/ack", response_model=Empty, summary="Acknowledge deliveries.")
 async def acknowledge(bus: Caller, name: Name, body: Acknowledge) -> Response:
-    connection = bus._connection
+    connection = bus._session.connection
     # The caller gives only numbers, so it can reach no other agent's consumer.
     consumer = f"$JS.ACK.{connection.subjects.delivery_stream(bus.agent, shard_of(name))}.{name}"
     for ack in body.acks:
@@ -97,7 +97,7 @@ async def read_queue(
     bus: Caller, queue: QueueName, after: int = 0, limit: int = 100, last: int | None = None
 ) -> Response:
     return reply(
-        await bus._call(QUEUE, QueueRequest.checked(queue=queue, after=after, limit=limit, last=last))
+        await bus._session.call(QUEUE, QueueRequest.checked(queue=queue, after=after, limit=limit, last=last))
     )
 
 

@@ -44,7 +44,7 @@ router = APIRouter()
 
 def _add(path: str, endpoint: Endpoint[Any, Any]) -> None:
     async def post(bus: Caller, body: Any) -> Response:
-        return reply(await bus._call(endpoint, body))
+        return reply(await bus._session.call(endpoint, body))
 
     async def get(bus: Caller) -> Response:
         return await post(bus, Empty())

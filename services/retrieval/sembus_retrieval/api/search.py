@@ -195,7 +195,7 @@ class SearchApi:
     async def _catch_up(self, after: int | None) -> int:
         """Wait until the log is read up to `after`, and up to every tombstone seen, whoever wrote it."""
         worker, log = self._worker, self._log
-        if after is None or after > log.known_end:
+        if after is None or after > log.progress.end:
             after = min(await log.end(), 2**63 if after is None else after)
         tombstones = log.revisions.tombstones(worker.position, -1) if not worker.unready else []
         needed = max(after, tombstones[-1][0]) if tombstones else after

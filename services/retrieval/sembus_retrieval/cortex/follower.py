@@ -12,12 +12,11 @@ from sembus_core.embedder_client import embed
 from sembus_core.errors import Unavailable
 from sembus_core.log import Entry, Event, Forgotten, LogReader, Published
 from sembus_core.nats import Connection
+from sembus_core.position import Position
 from sembus_core.protocol import cortex as wire
 from sembus_core.text import text_of
 from sembus_retrieval.cortex.state import AgentInputs, CortexMembers
 from sembus_retrieval.storage.field_index import Model
-
-_LOG_WAIT = 60
 
 
 class CortexFollower:
@@ -25,29 +24,28 @@ class CortexFollower:
         self.membership = CortexMembers()
         self._connection = connection
         self._log = log
-        self._position: int | None = None
-        self._advanced = asyncio.Event()
+        self._position = Position("the cortex")
         self._model: Model | None = None
         self._reading = asyncio.Lock()
         self._inputs: dict[int, Input] = {}  # of the present windows, by sequence
         self._members: dict[str, tuple[object, Member]] = {}
 
     async def run(self) -> None:
-        if self._position is None:
-            self._advance(await self._start())
-        async for page in self._log.pages(self._position or 0):
+        if not self._position.value:
+            self._position.advance(await self._start())
+        async for page in self._log.pages(self._position.value):
             for entry in page.entries:
                 self._take_in(entry)
-            self._advance(page.position)
+            self._position.advance(page.position)
 
     async def catch_up(self) -> int:
         end = await self._log.end()
-        await self._reach(end)
+        await self._position.reach(end)
         return end
 
     async def record(self, agent: str, change: wire.CortexChange) -> int:
         sequence = await self._log.append(wire.TOPIC, agent, change)
-        await self._reach(sequence)
+        await self._position.reach(sequence)
         return sequence
 
     async def embed(self, text: str) -> np.ndarray:
@@ -94,21 +92,6 @@ class CortexFollower:
             self.membership.forgotten(self._log.revisions.records(entry.ref, entry.sequence))
         elif isinstance(entry, Event) and entry.topic == wire.TOPIC:
             self.membership.changed(entry)
-
-    def _advance(self, position: int) -> None:
-        self._position = position
-        self._advanced.set()
-        self._advanced = asyncio.Event()
-
-    async def _reach(self, sequence: int) -> None:
-        try:
-            async with asyncio.timeout(_LOG_WAIT):
-                while self._position is None or self._position < sequence:
-                    await self._advanced.wait()
-        except TimeoutError:
-            raise Unavailable(
-                f"the cortex has read {self._position or 0} of {sequence} records; try again later"
-            ) from None
 
     async def _notice_model(self) -> None:
         if self._connection.settings.embedder == "none" or not self.membership.agents:

@@ -91,7 +91,7 @@ class Indexer:
 
     async def _catch_up(self) -> None:
         """No search is answered from a part of the log, which could show what was forgotten since."""
-        worker, end = self._worker, self._log.known_end
+        worker, end = self._worker, self._log.progress.end
         rebuilding = worker.position == 0 and end > 0
         while worker.position < end:
             worker.unready = f"indexing the log: {worker.position} of {end}"

@@ -79,7 +79,7 @@ class ExplainApi:
     async def recent(self, request: RecentRequest, agent: str) -> Recent:
         self._allow(agent, request.all_agents)
         await self._follower.catch_up()
-        end, prepared = self._follower.position, self._follower.prepared()
+        end, prepared = self._follower.position.value, self._follower.prepared()
         entries = [
             entry
             async for page in self._log.pages(max(request.after, end - request.limit, 0), end)
@@ -109,8 +109,8 @@ class ExplainApi:
         prepared = PreparedPlan(plan_for([draft, *self._follower.rivals(draft)]))
         [rule] = [rule for rule in prepared.plan.rules if rule.member is draft]
         tally = _BacktestTotals(request.limit)
-        after = max(0, self._follower.position - request.last) if request.last else 0
-        async for page in log.pages(after, self._follower.position):
+        after = max(0, self._follower.position.value - request.last) if request.last else 0
+        async for page in log.pages(after, self._follower.position.value):
             current = (
                 entry
                 for entry in page.entries

@@ -76,7 +76,7 @@ class Eraser:
 
     async def drop_batches(self, before_ns: int) -> None:
         log = self._log
-        if log.position < log.known_end:
+        if log.position < log.progress.end:
             return  # the commit may be among what is still unread
         for batch in log.revisions.abandoned(before_ns):
             staged = await log.staged(batch, log.position)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from sembus_core.errors import Unavailable
 from sembus_core.limits import MAX_PASSAGES
@@ -149,7 +150,7 @@ class Lane:
             if messages:
                 await self._pipeline.outbox.store(messages)
             self._state.advance(self._name, step.cursor)
-            self._pipeline.lease.announce()
+            self._pipeline.lease.position.advance()
 
     async def _outcome(self, batch: Batch, matcher: Matcher) -> list[Outgoing]:
         pipeline = self._pipeline
@@ -184,9 +185,11 @@ class UnmatchedLane(Lane):
 
     async def _pages(self) -> AsyncIterator[Page]:
         async for page in super()._pages():
-            while any(self._state.lanes[lane].after < page.position for lane in DELIVERING_LANES):
-                await self._pipeline.lease.changed()
+            await self._pipeline.lease.position.until(partial(self._is_delivered, page), None)
             yield page
+
+    def _is_delivered(self, page: Page) -> bool:
+        return all(self._state.lanes[lane].after >= page.position for lane in DELIVERING_LANES)
 
     def _is_due(self, entry: Published) -> bool:
         if entry.artifact.revision in self._pipeline.matched:

@@ -1,7 +1,6 @@
 """The routing replica's work, for as long as it holds the lease."""
 
 import asyncio
-from contextlib import suppress
 
 import structlog
 
@@ -39,21 +38,18 @@ class Leader:
     async def progress(self, request: ProgressRequest, _caller: str) -> Progress:
         lease = self._pipeline.lease
         position = await self._pipeline.log.end() if request.position is None else request.position
-        with suppress(TimeoutError):
-            async with asyncio.timeout(request.wait):
-                while lease.state.lagging(position):
-                    await lease.changed()
+        await lease.position.until(lambda: not lease.state.lagging(position), request.wait)
         return Progress(position=position, lagging=lease.state.lagging(position))
 
     def lag(self) -> int:
-        return max(0, self._pipeline.log.known_end - self._pipeline.lease.state.routed)
+        return max(0, self._pipeline.log.progress.end - self._pipeline.lease.state.routed)
 
     async def _term(self) -> None:
         pipeline = self._pipeline
         state = pipeline.lease.state
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(pipeline.lease.keep())
-            await pipeline.follower.reach(max(cursor.after for cursor in state.lanes.values()))
+            await pipeline.follower.position.reach(max(cursor.after for cursor in state.lanes.values()))
             for lane in [*(Lane(name, pipeline) for name in DELIVERING_LANES), UnmatchedLane(pipeline)]:
                 tasks.create_task(lane.run())
             tasks.create_task(Replays(self._connection, pipeline).run())

@@ -8,6 +8,7 @@ from sembus_core.errors import SembusError
 from sembus_core.log import LogReader
 from sembus_core.nats import Connection, Outgoing
 from sembus_core.nats.jetstream import Conflict
+from sembus_core.position import Position
 from sembus_core.protocol.base import check_version
 from sembus_router.pipeline.checkpoint import Checkpoint, Cursor
 
@@ -26,14 +27,7 @@ class Lease:
         self._sequence = 0
         self._saved = b""
         self._saving = asyncio.Lock()
-        self._changed = asyncio.Event()
-
-    def announce(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    async def changed(self) -> None:
-        await self._changed.wait()
+        self.position = Position("routing")
 
     async def acquire(self) -> None:
         await self._connection.ensure_stream(self._connection.streams.checkpoints)
@@ -90,4 +84,4 @@ class Lease:
             check_version(str(state.version))
         epoch = self._log.epoch
         self.state = state if state and state.epoch == epoch else Checkpoint(epoch=epoch)
-        self.announce()
+        self.position.advance()

@@ -29,13 +29,14 @@ class Replays:
         follower = self._pipeline.follower
         async with asyncio.TaskGroup() as tasks:
             while True:
-                while not self._state.replays.keys() - self._running:
-                    await self._pipeline.lease.changed()
+                await self._pipeline.lease.position.until(
+                    lambda: self._state.replays.keys() - self._running, None
+                )
                 # Subscriptions declared together share one pass, and a group is whole before it is asked.
                 with suppress(TimeoutError):
                     await asyncio.wait_for(follower.wait_for_pause(), _LONGEST_GATHERING)
                 due = self._state.replays.keys() - self._running
-                await follower.reach(max(due))
+                await follower.position.reach(max(due))
                 cohorts: dict[str, list[Subscription]] = {}
                 for member in follower.state.members.values():
                     if member.id in due:
@@ -49,8 +50,10 @@ class Replays:
         grouped = [member for member in cohort if member.spec.group]
         async with self._one_group_at_a_time if grouped else nullcontext():
             # What live routing gives to a group's older members must be known first.
-            while any(self._state.lanes["taught"].after < member.id for member in grouped):
-                await self._pipeline.lease.changed()
+            newest = max((member.id for member in grouped), default=0)
+            await self._pipeline.lease.position.until(
+                lambda: self._state.lanes["taught"].after >= newest, None
+            )
             await self._pass(cohort)
         self._finish({member.id for member in cohort})
 
@@ -105,7 +108,7 @@ class Replays:
         self._running -= finished
         for id in finished:
             del self._state.replays[id]
-        self._pipeline.lease.announce()
+        self._pipeline.lease.position.advance()
 
 
 def _is_in_range(entry: Published, member: Subscription) -> bool:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from sembus_core.errors import NotFound, Unavailable
 from sembus_core.log import Entry, Event, Forgotten, LogReader
+from sembus_core.position import Position
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
 from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
 from sembus_router.matching.plan import plan_for
@@ -16,26 +17,23 @@ _QUIET = 0.3  # changes closer together than this are one burst
 class SubscriptionFollower:
     def __init__(self, log: LogReader) -> None:
         self.state = SubscriptionState()
-        self.position = 0
+        self.position = Position("the router")
         # Kept so that a replica can start routing without reading the log, which needs a healthy cluster.
         self.changes: list[Event] = []
         self._log = log
-        self._advanced = asyncio.Event()
         self._prepared: tuple[int, PreparedPlan] | None = None
 
     async def load(self) -> None:
         end = await self._log.end()
         for event in [event async for event in self._log.events(TOPIC, until=end)]:
             self._apply(event)
-        self.position = end
+        self.position.advance(end)
 
     async def follow(self) -> None:
-        async for page in self._log.pages(self.position):
+        async for page in self._log.pages(self.position.value):
             for entry in page.entries:
                 self._apply(entry)
-            self.position = page.position
-            self._advanced.set()
-            self._advanced = asyncio.Event()
+            self.position.advance(page.position)
 
     async def keep_fitted(self, engine: MatchEngine) -> None:
         """Fit once a burst of changes is over, so that the next artifact need not wait for it."""
@@ -44,8 +42,7 @@ class SubscriptionFollower:
             if engine.semantic and self.prepared().plan.phrases():
                 with suppress(Unavailable):  # then whoever needs the fit makes it
                     await self.prepared().scorer(engine)
-            while self.state.version == version:
-                await self._advanced.wait()
+            await self.position.until(lambda: self.state.version != version, None)  # noqa: B023
 
     async def wait_for_pause(self) -> int:
         """Wait for a pause in the changes, and return the state's version."""
@@ -55,16 +52,12 @@ class SubscriptionFollower:
             await asyncio.sleep(_QUIET)
         return self.state.version
 
-    async def reach(self, sequence: int) -> None:
-        while self.position < sequence:
-            await self._advanced.wait()
-
     async def catch_up(self) -> None:
         """See all that any replica has acknowledged so far."""
-        await self.reach(await self._log.end())
+        await self.position.reach(await self._log.end())
 
     async def change(self, agent: str, change: SubscriptionChange, about: str | None = None) -> None:
-        await self.reach(await self._log.append(TOPIC, agent, change, about=about))
+        await self.position.reach(await self._log.append(TOPIC, agent, change, about=about))
 
     def member(self, agent: str, name: str) -> Subscription:
         if member := self.state.members.get((agent, name)):
@@ -74,7 +67,7 @@ class SubscriptionFollower:
     def is_active(self, member: Subscription) -> bool:
         """False once it has ended, even if another has taken its name."""
         now = self.state.members.get(member.key)
-        return member.id > self.position or (now is not None and now.id == member.id)
+        return member.id > self.position.value or (now is not None and now.id == member.id)
 
     def rivals(self, member: Subscription) -> list[Subscription]:
         """The other members of its group."""

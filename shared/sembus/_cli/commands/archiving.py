@@ -27,7 +27,7 @@ async def export(file: Annotated[str, typer.Argument(help="Where to write; - is 
     counts: Counter[str] = Counter()
     async with connect() as bus:
         with _needing_the_streams(), _written(file) as out, output.progress("Exporting") as advance:
-            async for line in export_lines(bus._connection):
+            async for line in export_lines(bus._session.connection):
                 out.write(line.encode())
                 counts[line.kind or ""] += 1
                 advance(1)

@@ -62,10 +62,10 @@ async def calibrate(
         if not no_group:
             group = group or _default_group(file, [existing[n] for n in names.values() if n in existing])
         drafts = [_draft(words, name, existing.get(name), group, types) for words, name in names.items()]
-        result = await calibrating.calibrate(bus, rows, drafts, folds, limit)
+        result = await calibrating.calibrate(bus._session, rows, drafts, folds, limit)
         _warn_of_limits(result, drafts)
         if apply:
-            await calibrating.save(bus, rows, drafts, result)
+            await calibrating.save(bus._session, rows, drafts, result)
     _show(result, found, names, group, apply)
 
 

@@ -111,7 +111,7 @@ async def status() -> None:
     from sembus_core.status_client import statuses
 
     async with connect() as bus:
-        found = await statuses(bus._connection)
+        found = await statuses(bus._session.connection)
     output.show(
         found,
         {"service": "service", "ready": "ready", "lag": "lag", "version": "version", "reason": "reason"},

@@ -1,0 +1,41 @@
+"""How far a reader has come in a stream, and the one way to wait for it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from sembus_core.errors import Unavailable
+
+DEADLINE = 30.0
+
+
+class Position:
+    """Only the reader that owns it advances it."""
+
+    def __init__(self, reader: str, value: int = 0, end: int = 0) -> None:
+        self.value = value
+        self.end = end  # of the stream, as far as is known
+        self._reader = reader
+        self._changed = asyncio.Event()
+
+    def advance(self, value: int = 0) -> None:
+        """Move on, if `value` is further, and in any case have waiters look again."""
+        self.value = max(self.value, value)
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def until(self, condition: Callable[[], object], timeout: float | None) -> bool:
+        """Whether the condition came true in time. Only a loop that waits for work has no timeout."""
+        if not condition():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    while not condition():
+                        await self._changed.wait()
+        return bool(condition())
+
+    async def reach(self, sequence: int, timeout: float = DEADLINE) -> None:
+        self.end = max(self.end, sequence)
+        if not await self.until(lambda: self.value >= sequence, timeout):
+            raise Unavailable(
+                f"{self._reader} has read {self.value:,} of {sequence:,} records; try again later"
+            )
