@@ -42,12 +42,8 @@ class LogReader:
     @classmethod
     async def open(cls, connection: Connection, folder: Path) -> Self:
         state = await connection.ensure_stream(connection.streams.log)
-        return cls(
-            connection,
-            RevisionIndex(folder / "ledger.sqlite", state.epoch, state.end),
-            state.epoch,
-            state.end,
-        )
+        revisions = RevisionIndex(folder / "ledger.sqlite", state.epoch, state.end)
+        return cls(connection, revisions, state.epoch, state.end)
 
     def close(self) -> None:
         self.revisions.close()
@@ -73,7 +69,7 @@ class LogReader:
         message = await self._connection.jetstream.get(self._stream, revision)
         record = self._read(message) if message else None
         entry = record.entry if isinstance(record, Staged) else record
-        return entry.artifact if isinstance(entry, Published) and self._stands(entry) else None
+        return entry.artifact if isinstance(entry, Published) and self._is_kept(entry) else None
 
     async def append(self, topic: str, agent: str, body: Message, *, about: str | None = None) -> int:
         """Write an Event, to be erased with the artifact whose ref is `about`. Return once it is read."""
@@ -89,7 +85,7 @@ class LogReader:
         async with self._reader(after, self._connection.subjects.event(topic, "*")) as reader:
             async for messages in reader.drain(until):
                 for record in map(self._read, messages):
-                    if isinstance(record, Event) and record.sequence <= until and self._stands(record):
+                    if isinstance(record, Event) and record.sequence <= until and self._is_kept(record):
                         yield record
 
     async def staged(self, batch: str, until: int) -> list[Published | Rejected]:
@@ -108,7 +104,7 @@ class LogReader:
             async with aclosing(source(after)) as pages:
                 async for page in pages:
                     after = page.position if until is None else min(page.position, until)
-                    yield Page([e for e in page.entries if e.sequence <= after and self._stands(e)], after)
+                    yield Page([e for e in page.entries if e.sequence <= after and self._is_kept(e)], after)
                     if after == until:
                         return
             await asyncio.sleep(0)  # pages from memory must not keep other tasks waiting
@@ -119,13 +115,13 @@ class LogReader:
             while True:
                 short = reader.pending > _SHORT_READ and self.give_way and await self.give_way()
                 if messages := await reader.follow(self.progress, _SHORT_READ if short else _PAGE):
-                    await self._take_in(messages)
+                    await self._apply(messages)
                 elif messages is not None:
                     with self.revisions.advancing(reader.position):
                         pass
-                    self._remember(Page([], reader.position), 0)
+                    self._add_recent(Page([], reader.position), 0)
 
-    async def _take_in(self, messages: list[Stored]) -> None:
+    async def _apply(self, messages: list[Stored]) -> None:
         records = [self._read(message) for message in messages]
         # A batch is read back at its commit, which needs its staged messages in the revision index first.
         start = 0
@@ -138,7 +134,7 @@ class LogReader:
                     for each in records[start:end]:
                         entries += self._fold(each, batch)
                 size = sum(len(message.body) for message in messages[start:end])
-                self._remember(Page(entries, self.position), _RECENT_BYTES // 2 if batch else size)
+                self._add_recent(Page(entries, self.position), _RECENT_BYTES // 2 if batch else size)
                 start = end
 
     async def _committed_by(self, record: LogRecord) -> list[Published | Rejected]:
@@ -168,7 +164,7 @@ class LogReader:
                 revisions.mention(ref, record.sequence)
         return [record]
 
-    def _remember(self, page: Page, size: int) -> None:
+    def _add_recent(self, page: Page, size: int) -> None:
         self._recent.append((page, size))
         self._recent_entries += len(page.entries) + 1
         self._recent_bytes += size
@@ -210,7 +206,7 @@ class LogReader:
             return True
         return self.revisions.counted(entry.ref, entry.artifact.revision)
 
-    def _stands(self, entry: Entry) -> bool:
+    def _is_kept(self, entry: Entry) -> bool:
         if isinstance(entry, Forgotten):
             return True
         written = entry.artifact.revision if isinstance(entry, Published) else entry.sequence

@@ -50,9 +50,8 @@ class RevisionIndex:
 
     def _load(self) -> None:
         self.position: int = self._db.execute("SELECT position FROM meta").fetchone()[0]
-        self._forgotten: dict[str, int] = dict(
-            self._db.execute("SELECT ref, sequence FROM tombstones ORDER BY sequence")
-        )
+        query = "SELECT ref, sequence FROM tombstones ORDER BY sequence"
+        self._forgotten: dict[str, int] = dict(self._db.execute(query))
 
     def close(self) -> None:
         if hasattr(self, "_db"):
@@ -66,19 +65,21 @@ class RevisionIndex:
     @contextmanager
     def advancing(self, position: int) -> Iterator[None]:
         """Take in the records up to `position`, all or none."""
-        with self._db:
-            yield
-            self._db.execute("UPDATE meta SET position = ?", (position,))
+        try:
+            with self._db:
+                yield
+                self._db.execute("UPDATE meta SET position = ?", (position,))
+        except BaseException:
+            self._load()
+            raise
         self.position = position
 
     def admit(self, ref: str, revision: int, key: str | None) -> bool:
         """Note a revision, and say whether it counts: one that repeats the current key does not."""
         hashed = None if key is None else bytes.fromhex(digest(key))
         counts = hashed is None or (head := self._head(ref)) is None or head[1] != hashed
-        self._db.execute(
-            "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)",
-            (bytes.fromhex(ref), revision, counts, hashed),
-        )
+        row = bytes.fromhex(ref), revision, counts, hashed
+        self._db.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", row)
         return counts
 
     def counted(self, ref: str, revision: int) -> bool:
@@ -88,9 +89,8 @@ class RevisionIndex:
 
     def mention(self, ref: str, sequence: int) -> None:
         """Note a record that is no revision, but must be erased with the artifact."""
-        self._db.execute(
-            "INSERT OR IGNORE INTO records VALUES (?, ?, 0, NULL)", (bytes.fromhex(ref), sequence)
-        )
+        query = "INSERT OR IGNORE INTO records VALUES (?, ?, 0, NULL)"
+        self._db.execute(query, (bytes.fromhex(ref), sequence))
 
     def current(self, ref: str) -> int | None:
         return head[0] if (head := self._head(ref)) else None

@@ -68,7 +68,7 @@ class Eraser:
     async def run(self, state: Checkpoint) -> None:
         while True:
             if tombstones := self._log.revisions.tombstones(state.erased, _TOMBSTONES):
-                await self._carry_out(tombstones)
+                await self._erase_forgotten(tombstones)
                 state.erased = tombstones[-1][0]
                 logger.info("erased", artifacts=len(tombstones))
             await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE))
@@ -83,17 +83,15 @@ class Eraser:
             await self._erase(self._connection.streams.log, [entry.sequence for entry in staged])
             log.revisions.drop_batch(batch)
 
-    async def _carry_out(self, tombstones: list[tuple[int, str]]) -> None:
+    async def _erase_forgotten(self, tombstones: list[tuple[int, str]]) -> None:
         connection, revisions = self._connection, self._log.revisions
         records = {record for sequence, ref in tombstones for record in revisions.records(ref, sequence)}
         await self._erase(connection.streams.log, sorted(records))
         latest = {_short(ref): sequence for sequence, ref in tombstones}
         names = await connection.jetstream.stream_names(f"{connection.subjects.namespace}.delivery.>")
-        pipeline = (name.split("~") for name in names)
-        for stream in [
-            connection.streams.queues,
-            *(connection.streams.deliveries(p[2], int(p[3])) for p in pipeline),
-        ]:
+        shards = [name.split("~")[2:] for name in names]
+        deliveries = [connection.streams.deliveries(agent, int(shard)) for agent, shard in shards]
+        for stream in [connection.streams.queues, *deliveries]:
             copies = self._copies.setdefault(stream.name, _Copies())
             await copies.update(connection, stream)
             await self._erase(stream, copies.take(latest))

@@ -1,0 +1,89 @@
+import pytest
+
+from sembus_core.log import Event, Forgotten, Published, Rejected
+from sembus_core.protocol.artifacts import ref_of
+from sembus_core.protocol.base import Empty
+
+
+@pytest.fixture(params=["reader", "resumed"])
+def read(own, request):
+    """Pages from memory and pages read again must agree."""
+    return getattr(own, request.param)
+
+
+async def test_a_repeat_of_the_current_key_does_not_count(own, read):
+    for text, key in [("one", "a"), ("one again", "a"), ("two", "b"), ("one once more", "a")]:
+        last = await own.publish(text, "x", key=key)
+    await own.publish("another's", "x", key="a", agent="bob")
+    log = await read()
+    assert await own.texts(log) == ["one", "two", "one once more", "another's"]
+    assert log.current(ref_of("ann", "x")) == last
+
+
+async def test_a_batch_takes_effect_whole_at_its_first_commit(own, read):
+    staged = [await own.publish(text, text, batch="b") for text in "ab"]
+    await own.publish("never", "c", batch="open")
+    between = await own.publish("between")
+    commit = await own.commit("b")
+    await own.publish("late", "d", batch="b")
+    await own.commit("b")
+    log = await read()
+    places = [(entry.sequence, entry.artifact.revision) for entry in await own.entries(log)]
+    assert places == [(between, between), *((commit, revision) for revision in staged)]
+    assert log.current(ref_of("ann", "c")) is log.current(ref_of("ann", "d")) is None
+
+
+async def test_the_higher_revision_is_current_whichever_takes_effect_last(own, read):
+    await own.publish("staged", "x", batch="b")
+    direct = await own.publish("direct", "x")
+    await own.commit("b")
+    assert (await read()).current(ref_of("ann", "x")) == direct
+
+
+async def test_a_tombstone_covers_all_before_it_and_nothing_after(own, read):
+    ref, writer = ref_of("ann", "x"), await own.reader()
+    first = await own.publish("first", "x", key="k")
+    await own.publish("staged", "x", batch="b")
+    await own.publish('{"broken', "x")
+    await writer.append("topic", "bob", Empty(), about=ref)
+    tombstone = await own.forget("x")
+    await own.commit("b")
+    again = await own.publish("again", "x", key="k")
+    log = await read()
+    entries = await own.entries(log)
+    assert [(type(each), each.sequence) for each in entries] == [(Forgotten, tombstone), (Published, again)]
+    assert await log.artifact(first) is None and log.current(ref) == again
+
+
+async def test_what_cannot_be_read_is_an_entry_and_blocks_nothing(own, read):
+    await own.publish(b"\xff", "bad")
+    await own.write("forget.ann", "no digest")
+    await own.publish("fine")
+    assert [type(entry) for entry in await own.entries(await read())] == [Rejected, Rejected, Published]
+
+
+async def test_pages_keep_to_their_range_and_pass_over_erased_records(own, read):
+    sequences = [await own.publish(str(number)) for number in range(6)]
+    for erased in (sequences[2], sequences[5]):
+        await own.connection.jetstream.erase(own.connection.streams.log, erased)
+    log = await read()
+    pages = [page async for page in log.pages(sequences[0], sequences[3])]
+    assert [entry.sequence for page in pages for entry in page.entries] == [sequences[1], sequences[3]]
+    assert pages[-1].position == sequences[3] and log.position == sequences[5]
+
+
+async def test_events_are_read_by_topic(own):
+    log = await own.reader()
+    wanted = await log.append("mine", "ann", Empty())
+    await own.publish("text")
+    end = await log.append("other", "ann", Empty())
+    [event] = [event async for event in log.events("mine", until=end)]
+    assert isinstance(event, Event) and (event.sequence, event.agent) == (wanted, "ann")
+
+
+async def test_a_reader_resumes_in_the_middle_of_a_batch(own):
+    await own.publish("before", "a", batch="b")
+    await own.stop(await own.reader("kept"))
+    await own.publish("after", "b", batch="b")
+    await own.commit("b")
+    assert await own.texts(await own.reader("kept")) == ["before", "after"]
