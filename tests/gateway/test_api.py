@@ -91,23 +91,24 @@ def test_tokens_name_the_agent_and_a_service_that_is_down_is_named(tmp_path):
         assert tokens["ann"] not in stack.logs("gateway")
 
 
+def fuzz(stack, folder, examples, *options):
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{stack.http_url()}/openapi.json"]
+    command += ["--checks", "not_a_server_error", "--phases", "fuzzing", "--seed", "1", *options]
+    # These wait for as long as they are asked to.
+    command += ["--max-examples", str(examples), "--exclude-path-regex", "/(stream|fetch)$"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-6000:]
+
+
+def test_schemathesis_finds_no_server_error_in_requests_that_only_read(stack, tmp_path, unique):
+    reading = "^/v1/(search|queues/.*|consensus/list)$"
+    fuzz(stack, tmp_path, 3, "--include-path-regex", reading, "--header", f"Sembus-Agent: {unique()}")
+
+
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(tmp_path):
     with Stack(tmp_path / "bus") as stack:
-        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{stack.http_url()}/openapi.json"]
-        command += [
-            "--checks",
-            "not_a_server_error",
-            "--phases",
-            "fuzzing",
-            "--max-examples",
-            "15",
-            "--seed",
-            "1",
-        ]
-        # These wait for as long as they are asked to.
-        command += ["--exclude-path-regex", "/(stream|fetch)$"]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-6000:]
+        fuzz(stack, tmp_path, 15)
 
 
 def test_the_asyncapi_document_is_current():

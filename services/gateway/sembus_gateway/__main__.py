@@ -14,7 +14,7 @@ async def wire(service: Service) -> None:
     trusting = not tokens and settings.operators is None and is_loopback(settings.http_host)
     bus = await service.attempt("connecting", Bus(agent=service.name).connect)
     service.resources.push_async_callback(bus.close)
-    service.http.mount("/", application(bus, Policy(tokens, trusting)))
+    service.http.mount("/", application(service.connection, Policy(tokens, trusting), bus))
 
 
 if __name__ == "__main__":

@@ -35,9 +35,7 @@ class Policy:
 
     def _bearer(self, authorization: str) -> str:
         if not self.tokens:
-            raise Unauthenticated(
-                "this gateway needs tokens and has none; set SEMBUS_HTTP_TOKENS=agent:token"
-            )
+            raise Unauthenticated("the gateway needs tokens and has none; set SEMBUS_HTTP_TOKENS=agent:token")
         scheme, _, given = authorization.partition(" ")
         for agent, token in self.tokens:
             if secrets.compare_digest(given.strip().encode(), token.encode()) and scheme.lower() == "bearer":
@@ -45,7 +43,7 @@ class Policy:
         raise Unauthenticated("the token is missing or unknown; send `Authorization: Bearer TOKEN`")
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, policy: Policy) -> None:
         self._app = app
         self._policy = policy

@@ -9,7 +9,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from sembus import Bus
-from sembus_gateway.access import API, MAX_BODY_BYTES, Guard, Policy
+from sembus_core.nats import Connection
+from sembus_gateway.access import API, MAX_BODY_BYTES, AccessMiddleware, Policy
 from sembus_gateway.failures import DOCUMENTED, answer_errors
 from sembus_gateway.routes import artifacts, deliveries, relayed
 
@@ -19,15 +20,15 @@ _PAGE_HEADERS = {
 }
 
 
-def application(bus: Bus | None, policy: Policy) -> FastAPI:
+def application(connection: Connection | None, policy: Policy, bus: Bus | None = None) -> FastAPI:
     # The interactive documentation pages would load scripts from a CDN.
     app = FastAPI(title="sembus", version=version("sembus"), docs_url=None, redoc_url=None)
-    app.state.bus, app.state.policy = bus, policy
+    app.state.connection, app.state.policy, app.state.bus = connection, policy, bus
     for routes in (artifacts, deliveries, relayed):
         app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
     answer_errors(app)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
-    app.add_middleware(Guard, policy=policy)
+    app.add_middleware(AccessMiddleware, policy=policy)
 
     @app.get("/", include_in_schema=False)
     async def dashboard() -> Response:

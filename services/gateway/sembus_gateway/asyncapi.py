@@ -1,23 +1,16 @@
 """The NATS subjects and their messages as an AsyncAPI document. Run it to print docs/asyncapi.json."""
 
 import json
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from sembus_core import protocol
 from sembus_core.log.codec import HEADERS
-from sembus_core.protocol import (
-    calibration,
-    consensus,
-    cortex,
-    deliveries,
-    embedding,
-    progress,
-    search,
-    subscriptions,
-    teaching,
-)
+from sembus_core.protocol import deliveries
 from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message
 from sembus_core.protocol.names import DELIVERY_SHARDS, Subjects
 
@@ -44,19 +37,11 @@ _TOMBSTONE = {"contentType": "text/plain", "payload": {"type": "string", "patter
 
 
 def endpoints() -> list[Endpoint[Any, Any]]:
-    modules = (
-        subscriptions,
-        deliveries,
-        teaching,
-        calibration,
-        progress,
-        embedding,
-        search,
-        cortex,
-        consensus,
-    )
-    found = [value for module in modules for value in vars(module).values() if isinstance(value, Endpoint)]
-    return [*found, *progress.STATUS.values()]
+    """All that the protocol's modules declare, by themselves or as the values of a dict."""
+    modules = [import_module(f"{protocol.__name__}.{each.name}") for each in iter_modules(protocol.__path__)]
+    values = [value for module in modules for value in vars(module).values()]
+    values += [item for value in values if isinstance(value, dict) for item in value.values()]
+    return list(dict.fromkeys(value for value in values if isinstance(value, Endpoint)))
 
 
 def document() -> Json:

@@ -1,11 +1,12 @@
 """The bus as the calling agent sees it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from sembus import Bus
+from sembus_core.nats import Connection
 from sembus_core.protocol.base import Message
 
 _DOCUMENTED = HTTPBearer(
@@ -13,12 +14,15 @@ _DOCUMENTED = HTTPBearer(
 )
 
 
-async def _bus(request: Request, _: Annotated[object, Depends(_DOCUMENTED)]) -> Bus:
-    bus: Bus = request.app.state.bus
-    return bus.acting_as(request.scope["agent"])
+def _as_caller(name: str) -> Any:
+    async def dependency(request: Request, _: Annotated[object, Depends(_DOCUMENTED)]) -> Any:
+        return getattr(request.app.state, name).acting_as(request.scope["agent"])
+
+    return Depends(dependency)
 
 
-Caller = Annotated[Bus, Depends(_bus)]
+CallerBus = Annotated[Bus, _as_caller("bus")]
+CallerConnection = Annotated[Connection, _as_caller("connection")]
 
 
 def reply(message: Message) -> Response:

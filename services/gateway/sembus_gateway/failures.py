@@ -53,15 +53,11 @@ def answer_errors(app: FastAPI) -> None:
         if problems[0]["type"] == "json_invalid":
             cause = f"{problems[0]['ctx']['error']} at character {problems[0]['loc'][1] + 1}"
             return _response(400, "invalid_input", f"the body is not valid JSON ({cause})")
-        return failure(
-            refusal([problem | {"loc": problem["loc"][1:] or problem["loc"]} for problem in problems])
-        )
+        return failure(refusal([each | {"loc": each["loc"][1:] or each["loc"]} for each in problems]))
 
     @app.exception_handler(HTTPException)
     async def other(_: Request, error: HTTPException) -> Response:
-        code = next(
-            (code for code, status in _STATUS.items() if status == error.status_code), "invalid_input"
-        )
+        code = {status: code for code, status in _STATUS.items()}.get(error.status_code, "invalid_input")
         return _response(error.status_code, code, f"{error.detail}; see /openapi.json", error.headers)
 
 

@@ -13,7 +13,7 @@ from sembus_core.protocol.names import Name
 from sembus_core.protocol.progress import ServiceStatus
 from sembus_core.protocol.search import IndexStatus, IngestReport, SearchResult
 from sembus_core.status_client import statuses
-from sembus_gateway.caller import Caller, reply
+from sembus_gateway.caller import CallerBus, CallerConnection, reply
 
 router = APIRouter()
 
@@ -53,7 +53,7 @@ class Status(Message):
 
 
 @router.post("/publish", response_model=Receipt, summary="Store one artifact.")
-async def publish(bus: Caller, artifact: Artifact, request: HttpRequest) -> Response:
+async def publish(bus: CallerBus, artifact: Artifact, request: HttpRequest) -> Response:
     if artifact.producer not in (None, bus.agent):
         raise Forbidden(f"{bus.agent} cannot publish as {artifact.producer}; leave `producer` out")
     traceparent = artifact.traceparent or request.headers.get("traceparent")
@@ -61,12 +61,12 @@ async def publish(bus: Caller, artifact: Artifact, request: HttpRequest) -> Resp
 
 
 @router.post("/ingest", response_model=IngestReport, summary="Store documents, all or none.")
-async def ingest(bus: Caller, body: Ingest) -> Response:
+async def ingest(bus: CallerBus, body: Ingest) -> Response:
     return reply(await bus.ingest(body.documents))
 
 
 @router.post("/forget", response_model=Empty, summary="Take an artifact out of all results, and erase it.")
-async def forget(bus: Caller, body: Forget, request: HttpRequest) -> Response:
+async def forget(bus: CallerBus, body: Forget, request: HttpRequest) -> Response:
     # The gateway's own credentials would allow it, so the check that NATS makes is made here.
     if body.producer not in (None, bus.agent) and not request.app.state.policy.trusting:
         raise Forbidden(f"{bus.agent} cannot forget what {body.producer} published")
@@ -75,35 +75,29 @@ async def forget(bus: Caller, body: Forget, request: HttpRequest) -> Response:
 
 
 @router.post("/settle", response_model=Empty, summary="Wait until all so far is routed and indexed.")
-async def settle(bus: Caller, body: Settle | None = None) -> Response:
+async def settle(bus: CallerBus, body: Settle | None = None) -> Response:
     await bus.settle((body or Settle()).timeout)
     return reply(Empty())
 
 
 @router.post("/notes", response_model=Receipt, summary="Write a note.")
-async def write_note(bus: Caller, note: Note) -> Response:
+async def write_note(bus: CallerBus, note: Note) -> Response:
     return reply(await bus.notes.write(**dict(note)))
 
 
 @router.post("/notes/search", response_model=SearchResult, summary="Search one agent's notes.")
-async def search_notes(bus: Caller, body: NoteQuery) -> Response:
-    return reply(
-        await bus.notes.peek(body.agent or bus.agent, body.query, where=body.where, top_k=body.top_k)
-    )
+async def search_notes(bus: CallerBus, body: NoteQuery) -> Response:
+    agent = body.agent or bus.agent
+    return reply(await bus.notes.peek(agent, body.query, where=body.where, top_k=body.top_k))
 
 
 @router.get("/index-status", response_model=IndexStatus, summary="Count what is indexed.")
-async def index_status(bus: Caller) -> Response:
+async def index_status(bus: CallerBus) -> Response:
     return reply(await bus.index_status())
 
 
 @router.get("/status", response_model=Status, summary="Say who is calling, and how each service is.")
-async def status(bus: Caller, request: HttpRequest) -> Response:
-    return reply(
-        Status(
-            agent=bus.agent,
-            operator=bus._session.settings.is_operator(bus.agent),
-            trusting=request.app.state.policy.trusting,
-            services=await statuses(bus._session.connection),
-        )
-    )
+async def status(connection: CallerConnection, request: HttpRequest) -> Response:
+    agent, trusting = connection.settings.agent, request.app.state.policy.trusting
+    operator, services = connection.settings.is_operator(agent), await statuses(connection)
+    return reply(Status(agent=agent, operator=operator, trusting=trusting, services=services))

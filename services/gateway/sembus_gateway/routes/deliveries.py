@@ -1,23 +1,36 @@
 """Routes that hand out deliveries and take acknowledgements. The gateway remembers none of them."""
 
-from collections.abc import AsyncIterator
-from typing import Annotated, Any
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, suppress
+from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
+from nats.aio.msg import Msg
 from pydantic import Field
 
-from sembus import Delivery, SembusError, Subscription
+from sembus_core.errors import SembusError, Unavailable
 from sembus_core.limits import MAX_FETCH
+from sembus_core.nats import Connection
+from sembus_core.nats.pull import Puller, Stalled, metadata_of
 from sembus_core.protocol.base import Empty, Failure, Message, Request
 from sembus_core.protocol.deliveries import QUEUE, DeliveryRecord, QueueName, QueuePage, QueueRequest
 from sembus_core.protocol.names import Name, shard_of
-from sembus_core.protocol.subscriptions import SubscriptionList
-from sembus_gateway.caller import Caller, reply
+from sembus_core.protocol.subscriptions import (
+    SUBSCRIPTIONS,
+    UNSUBSCRIBE,
+    ListSubscriptions,
+    Named,
+    SubscriptionList,
+)
+from sembus_gateway.caller import CallerConnection, reply
 
 router = APIRouter()
 
 _HEARTBEAT = 10.0
+_LONGEST_PULL = 5.0  # also how long a lost pull can go unnoticed
 _STREAM_BATCH = 16
 _EVENTS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
@@ -27,7 +40,9 @@ class Fetch(Request):
     timeout: float = Field(default=5, ge=0, le=60, description="Seconds to wait for a first delivery")
 
 
-class Handed(DeliveryRecord):
+class Handed(DeliveryRecord):  # the name is released, in /openapi.json
+    """A delivery as an HTTP client gets it."""
+
     attempt: int
     ack: str = Field(description="What to send to /ack once it is handled")
 
@@ -42,35 +57,75 @@ class Acknowledge(Request):
     )
 
 
+class Receiver:
+    """Pulls deliveries for an HTTP client, which acknowledges them in a later request."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection, self._name = connection, name
+        self._stream = connection.subjects.delivery_stream(connection.settings.agent, shard_of(name))
+        self._puller: Puller | None = None
+        self.pulled: list[Msg] = []
+
+    async def checked(self) -> Self:
+        """Raise NotFound unless the subscription exists."""
+        await self._connection.call(SUBSCRIPTIONS, ListSubscriptions(name=self._name))
+        return self
+
+    async def pull(self, batch: int, timeout: float) -> bool:
+        """Wait for up to `batch` deliveries, and say whether any came."""
+        self._puller = self._puller or Puller(self._connection, self._stream, self._name)
+        deadline = time.monotonic() + timeout
+        while True:
+            wait = min(max(deadline - time.monotonic(), 0), _LONGEST_PULL)
+            try:
+                self.pulled = await self._puller.pull(batch, wait)
+            except Stalled:  # the subscription has ended, or the server is restarting
+                with suppress(Unavailable):
+                    if self._connection.nc.is_connected:
+                        await self.checked()
+                await asyncio.sleep(0.1)
+            if self.pulled or time.monotonic() >= deadline:
+                return bool(self.pulled)
+
+    def hand_out(self) -> Iterator[Handed]:
+        """What is taken from here is the client's to acknowledge, and closing does not give it back."""
+        while self.pulled:
+            message = self.pulled.pop(0)
+            record, place = DeliveryRecord.decode(message.data), metadata_of(message)
+            yield Handed(**dict(record), attempt=place.attempt, ack=".".join(map(str, place)))
+
+    async def acknowledge(self, *acks: str) -> None:
+        # The caller gives only numbers, so it can reach no other agent's consumer.
+        for ack in acks:
+            await self._connection.send(f"$JS.ACK.{self._stream}.{self._name}.{ack}", b"+ACK")
+
+    async def aclose(self) -> None:
+        with suppress(Unavailable):  # then they come again after `ack_wait`
+            for message in self.pulled + (await self._puller.close() if self._puller else []):
+                await self._connection.send(message.reply, b"-NAK")
+
+
 @router.get("/subscriptions", response_model=SubscriptionList, summary="List subscriptions.")
-async def subscriptions(bus: Caller, all_agents: bool = False) -> Response:
-    return reply(SubscriptionList(subscriptions=await bus.subscriptions(all_agents=all_agents)))
+async def subscriptions(connection: CallerConnection, all_agents: bool = False) -> Response:
+    return reply(await connection.call(SUBSCRIPTIONS, ListSubscriptions(all_agents=all_agents)))
 
 
 @router.delete("/subscriptions/{name}", response_model=Empty, summary="End a subscription.")
-async def unsubscribe(bus: Caller, name: Name) -> Response:
-    await bus.unsubscribe(name)
-    return reply(Empty())
+async def unsubscribe(connection: CallerConnection, name: Name) -> Response:
+    return reply(await connection.call(UNSUBSCRIBE, Named(name=name)))
 
 
 @router.post("/subscriptions/{name}/fetch", response_model=Fetched, summary="Take deliveries.")
-async def fetch(bus: Caller, name: Name, body: Fetch | None = None) -> Response:
+async def fetch(connection: CallerConnection, name: Name, body: Fetch | None = None) -> Response:
     wanted = body or Fetch()
-    subscription = await bus.subscription(name)
-    try:
-        deliveries = await subscription.fetch(wanted.batch, wanted.timeout)
-        return reply(Fetched(deliveries=[_hand_over(subscription, each) for each in deliveries]))
-    finally:
-        await subscription.close()
+    async with aclosing(await Receiver(connection, name).checked()) as receiver:
+        await receiver.pull(wanted.batch, wanted.timeout)
+        return reply(Fetched(deliveries=list(receiver.hand_out())))
 
 
 @router.post("/subscriptions/{name}/ack", response_model=Empty, summary="Acknowledge deliveries.")
-async def acknowledge(bus: Caller, name: Name, body: Acknowledge) -> Response:
-    connection = bus._session.connection
-    # The caller gives only numbers, so it can reach no other agent's consumer.
-    consumer = f"$JS.ACK.{connection.subjects.delivery_stream(bus.agent, shard_of(name))}.{name}"
-    for ack in body.acks:
-        await connection.send(f"{consumer}.{ack}", b"+ACK")
+async def acknowledge(connection: CallerConnection, name: Name, body: Acknowledge) -> Response:
+    await Receiver(connection, name).acknowledge(*body.acks)
     return reply(Empty())
 
 
@@ -81,46 +136,33 @@ async def acknowledge(bus: Caller, name: Name, body: Acknowledge) -> Response:
     summary="Follow deliveries as server-sent events.",
 )
 async def stream(
-    bus: Caller,
+    connection: CallerConnection,
     name: Name,
-    ack: Annotated[
-        bool, Query(description="Acknowledge each as it is sent, at the risk of losing it")
-    ] = False,
+    ack: Annotated[bool, Query(description="Acknowledge each as it is sent, and risk losing it")] = False,
     idle: Annotated[float | None, Query(ge=0, le=3600, description="End after so many quiet seconds")] = None,
 ) -> Response:
-    events = _events(await bus.subscription(name), ack, idle)
+    events = _events(await Receiver(connection, name).checked(), ack, idle)
     return StreamingResponse(events, media_type="text/event-stream", headers={"Cache-Control": "no-store"})
 
 
 @router.get("/queues/{queue}", response_model=QueuePage, summary=QUEUE.summary)
 async def read_queue(
-    bus: Caller, queue: QueueName, after: int = 0, limit: int = 100, last: int | None = None
+    connection: CallerConnection, queue: QueueName, after: int = 0, limit: int = 100, last: int | None = None
 ) -> Response:
-    return reply(
-        await bus._session.call(QUEUE, QueueRequest.checked(queue=queue, after=after, limit=limit, last=last))
-    )
+    request = QueueRequest.checked(queue=queue, after=after, limit=limit, last=last)
+    return reply(await connection.call(QUEUE, request))
 
 
-async def _events(subscription: Subscription, ack: bool, idle: float | None) -> AsyncIterator[bytes]:
+async def _events(receiver: Receiver, ack: bool, idle: float | None) -> AsyncIterator[bytes]:
     try:
-        while (
-            found := await subscription.fetch(_STREAM_BATCH, _HEARTBEAT if idle is None else idle)
-        ) or idle is None:
-            if not found:
+        while await receiver.pull(_STREAM_BATCH, _HEARTBEAT if idle is None else idle) or idle is None:
+            if not receiver.pulled:
                 yield b": idle\n\n"
-            for delivery in found:
-                yield b"data: %s\n\n" % _hand_over(subscription, delivery).encode()
+            for delivery in receiver.hand_out():
+                yield b"data: %s\n\n" % delivery.encode()
                 if ack:
-                    await delivery.ack()
+                    await receiver.acknowledge(delivery.ack)
     except SembusError as error:
         yield b"event: error\ndata: %s\n\n" % Failure(code=error.code, message=str(error)).encode()
     finally:
-        await subscription.close()
-
-
-def _hand_over(subscription: Subscription, delivery: Delivery) -> Handed:
-    """From here on it is the HTTP client's to acknowledge, and closing does not give it back."""
-    subscription._unanswered.pop(delivery._sequence, None)
-    tokens = delivery._reply.split(".")
-    numbers = tokens[4:] if len(tokens) == 9 else tokens[6:11]
-    return Handed(**dict(delivery._record), attempt=delivery.attempt, ack=".".join(numbers))
+        await receiver.aclose()
