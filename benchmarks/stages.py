@@ -69,7 +69,7 @@ async def matching(texts, repeats):
 
     with running(("router", "embedder", "retrieval")) as stack:
         async with stack.bus("bench") as bus:
-            await asyncio.gather(*(bus.subscribe(**rule.member.spec.model_dump()) for rule in final.rules))
+            await asyncio.gather(*(bus.subscribe(**rule.subscription.spec.model_dump()) for rule in final.rules))
             await bus.publish_many(messages, type="Message")
             await bus.settle(timeout=600)
             memory = resident_mb(stack, "router")

@@ -27,34 +27,36 @@ class TeachApi:
 
     async def teach(self, request: TeachRequest, agent: str) -> SubscriptionInfo:
         await self._follower.catch_up()
-        member = self._follower.member(agent, request.name)
-        if not member.teachable:
+        subscription = self._follower.member(agent, request.name)
+        if not subscription.teachable:
             raise InvalidInput(
                 f"{request.name!r} does not match by meaning; give it a semantic_match or examples first"
             )
-        if len(member.teachings) >= MAX_EXAMPLES:
+        if len(subscription.teachings) >= MAX_EXAMPLES:
             raise TooLarge(f"{request.name!r} has been taught {MAX_EXAMPLES:,} times, which is the limit")
-        field = common_field([member, *self._follower.rivals(member)])
+        field = common_field([subscription, *self._follower.rivals(subscription)])
         text = request.text or ""
         if request.artifact:
             artifact = await stored_artifact(self._log, request.artifact, agent, request.revision)
             text = text_of(artifact.payload, [field] if field else artifact.text_fields).joined
         taught = Taught(
-            name=request.name, text=await self._best_passage(text, member, field), belongs=request.belongs
+            name=request.name,
+            text=await self._best_passage(text, subscription, field),
+            belongs=request.belongs,
         )
         await self._follower.change(
             agent, SubscriptionChange(teach=taught), request.artifact.ref if request.artifact else None
         )
         return info_of(self._follower.member(agent, request.name))
 
-    async def _best_passage(self, text: str, member: Subscription, field: str | None) -> str:
+    async def _best_passage(self, text: str, subscription: Subscription, field: str | None) -> str:
         """A long text is judged by its best passage, so that is the one to learn from."""
         passages = [text[start:end] for start, end in split(text, EXAMPLE_UNITS)]
         if not passages:
             raise InvalidInput("the artifact has no text to learn from; teach another, or give a text")
         if len(passages) == 1:
             return passages[0]
-        [training] = training_texts([member], field)
+        [training] = training_texts([subscription], field)
         known = [*training.queries, *training.examples]
         rows = (await self._engine.vectors.embed([*passages, *known], "query")).rows
         scores = closeness(*(np.stack([rows[text] for text in texts]) for texts in (passages, known)))

@@ -1,4 +1,4 @@
-"""Vectors from the embedder, remembered, and never of two models."""
+"""A cache of vectors from the embedder, which never mixes two models."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

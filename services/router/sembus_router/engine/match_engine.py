@@ -1,4 +1,4 @@
-"""Bring candidates, vectors and fits together. Fitting and large products run off the event loop."""
+"""Fetch the vectors and fits for a plan, and score candidates. Heavy work runs in threads."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -18,9 +18,9 @@ from sembus_router.matching.plan import Plan, TrainedGroup
 from sembus_router.matching.scorer import Scorer, scorer_for
 
 _FITS = Counter("sembus_fits", "Groups and subscriptions fitted to their examples")
-_REMEMBERED_ROWS = 100_000
+_CACHED_ROWS = 100_000
 _INLINE_PRODUCT = 100_000  # cosines; fewer take less time than the hand-over to a thread
-_PAUSE = 0.25
+_RETRY_SECONDS = 0.25
 
 _FitKey = tuple[str, tuple[TrainingTexts, ...]]
 
@@ -29,7 +29,7 @@ class MatchEngine:
     def __init__(self, vectors: Embeddings, *, semantic: bool) -> None:
         self.semantic = semantic
         self.vectors = vectors
-        self._fits: LRUCache[_FitKey, tuple[Fit, int]] = LRUCache(_REMEMBERED_ROWS, lambda kept: kept[1])
+        self._fits: LRUCache[_FitKey, tuple[Fit, int]] = LRUCache(_CACHED_ROWS, lambda kept: kept[1])
         self._fitting: dict[_FitKey, asyncio.Task[Fit]] = {}
 
     async def matcher(
@@ -73,7 +73,7 @@ class MatchEngine:
                 matcher = await self.matcher(prepared, candidates, "bulk")
             except Unavailable as error:
                 report(str(error))
-                await asyncio.sleep(_PAUSE)
+                await asyncio.sleep(_RETRY_SECONDS)
             else:
                 report(None)
                 return matcher
@@ -97,7 +97,7 @@ class MatchEngine:
         finally:
             self._fitting.pop(key, None)
         rows = sum(len(texts) for training in trained.training_texts for texts in training)
-        self._fits[key] = fitted, min(2 * rows, _REMEMBERED_ROWS)
+        self._fits[key] = fitted, min(2 * rows, _CACHED_ROWS)
         return fitted
 
 
@@ -107,10 +107,10 @@ class PreparedPlan:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self._scorer: Scorer | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def scorer(self, engine: MatchEngine, model: str | None = None) -> Scorer:
-        async with self._turn:
+        async with self._lock:
             if self._scorer is None or model not in (None, self._scorer.model):
                 self._scorer = await engine.prepare(self.plan)
         if model not in (None, self._scorer.model):

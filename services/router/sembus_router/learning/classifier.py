@@ -13,20 +13,20 @@ from sembus_router.learning.training_set import Matrix, TrainingSet, spread
 # Time grows with the cube of the rows and memory with the square: here about 2 s and 200 MB.
 MAX_ROWS = 5000
 
-_SHARPNESS = 1.5
+_KERNEL_SCALE = 1.5
 _RIDGE = 0.07
 
 
 class Classifier:
     def __init__(self, training_sets: Sequence[TrainingSet]) -> None:
-        # Importing scikit-learn takes seconds, which a router without groups should not pay.
-        from sklearn.kernel_ridge import KernelRidge
+        from scipy.linalg import solve  # a router without groups should not pay for the import
 
-        kept = _within_budget([training_set.wanted for training_set in training_sets])
+        kept = _thinned([training_set.wanted for training_set in training_sets])
         self._rows = np.vstack(kept)
         targets = np.repeat(np.eye(len(kept), dtype=np.float32), [len(rows) for rows in kept], axis=0)
-        model = KernelRidge(alpha=_RIDGE, kernel="precomputed").fit(self._kernel(self._rows), targets)
-        self._weights: Matrix = model.dual_coef_.astype(np.float32)
+        kernel = self._kernel(self._rows)
+        kernel[np.diag_indices_from(kernel)] += _RIDGE
+        self._weights: Matrix = solve(kernel, targets, assume_a="pos", overwrite_a=True)
 
     def votes(self, vectors: Matrix) -> Matrix:
         """Near 1 for the member that a vector belongs to, and near 0 for the others."""
@@ -34,13 +34,13 @@ class Classifier:
 
     def _kernel(self, vectors: Matrix) -> Matrix:
         # Zero for unrelated texts, so that a member gains nothing from merely having more rows.
-        kernel: Matrix = (_SHARPNESS * vectors) @ self._rows.T
+        kernel: Matrix = (_KERNEL_SCALE * vectors) @ self._rows.T
         np.expm1(kernel, out=kernel)
-        kernel /= math.expm1(_SHARPNESS)
+        kernel /= math.expm1(_KERNEL_SCALE)
         return kernel
 
 
-def _within_budget(members: list[Matrix]) -> list[Matrix]:
+def _thinned(members: list[Matrix]) -> list[Matrix]:
     """Thin out the largest members, keeping the rows that lie nearest a rival and a sample of the rest."""
     sizes = np.array([len(rows) for rows in members])
     if sizes.sum() <= MAX_ROWS:

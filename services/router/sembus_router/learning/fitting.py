@@ -1,4 +1,4 @@
-"""Turn training sets into a judge of vectors."""
+"""Fit training sets, and predict with the fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _SCORE_WEIGHT = 12.0
 _VOTE_WEIGHT = 8.0
 # What was taught outweighs anything inferred.
 _TAUGHT_WEIGHT = 30.0
-# Vectors are judged in blocks, which bounds the memory that one call takes.
+# Vectors are predicted in blocks, which bounds the memory that one call takes.
 _BLOCK = 512
 
 
@@ -30,13 +30,11 @@ class Prediction:
 
 
 class Fit:
-    """A fitted subscription or group. Immutable, so any thread may judge with it."""
+    """A fitted subscription or group. Immutable, so any thread may predict with it."""
 
     def __init__(self, training_sets: Sequence[TrainingSet]) -> None:
         # Members taught alike share one column. They then tie exactly, with no rounding to pick a winner.
-        keys = [
-            (training_set.wanted.tobytes(), training_set.unwanted.tobytes()) for training_set in training_sets
-        ]
+        keys = [(each.wanted.tobytes(), each.unwanted.tobytes()) for each in training_sets]
         distinct = dict(zip(keys, training_sets, strict=True))
         position = {key: column for column, key in enumerate(distinct)}
         self._columns = [position[key] for key in keys]

@@ -1,8 +1,8 @@
-"""Choose the bar on the score by leave-one-out cross-validation over the examples.
+"""Choose the threshold on the score by leave-one-out cross-validation over the examples.
 
-A handful of examples says little, so each bar starts from a prior and moves to what the examples
-show as they grow in number. The constants were chosen on training and validation rows of BANKING77
-and CLINC150 with the default model.
+A handful of examples says little, so each threshold starts from a prior and moves to what the
+examples show as they grow in number. The constants were chosen on training and validation rows of
+BANKING77 and CLINC150 with the default model.
 """
 
 from collections.abc import Sequence
@@ -21,25 +21,24 @@ _GROUP_REFUSED_SHARE = 0.025
 
 
 def lone_threshold(training_set: TrainingSet) -> float:
-    """The bar of a subscription with no rivals, which alone must keep neighbouring topics out."""
+    """For a subscription with no rivals, which alone must keep neighbouring topics out."""
     if len(training_set.wanted) < 2 or not training_set.example_count:
         return _LONE_PRIOR
     examples = training_set.wanted[spread(training_set.example_count, _MAX_HELD_OUT)]
     held_out = closeness(examples, training_set.wanted, leave_out_same=True)
     median = float(np.median(held_out))
-    bar = max(_LONE_PRIOR, min(median, _towards(median, _LONE_TYPICAL, 0.4)))
-    bar = _towards(_LONE_PRIOR, bar, min(1.0, len(examples) / 10) ** 0.5)
+    threshold = max(_LONE_PRIOR, min(median, _between(median, _LONE_TYPICAL, 0.4)))
+    threshold = _between(_LONE_PRIOR, threshold, min(1.0, len(examples) / 10) ** 0.5)
     if not len(training_set.unwanted):
-        return bar
+        return threshold
     evidence = min(len(examples), len(training_set.unwanted))
-    return _towards(
-        bar, _best_f1_threshold(training_set, examples, held_out, bar), evidence / (evidence + 10)
-    )
+    best = _best_f1_threshold(training_set, examples, held_out, threshold)
+    return _between(threshold, best, evidence / (evidence + 10))
 
 
 def group_thresholds(training_sets: Sequence[TrainingSet]) -> Matrix:
-    """One bar per member. Rivals settle who wins, so it only has to refuse what belongs to nobody."""
-    # A member with few rows scores lower on its own texts, and gets a lower bar.
+    """One for each member. The classifier picks the winner, so it only refuses what belongs to nobody."""
+    # A member with few rows scores lower on its own texts, and gets a lower threshold.
     sizes = np.array([len(training_set.wanted) for training_set in training_sets])
     allowance = (0.15 * np.log10(np.minimum(sizes, 10))).astype(np.float32)
     usable = [one.wanted[: one.example_count] for one in training_sets if len(one.wanted) > 1]
@@ -50,36 +49,36 @@ def group_thresholds(training_sets: Sequence[TrainingSet]) -> Matrix:
     examples = examples[spread(len(examples), _MAX_HELD_OUT)]
     scores = np.stack([closeness(examples, one.wanted, leave_out_same=True) for one in training_sets], axis=1)
     shown = float(np.quantile((scores - allowance).max(axis=1), _GROUP_REFUSED_SHARE))
-    bar = _towards(_GROUP_PRIOR, shown, len(examples) / (len(examples) + 20))
-    bars: Matrix = np.clip(allowance + np.float32(bar), 0, _clearly_related(training_sets))
-    return bars
+    threshold = _between(_GROUP_PRIOR, shown, len(examples) / (len(examples) + 20))
+    thresholds: Matrix = np.clip(allowance + np.float32(threshold), 0, _highest_threshold(training_sets))
+    return thresholds
 
 
-def _clearly_related(training_sets: Sequence[TrainingSet]) -> float:
+def _highest_threshold(training_sets: Sequence[TrainingSet]) -> float:
     """Halfway from the least related rows to identity, whatever range the model's cosines use.
 
     A text that close to a member is on topic, however tightly the examples themselves cluster.
     """
     sample = np.vstack([one.wanted[spread(len(one.wanted), 5)] for one in training_sets])
-    return _towards(max(0.0, float(np.quantile(sample @ sample.T, 0.01))), 1.0, 0.5)
+    return _between(max(0.0, float(np.quantile(sample @ sample.T, 0.01))), 1.0, 0.5)
 
 
 def _best_f1_threshold(
     training_set: TrainingSet, examples: Matrix, held_out: Matrix, default: float
 ) -> float:
-    """The bar with the best F1 on the rows that counter-examples do not veto anyway."""
+    """The threshold with the best F1 on the rows that counter-examples do not veto anyway."""
     counters = training_set.unwanted[spread(len(training_set.unwanted), _MAX_HELD_OUT)]
     right = held_out[held_out > closeness(examples, training_set.unwanted)]
     wrong = closeness(counters, training_set.wanted)
     wrong = wrong[wrong > closeness(counters, training_set.unwanted, leave_out_same=True)]
     # Counter-examples are near misses and say nothing about unrelated text, hence the floor.
-    bars = np.append(np.arange(_LONE_PRIOR, 1, 0.01), default)
-    hits = (right >= bars[:, None]).sum(axis=1) * training_set.example_count / len(examples)
-    false_hits = (wrong >= bars[:, None]).sum(axis=1) * len(training_set.unwanted) / len(counters)
+    thresholds = np.append(np.arange(_LONE_PRIOR, 1, 0.01), default)
+    hits = (right >= thresholds[:, None]).sum(axis=1) * training_set.example_count / len(examples)
+    false_hits = (wrong >= thresholds[:, None]).sum(axis=1) * len(training_set.unwanted) / len(counters)
     f1 = 2 * hits / (hits + false_hits + training_set.example_count)
-    best = bars[f1 == f1.max()]
+    best = thresholds[f1 == f1.max()]
     return float(best[np.abs(best - default).argmin()])
 
 
-def _towards(start: float, end: float, share: float) -> float:
+def _between(start: float, end: float, share: float) -> float:
     return start + share * (end - start)

@@ -1,4 +1,4 @@
-"""What one subscription has been told, and how close a text comes to that."""
+"""The vectors of one subscription's examples, and a text's score against them."""
 
 import math
 from dataclasses import dataclass

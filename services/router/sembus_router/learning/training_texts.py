@@ -1,4 +1,4 @@
-"""What a subscription has been told, once its declaration and later teachings are reconciled."""
+"""The texts that a subscription is fitted to: those it declares, amended by later teachings."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,13 +24,13 @@ def training_texts(members: Sequence[Subscription], field: str | None) -> list[T
         dict.fromkeys(member.spec.examples, True) | dict.fromkeys(member.spec.counter_examples, False)
         for member in members
     ]
-    teachings = [(teaching, place) for place, member in enumerate(members) for teaching in member.teachings]
-    for teaching, place in sorted(teachings, key=lambda pair: pair[0].sequence):
+    teachings = [(each, position) for position, member in enumerate(members) for each in member.teachings]
+    for teaching, position in sorted(teachings, key=lambda pair: pair[0].sequence):
         if teaching.belongs:
             for rival in labels:
                 if rival.get(teaching.text):
                     del rival[teaching.text]
-        labels[place][teaching.text] = teaching.belongs
+        labels[position][teaching.text] = teaching.belongs
     return [_texts_of(member, own, field) for member, own in zip(members, labels, strict=True)]
 
 

@@ -43,47 +43,42 @@ def cross_validate(data: Labelled, folds: int) -> Routed:
     # Dealing rows out in the order of their labels gives each fold its share of every label.
     fold_of = np.argsort(np.argsort(data.labels, kind="stable")) % folds
     for fold in np.unique(fold_of):
-        training = np.flatnonzero(fold_of != fold)
+        training, held_out = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
         training_sets = _training_sets(data, training, counter_examples(data, training))
         for members in _groups(data, training_sets):
-            _route(
-                data,
-                np.flatnonzero(fold_of == fold),
-                {label: training_sets[label] for label in members},
-                routed,
-            )
+            _route(data, held_out, {label: training_sets[label] for label in members}, routed)
     return routed
 
 
 def thresholds(data: Labelled, counters: Sequence[Positions]) -> list[float]:
-    """Each label's bar when it is fitted on all rows."""
+    """Each label's threshold when it is fitted on all rows."""
     training_sets = _training_sets(data, np.arange(len(data.labels)), counters)
     fits = (fit([training_sets[label] for label in members]) for members in _groups(data, training_sets))
-    return [float(bar) for one in fits for bar in one.thresholds]
+    return [float(threshold) for one in fits for threshold in one.thresholds]
 
 
 def counter_examples(data: Labelled, rows: Positions) -> list[Positions]:
-    """For each label, those of `rows` that it should be warned of.
+    """For each label, those of `rows` that serve as its counter-examples.
 
-    Rivals in a group warn each other already, so there a row of nobody's goes to its nearest member only.
+    Members of a group compete already, so there only a row of nobody's serves, for its nearest member.
     """
     labels = data.labels[rows]
-    strangers = rows[labels == NOBODY] if data.competing else rows
-    vectors = data.examples[strangers]
+    others = rows[labels == NOBODY] if data.competing else rows
+    vectors = data.examples[others]
     scores = np.stack(
         [closeness(vectors, data.examples[rows[labels == label]]) for label in range(len(data.queries))]
     )
     nearest_label = scores.argmax(axis=0)
     chosen = []
     for label, own_scores in enumerate(scores):
-        eligible = nearest_label == label if data.competing else data.labels[strangers] != label
+        eligible = nearest_label == label if data.competing else data.labels[others] != label
         nearest = np.argsort(-own_scores[eligible], kind="stable")[:_MAX_COUNTER_EXAMPLES]
-        chosen.append(np.sort(strangers[eligible][nearest]))
+        chosen.append(np.sort(others[eligible][nearest]))
     return chosen
 
 
 def _training_sets(data: Labelled, rows: Positions, counters: Sequence[Positions]) -> dict[int, TrainingSet]:
-    """A label whose only row is held out, and that has no query, sits the fold out."""
+    """A label whose only row is held out, and that has no query, is left out of that fold."""
     training_sets = {}
     for label, queries in enumerate(data.queries):
         examples = data.examples[rows[data.labels[rows] == label]]

@@ -30,7 +30,7 @@ class Decision:
 
 @dataclass(frozen=True)
 class Matcher:
-    """Without a scorer there is no meaning to be had, and the cheap checks alone decide."""
+    """Without a scorer meaning is unavailable, and the cheap checks alone decide."""
 
     plan: Plan
     scorer: Scorer | None
@@ -42,38 +42,40 @@ class Matcher:
         without_query = [
             rule for prefilter in prefilters for rule in self.plan.without_query.get(prefilter, ())
         ]
-        found = [self._alone(rule, candidate) for rule in without_query + candidate.shortlist]
+        found = [self._ungrouped(rule, candidate) for rule in without_query + candidate.shortlist]
         found += [best for trained in candidate.predictions for best in self._ranked(trained, candidate, 1)]
         return [decision for decision in found if decision.matched]
 
     def decisions(self, candidate: Candidate) -> list[Decision]:
         """One for every subscription."""
-        found = [self._alone(rule, candidate) for rule in self.plan.rules if rule.trained is None]
+        found = [self._ungrouped(rule, candidate) for rule in self.plan.rules if rule.trained is None]
         for trained in self.plan.trained_groups:
             ranked = self._ranked(trained, candidate, len(trained.rules))
-            running = {decision.rule for decision in ranked}
-            found += ranked + [self._own(rule, candidate) for rule in trained.rules if rule not in running]
+            eligible = {decision.rule for decision in ranked}
+            found += ranked + [
+                self._as_member(rule, candidate) for rule in trained.rules if rule not in eligible
+            ]
         return found
 
     def decision(self, rule: Rule, candidate: Candidate) -> Decision:
         if rule.trained is None:
-            return self._alone(rule, candidate)
+            return self._ungrouped(rule, candidate)
         ranked = self._ranked(rule.trained, candidate, len(rule.trained.rules))
-        return next((each for each in ranked if each.rule is rule), None) or self._own(rule, candidate)
+        return next((each for each in ranked if each.rule is rule), None) or self._as_member(rule, candidate)
 
     def near_misses(self, candidate: Candidate) -> list[Decision]:
         """Those that came closest on meaning, or else some that wanted its type."""
         rules: list[Rule] = []
         for name, scores in candidate.scores.items():
             assert self.scorer
-            leaders = self.plan.columns[name].leaders
-            margins = scores[: len(leaders)] - self.scorer.bars[name]
+            shortlisted = self.plan.columns[name].rules
+            margins = scores[: len(shortlisted)] - self.scorer.thresholds[name]
             for position in np.argsort(-margins, kind="stable").tolist():
                 if len(rules) >= _NEAR_MISSES * len(candidate.scores):
                     break
-                if _refusal(leaders[position], candidate) is None:
-                    rules.append(leaders[position])
-        found = [self._alone(rule, candidate) for rule in rules]
+                if _refusal(shortlisted[position], candidate) is None:
+                    rules.append(shortlisted[position])
+        found = [self._ungrouped(rule, candidate) for rule in rules]
         found += [
             near for each in candidate.predictions for near in self._ranked(each, candidate, _NEAR_MISSES)
         ]
@@ -82,13 +84,13 @@ class Matcher:
             found = [each for each in self.decisions(candidate) if each.check not in ("type", "visibility")]
         return found[:_NEAR_MISSES]
 
-    def _alone(self, rule: Rule, candidate: Candidate) -> Decision:
+    def _ungrouped(self, rule: Rule, candidate: Candidate) -> Decision:
         if refusal := _refusal(rule, candidate):
             return Decision(rule, False, refusal)
-        if not rule.member.needs_meaning:
+        if not rule.subscription.needs_meaning:
             return Decision(rule, True, "cheap_checks")
         if self.scorer is None:
-            needs_text = rule.member.teachable and not _has_text(rule, candidate)
+            needs_text = rule.subscription.teachable and not _has_text(rule, candidate)
             return Decision(rule, not needs_text, "no_text" if needs_text else "degraded")
         if not _has_text(rule, candidate):
             return Decision(rule, False, "no_text")
@@ -121,54 +123,57 @@ class Matcher:
             return parts.passage(0)
         return parts.passage(int((parts.vectors @ self.scorer.queries[query.field][query.column]).argmax()))
 
-    def _own(self, rule: Rule, candidate: Candidate) -> Decision:
-        """What a member decides by itself: `matched` here only means that it is in the running."""
-        decision = self._alone(rule, candidate)
+    def _as_member(self, rule: Rule, candidate: Candidate) -> Decision:
+        """What a member decides by itself: `matched` here only means that it may win."""
+        decision = self._ungrouped(rule, candidate)
         if not decision.matched or self.scorer is None:
             return decision
         assert rule.trained
         prediction, rows = candidate.predictions[rule.trained]
         index = _best_passage(rule.trained, candidate)
         row = rows.start + index
-        decision.score = _clamped(prediction.score[row, rule.place])
-        decision.threshold = _clamped(prediction.threshold[0, rule.place]) if rule.bar is None else rule.bar
+        decision.score = _clamped(prediction.score[row, rule.position])
+        fitted = _clamped(prediction.threshold[0, rule.position])
+        decision.threshold = fitted if rule.threshold is None else rule.threshold
         decision.passage = candidate.passages[rule.trained.field, EXAMPLE_UNITS].passage(index)
         decision.check = "examples"
         if prediction.probability is not None:
-            decision.probability = _clamped(prediction.probability[row, rule.place])
-        if rule.bar is not None and decision.score < rule.bar:
+            decision.probability = _clamped(prediction.probability[row, rule.position])
+        if rule.threshold is not None and decision.score < rule.threshold:
             decision.matched = False
-        elif prediction.countered[row, rule.place]:
+        elif prediction.countered[row, rule.position]:
             decision.matched, decision.check = False, "counter_examples"
         return decision
 
     def _ranked(self, trained: TrainedGroup, candidate: Candidate, limit: int) -> list[Decision]:
-        """The best that are in the running. Only the first can match, and only if it fits."""
+        """The best members that may win. Only the first can match, and only if it fits."""
         rules = trained.rules
         if trained in candidate.predictions:
             prediction, rows = candidate.predictions[trained]
             if prediction.probability is not None:
                 odds = prediction.probability[rows.start + _best_passage(trained, candidate)]
-                rules = [rules[place] for place in np.argsort(-odds, kind="stable").tolist()]
+                rules = [rules[position] for position in np.argsort(-odds, kind="stable").tolist()]
         if (id := candidate.winners.get(trained.group or "")) is not None:
-            recorded = [self._own(rule, candidate) for rule in rules if rule.member.id == id]
+            recorded = [self._as_member(rule, candidate) for rule in rules if rule.subscription.id == id]
             for decision in recorded:
                 decision.matched = True
             return recorded
-        running: list[Decision] = []
+        eligible: list[Decision] = []
         for rule in rules:
-            if len(running) < limit and (decision := self._own(rule, candidate)).matched:
-                running.append(decision)
-        for decision in running:
+            if len(eligible) < limit and (decision := self._as_member(rule, candidate)).matched:
+                eligible.append(decision)
+        for decision in eligible:
             if (decision.score or 0) < (decision.threshold or 0):
                 decision.matched = False
-            elif decision is not running[0]:
-                decision.matched, decision.check, decision.rival = False, "group", running[0].rule
-        return running
+            elif decision is not eligible[0]:
+                decision.matched, decision.check, decision.rival = False, "group", eligible[0].rule
+        return eligible
 
 
 def _refusal(rule: Rule, candidate: Candidate) -> Check | None:
-    return candidate.refusals.get(rule.prefilter, "type") or personal_refusal(rule.member, candidate.artifact)
+    return candidate.refusals.get(rule.prefilter, "type") or personal_refusal(
+        rule.subscription, candidate.artifact
+    )
 
 
 def _has_text(rule: Rule, candidate: Candidate) -> bool:
@@ -182,8 +187,8 @@ def _best_passage(trained: TrainedGroup, candidate: Candidate) -> int:
     prediction, rows = candidate.predictions[trained]
     if rows.stop - rows.start == 1:
         return 0
-    places = [rule.place for rule in trained.rules if _refusal(rule, candidate) is None]
-    return int(prediction.score[rows][:, places].max(axis=1, initial=0).argmax())
+    positions = [rule.position for rule in trained.rules if _refusal(rule, candidate) is None]
+    return int(prediction.score[rows][:, positions].max(axis=1, initial=0).argmax())
 
 
 def _score(query: QueryThreshold, candidate: Candidate) -> float:

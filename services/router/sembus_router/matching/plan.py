@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD, Query
@@ -13,7 +14,7 @@ from sembus_router.subscriptions.state import Subscription
 
 @dataclass(slots=True, eq=False)
 class QueryThreshold:
-    """A query with its threshold. `column` is its place among the queries of its field."""
+    """A query with its threshold. `column` is its position among the queries of its field."""
 
     query: str
     field: str | None
@@ -23,15 +24,17 @@ class QueryThreshold:
 
 @dataclass(slots=True, eq=False)
 class Rule:
-    """All that one subscription asks."""
+    """One subscription's conditions."""
 
-    member: Subscription
+    subscription: Subscription
     prefilter: Prefilter
     matches: list[QueryThreshold]
     excludes: list[QueryThreshold]
     trained: "TrainedGroup | None" = None
-    place: int = 0  # in the trained group
-    bar: float | None = None  # on the trained group's score; None where it is fitted
+    position: int = 0  # in the trained group
+    threshold: float | None = None  # on the trained group's score; None where it is fitted
+
+    member = property(lambda self: self.subscription)
 
 
 @dataclass(slots=True, eq=False)
@@ -46,10 +49,10 @@ class TrainedGroup:
 
 
 class Columns(NamedTuple):
-    """The queries on one field. The first ones are those of `leaders`, one each, and rule most out."""
+    """The queries on one field. They begin with the first query of each of `rules`, in that order."""
 
     queries: list[QueryThreshold]
-    leaders: list[Rule]
+    rules: list[Rule]
 
 
 @dataclass(eq=False)
@@ -58,41 +61,33 @@ class Plan:
     rules: list[Rule] = field(default_factory=list)
     trained_groups: list[TrainedGroup] = field(default_factory=list)
     columns: dict[str | None, Columns] = field(default_factory=dict)
-    without_query: dict[Prefilter, list[Rule]] = field(
-        default_factory=dict
-    )  # neither in a trained group nor with a query
+    without_query: dict[Prefilter, list[Rule]] = field(default_factory=dict)  # and without examples
 
     def phrases(self) -> list[str]:
         """Every text that needs a vector before anything can be matched."""
         queries = [query.query for columns in self.columns.values() for query in columns.queries]
-        taught = [
-            text
-            for each in self.trained_groups
-            for one in each.training_texts
-            for texts in one
-            for text in texts
-        ]
+        taught = [text for each in self.trained_groups for one in each.training_texts for text in chain(*one)]
         return list(dict.fromkeys(queries + taught))
 
 
-def plan_for(members: Iterable[Subscription]) -> Plan:
+def plan_for(subscriptions: Iterable[Subscription]) -> Plan:
     plan = Plan()
-    rivals: dict[object, list[Subscription]] = {}
-    for member in sorted(members, key=lambda member: member.key):
-        rivals.setdefault(member.spec.group or member.key, []).append(member)
-    for together in rivals.values():
-        first = together[0]
+    groups: dict[object, list[Subscription]] = {}
+    for subscription in sorted(subscriptions, key=lambda each: each.key):
+        groups.setdefault(subscription.spec.group or subscription.key, []).append(subscription)
+    for members in groups.values():
+        first = members[0]
         taught = first.teachable and (first.spec.examples or first.spec.counter_examples or first.teachings)
-        if len(together) > 1 or taught:
-            _add_trained_group(plan, together)
+        if len(members) > 1 or taught:
+            _add_trained_group(plan, members)
         else:
             _add_rule(plan, first, first.spec.semantic_match or [])
     _number_queries(plan)
     return plan
 
 
-def _add_rule(plan: Plan, member: Subscription, checked: Sequence[Query]) -> Rule:
-    spec = member.spec
+def _add_rule(plan: Plan, subscription: Subscription, checked: Sequence[Query]) -> Rule:
+    spec = subscription.spec
     default = DEFAULT_THRESHOLD if spec.semantic_threshold is None else spec.semantic_threshold
     matches, excludes = (
         [
@@ -102,17 +97,17 @@ def _add_rule(plan: Plan, member: Subscription, checked: Sequence[Query]) -> Rul
         for queries in (checked, spec.semantic_exclude or [])
     )
     prefilter = plan.prefilters.add(spec)
-    prefilter.agents.add(member.agent)
+    prefilter.agents.add(subscription.agent)
     prefilter.views.update((query.field, PASSAGE_UNITS) for query in matches + excludes)
-    prefilter.waits |= member.needs_meaning and spec.on_degraded == "wait"
-    plan.rules.append(Rule(member, prefilter, matches, excludes))
+    prefilter.waits |= subscription.needs_meaning and spec.on_degraded == "wait"
+    plan.rules.append(Rule(subscription, prefilter, matches, excludes))
     return plan.rules[-1]
 
 
 def _add_trained_group(plan: Plan, members: list[Subscription]) -> None:
     field = common_field(members)
     trained = TrainedGroup(members[0].spec.group, field, tuple(training_texts(members, field)), [], set())
-    for place, (member, training) in enumerate(zip(members, trained.training_texts, strict=True)):
+    for position, (member, training) in enumerate(zip(members, trained.training_texts, strict=True)):
         queries = member.spec.semantic_match or []
         # A query becomes one more example, unless it has terms of its own or all of several must match.
         all_needed = len(members) == 1 and len(queries) > 1
@@ -120,9 +115,9 @@ def _add_trained_group(plan: Plan, members: list[Subscription]) -> None:
             each for each in queries if all_needed or each.threshold is not None or each.field != field
         ]
         rule = _add_rule(plan, member, checked)
-        rule.trained, rule.place = trained, place
+        rule.trained, rule.position = trained, position
         only_queries = bool(checked) and len(checked) == len(queries) and not training.examples
-        rule.bar = 0.0 if only_queries else member.spec.semantic_threshold
+        rule.threshold = 0.0 if only_queries else member.spec.semantic_threshold
         rule.prefilter.views.add((field, EXAMPLE_UNITS))
         trained.rules.append(rule)
         trained.prefilters.add(rule.prefilter)
@@ -138,11 +133,11 @@ def _number_queries(plan: Plan) -> None:
 
     others: list[QueryThreshold] = []
     for rule in plan.rules:
-        leads = bool(rule.matches) and rule.trained is None
-        if leads:
-            add(rule.matches[0]).leaders.append(rule)
+        shortlisted = bool(rule.matches) and rule.trained is None
+        if shortlisted:
+            add(rule.matches[0]).rules.append(rule)
         elif rule.trained is None:
             plan.without_query.setdefault(rule.prefilter, []).append(rule)
-        others += rule.matches[leads:] + rule.excludes
+        others += rule.matches[shortlisted:] + rule.excludes
     for query in others:
         add(query)

@@ -18,11 +18,11 @@ _FIXED = {
 
 
 def verdict_of(decision: Decision, artifact: StoredArtifact) -> Verdict:
-    member = decision.rule.member
+    subscription = decision.rule.subscription
     return Verdict(
-        agent=member.agent,
-        subscription=member.spec.name,
-        group=member.spec.group,
+        agent=subscription.agent,
+        subscription=subscription.spec.name,
+        group=subscription.spec.group,
         matched=decision.matched,
         check=decision.check,
         reason=_reason(decision, artifact),
@@ -40,7 +40,7 @@ def _reason(decision: Decision, artifact: StoredArtifact) -> str:
     if decision.check in _FIXED:
         return _FIXED[decision.check]
     if decision.rival:
-        return f"the group prefers {decision.rival.member.spec.name}"
+        return f"the group prefers {decision.rival.subscription.spec.name}"
     score, threshold = f"{decision.score:.3f}", f"{decision.threshold:.3f}"
     if score == threshold:
         score, threshold = str(decision.score), str(decision.threshold)

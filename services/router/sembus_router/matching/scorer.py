@@ -22,7 +22,7 @@ class Scorer:
     plan: Plan
     model: str
     queries: Mapping[str | None, Matrix]
-    bars: Mapping[str | None, Matrix]
+    thresholds: Mapping[str | None, Matrix]
     fits: Mapping[TrainedGroup, Fit]
 
     def score(self, candidates: Sequence[Candidate]) -> None:
@@ -31,13 +31,13 @@ class Scorer:
                 field, [each for each in candidates if (field, PASSAGE_UNITS) in each.passages]
             )
         for trained in self.plan.trained_groups:
-            entered = [
+            admitted = [
                 each
                 for each in candidates
                 if (trained.field, EXAMPLE_UNITS) in each.passages
                 and not trained.prefilters.isdisjoint(each.passed())
             ]
-            self._engine(trained, entered)
+            self._predict(trained, admitted)
 
     def _score_queries(self, field: str | None, candidates: list[Candidate]) -> None:
         if not candidates:
@@ -47,11 +47,11 @@ class Scorer:
         )
         for candidate, row in zip(candidates, scores, strict=True):
             candidate.scores[field] = row
-        leaders = self.plan.columns[field].leaders
-        for passed in np.flatnonzero(scores[:, : len(leaders)] >= self.bars[field]).tolist():
-            candidates[passed // len(leaders)].shortlist.append(leaders[passed % len(leaders)])
+        rules = self.plan.columns[field].rules
+        for passed in np.flatnonzero(scores[:, : len(rules)] >= self.thresholds[field]).tolist():
+            candidates[passed // len(rules)].shortlist.append(rules[passed % len(rules)])
 
-    def _engine(self, trained: TrainedGroup, candidates: list[Candidate]) -> None:
+    def _predict(self, trained: TrainedGroup, candidates: list[Candidate]) -> None:
         if not candidates:
             return
         passages = [each.passages[trained.field, EXAMPLE_UNITS].vectors for each in candidates]
@@ -65,13 +65,13 @@ class Scorer:
 def scorer_for(
     plan: Plan, model: str, vectors: Mapping[str, Matrix], fits: Mapping[TrainedGroup, Fit]
 ) -> Scorer:
-    queries, bars = {}, {}
+    queries, thresholds = {}, {}
     for field, columns in plan.columns.items():
         queries[field] = np.stack([vectors[query.query] for query in columns.queries])
-        thresholds = np.array([rule.matches[0].threshold for rule in columns.leaders], dtype=np.float32)
+        asked = np.array([rule.matches[0].threshold for rule in columns.rules], dtype=np.float32)
         # Only a shortlist, so it errs on the wide side. A negative cosine counts as 0.
-        bars[field] = np.where(thresholds > 0, thresholds - np.float32(_ROUNDING), np.float32(-2))
-    return Scorer(plan, model, queries, bars, fits)
+        thresholds[field] = np.where(asked > 0, asked - np.float32(_ROUNDING), np.float32(-2))
+    return Scorer(plan, model, queries, thresholds, fits)
 
 
 def _best_scores(texts: list[Matrix], queries: Matrix) -> Matrix:
