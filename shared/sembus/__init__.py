@@ -3,17 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sembus.errors import (
-    Forbidden,
-    InvalidInput,
-    NotFound,
-    Overloaded,
-    SembusError,
-    SettleTimeout,
-    StoreFull,
-    TooLarge,
-    Unavailable,
-)
+from sembus.errors import *  # noqa: F403
 
 if TYPE_CHECKING:
     from sembus._client.bus import Bus
@@ -23,6 +13,7 @@ if TYPE_CHECKING:
     from sembus_core.protocol.artifacts import Artifact, Receipt
     from sembus_core.protocol.consensus import ConsensusLevel
 
+# ruff: noqa: F405
 __all__ = [
     "Artifact",
     "Bus",

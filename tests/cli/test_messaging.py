@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from tests.support.cli import COMMAND, environment, sembus
+from tests.support.messages import own_entries
 from tests.support.stack import eventually
 
 
@@ -24,7 +25,7 @@ async def received(bus, subscription):
     return [delivery.artifact for delivery in deliveries]
 
 
-def test_rows_reach_the_subscription_that_they_mean(run, kind, tmp_path):
+async def test_rows_reach_the_subscription_that_they_mean(run, bus, kind, tmp_path):
     file = tmp_path / "tickets.csv"
     file.write_text(
         "ID;Message;total\n007;I was charged twice, please refund me;250,5\n"
@@ -38,7 +39,8 @@ def test_rows_reach_the_subscription_that_they_mean(run, kind, tmp_path):
     (delivery,) = run("--json", "tail", "billing", "--idle", "0.2").records
     assert delivery["artifact"]["id"] == "007" and delivery["artifact"]["payload"]["total"] == 250.5
     assert delivery["passage"]["text"] == "I was charged twice, please refund me" and delivery["score"] >= 0.4
-    unmatched = run("tail", "unmatched", "--limit", "2").out
+    first = (await own_entries(bus, "unmatched"))[0]
+    unmatched = run("tail", "unmatched", "--after", first.sequence - 1, "--idle", "0").out
     assert "The app crashes on start" in unmatched and "near billing" in unmatched
 
 
@@ -100,7 +102,7 @@ async def test_retry_sends_the_dead_back(run, bus, kind):
     await bus.publish("fragile", type=kind)
     (delivery,) = await subscription.fetch(timeout=60)
     await delivery._fail(KeyError("boom"), max_attempts=1, backoff=0)
-    await eventually(lambda: bus.queue("dead"))
+    await eventually(lambda: own_entries(bus, "dead"))
     assert "KeyError: 'boom'" in run("tail", "dead", "--idle", "0").out
     assert run("retry", "all", "--json").records == [{"retried": 1}]
     (again,) = await subscription.fetch(timeout=60)

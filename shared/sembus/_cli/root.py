@@ -5,6 +5,7 @@ import io
 import os
 import pkgutil
 import sys
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
@@ -45,24 +46,15 @@ def _print_version(value: bool) -> None:
         raise typer.Exit
 
 
-def _setting(meaning: str) -> object:
-    return typer.Option(help=meaning, callback=_set_variable, expose_value=False, rich_help_panel=_SHARED)
+def _setting(meaning: str, *flags: str, callback: Callable[..., None] = _set_variable) -> object:
+    return typer.Option(*flags, help=meaning, callback=callback, expose_value=False, rich_help_panel=_SHARED)
 
 
 def _root(
     url: Annotated[str | None, _setting("The NATS server. Default: SEMBUS_URL, or port 4222 here.")] = None,
     agent: Annotated[str | None, _setting("Who is calling. Default: SEMBUS_AGENT, or local.")] = None,
     namespace: Annotated[str | None, _setting("Which bus. Default: SEMBUS_NAMESPACE, or sembus.")] = None,
-    as_json: Annotated[
-        bool,
-        typer.Option(
-            "--json",
-            help="Print JSON Lines.",
-            callback=_set_json,
-            expose_value=False,
-            rich_help_panel=_SHARED,
-        ),
-    ] = False,
+    as_json: Annotated[bool, _setting("Print JSON Lines.", "--json", callback=_set_json)] = False,
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sembus._client.consensus import Consensus
-from sembus._client.consuming import Handlers
 from sembus._client.cortex import Cortex
 from sembus._client.embedding import Embeddings
+from sembus._client.handlers import Handlers
 from sembus._client.notes import Notes
 from sembus._client.publishing import Publisher
 from sembus._client.searching import Search
@@ -38,6 +38,10 @@ def _offer(method: Callable[Concatenate[Any, P], R]) -> "Callable[Concatenate[Bu
 
 class Bus:
     """An agent's connection to the bus: `async with Bus(url, agent="triage") as bus`."""
+
+    notes: Notes
+    cortex: Cortex
+    consensus: Consensus
 
     def __init__(
         self,
@@ -82,6 +86,7 @@ class Bus:
 
     @property
     def agent(self) -> str:
+        """The name under which it publishes and subscribes."""
         return self._session.agent
 
     async def connect(self) -> Self:

@@ -46,6 +46,7 @@ class Cortex:
         await self._call(wire.CONFIGURE, settings)
 
     async def settings(self) -> CortexSettings:
+        """The settings in force."""
         return await self._call(wire.SETTINGS, Empty())
 
     async def register(self, agent: str) -> bool:

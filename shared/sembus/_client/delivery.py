@@ -14,7 +14,11 @@ _ERROR_LENGTH = 2000
 
 
 class Delivery:
-    """An artifact that matched. Until it is acknowledged, it comes again with the same `id`."""
+    """An artifact that matched. Until it is acknowledged, it comes again with the same `id`.
+
+    It has the `artifact`, the name of its `subscription`, the number of this `attempt`, and why it matched:
+    `score`, `scores`, `probability`, `passage` and `degraded`.
+    """
 
     def __init__(self, session: Session, message: Msg, unanswered: dict[int, str]) -> None:
         self._record = record = DeliveryRecord.decode(message.data)
@@ -32,12 +36,10 @@ class Delivery:
         self._reply = message.reply
         self._unanswered = unanswered
         self._session = session
-        self._agent = session.agent
 
     def __repr__(self) -> str:
-        return (
-            f"Delivery({self.subscription!r}, {self.artifact.type} {self.artifact.id!r}, score={self.score})"
-        )
+        artifact = self.artifact
+        return f"Delivery({self.subscription!r}, {artifact.type} {artifact.id!r}, score={self.score})"
 
     async def ack(self) -> None:
         """It is handled."""

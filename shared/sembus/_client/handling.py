@@ -1,9 +1,7 @@
 """The delivery whose handler is running, for the calls that it makes."""
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from sembus._client.delivery import Delivery
+from sembus._client.delivery import Delivery
 
-current_delivery: ContextVar["Delivery | None"] = ContextVar("current_delivery", default=None)
+current_delivery: ContextVar[Delivery | None] = ContextVar("current_delivery", default=None)

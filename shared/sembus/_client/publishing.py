@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
@@ -40,9 +40,13 @@ class Envelope(TypedDict, total=False):
     traceparent: str | None
 
 
+def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
 def as_artifact(item: Publishable, **envelope: Any) -> Artifact:
     """An Artifact keeps the fields that it sets itself; `envelope` gives the others."""
-    fields = {name: value for name, value in envelope.items() if value is not None}
+    fields = given(envelope)
     if isinstance(item, Artifact):
         own = {name: value for name in item.model_fields_set if (value := getattr(item, name)) is not None}
         return Artifact.checked(**(fields | own))
@@ -64,9 +68,7 @@ class Publisher:
     async def publish(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
         """Store one artifact. Once this returns, it is not lost, even while every service is down."""
         if isinstance(item, Artifact):  # here the keywords are about this very artifact, so they win
-            item = item.model_copy(
-                update={key: value for key, value in envelope.items() if value is not None}
-            )
+            item = item.model_copy(update=given(envelope))
         return (await self.store([as_artifact(item, **envelope)]))[0]
 
     async def publish_many(
@@ -79,9 +81,7 @@ class Publisher:
         if isinstance(items, str | dict | BaseModel):
             raise InvalidInput("publish_many takes a list of items; use `publish` for one")
         if envelope.get("id") is not None:
-            raise InvalidInput(
-                "with one id the items would replace each other; give each as Artifact(id=...)"
-            )
+            raise InvalidInput("with one id the items replace each other; give each as Artifact(id=...)")
         return await self.store([as_artifact(item, **envelope) for item in items])
 
     async def forget(self, id: Artifact | ArtifactName | str, *, producer: str | None = None) -> None:
@@ -100,11 +100,9 @@ class Publisher:
         for endpoint in (ROUTER_PROGRESS, RETRIEVAL_PROGRESS):
             while True:
                 wait = min(max(deadline - time.monotonic(), 0), 5)
+                request = ProgressRequest(position=position, wait=wait)
                 try:
-                    async with asyncio.timeout(wait + 2):
-                        progress = await self._session.call(
-                            endpoint, ProgressRequest(position=position, wait=wait)
-                        )
+                    progress = await asyncio.wait_for(self._session.call(endpoint, request), wait + 2)
                     position, lagging = progress.position, progress.lagging
                 except (Unavailable, TimeoutError) as error:
                     lagging = str(error) or "it does not answer"
@@ -135,26 +133,21 @@ class Publisher:
         started = time.time()
         receipts = self._receipts(ids, await connection.store_many(messages))
         if time.time() - started > _STAGING_LIMIT:
-            raise Unavailable(
-                "sending the batch took over half an hour, so none of it counts; send smaller ones"
-            )
-        self._session.wrote(
-            await connection.store(
-                Outgoing(connection.streams.log, connection.subjects.commit(self._session.agent, batch), b"")
-            )
-        )
+            raise Unavailable("the batch took over half an hour, so none of it counts; send smaller ones")
+        commit = Outgoing(connection.streams.log, connection.subjects.commit(self._session.agent, batch), b"")
+        self._session.wrote(await connection.store(commit))
         return receipts
 
     def _encode(self, artifacts: Sequence[Artifact], batch: str = "") -> tuple[list[str], list[Outgoing]]:
         connection = self._session.connection
         limit = payload_limit(connection.nc.max_payload)
         ids, messages = [], []
-        for number, given in enumerate(artifacts, 1):
-            artifact = self._completed(given)
+        for number, item in enumerate(artifacts, 1):
+            artifact = self._completed(item)
             try:
                 body, headers = encode_artifact(artifact, limit)
             except InvalidInput as error:
-                which = f"item {number}" + (f" (id {given.id[:80]!r})" if given.id else "")
+                which = f"item {number}" + (f" (id {item.id[:80]!r})" if item.id else "")
                 raise (type(error)(f"{which}: {error}") if len(artifacts) > 1 else error) from None
             subject = (
                 connection.subjects.stage(self._session.agent, batch, artifact.type)
@@ -173,7 +166,7 @@ class Publisher:
             update |= {
                 "correlation_id": artifact.correlation_id or cause.correlation_id,
                 "traceparent": artifact.traceparent or cause.traceparent,
-                "origin": delivery.subscription if delivery._agent == self._session.agent else None,
+                "origin": delivery.subscription if delivery._session.agent == self._session.agent else None,
                 "depth": cause.depth + 1,
             }
         return artifact.model_copy(update=update) if update else artifact

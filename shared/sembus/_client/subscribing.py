@@ -84,9 +84,8 @@ class Subscriptions:
 
     async def subscriptions(self, *, all_agents: bool = False) -> list[SubscriptionInfo]:
         """This agent's subscriptions; for an operator, on request, everyone's."""
-        return (
-            await self._session.call(SUBSCRIPTIONS, ListSubscriptions(all_agents=all_agents))
-        ).subscriptions
+        request = ListSubscriptions(all_agents=all_agents)
+        return (await self._session.call(SUBSCRIPTIONS, request)).subscriptions
 
     async def unsubscribe(self, name: str) -> None:
         """End a subscription, with what it was taught and the deliveries that it has not handled."""
@@ -97,9 +96,8 @@ class Subscriptions:
 
         For the next page, pass the last entry's `sequence` as `after`.
         """
-        return (
-            await self._session.call(QUEUE, QueueRequest.checked(queue=name, after=after, limit=limit))
-        ).entries
+        request = QueueRequest.checked(queue=name, after=after, limit=limit)
+        return (await self._session.call(QUEUE, request)).entries
 
     async def retry(
         self, subscription: str | None = None, *, delivery_id: str | None = None, agent: str | None = None

@@ -44,7 +44,7 @@ class Handlers:
             raise InvalidInput("concurrency and max_attempts must be at least 1, and backoff at least 0")
         if conditions.get("ack_wait") is None:
             conditions["ack_wait"] = _ACK_WAIT
-        where = conditions.get("where")
+        test = where if callable(where := conditions.get("where")) else None
         model = model_of(type)
 
         def register(function: Function) -> Function:
@@ -52,14 +52,7 @@ class Handlers:
             if spec.name in self._by_name:
                 raise InvalidInput(f"there is a handler named {spec.name!r} already; give this one a `name`")
             self._by_name[spec.name] = Handler(
-                function,
-                arguments_of(function, model),
-                spec,
-                where if callable(where) else None,
-                model,
-                concurrency,
-                max_attempts,
-                backoff,
+                function, arguments_of(function, model), spec, test, model, concurrency, max_attempts, backoff
             )
             self._subscriptions.declare_later(spec)
             return function
@@ -75,12 +68,8 @@ class Handlers:
             raise InvalidInput("`run` is called once at a time, after `@bus.consumes` has added a handler")
         await self._subscriptions.declare_now()
         workers = [
-            Worker(
-                self._publisher,
-                handler,
-                Subscription(self._session, handler.spec, handler.where, handler.model),
-            )
-            for handler in self._by_name.values()
+            Worker(self._publisher, each, Subscription(self._session, each.spec, each.where, each.model))
+            for each in self._by_name.values()
         ]
         tasks = self._workers = [asyncio.create_task(worker.run()) for worker in workers]
         try:
