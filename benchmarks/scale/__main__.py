@@ -18,6 +18,7 @@ from benchmarks.scale.synthetic import Mixer, provider
 from benchmarks.searching import VARIANTS, resident_mb, timed
 from sembus import Artifact
 from sembus_retrieval.search.candidates import Search
+from sembus_retrieval.search.query import Scope, search
 from sembus_retrieval.storage.index import Index
 from tests.support.stack import eventually
 
@@ -69,7 +70,7 @@ def index_alone(folder, epoch, mixer, queries):
         for query in queries:
             wanted = Search(query if mode == "hybrid" else None, mixer.known[query], 0.3, 10)
             started = time.perf_counter()
-            query.search(index, query.Scope("local"), wanted, index.model)
+            search(index, Scope("local"), wanted, index.models.current)
             seconds.append(time.perf_counter() - started)
         medians.append(float(np.median(seconds)) * 1000)
     index.close()

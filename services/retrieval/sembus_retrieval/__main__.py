@@ -1,15 +1,22 @@
 """Wires the retrieval service."""
 
 import sys
+from functools import partial
 
 import faiss
 import prometheus_client
 
 from sembus_core.protocol.progress import RETRIEVAL_PROGRESS
 from sembus_core.protocol.search import CONTEXT, DOCUMENTS, INDEX_STATUS, REINDEX, SEARCH
+from sembus_retrieval.api.freshness import Freshness
 from sembus_retrieval.api.search import SearchApi
+from sembus_retrieval.api.status import StatusApi
 from sembus_retrieval.cortex import wire_cortex
-from sembus_retrieval.indexing.indexer import Indexer
+from sembus_retrieval.indexing.compression import compress
+from sembus_retrieval.indexing.embedding_jobs import EmbeddingJobs
+from sembus_retrieval.indexing.eraser import erase
+from sembus_retrieval.indexing.indexer import Indexer, Loop
+from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_service import Service, run_service
 
@@ -19,29 +26,34 @@ _VECTOR_LAG = prometheus_client.Gauge("sembus_index_vector_lag_records", "Record
 
 
 async def wire(service: Service) -> None:
-    faiss.omp_set_num_threads(1)
-    # A search gives up the interpreter at every NumPy call, and would wait 5 ms each time to get it back.
-    sys.setswitchinterval(0.0002)
     log = await service.log()
     worker = IndexWorker()
+    words, progress = WordWriter(worker), worker.progress
     log.give_way = worker.give_way
-    api = SearchApi(service.connection, log, worker)
-    embeds = service.settings.embedder != "none"
-    service.spawn("indexing", Indexer(service.connection, log, worker, service.folder / "index", embeds).run)
-    service.require(lambda: worker.unready)
-    service.lag = lambda: max(log.progress.end - worker.position, 0)
-    _ARTIFACTS.set_function(lambda: index.columns.count if (index := worker.index) else 0)
-    _FAILED.set_function(lambda: len(index.main.failures) if (index := worker.index) else 0)
-    _VECTOR_LAG.set_function(lambda: worker.position - worker.embedded if embeds else 0)
+    upkeep: list[Loop] = [words.run, partial(erase, worker, words), partial(compress, worker, words)]
+    if embeds := service.settings.embedder != "none":
+        jobs = EmbeddingJobs(service.connection, worker)
+        upkeep += [jobs.run, jobs.run, jobs.retry]
+    service.spawn("indexing", Indexer(log, worker, words, service.folder / "index", upkeep).run)
+    service.require(lambda: progress.unready)
+    service.lag = lambda: max(log.progress.end - progress.value, 0)
+    _ARTIFACTS.set_function(lambda: progress.artifacts)
+    _FAILED.set_function(lambda: progress.failed)
+    _VECTOR_LAG.set_function(lambda: progress.value - progress.embedded if embeds else 0)
 
-    service.handle(SEARCH, api.search, concurrency=8)
-    service.handle(CONTEXT, api.context)
-    service.handle(DOCUMENTS, api.documents)
-    service.handle(INDEX_STATUS, api.status)
-    service.handle(REINDEX, api.reindex)
-    service.handle(RETRIEVAL_PROGRESS, api.progress)
-    wire_cortex(service, log, api)
+    fresh = Freshness(service.connection, log, worker)
+    search, status = SearchApi(worker, words, fresh), StatusApi(service.settings, log, worker, words, fresh)
+    service.handle(SEARCH, search.search, concurrency=8)
+    service.handle(CONTEXT, search.context)
+    service.handle(DOCUMENTS, status.documents)
+    service.handle(INDEX_STATUS, status.status)
+    service.handle(REINDEX, status.reindex)
+    service.handle(RETRIEVAL_PROGRESS, status.progress)
+    wire_cortex(service, log, search)
 
 
 if __name__ == "__main__":
+    faiss.omp_set_num_threads(1)
+    # A search gives up the interpreter at every NumPy call, and would wait 5 ms each time to get it back.
+    sys.setswitchinterval(0.0002)
     run_service("retrieval", wire)

@@ -12,7 +12,7 @@ from sembus_core.cortex.settings import as_influence
 from sembus_core.cortex.vectors import Vector
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_QUERY_CHARS
-from sembus_core.protocol.artifacts import StoredArtifact, UtcTime
+from sembus_core.protocol.artifacts import StoredArtifact, Unit, UtcTime
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.consensus import Changed
 from sembus_core.protocol.names import Name
@@ -146,14 +146,23 @@ APPLY = Endpoint(*_endpoint("apply"), Packet, OneState, "Apply a packet to its t
 
 
 class CortexChange(Binary):
-    """Stored format: the body of an event on the cortex's topic."""
+    """Stored format: the body of an event on the cortex's topic. A later version is not read at all."""
 
-    version: int = 1
+    version: Literal[1] = 1
+
+
+class StoredSettings(Message):
+    max_instances: int = Field(ge=1)
+    enable_feedback: bool
+    feedback_strength: Unit
+    min_coherence_threshold: Unit
+    idle_after: float = Field(gt=0)
+    beta_global: float = Field(ge=0)
 
 
 class Configured(CortexChange):
     change: Literal["configure"] = "configure"
-    settings: CortexSettings
+    settings: StoredSettings
 
 
 class Registered(CortexChange):
@@ -169,7 +178,7 @@ class Removed(CortexChange):
 class Influenced(CortexChange):
     change: Literal["influence"] = "influence"
     agent: Name
-    weight: Influence
+    weight: float = Field(gt=0)
 
 
 class Observed(CortexChange):

@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from sembus import InvalidInput, NotFound, StateVectorPacket, TransferType
+from sembus_core.nats import Connection, Outgoing
+from sembus_core.protocol.embedding import EMBED
+from sembus_core.settings import Settings
+from tests.retrieval.inprocess import InProcess
 from tests.support.cli import sembus
-from tests.support.stack import Stack
 
 WORK = {
     "dba": ["the database is slow", "add an index to the orders table", "Postgres replication lags"],
@@ -18,9 +21,19 @@ WORK = {
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("cortex"), ("router", "embedder", "retrieval", "consensus")) as stack:
-        yield stack
+def own(stack, server, tmp_path_factory):
+    """There is one cortex to a bus, so this is a bus of its own. It borrows the shared one's model."""
+
+    async def borrow(service):
+        lender = await Connection.connect(Settings(url=stack.url))
+        service.resources.push_async_callback(lender.close)
+        service.handle(EMBED, lambda request, _: lender.call(EMBED, request))
+
+    with InProcess(server.url, tmp_path_factory.mktemp("cortex")) as own:
+        own.namespace = "sembus"
+        own.start("embedder", wire=borrow)
+        own.start("router", "retrieval", "consensus")
+        yield own
 
 
 @pytest.fixture
@@ -58,11 +71,11 @@ async def test_replicas_and_a_rebuilt_one_agree_also_after_a_forget(own, team):
     await dba.cortex.configure(enable_feedback=True)
     await dba.cortex.observe("vacuum the tables", await dba.cortex.feedback("dba"))
     await dba.cortex.fit()
-    second = own.add_replica("retrieval")
+    own.start("retrieval-2")
     await asyncio.gather(*(dba.cortex.state() for _ in range(10)))
     await dba.forget("1")
     states = await asyncio.gather(*(dba.cortex.state() for _ in range(10)))
-    own.stop("retrieval", second)
+    own.stop("retrieval", "retrieval-2")
     shutil.rmtree(own.data_dir / "retrieval")
     own.start("retrieval")
     rebuilt = await dba.cortex.state()
@@ -103,6 +116,15 @@ async def test_bad_input_changes_nothing(team):
     with pytest.raises(NotFound, match="register"):
         await dba.cortex.feedback("stranger")
     assert await dba.cortex.state() == before
+
+
+async def test_a_change_that_cannot_be_read_is_passed_over_and_reported(own, team):
+    dba, _ = team
+    before, connection = await dba.cortex.state(), dba._session.connection
+    for body in (b'{"version":2,"change":"remove","agent":"dba"}', b'{"change":"project","data":"AA=="}'):
+        await connection.store(Outgoing(connection.streams.log, "sembus.event.cortex.dba", body))
+    assert await dba.cortex.state() == before
+    assert "the cortex's change at" in own.status("retrieval").model_dump_json()
 
 
 async def test_influence_weighs_a_vote_and_coherence_sets_a_bar(team):

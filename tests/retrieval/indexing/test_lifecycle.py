@@ -7,16 +7,10 @@ import numpy as np
 import pytest
 
 from sembus import Unavailable
-from tests.support.stack import Stack, eventually
+from tests.support.cli import sembus
+from tests.support.stack import eventually
 
 WORDS = ["amber", "birch", "cedar", "delta", "ember", "fjord"]
-
-
-@pytest.fixture
-def own(tmp_path, provider):
-    env = {"SEMBUS_EMBEDDING_URL": provider.url, "SEMBUS_EMBEDDING_MODEL": "small"}
-    with Stack(tmp_path, ("router", "embedder", "retrieval"), env) as stack:
-        yield stack
 
 
 @pytest.fixture
@@ -29,7 +23,9 @@ async def ids(bus, query, mode="lexical", top_k=100, **options):
     return [hit.artifact.id for hit in (await bus.search(query, mode, top_k, **options)).hits]
 
 
-async def test_publish_replace_forget_and_restart_agree_with_brute_force(own, bus, provider):
+async def test_publish_replace_forget_and_restart_agree_with_brute_force(own, server, bus, provider):
+    own.stop("retrieval")
+    server.start("retrieval", env={"SEMBUS_NAMESPACE": own.namespace})  # Only a process can be killed.
     rng, model = random.Random(7), {}
     for step in range(6):
         for _ in range(25):
@@ -43,9 +39,12 @@ async def test_publish_replace_forget_and_restart_agree_with_brute_force(own, bu
                     "n": rng.randrange(3),
                 }
                 await bus.publish(model[id], type="T", id=id)
-        if step % 2:
-            (own.kill if step % 4 == 1 else own.stop)("retrieval")
-            own.start("retrieval")
+        if step == 1:
+            server.kill("retrieval")
+            own.start("retrieval", data_dir=server.data_dir)
+        elif step % 2:
+            own.stop("retrieval")
+            own.start("retrieval", data_dir=server.data_dir)
         await bus.settle()
         for word in WORDS:
             kept = {id: each["text"] for id, each in model.items() if each["n"] != step % 3}
@@ -81,8 +80,8 @@ async def test_the_index_of_another_bus_is_not_trusted(own, bus):
     await bus.publish("amber", type="T", id="old")
     await bus.settle()
     own.stop("router", "retrieval")
-    own.start("router", "retrieval", env={"SEMBUS_NAMESPACE": "other", "SEMBUS_EMBEDDER": "none"})
-    own.namespace = "other"
+    own.namespace += "other"
+    own.start("router", "retrieval", embedder="none")
     async with own.bus() as other:
         await other.publish("amber", type="T", id="new")
         assert await ids(other, "amber") == ["new"]
@@ -95,7 +94,9 @@ async def test_an_index_that_cannot_be_written_is_reported_and_loses_nothing(own
     index.write_text("a file in the folder's place, which stops root too")
     own.start("retrieval", wait=False)
     await bus.publish("amber", type="T", id="a")
-    await eventually(lambda: str(index) in own.cli("status").stdout)
+    await eventually(
+        lambda: str(index) in sembus("status", "--namespace", own.namespace, url=own.url, status=1).out
+    )
     index.unlink()
     own.wait_ready("retrieval")
     assert await ids(bus, "amber") == ["a"]
@@ -121,15 +122,17 @@ async def test_a_vector_of_a_replaced_revision_is_listed_as_stale_and_is_no_hit(
     assert result.hits == [] and [each.id for each in result.stale] == ["a"]
 
 
-async def test_no_answer_mixes_two_models(own, bus, provider):
+async def test_no_answer_mixes_two_models(own, bus, provider, monkeypatch):
     texts = {f"id{n}": f"slow text {n}" for n in range(20)}
     for id, text in texts.items():
         await bus.publish(text, type="T", id=id)
     await bus.settle()
+    monkeypatch.setattr("sembus_retrieval.indexing.progress._VECTOR_WAIT", 0.1)
     own.stop("embedder")
     provider.dimension = 16
     provider.open.clear()
-    own.start("embedder", env={"SEMBUS_EMBEDDING_MODEL": "large"})
+    monkeypatch.setenv("SEMBUS_EMBEDDING_MODEL", "large")
+    own.start("embedder")
     during = await bus.search("text", min_similarity=0)
     assert during.degraded and [hit.similarity for hit in during.hits] == [None] * 5
     provider.open.set()

@@ -10,7 +10,7 @@ async def test_bulk_work_waits_for_a_running_search_and_then_keeps_its_turns_sho
     worker = IndexWorker()
     with worker.urgent():
         bulk = asyncio.create_task(worker.give_way())
-        await worker.on(worker.thread, lambda: None)
+        await worker.aside(lambda: None)
         assert not bulk.done()
     assert await bulk is True
 

@@ -10,10 +10,10 @@ from sembus_service import Service
 
 
 def wire_cortex(service: Service, log: LogReader, index: SearchApi) -> None:
-    follower = CortexFollower(service.connection, log)
+    follower = CortexFollower(service.connection, log, service.unreadable)
     service.spawn("following the cortex", follower.run)
     requests = CortexApi(service.settings, follower, index)
-    post = PacketApi(service.connection)
+    packets = PacketApi(service.connection)
     service.handle(wire.CONFIGURE, requests.configure)
     service.handle(wire.SETTINGS, requests.settings)
     service.handle(wire.REGISTER, requests.register)
@@ -28,6 +28,6 @@ def wire_cortex(service: Service, log: LogReader, index: SearchApi) -> None:
     service.handle(wire.FIT, requests.fit, concurrency=1)
     service.handle(wire.LOAD, requests.load)
     service.handle(wire.PROJECTIONS, requests.projections)
-    service.handle(wire.SEND, post.send)
-    service.handle(wire.RECEIVE, post.receive)
-    service.handle(wire.ACK, post.acknowledge)
+    service.handle(wire.SEND, packets.send)
+    service.handle(wire.RECEIVE, packets.receive)
+    service.handle(wire.ACK, packets.acknowledge)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from sembus_core.cortex import CortexSettings, CortexState, Projections, StateVectorPacket
+from sembus_core.cortex import CortexState, Projections, StateVectorPacket
 from sembus_core.cortex.aggregation import unregistered
 from sembus_core.cortex.local import full
 from sembus_core.cortex.state import Input
@@ -34,7 +34,7 @@ class CortexApi:
         await self._follower.catch_up()
         if request.max_instances < (count := len(self._membership.agents)):
             raise InvalidInput(f"{count} agents are registered; remove some before lowering max_instances")
-        await self._follower.record(caller, wire.Configured(settings=CortexSettings(**request.model_dump())))
+        await self._follower.record(caller, wire.Configured(settings=wire.StoredSettings(**dict(request))))
         return Empty()
 
     async def settings(self, _request: Empty, _caller: str) -> wire.Configuration:

@@ -1,6 +1,7 @@
 """Follows the log for the cortex. Vectors are fetched when a state is read, so publishing pays nothing."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing
 
 import numpy as np
@@ -9,21 +10,24 @@ from sembus_core.cortex.state import Input
 from sembus_core.cortex.team import Member, Team
 from sembus_core.cortex.vectors import unit
 from sembus_core.embedder_client import embed
-from sembus_core.errors import Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.log import Entry, Event, Forgotten, LogReader, Published
 from sembus_core.nats import Connection
 from sembus_core.position import Position
 from sembus_core.protocol import cortex as wire
 from sembus_core.text import text_of
 from sembus_retrieval.cortex.state import AgentInputs, CortexMembers
-from sembus_retrieval.storage.field_index import Model
+from sembus_retrieval.storage.vectors.models import Model
 
 
 class CortexFollower:
-    def __init__(self, connection: Connection, log: LogReader) -> None:
+    def __init__(
+        self, connection: Connection, log: LogReader, unreadable: Callable[[str, str], None]
+    ) -> None:
         self.membership = CortexMembers()
         self._connection = connection
         self._log = log
+        self._unreadable = unreadable
         self._position = Position("the cortex")
         self._model: Model | None = None
         self._reading = asyncio.Lock()
@@ -91,7 +95,10 @@ class CortexFollower:
         elif isinstance(entry, Forgotten) and self.membership.agents:
             self.membership.forgotten(self._log.revisions.records(entry.ref, entry.sequence))
         elif isinstance(entry, Event) and entry.topic == wire.TOPIC:
-            self.membership.changed(entry)
+            try:
+                self.membership.changed(entry)
+            except InvalidInput as error:
+                self._unreadable(f"the cortex's change at {entry.sequence}", str(error))
 
     async def _notice_model(self) -> None:
         if self._connection.settings.embedder == "none" or not self.membership.agents:

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from sembus_core.cortex import CortexSettings, Projections
 from sembus_core.cortex.state import WINDOW
 from sembus_core.log import Event
 from sembus_core.protocol import cortex as wire
 from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.base import refusal
 from sembus_core.text import text_of
 
 _CHANGE: TypeAdapter[wire.AnyChange] = TypeAdapter(wire.AnyChange)
@@ -61,9 +62,14 @@ class CortexMembers:
                 inputs.inputs.pop(revision, None)
 
     def changed(self, event: Event) -> None:
-        match change := _CHANGE.validate_json(event.body):
+        """Raises InvalidInput, and changes nothing, if the event cannot be read."""
+        try:
+            change = _CHANGE.validate_json(event.body)
+        except ValidationError as error:
+            raise refusal(error) from None
+        match change:
             case wire.Configured():
-                self.settings = change.settings
+                self.settings = CortexSettings.model_construct(**dict(change.settings))
             case wire.Projected():
                 self.projections = None if change.data is None else Projections.deserialize(change.data)
             # The limit is decided here, because two replicas can race for the last place.

@@ -1,7 +1,7 @@
 """What is known about every artifact without reading it, as columns in memory.
 
 A row is a position in these columns. A replaced or forgotten artifact leaves a dead row until the
-columns is next loaded. Keys are the store's names for rows, and rise with them.
+index is next opened. Keys are the store's names for rows, and rise with them.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ class Columns:
         self._revisions = GrowingArray(np.int64)
         self._live = GrowingArray(np.bool_)
         self._columns: dict[int, _Column] = {}
-        self._unlisted = GrowingArray(np.int32)  # rows with a fact for which there was no room
+        self._unlisted = GrowingArray(np.int32)  # rows with a cell for which there was no room
         self.count = 0  # of live rows
         # These must never be the ones left out.
         for name in (encode.RESTRICTED, encode.READER, encode.OPAQUE, encode.CHUNKS):
@@ -76,7 +76,7 @@ class Columns:
         self.count += len(keys)
 
         pairs = np.frombuffer(b"".join(packed), "<i8").reshape(-1, 2)
-        counts = np.fromiter(map(len, packed), np.int64) // encode.FACT_BYTES
+        counts = np.fromiter(map(len, packed), np.int64) // encode.CELL_BYTES
         order = np.argsort(pairs[:, 0], kind="stable")
         names, values = pairs[order, 0], pairs[order, 1]
         rows = np.repeat(np.arange(first, len(self), dtype=np.int32), counts)[order]

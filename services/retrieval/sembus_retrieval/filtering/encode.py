@@ -1,6 +1,6 @@
-"""An artifact reduced to what filters ask about: 16-byte pairs of a column and a value.
+"""An artifact reduced to what filters ask about: cells of 16 bytes, each a column and a value.
 
-Strings are kept as hashes, so facts are small and hold no text.
+Strings are kept as hashes, so cells are small and hold no text.
 """
 
 import struct
@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from sembus_core.filters import ENVELOPE_FIELDS
 
-FACT_BYTES = 16
+CELL_BYTES = 16
 # A payload with more values is left to the filter code, so that one artifact cannot fill the memory.
 MAX_VALUES = 256
 # Short strings tend to repeat. They are given to the word index too, which can then filter as it ranks.
@@ -28,13 +28,13 @@ _NO_VALUE = bytes(8)
 _pack = struct.Struct("<d").pack
 
 
-class Facts(NamedTuple):
+class Cells(NamedTuple):
     packed: bytes
     labels: int  # how many of them, from the first, are labels
 
     @property
     def label_bytes(self) -> bytes:
-        return self.packed[: self.labels * FACT_BYTES]
+        return self.packed[: self.labels * CELL_BYTES]
 
 
 @lru_cache(maxsize=4096)
@@ -54,7 +54,7 @@ def number(value: float | datetime) -> float:
 
 
 def label(path: Path, value: object) -> bytes | None:
-    """The fact that says `path` holds `value`, if it is one that the word index is given."""
+    """The cell that says `path` holds `value`, if it is one that the word index is given."""
     if path[0] in ("@id", "@created_at", "@confidence"):
         return None
     if isinstance(value, str):
@@ -82,9 +82,9 @@ CREATED_AT = column("number", ("@created_at",))
 PRODUCER = column("symbol", ("@producer",))
 
 
-def facts_of(
+def cells_of(
     payload: Mapping[str, Any], envelope: Mapping[str, Any], readers: Sequence[str] | None, chunks: int
-) -> Facts:
+) -> Cells:
     """`readers` are the agents that may see the artifact, or None for all."""
     labels: list[bytes] = []
     others = [CHUNKS + chunks.to_bytes(8, "little")]
@@ -102,8 +102,8 @@ def facts_of(
     for path, value in values:
         if isinstance(value, dict | list | tuple):
             others.append(column("container", path) + _NO_VALUE)
-        elif (fact := label(path, value)) is not None:
-            labels.append(fact)
+        elif (cell := label(path, value)) is not None:
+            labels.append(cell)
         elif value is None or isinstance(value, str):
             others.append(column("symbol", path) + symbol(value))
         else:
@@ -111,11 +111,11 @@ def facts_of(
     if readers is not None:
         others.append(RESTRICTED + _NO_VALUE)
         others += [READER + _common_symbol(agent) for agent in readers]
-    return Facts(b"".join(labels + others), len(labels))
+    return Cells(b"".join(labels + others), len(labels))
 
 
 def label_tokens(packed: bytes) -> str:
-    return packed.hex(" ", FACT_BYTES)
+    return packed.hex(" ", CELL_BYTES)
 
 
 OPAQUE_TOKEN = label_tokens(OPAQUE + _NO_VALUE)

@@ -1,4 +1,4 @@
-"""Decides a filter from the columns's columns, as far as they can.
+"""Decides a filter from the columns, as far as they can.
 
 Each node gives two masks: the rows that surely pass and those that may. Rows between the two are left
 to the filter code that the router uses.
@@ -55,7 +55,7 @@ def required_labels(node: Node) -> list[list[str]]:
             return [choice for child in children for choice in required_labels(child)]
         case Condition(path, "$eq" | "$in" as op, operand) if _is_listed(path):
             values = [operand] if op == "$eq" else operand
-            labels = [fact for value in values[:_MAX_LABEL_CHOICES] if (fact := encode.label(path, value))]
+            labels = [cell for value in values[:_MAX_LABEL_CHOICES] if (cell := encode.label(path, value))]
             if labels and len(labels) == len(values):
                 return [[*map(encode.label_tokens, labels), encode.OPAQUE_TOKEN]]
     return []

@@ -1,11 +1,8 @@
-"""The life of the index: opening it, following the log, and the work that is done in the background."""
+"""The life of the index: opening it, following the log, and starting again when it is damaged."""
 
 import asyncio
 import shutil
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,19 +10,17 @@ import structlog
 
 from sembus_core.errors import Unavailable
 from sembus_core.log import Entry, LogReader, Published
-from sembus_core.nats import Connection
-from sembus_retrieval.indexing.embedding_jobs import EmbeddingJobs
+from sembus_retrieval.indexing.progress import OPENING
+from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import SHORT_TURN, IndexWorker
 from sembus_retrieval.storage.artifacts import IndexedArtifact
-from sembus_retrieval.storage.index import TURN_ARTIFACTS, TURN_CHARACTERS, Index, IndexChange, change_of
-from sembus_retrieval.storage.vectors.ann import Compressed
-from sembus_retrieval.storage.vectors.index import VectorIndex
+from sembus_retrieval.storage.fields import TURN_ARTIFACTS, TURN_CHARACTERS
+from sembus_retrieval.storage.index import Index, IndexChange, change_of
 
-_COMMIT_EVERY = 1.0
 # A trickle of artifacts is gathered for this long, unless somebody waits for it.
 _GATHER = 0.05
-# Forgetting comes in bursts, and one erasure serves a whole burst.
-_ERASE_AFTER = 2.0
+
+Loop = Callable[[], Coroutine[None, None, None]]
 
 logger = structlog.get_logger()
 
@@ -36,18 +31,24 @@ class _Reopen(Exception):
 
 class Indexer:
     def __init__(
-        self, connection: Connection, log: LogReader, worker: IndexWorker, folder: Path, embeds: bool
+        self, log: LogReader, worker: IndexWorker, words: WordWriter, folder: Path, upkeep: Sequence[Loop]
     ) -> None:
+        """The loops of `upkeep` run for as long as the index is open."""
         self._log = log
         self._worker = worker
+        self._progress = worker.progress
+        self._words = words
         self._folder = folder
-        self._embedding_jobs = EmbeddingJobs(connection, worker) if embeds else None
+        self._upkeep = upkeep
 
     async def run(self) -> None:
-        worker = self._worker
+        worker, words = self._worker, self._words
         while True:
             try:
-                await self._open()
+                if worker.damage:
+                    logger.warning("index_discarded", reason=worker.damage)
+                    await worker.aside(partial(shutil.rmtree, self._folder, ignore_errors=True))
+                await worker.open(partial(Index, self._folder, self._log.epoch, await self._log.end()))
                 await self._work()
             except _Reopen:
                 continue
@@ -55,68 +56,41 @@ class Indexer:
                 if not worker.damage:
                     raise
             finally:
-                worker.unready = "opening the index"
-                async with worker.drafting, worker.writing:
-                    await worker.on(worker.thread, self._close)
-
-    async def _open(self) -> None:
-        worker, end = self._worker, await self._log.end()
-        if worker.damage:
-            logger.warning("index_discarded", reason=worker.damage)
-            await worker.on(None, partial(_remove, self._folder))
-            worker.damage = None
-
-        def load() -> None:
-            worker.index = Index(self._folder, self._log.epoch, end)
-
-        await worker.on(worker.thread, load)
-        await worker.change(lambda _: None)
-        worker.vectors_wanted.set()
-
-    def _close(self) -> None:
-        index, self._worker.index = self._worker.index, None
-        if index:
-            index.close()
+                self._progress.note_unready(OPENING)
+                async with words.building, words.writing:
+                    await worker.close()
 
     async def _work(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
-                loops = [self._follow, self._catch_up, self._commit, self._watch, self._erase, self._compress]
-                if embedding_jobs := self._embedding_jobs:
-                    loops += [embedding_jobs.run, embedding_jobs.run, embedding_jobs.retry]
-                for loop in loops:
+                for loop in (self._follow, self._catch_up, self._watch, *self._upkeep):
                     group.create_task(loop())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
     async def _catch_up(self) -> None:
         """No search is answered from a part of the log, which could show what was forgotten since."""
-        worker, end = self._worker, self._log.progress.end
-        rebuilding = worker.position == 0 and end > 0
-        while worker.position < end:
-            worker.unready = f"indexing the log: {worker.position} of {end}"
-            await worker.reach(end, 0.1)
+        progress, end = self._progress, self._log.progress.end
+        rebuilding = progress.value == 0 and end > 0
+        while progress.value < end:
+            progress.note_unready(f"indexing the log: {progress.value} of {end}")
+            await progress.until(lambda: progress.value >= end, 0.1)
         if rebuilding:
-            await worker.turn(Index.note_backlog)
-        await worker.commit(end)
-        worker.unready = None
-        worker.notify()
-        logger.info("index_ready", position=worker.position)
+            await self._worker.change(lambda index: index.fields.note_backlog())
+        await self._words.commit(end)
+        progress.note_unready(None)
+        logger.info("index_ready", position=progress.value)
 
     async def _follow(self) -> None:
-        worker = self._worker
-        async for page in self._log.pages(worker.position):
-            async with worker.writing:
+        progress = self._progress
+        async for page in self._log.pages(progress.value):
+            async with self._words.writing:
                 if any(isinstance(e, Published) and e.sequence != e.artifact.revision for e in page.entries):
                     await self._apply_whole(page.entries, page.position)
                 else:
                     await self._apply(page.entries, page.position)
-            worker.vectors_wanted.set()
-            if len(page.entries) < TURN_ARTIFACTS and worker.unready is None:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_GATHER):
-                        await worker.hurry.wait()
-            worker.hurry.clear()
+            if len(page.entries) < TURN_ARTIFACTS and progress.unready is None:
+                await progress.until(lambda: progress.end > progress.value, _GATHER)
 
     async def _apply(self, entries: Sequence[Entry], position: int) -> None:
         def apply_some(index: Index, count: int) -> bool:
@@ -136,60 +110,15 @@ class Indexer:
             some, more = await self._worker.turn(lambda _: _some_changes(rest, TURN_ARTIFACTS))
             changes += some
         await self._worker.change(Index.apply, changes, position)
-        if self._worker.unready is None:
-            await self._worker.commit_locked()
-
-    async def _commit(self) -> None:
-        worker = self._worker
-        while True:
-            await worker.until(lambda: worker.committed < worker.position, None)
-            await asyncio.sleep(_COMMIT_EVERY * (1 if worker.unready is None else 10))
-            await worker.commit(worker.position)
+        if self._progress.unready is None:
+            await self._words.commit_locked()
 
     async def _watch(self) -> None:
         worker = self._worker
-        while not await worker.until(lambda: worker.damage, 1):
+        while not await self._progress.until(lambda: worker.damage, 1):
             if await worker.turn(Index.needs_reopening):
                 break
         raise _Reopen
-
-    async def _erase(self) -> None:
-        worker = self._worker
-        while True:
-            await worker.until(lambda: worker.index and worker.index.forgets > worker.index.erased, None)
-            await asyncio.sleep(_ERASE_AFTER)
-            async with worker.drafting:
-                started = time.monotonic()
-                async with worker.writing:
-                    forgets, fields = await worker.turn(Index.scrub)
-                for field in fields:
-                    await worker.build_words(field)
-                await worker.turn(Index.note_erased, forgets)
-            logger.info("erased", seconds=round(time.monotonic() - started, 1))
-
-    async def _compress(self) -> None:
-        worker = self._worker
-        while True:
-            await asyncio.sleep(1)
-            for space in await worker.turn(lambda index: [v.space for v in index.views.values() if v.space]):
-                if space.needs_codes and not worker.drafting.locked():
-                    await self._build_codes(space)
-                if space.needs_saving:
-                    await worker.on(worker.thread, space.save_codes)
-
-    async def _build_codes(self, space: VectorIndex) -> None:
-        """Searches use the old index until the new one is whole."""
-        worker, stop = self._worker, threading.Event()
-        if not (sample := await worker.on(worker.thread, space.snapshot)):
-            return
-        vectors, alive, discards = sample
-        try:
-            codes = await asyncio.to_thread(Compressed.build, vectors, alive, stop.is_set)
-        finally:
-            stop.set()
-        if codes:
-            await worker.on(worker.thread, partial(space.use_codes, codes, discards))
-            logger.info("vectors_compressed", vectors=codes.trained_at)
 
 
 def _some_changes(entries: Iterator[Entry], count: int) -> tuple[list[IndexChange], bool]:
@@ -202,8 +131,3 @@ def _some_changes(entries: Iterator[Entry], count: int) -> tuple[list[IndexChang
         if len(changes) >= count or size >= TURN_CHARACTERS:
             return changes, True
     return changes, False
-
-
-def _remove(folder: Path) -> None:
-    if folder.is_dir():
-        shutil.rmtree(folder)

@@ -1,4 +1,4 @@
-"""One search over one view: candidates from both sides, and their order."""
+"""One search over one field: candidates from both sides, and their order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -55,26 +55,26 @@ class Matches(NamedTuple):
 _NONE = Matches(np.empty(0, np.int64), np.empty(0))
 
 
-def find(search: Search, view: FieldIndex, columns: Columns, selection: Selection) -> list[Ranked]:
-    return _Finder(search, view, columns, selection).ranked()
+def find(search: Search, field: FieldIndex, columns: Columns, selection: Selection) -> list[Ranked]:
+    return _Finder(search, field, columns, selection).ranked()
 
 
 class _Finder:
-    def __init__(self, search: Search, view: FieldIndex, columns: Columns, selection: Selection) -> None:
-        self.search, self.view, self.columns, self.selection = search, view, columns, selection
+    def __init__(self, search: Search, field: FieldIndex, columns: Columns, selection: Selection) -> None:
+        self.search, self.field, self.columns, self.selection = search, field, columns, selection
 
     def ranked(self) -> list[Ranked]:
-        search, space, vector = self.search, self.view.space, self.search.vector
+        search, vectors, vector = self.search, self.field.vectors, self.search.vector
         by_word = _NONE if search.text is None else self._by_word(search.text)
-        if vector is None or space is None:
+        if vector is None or vectors is None:
             relevance = by_word.scores / by_word.scores.max(initial=1e-9)
             return self._order(by_word.rows, relevance, _NONE, _NONE.rows, by_word)
 
         depth = max(DEPTH, search.count)
-        near = space.nearest(vector, self.selection.mask, self.selection.admits, depth, search.floor)
+        near = vectors.nearest(vector, self.selection.mask, self.selection.admits, depth, search.floor)
         by_meaning = near.rows[:depth]
         rows = np.union1d(by_meaning, by_word.rows)
-        scored = space.score(rows, vector)
+        scored = vectors.score(rows, vector)
         cosines, bm25 = _at(rows, Matches(scored.rows, scored.cosines)), _at(rows, by_word)
         fusion = Fusion(Scale.of(scored.cosines), Scale.of(by_word.scores))
 
@@ -88,21 +88,21 @@ class _Finder:
         similar = Matches(scored.rows, scored.cosines)
         if search.profile and (search.profile.w_c or search.profile.w_r):
             more = self._beyond_depth(
-                space, vector, search.profile, Matches(rows, relevance), near, by_cosine
+                vectors, vector, search.profile, Matches(rows, relevance), near, by_cosine
             )
             rows, relevance = np.append(rows, more.rows), np.append(relevance, by_cosine(more.scores))
             similar = _joined(similar, more)
         elif search.text is not None and len(scored.rows) > ranking.FEEDBACK_HITS:
             best = rows[self._best_first(rows, relevance)[: ranking.FEEDBACK_HITS]]
             if len(slots := scored.slots[np.isin(scored.rows, best)]):
-                again = space.score(rows, ranking.moved(vector, space.passages(slots)))
+                again = vectors.score(rows, ranking.moved(vector, vectors.passages(slots)))
                 fusion = Fusion(Scale.of(again.cosines), fusion.words)
                 relevance = fusion.relevance(_at(rows, Matches(again.rows, again.cosines)), bm25)
         return self._order(rows, relevance, similar, by_meaning, by_word)
 
     def _beyond_depth(
         self,
-        space: VectorIndex,
+        vectors: VectorIndex,
         vector: Floats,
         profile: Profile,
         known: Matches,
@@ -133,7 +133,7 @@ class _Finder:
             if not unseen.any():
                 break
             want *= 2
-            near = space.nearest(vector, unseen, selection.admits, want, search.floor)
+            near = vectors.nearest(vector, unseen, selection.admits, want, search.floor)
             found = _joined(found, Matches(near.rows, near.cosines))
         return found
 
@@ -166,7 +166,7 @@ class _Finder:
             else:
                 limit = int(limit / share)
         while True:
-            keys, scores = self.view.words.best(query, limit)
+            keys, scores = self.field.words.best(query, limit)
             rows = columns.rows_of(keys)
             kept: Mask = selection.admits(rows)
             order = self._best_first(rows[kept], scores[kept])[:want]

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sembus_retrieval.filtering.encode import FACT_BYTES, Facts
+from sembus_retrieval.filtering.encode import CELL_BYTES, Cells
 
 # Text must be erasable. When SQLite deletes a row it moves the neighbours between pages, and may leave
 # copies of them behind. So `contents` is only appended to and overwritten in place, until a VACUUM.
@@ -35,7 +35,7 @@ class Damaged(Exception):
 class IndexedArtifact(NamedTuple):
     ref: bytes
     revision: int
-    facts: Facts
+    cells: Cells
     text: str
     body: bytes
 
@@ -81,7 +81,7 @@ class ArtifactStore:
         entries, contents = [], []
         for key, record in zip(keys, records, strict=True):
             text = record.text.encode()
-            entries.append((key, record.ref, record.revision, *record.facts))
+            entries.append((key, record.ref, record.revision, *record.cells))
             contents.append((key, zlib.crc32(record.body), text, record.body))
         self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entries)
         self._db.executemany("INSERT INTO contents VALUES (?, ?, ?, ?)", contents)
@@ -105,16 +105,16 @@ class ArtifactStore:
         self._db.execute("DELETE FROM removed")
 
     def entries(self) -> Iterator[tuple[Sequence[int], Sequence[int], Sequence[bytes]]]:
-        """The keys, revisions and facts of all artifacts, some thousands at a time."""
+        """The keys, revisions and cells of all artifacts, some thousands at a time."""
         cursor = self._db.execute("SELECT key, revision, facts FROM entries ORDER BY key")
         while rows := cursor.fetchmany(20_000):
-            keys, revisions, facts = zip(*rows, strict=True)
-            yield keys, revisions, facts
+            keys, revisions, cells = zip(*rows, strict=True)
+            yield keys, revisions, cells
 
     def texts_after(self, key: int, limit: int, characters: int) -> list[tuple[int, str, bytes]]:
         """The key, text and labels of the next artifacts, up to `limit` of them or about `characters`."""
         found = []
-        query = f"""SELECT key, text, substr(facts, 1, labels * {FACT_BYTES}) FROM entries
+        query = f"""SELECT key, text, substr(facts, 1, labels * {CELL_BYTES}) FROM entries
                     JOIN contents USING (key) WHERE key > ? ORDER BY key LIMIT ?"""
         cursor = self._db.execute(query, (key, limit))
         for next_key, text, labels in cursor:

@@ -1,40 +1,34 @@
-"""One way of reading the artifacts, with its word index and vectors: all their text, or one field."""
+"""The word index and the vectors of the text at one path. The path None stands for all text."""
 
 import time
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from sembus_core.protocol.artifacts import StoredArtifact, digest
+from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.text import Text, text_of
 from sembus_retrieval.arrays import GrowingArray, Ints, Mask
 from sembus_retrieval.filtering import encode, planner
 from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.storage.text.bm25 import WordIndex
 from sembus_retrieval.storage.vectors.index import VectorIndex
+from sembus_retrieval.storage.vectors.models import Models
 
 # What a row needs of the embedder. `settle` waits for the last two.
 DONE, FAILED, RENEWING, RENEW, EMBEDDING, PENDING = range(6)
 _WINDOW = 8_192
 
 
-class Model(NamedTuple):
-    name: str
-    dimension: int
+def text_in(artifact: StoredArtifact, path: str | None) -> Text:
+    return text_of(artifact.payload, artifact.text_fields if path is None else [path])
 
 
-def text_in(artifact: StoredArtifact, field: str | None) -> Text:
-    return text_of(artifact.payload, artifact.text_fields if field is None else [field])
-
-
-def may_have(field: str | None, columns: Columns) -> Mask:
+def may_have(path: str | None, columns: Columns) -> Mask:
     """Live rows, leaving out only some of those that have no text there."""
-    if field is None:
+    if path is None:
         mask: Mask = columns.values(encode.CHUNKS) > 0
     else:
         # A key may hold dots itself.
-        parts = field.split(".")
+        parts = path.split(".")
         opaque = columns.opaque()
         mask = np.zeros(len(columns), np.bool_) if opaque is None else opaque
         for end in range(1, len(parts) + 1):
@@ -43,32 +37,29 @@ def may_have(field: str | None, columns: Columns) -> Mask:
 
 
 class FieldIndex:
-    def __init__(self, field: str | None, words: WordIndex, columns: Columns, backlog: int) -> None:
-        self.field = field
+    def __init__(self, path: str | None, words: WordIndex, columns: Columns, backlog: int) -> None:
+        self.path = path
         self.words = words
         # Keys up to here were indexed before their vectors were asked for, so many may still lack them.
         self.backlog = backlog
-        self.space: VectorIndex | None = None
+        self.vectors: VectorIndex | None = None
         self.failures: dict[int, str] = {}  # by row
         self.used_at = self.made_at = time.monotonic()
         self._columns = columns
         self._needs = GrowingArray(np.int8)
-        self._needs.extend(np.where(may_have(field, columns), PENDING, DONE))
+        self._needs.extend(np.where(may_have(path, columns), PENDING, DONE))
         self._from = {RENEW: 0, EMBEDDING: 0, PENDING: 0}  # no earlier row has that need, or a greater
 
-    def stem(self, folder: Path, model: Model) -> Path:
-        return folder / f"{digest(repr(tuple(model)))[:16]}-{digest(repr(self.field))[:16]}"
-
-    def use_model(self, folder: Path, model: Model, generation: int) -> None:
-        """Leave the present vectors, and take up whatever is on disk of this model's."""
-        if self.space:
-            self.space.close()
-        self.space = VectorIndex(self.stem(folder, model), model.dimension, self._columns)
+    def use_model(self, models: Models) -> None:
+        """Leave the present vectors, and take up whatever is on disk of the current model's."""
+        if self.vectors:
+            self.vectors.close()
+        self.vectors = models.open(self.path, self._columns)
         self.failures.clear()
-        self.mark(np.flatnonzero(may_have(self.field, self._columns)), PENDING)
-        rows, generations = self.space.embedded()
+        self.mark(np.flatnonzero(may_have(self.path, self._columns)), PENDING)
+        rows, generations = self.vectors.embedded()
         self.mark(rows, DONE)
-        self.mark(rows[generations != generation], RENEW)
+        self.mark(rows[generations != models.generation], RENEW)
 
     @property
     def needs(self) -> Ints:
@@ -76,14 +67,14 @@ class FieldIndex:
 
     def grow(self, has_text: list[bool]) -> None:
         self._needs.extend(np.where(has_text, PENDING, DONE))
-        if self.space:
-            self.space.grow()
+        if self.vectors:
+            self.vectors.grow()
 
     def retire(self, row: int, successor: int | None) -> None:
         self.needs[row] = DONE
         self.failures.pop(row, None)
-        if self.space:
-            self.space.drop(row, successor if successor is not None and self.needs[successor] else None)
+        if self.vectors:
+            self.vectors.drop(row, successor if successor is not None and self.needs[successor] else None)
 
     def mark(self, rows: Ints, need: int) -> None:
         self.needs[rows] = need
@@ -95,9 +86,31 @@ class FieldIndex:
 
     def renew(self, rows: Ints) -> None:
         """Ask for vectors again. A row that has some keeps them until then."""
-        embedded = np.isin(rows, self.space.embedded()[0]) if self.space else np.zeros(len(rows), np.bool_)
+        embedded = (
+            np.isin(rows, self.vectors.embedded()[0]) if self.vectors else np.zeros(len(rows), np.bool_)
+        )
         self.mark(rows[embedded], RENEW)
         self.mark(rows[~embedded], PENDING)
+        self.failures = {row: why for row, why in self.failures.items() if self.needs[row] == FAILED}
+
+    def done(self, rows: Ints) -> None:
+        self.mark(rows, DONE)
+        for row in rows.tolist() if self.failures else ():
+            self.failures.pop(row, None)
+
+    def fail(self, rows: Ints, reason: str) -> None:
+        self.mark(rows, FAILED)
+        self.failures.update(dict.fromkeys(rows.tolist(), reason))
+
+    def note_backlog(self, key: int) -> None:
+        self.backlog = key
+
+    def note_use(self) -> None:
+        self.used_at = time.monotonic()
+
+    def replace_words(self, words: WordIndex) -> WordIndex:
+        old, self.words = self.words, words
+        return old
 
     def waiting(self, need: int, limit: int) -> Ints:
         """The first rows with that need."""

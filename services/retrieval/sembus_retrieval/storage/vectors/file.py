@@ -1,4 +1,4 @@
-"""One model's vectors for one view, in an append-only file. A slot is a record's position in it."""
+"""One model's vectors for one field, in an append-only file. A slot is a record's position in it."""
 
 import os
 from pathlib import Path
@@ -73,11 +73,11 @@ class VectorFile:
 
     def keep(self, slots: Ints) -> "VectorFile":
         """Replace this file with one that holds only those slots."""
-        draft = self.path.with_suffix(".draft")
-        with draft.open("wb") as file:
+        replacement = self.path.with_suffix(".new")
+        with replacement.open("wb") as file:
             for start in range(0, len(slots), _BLOCK):
                 file.write(self.records[slots[start : start + _BLOCK]].tobytes())
-        draft.replace(self.path)
+        replacement.replace(self.path)
         self.close()
         return VectorFile(self.path, self.dimension)
 

@@ -1,4 +1,4 @@
-"""The passages of one view as one model sees them: which rows own which vectors, and the nearest rows."""
+"""The passages of one field as one model sees them: which rows own which vectors, and the nearest rows."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -57,14 +57,14 @@ class VectorIndex:
         self._claim()
         if self.wasteful:
             self._compact()
-        self._neighbours = AnnIndex(dimension, lambda slots: self.file.halves(slots))
+        self._ann = AnnIndex(dimension, lambda slots: self.file.halves(slots))
         codes = Compressed.load(self.codes_path)
         if codes and codes.end > len(self.file):  # The file lost its end, so slots will be used again.
             self.codes_path.unlink()
             codes = None
         self.saved_end = codes.end if codes else 0
         self.discards = self._discards_at_build = 0
-        self._neighbours.use(codes, len(self.file))
+        self._ann.use(codes, len(self.file))
 
     def close(self) -> None:
         self.closed = True
@@ -78,7 +78,7 @@ class VectorIndex:
 
     @property
     def compressed(self) -> Compressed | None:
-        return self._neighbours.compressed
+        return self._ann.compressed
 
     @property
     def needs_codes(self) -> bool:
@@ -109,14 +109,14 @@ class VectorIndex:
 
     def use_codes(self, codes: Compressed, discards: int) -> None:
         if not self.closed:
-            self._neighbours.use(codes, len(self.file))
+            self._ann.use(codes, len(self.file))
             self.saved_end, self._discards_at_build = 0, discards
 
     def save_codes(self) -> None:
         if self.compressed and not self._tainted and not self.closed:
-            draft = self.codes_path.with_suffix(".draft")
-            self.compressed.save(draft)
-            draft.replace(self.codes_path)
+            replacement = self.codes_path.with_suffix(".new")
+            self.compressed.save(replacement)
+            replacement.replace(self.codes_path)
             self.saved_end = self.compressed.end
 
     def alive(self) -> Mask:
@@ -154,7 +154,7 @@ class VectorIndex:
         self._owner.extend(owners)
         self._first.all[rows], self._count.all[rows] = first + starts, counts
         self.size += len(owners)
-        self._neighbours.extend(len(self.file))
+        self._ann.extend(len(self.file))
 
     def drop(self, row: int, successor: int | None = None) -> None:
         """Take a row's vectors out of use. Without a successor they are erased at once."""
@@ -209,7 +209,7 @@ class VectorIndex:
             return self.score(np.empty(0, np.int64), query)
         count = want + want // 4 + 8
         while True:
-            slots, complete = self._neighbours.shortlist(query, count, allowed, total / len(self.file))
+            slots, complete = self._ann.shortlist(query, count, allowed, total / len(self.file))
             cosines = self._cosines(slots, query)
             edge = None if complete else float(np.partition(cosines, -count)[-count])
             if edge is None or edge < floor:

@@ -1,0 +1,37 @@
+"""Keeps the compressed codes of large vector indexes up to date."""
+
+import asyncio
+import threading
+
+import structlog
+
+from sembus_retrieval.indexing.words import WordWriter
+from sembus_retrieval.indexing.worker import IndexWorker
+from sembus_retrieval.storage.vectors.ann import Compressed
+from sembus_retrieval.storage.vectors.index import VectorIndex
+
+logger = structlog.get_logger()
+
+
+async def compress(worker: IndexWorker, words: WordWriter) -> None:
+    while True:
+        await asyncio.sleep(1)
+        for vectors in await worker.turn(lambda index: index.fields.vectors):
+            if vectors.needs_codes and not words.building.locked():
+                await _build_codes(worker, vectors)
+            if vectors.needs_saving:
+                await worker.turn(lambda _, each: each.save_codes(), vectors)
+
+
+async def _build_codes(worker: IndexWorker, vectors: VectorIndex) -> None:
+    """Searches use the old codes until the new ones are whole."""
+    if not (sample := await worker.turn(lambda _: vectors.snapshot())):
+        return
+    (halves, alive, discards), stop = sample, threading.Event()
+    try:
+        codes = await asyncio.to_thread(Compressed.build, halves, alive, stop.is_set)
+    finally:
+        stop.set()
+    if codes:
+        await worker.turn(lambda _: vectors.use_codes(codes, discards))
+        logger.info("vectors_compressed", vectors=codes.trained_at)

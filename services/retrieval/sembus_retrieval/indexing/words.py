@@ -1,0 +1,60 @@
+"""Commits the word indexes, and builds new ones beside them."""
+
+import asyncio
+
+from sembus_retrieval.indexing.worker import IndexWorker
+from sembus_retrieval.storage.field_index import may_have
+from sembus_retrieval.storage.index import Index
+
+_COMMIT_EVERY = 1.0
+
+
+class WordWriter:
+    def __init__(self, worker: IndexWorker) -> None:
+        self.writing = asyncio.Lock()  # held over a page of the log, and over a commit
+        self.building = asyncio.Lock()
+        self._worker = worker
+        self._progress = worker.progress
+
+    async def run(self) -> None:
+        progress = self._progress
+        while True:
+            await progress.until(lambda: progress.committed < progress.value, None)
+            await asyncio.sleep(_COMMIT_EVERY * (1 if progress.unready is None else 10))
+            await self.commit(progress.value)
+
+    async def commit(self, position: int) -> None:
+        """Make what was read up to there searchable by word."""
+        if self._progress.committed < position:
+            async with self.writing:
+                if self._progress.committed < position:
+                    await self.commit_locked()
+
+    async def commit_locked(self) -> None:
+        await self._worker.aside(await self._worker.turn(lambda index: index.fields.commit_words))
+        await self._worker.change(lambda index: index.fields.note_committed())
+
+    async def ensure(self, path: str) -> None:
+        """Give a field an index, if any artifact may have text there."""
+
+        def lacking(index: Index) -> bool:
+            return path not in index.fields.by_path and bool(may_have(path, index.columns).any())
+
+        if await self._worker.turn(lacking):
+            async with self.building:
+                if await self._worker.turn(lacking):
+                    await self.build(path)
+
+    async def build(self, path: str | None) -> None:
+        """Build a field's word index from the store, and put it to use. The caller holds `building`."""
+        worker = self._worker
+        words = await worker.turn(lambda index: index.fields.begin_words())
+        while await worker.turn(lambda index: index.fields.feed(path, words)):
+            pass
+        async with self.writing:
+            while await worker.turn(lambda index: index.fields.feed(path, words)):
+                pass
+            await worker.aside(words.commit)
+            unused = await worker.change(lambda index: index.fields.adopt(path, words))
+        if unused:
+            await worker.aside(unused.destroy)
