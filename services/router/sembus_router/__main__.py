@@ -30,7 +30,7 @@ async def wire(service: Service) -> None:
     connection = service.connection
     log = await service.log()
     await service.attempt("opening the queues", lambda: connection.ensure_stream(connection.streams.queues))
-    follower = SubscriptionFollower(log)
+    follower = SubscriptionFollower(log, service.unreadable)
     await service.attempt("reading the subscriptions", follower.load)
     engine = MatchEngine(Embeddings(connection), semantic=service.settings.embedder != "none")
     outbox = Outbox(connection, log)

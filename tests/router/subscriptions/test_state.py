@@ -1,6 +1,8 @@
 import itertools
 from datetime import UTC, datetime
 
+import pytest
+
 from sembus_core.log import Event, Forgotten
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
 from sembus_router.learning.training_texts import training_texts
@@ -63,3 +65,23 @@ def test_a_winner_is_kept_until_its_part_of_a_batch_is_delivered():
     state = Checkpoint(epoch="e", winners=[Winner(9, 3, "g", 1), Winner(9, 4, "g", 1)])
     state.advance("taught", Cursor(8, 3))
     assert Checkpoint.model_validate_json(state.model_dump_json()).winners == [Winner(9, 4, "g", 1)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"subscribe": {"name": "x", "only_on_sundays": true}}',
+        b'{"version": 99, "subscribe": {"name": "x"}}',
+        b'{"subscribe": {"name": "x", "where": {"n": {"$newer": 1}}}}',
+    ],
+)
+def test_nothing_is_routed_by_half_a_declaration_or_by_the_one_it_replaces(body):
+    declared = [join("x"), join("y")]
+    unreadable = Event(next(SEQUENCES), None, TOPIC, "a", body, datetime.now(UTC))
+    state = folded(*declared, unreadable)
+    assert list(state.members) == [("a", "y")] and list(state.unreadable) == [unreadable.sequence]
+
+
+def test_a_stored_declaration_is_not_held_to_the_limits_of_a_request():
+    state = folded(change(subscribe={"name": "x", "ack_wait": 1e9, "examples": [" "]}))
+    assert state.members["a", "x"].spec.ack_wait == 1e9

@@ -18,7 +18,6 @@ from sembus_core.protocol.teaching import (
 )
 from sembus_core.settings import Settings
 from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
-from sembus_router.matching.batches import batches
 from sembus_router.matching.candidate import read, read_bare
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.reasons import verdict_of
@@ -71,7 +70,7 @@ class ExplainApi:
         verdicts = [
             verdict_of(decision, artifact)
             for decision in matcher.decisions(candidate)
-            if request.all_agents or decision.rule.member.agent == agent
+            if request.all_agents or decision.rule.subscription.agent == agent
         ]
         verdicts.sort(key=lambda each: (not each.matched, each.score is None, -(each.score or 0)))
         return Explanation(verdicts=verdicts)
@@ -87,13 +86,13 @@ class ExplainApi:
             if isinstance(entry, Published) and entry.artifact.is_visible_to(agent)
         ][-request.limit :]
         matches: dict[int, list[Verdict]] = {}
-        for batch in batches(prepared.plan, entries):
-            matcher = await self._engine.matcher(prepared, [candidate for _, candidate in batch], "bulk")
+        for batch, scoring in self._engine.match(prepared, entries):
+            matcher = await scoring
             for entry, candidate in batch:
                 matches[entry.artifact.revision] = [
                     verdict_of(decision, entry.artifact)
                     for decision in matcher.matches(candidate)
-                    if request.all_agents or decision.rule.member.agent == agent
+                    if request.all_agents or decision.rule.subscription.agent == agent
                 ]
         routed = [Routed(artifact=e.artifact, matches=matches.get(e.artifact.revision, [])) for e in entries]
         return Recent(routed=routed, position=end)
@@ -107,7 +106,7 @@ class ExplainApi:
         known = self._follower.state.members.get((agent, spec.name))
         draft = Subscription(agent, spec, 0, teachings=known.teachings if known else ())
         prepared = PreparedPlan(plan_for([draft, *self._follower.rivals(draft)]))
-        [rule] = [rule for rule in prepared.plan.rules if rule.member is draft]
+        [rule] = [rule for rule in prepared.plan.rules if rule.subscription is draft]
         tally = _BacktestTotals(request.limit)
         after = max(0, self._follower.position.value - request.last) if request.last else 0
         async for page in log.pages(after, self._follower.position.value):
@@ -119,8 +118,8 @@ class ExplainApi:
                 and (request.since is None or entry.artifact.created_at >= request.since)
                 and log.current(entry.ref) == entry.artifact.revision
             )
-            for batch in batches(prepared.plan, current):
-                matcher = await self._engine.matcher(prepared, [candidate for _, candidate in batch], "bulk")
+            for batch, scoring in self._engine.match(prepared, current):
+                matcher = await scoring
                 for entry, candidate in batch:
                     decision = matcher.decision(rule, candidate)
                     if decision.check not in _CHEAP:

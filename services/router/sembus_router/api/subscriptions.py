@@ -40,7 +40,7 @@ class SubscriptionApi:
         await self._consumers.ensure(*self._outbox.address(agent, spec.name), spec)
         known = follower.state.members.get((agent, spec.name))
         if known is None or known.spec.encode() != spec.encode():
-            await follower.change(agent, SubscriptionChange(subscribe=spec))
+            await follower.change(agent, SubscriptionChange.checked(subscribe=spec.model_dump()))
             self._check_admitted(agent, spec)
         return info_of(follower.member(agent, spec.name))
 
@@ -77,7 +77,7 @@ class SubscriptionApi:
         if agent != group.creator and not self._settings.is_operator(agent):
             raise Forbidden(f"only {group.creator}, who made the group, or an operator admits to it")
         if request.agent not in group.admitted:
-            await self._follower.change(agent, SubscriptionChange(admit=request))
+            await self._follower.change(agent, SubscriptionChange.checked(admit=dict(request)))
         return Empty()
 
     def _check_admitted(self, agent: str, spec: SubscriptionSpec) -> None:

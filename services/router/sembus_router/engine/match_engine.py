@@ -1,17 +1,19 @@
 """Fetch the vectors and fits for a plan, and score candidates. Heavy work runs in threads."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 
 import numpy as np
 from cachetools import LRUCache
 from prometheus_client import Counter
 
 from sembus_core.errors import Overloaded, Unavailable
+from sembus_core.log import Published
 from sembus_core.protocol.embedding import Priority
 from sembus_router.engine.embeddings import Embedded, Embeddings
 from sembus_router.learning import Fit, TrainingSet, fit
 from sembus_router.learning.training_texts import TrainingTexts
+from sembus_router.matching.batches import Batch, batches
 from sembus_router.matching.candidate import Candidate
 from sembus_router.matching.matcher import Matcher
 from sembus_router.matching.plan import Plan, TrainedGroup
@@ -22,6 +24,7 @@ _CACHED_ROWS = 100_000
 _INLINE_PRODUCT = 100_000  # cosines; fewer take less time than the hand-over to a thread
 _RETRY_SECONDS = 0.25
 
+Report = Callable[[str | None], None]
 _FitKey = tuple[str, tuple[TrainingTexts, ...]]
 
 
@@ -64,10 +67,18 @@ class MatchEngine:
             await asyncio.to_thread(scorer.score, candidates)
         return Matcher(plan, scorer)
 
-    async def patient_matcher(
-        self, prepared: "PreparedPlan", candidates: Sequence[Candidate], report: Callable[[str | None], None]
+    def match(
+        self, prepared: "PreparedPlan", entries: Iterable[Published], report: Report | None = None
+    ) -> Iterator[tuple[Batch, Coroutine[None, None, Matcher]]]:
+        """The one loop that reads and matches. With `report` it waits for the embedder, and tells why."""
+        for batch in batches(prepared.plan, entries):
+            yield batch, self._when_possible(prepared, [candidate for _, candidate in batch], report)
+
+    async def _when_possible(
+        self, prepared: "PreparedPlan", candidates: Sequence[Candidate], report: Report | None
     ) -> Matcher:
-        """Wait for the embedder for as long as it takes, telling `report` why."""
+        if report is None:
+            return await self.matcher(prepared, candidates, "bulk")
         while True:
             try:
                 matcher = await self.matcher(prepared, candidates, "bulk")

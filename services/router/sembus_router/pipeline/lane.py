@@ -11,7 +11,7 @@ from sembus_core.limits import MAX_PASSAGES
 from sembus_core.log import Entry, Event, LogReader, Page, Published, Rejected
 from sembus_core.nats import Outgoing
 from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
-from sembus_router.matching.batches import Batch, batches
+from sembus_router.matching.batches import Batch
 from sembus_router.matching.matcher import Matcher
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.reasons import verdict_of
@@ -120,12 +120,8 @@ class Lane:
     def _match(self, run: list[Published], tasks: asyncio.TaskGroup) -> Iterator[_Step]:
         if not run:
             return
-        prepared = self._current_plan()
-        for batch in batches(prepared.plan, (entry for entry in run if self._is_due(entry))):
-            candidates = [candidate for _, candidate in batch]
-            matcher = self._pipeline.engine.patient_matcher(
-                prepared, candidates, lambda reason: self._pipeline.report(self._name, reason)
-            )
+        due, report = filter(self._is_due, run), partial(self._pipeline.report, self._name)
+        for batch, matcher in self._pipeline.engine.match(self._current_plan(), due, report):
             last = batch[-1][0]
             yield _Step(Cursor(last.sequence - 1, last.artifact.revision), batch, tasks.create_task(matcher))
 
@@ -167,7 +163,7 @@ class Lane:
                 messages.append(pipeline.outbox.refused(entry, TOO_LONG))
             for decision in matcher.matches(candidate):
                 pipeline.matched.add(revision)
-                member = decision.rule.member
+                member = decision.rule.subscription
                 if member.spec.group and member.spec.group not in candidate.winners:
                     winners.append(Winner(entry.sequence, revision, member.spec.group, member.id))
                 if pipeline.follower.is_active(member):

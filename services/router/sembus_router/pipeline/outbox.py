@@ -50,7 +50,7 @@ class Outbox:
         return self._addresses[agent, name]
 
     def delivery(self, entry: Published, decision: Decision) -> Outgoing:
-        member, artifact = decision.rule.member, entry.artifact
+        member, artifact = decision.rule.subscription, entry.artifact
         record = DeliveryRecord(
             id=f"{entry.ref}-{artifact.revision}-{member.id}",
             subscription=member.spec.name,

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from datetime import datetime
+from functools import partial
 
 from sembus_core.log import Published
 from sembus_core.nats import MESSAGE_ID, Connection, StreamReader
 from sembus_router.engine.match_engine import PreparedPlan
-from sembus_router.matching.batches import batches
 from sembus_router.matching.plan import plan_for
 from sembus_router.pipeline.lane import Pipeline, lane_of
 from sembus_router.pipeline.outbox import origin_of
@@ -72,17 +72,14 @@ class Replays:
                 for entry in page.entries
                 if isinstance(entry, Published) and pipeline.log.current(entry.ref) == entry.artifact.revision
             )
-            for batch in batches(prepared.plan, current):
-                candidates = [candidate for _, candidate in batch]
-                matcher = await pipeline.engine.patient_matcher(
-                    prepared, candidates, lambda why: pipeline.report(who, why)
-                )
+            for batch, scoring in pipeline.engine.match(prepared, current, partial(pipeline.report, who)):
+                matcher = await scoring
                 await pipeline.outbox.store(
                     [
                         pipeline.outbox.delivery(entry, decision)
                         for entry, candidate in batch
                         for decision in matcher.matches(candidate)
-                        if (member := decision.rule.member).id in own
+                        if (member := decision.rule.subscription).id in own
                         and _is_in_range(entry, member)
                         and (member.spec.group, entry.artifact.revision) not in taken
                         and pipeline.follower.is_active(member)

@@ -1,6 +1,7 @@
 """The subscriptions as they stand at the end of the log, on every replica."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from sembus_core.errors import NotFound, Unavailable
@@ -15,12 +16,13 @@ _QUIET = 0.3  # changes closer together than this are one burst
 
 
 class SubscriptionFollower:
-    def __init__(self, log: LogReader) -> None:
+    def __init__(self, log: LogReader, report: Callable[[str, str], None]) -> None:
         self.state = SubscriptionState()
         self.position = Position("the router")
         # Kept so that a replica can start routing without reading the log, which needs a healthy cluster.
         self.changes: list[Event] = []
         self._log = log
+        self._report = report
         self._prepared: tuple[int, PreparedPlan] | None = None
 
     async def load(self) -> None:
@@ -85,3 +87,5 @@ class SubscriptionFollower:
             self.changes = [event for event in self.changes if event.ref != entry.ref]
         elif isinstance(entry, Event) and is_change(entry):
             self.changes.append(entry)
+            if reason := self.state.unreadable.get(entry.sequence):
+                self._report(f"log record {entry.sequence}", reason)

@@ -5,17 +5,17 @@ Changes share the log with artifacts, so a subscription applies to exactly the a
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal, NamedTuple
-from weakref import WeakValueDictionary
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
+from pydantic_core import from_json
+
+from sembus_core.filters import compile_filter
 from sembus_core.log import Entry, Event, Forgotten
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
-from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_core.protocol.subscriptions import Query, SubscriptionSpec
 
 Key = tuple[str, str]  # agent and name
-
-# Every lane folds the same changes, and all share one parsed copy.
-_PARSED: WeakValueDictionary[bytes, SubscriptionSpec] = WeakValueDictionary()
 
 
 class Teaching(NamedTuple):
@@ -59,6 +59,7 @@ class SubscriptionState:
     def __init__(self) -> None:
         self.members: dict[Key, Subscription] = {}
         self.groups: dict[str, Group] = {}
+        self.unreadable: dict[int, str] = {}  # why, by sequence
         self.version = 0  # rises with every change
 
     def may_join(self, agent: str, group: str | None) -> bool:
@@ -72,12 +73,13 @@ class SubscriptionState:
             return None
         assert isinstance(entry, Event)
         self.version += 1
-        if spec := _PARSED.get(entry.body):
+        change, spec = _read(entry.body)
+        if spec:
             return self._subscribe(entry, spec)
-        change = SubscriptionChange.decode(entry.body)
-        if change.subscribe:
-            _PARSED[entry.body] = change.subscribe
-            return self._subscribe(entry, change.subscribe)
+        if change is None:
+            # Its earlier declaration may admit what this one forbids, so that ends too.
+            self.unreadable[entry.sequence] = f"{entry.agent} changed a subscription; upgrade the router"
+            change = SubscriptionChange(unsubscribe=_declared_name(entry.body))
         if change.unsubscribe and (member := self.members.pop((entry.agent, change.unsubscribe), None)):
             self._leave(member)
         if change.teach and (member := self.members.get((entry.agent, change.teach.name))):
@@ -120,4 +122,27 @@ def is_change(entry: Entry) -> bool:
 
 
 def is_teaching(event: Event) -> bool:
-    return event.body not in _PARSED and SubscriptionChange.decode(event.body).teach is not None
+    change, _ = _read(event.body)
+    return bool(change and change.teach)
+
+
+@lru_cache(64)  # every lane folds the same changes
+def _read(body: bytes) -> tuple[SubscriptionChange | None, SubscriptionSpec | None]:
+    try:
+        change = SubscriptionChange.decode(body)
+        if (declared := change.subscribe) is None:
+            return change, None
+        compile_filter(declared.where or {})
+    except ValueError:
+        return None, None
+    fields: dict[str, Any] = {name: list(each) if type(each) is tuple else each for name, each in declared}
+    for name in ("semantic_match", "semantic_exclude"):
+        fields[name] = fields[name] and [Query.model_construct(**dict(each)) for each in fields[name]]
+    return change, SubscriptionSpec.model_construct(**fields)
+
+
+def _declared_name(body: bytes) -> str | None:
+    try:
+        return str(from_json(body)["subscribe"]["name"])
+    except (ValueError, LookupError, TypeError):
+        return None
