@@ -19,8 +19,6 @@ async def embed(connection: Connection, texts: Sequence[str], priority: Priority
         EmbedRequest.checked(texts=part, priority=priority)
         for part in _parts(texts, connection.nc.max_payload // _WORST_BYTES_PER_CHARACTER)
     ]
-    if len(requests) == 1:
-        return await connection.call(EMBED, requests[0], silence=SILENCE)
     answers: list[Vectors] = []
     for start in range(0, len(requests), _PARALLEL_REQUESTS):
         calls = [

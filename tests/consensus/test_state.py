@@ -7,12 +7,12 @@ import pytest
 
 from sembus import ConsensusLevel, InvalidInput
 from sembus_consensus.state import ConsensusState
-from sembus_core.protocol.consensus import (
+from sembus_core.protocol.consensus import RegisterRequest
+from sembus_core.protocol.consensus_records import (
     AnnouncedRecord,
     ExpiryRecord,
     ProposalRecord,
-    ProposeRequest,
-    RegisterRequest,
+    Question,
     VoteRecord,
     VoterRecord,
 )
@@ -24,7 +24,7 @@ def opened(weights, level, **fields):
     state = ConsensusState()
     for agent, weight in weights.items():
         state.apply(VoterRecord(agent=agent, weight=weight), START)
-    request = ProposeRequest(id="p", kind="test", level=level, timeout=60)
+    request = Question(id="p", kind="test", level=level, timeout=60)
     state.apply(ProposalRecord(proposer="a", request=request, secret="s", **fields), START)
     return state
 

@@ -11,6 +11,8 @@ from sembus_embedder.engines.store import converted_folder, model_name
 from sembus_embedder.settings import DEFAULT_MODEL, EmbedderSettings
 from sembus_embedder.windows import pool, split, unit
 
+needs_torch = pytest.mark.slow  # importing it takes ten seconds
+
 TEXTS = [
     "My card was charged twice for one order.",
     "Please refund the second payment",
@@ -37,6 +39,11 @@ def tuned():
 @pytest.fixture(scope="module")
 def reference():
     return asyncio.run(open_engine(EmbedderSettings(model=DEFAULT_MODEL, engine="sentence-transformers")))
+
+
+@pytest.fixture(params=["tuned", pytest.param("reference", marks=needs_torch)])
+def engine(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture
@@ -68,6 +75,7 @@ def converted(source):
     return source
 
 
+@needs_torch
 async def test_the_tuned_engine_scores_like_the_reference(tuned, reference):
     fast, exact = await vectors(tuned, TEXTS), await vectors(reference, TEXTS)
     errors = np.abs(fast @ fast.T - exact @ exact.T)
@@ -76,19 +84,17 @@ async def test_the_tuned_engine_scores_like_the_reference(tuned, reference):
     assert np.sum(fast * exact, axis=1).min() > 0.98
 
 
-async def test_a_vector_does_not_depend_on_its_batch_mates(tuned, reference):
+async def test_a_vector_does_not_depend_on_its_batch_mates(engine):
     texts = [*(text[:end] for text in TEXTS[:3] for end in range(3, 60, 7)), TEXTS[-1][:400]]
-    for engine, rounding in ((tuned, 0), (reference, 1e-6)):
-        alone = np.concatenate([await vectors(engine, [text]) for text in texts])
-        together = await vectors(engine, texts)
-        np.testing.assert_allclose(together, alone, rtol=0, atol=rounding)
+    alone = np.concatenate([await vectors(engine, [text]) for text in texts])
+    rounding = 0 if engine.name == "ctranslate2" else 1e-6
+    np.testing.assert_allclose(await vectors(engine, texts), alone, rtol=0, atol=rounding)
 
 
-async def test_the_end_of_a_text_longer_than_the_window_counts(tuned, reference):
+async def test_the_end_of_a_text_longer_than_the_window_counts(engine):
     start, end = "The committee discussed the annual budget. " * 60, "Our cat has had kittens. " * 50
-    for engine in (tuned, reference):
-        whole, cut, query = await vectors(engine, [start + end, start, "kittens"])
-        assert whole @ query > cut @ query + 0.2
+    whole, cut, query = await vectors(engine, [start + end, start, "kittens"])
+    assert whole @ query > cut @ query + 0.2
 
 
 def test_a_converted_model_starts_without_torch(tuned):
@@ -104,6 +110,7 @@ print(asyncio.run(open_engine(EmbedderSettings(engine="ctranslate2"))).name, "to
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls"])
+@needs_torch
 async def test_a_model_folder_is_converted_from_its_own_weights(small_model, pooling):
     source = converted(small_model(pooling))
     converted(source)  # as a second replica would, at the same time
@@ -114,6 +121,7 @@ async def test_a_model_folder_is_converted_from_its_own_weights(small_model, poo
     assert len(list(converted_folder(fast.model).parent.iterdir())) == 1
 
 
+@needs_torch
 async def test_a_model_that_cannot_be_converted_runs_on_sentence_transformers(small_model):
     source = converted(small_model("max"))
     assert (await open_engine(EmbedderSettings(model=source))).name == "sentence-transformers"
@@ -121,12 +129,14 @@ async def test_a_model_that_cannot_be_converted_runs_on_sentence_transformers(sm
         await open_engine(EmbedderSettings(model=source, engine="ctranslate2"))
 
 
+@needs_torch
 def test_a_retrained_folder_is_another_model(small_model):
     assert (
         model_name(small_model(seed=1)) == model_name(small_model(seed=1)) != model_name(small_model(seed=2))
     )
 
 
+@needs_torch
 async def test_a_damaged_conversion_is_dropped_so_that_it_is_made_again(small_model):
     source = converted(small_model())
     folder = converted_folder(model_name(source))
@@ -136,7 +146,10 @@ async def test_a_damaged_conversion_is_dropped_so_that_it_is_made_again(small_mo
     assert not folder.exists()
 
 
-@pytest.mark.parametrize(("name", "cause"), [("absent", "does not exist"), (".", "could not be loaded")])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("absent", "does not exist"), pytest.param(".", "could not be loaded", marks=needs_torch)],
+)
 async def test_a_missing_model_gets_one_line_with_the_remedy(tmp_path, name, cause):
     with pytest.raises(Unavailable, match=rf"^[^\n]*{cause}[^\n]*--model[^\n]*$"):
         await open_engine(EmbedderSettings(model=str(tmp_path / name)))

@@ -1,14 +1,13 @@
-"""Answering requests, and closing the proposals whose time is up."""
+"""Answering requests."""
 
-import asyncio
 import itertools
 import secrets
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import structlog
 
+from sembus_consensus.deadlines import expire
 from sembus_consensus.publisher import Publisher
 from sembus_consensus.record_log import RecordLog
 from sembus_consensus.state import ProposalState
@@ -17,22 +16,18 @@ from sembus_core.nats import Connection
 from sembus_core.protocol import consensus as wire
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.consensus import ConsensusLevel
+from sembus_core.protocol.consensus_records import ProposalRecord, Question, VoteRecord, VoterRecord
 from sembus_core.protocol.cortex import STATE, StateRequest
-
-_SWEEP = 0.25
-_SWEEP_BATCH = 64
-# The replica that took a request announces its result; the others step in only after this long.
-_HEAD_START = timedelta(seconds=2)
 
 logger = structlog.get_logger()
 
 
 class ConsensusApi:
-    def __init__(self, connection: Connection, records: RecordLog) -> None:
+    def __init__(self, connection: Connection, records: RecordLog, publisher: Publisher) -> None:
         self._connection = connection
         self._records = records
         self._state = records.state
-        self._publisher = Publisher(connection, records)
+        self._publisher = publisher
 
     async def register(self, request: wire.RegisterRequest, caller: str) -> wire.Changed:
         return await self._set_voter(request.agent, request.weight, caller)
@@ -46,18 +41,20 @@ class ConsensusApi:
         return wire.Voters(voters=[wire.Voter(agent=agent, weight=weight) for agent, weight in voters])
 
     async def propose(self, request: wire.ProposeRequest, caller: str) -> wire.Found:
-        await self._records.catch_up()
+        await self._records.catch_up(request.id)
+        question = Question.model_validate(request.model_dump())
         if request.id not in self._state.proposals and self._state.voters:
             record = await self._with_cortex(
-                wire.ProposalRecord(proposer=caller, request=request, secret=secrets.token_hex(16))
+                ProposalRecord(proposer=caller, request=question, secret=secrets.token_hex(16))
             )
             if self._state.voters:
                 self._publisher.check(self._state.draft(record, datetime.now(UTC)))
                 await self._records.append(record)
+        self._records.refuse_withheld(request.id)
         proposal = self._state.proposals.get(request.id)
         if proposal is None:
             raise InvalidInput("there are no voters; register one first, as with `sembus voters add NAME`")
-        if (proposal.record.proposer, _question(proposal.record.request)) != (caller, _question(request)):
+        if (proposal.record.proposer, _asked(proposal.record.request)) != (caller, _asked(question)):
             raise InvalidInput(f"another proposal has the id {request.id!r}; choose another, or none")
         if not proposal.is_open:
             return await self._found(proposal)
@@ -74,51 +71,35 @@ class ConsensusApi:
                 "register it for later proposals"
             )
         if proposal.tally.awaits(caller):
-            await self._records.append(wire.VoteRecord(id=proposal.id, voter=caller, approve=request.approve))
+            await self._records.append(VoteRecord(id=proposal.id, voter=caller, approve=request.approve))
         if not proposal.is_open:
             await self._announce_if_possible(proposal)
+        self._records.refuse_withheld(proposal.id)
         counted = proposal.tally.votes.get(caller) == request.approve
         return wire.Counted(counted=counted, position=self._publisher.position)
 
     async def get(self, request: wire.GetRequest, _caller: str) -> wire.Found:
         proposal = await self._proposal(request.id)
-        if request.wait:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._records.ended(proposal.id), request.wait)
+        await self._records.position.until(lambda: proposal.id not in self._state.open, request.wait)
         if proposal.is_open:
             await self._records.catch_up()
-            await self._expire([proposal])
+            await expire(self._records, [proposal])
         return await self._found(proposal)
 
     async def proposals(self, request: wire.ListRequest, _caller: str) -> wire.Proposals:
         await self._records.catch_up()
         if not self._state.importing:
-            await self._expire(list(self._state.open.values()))
+            await expire(self._records, self._state.open.values())
         proposals = self._state.in_order
         end = len(proposals) if request.before is None else (await self._proposal(request.before)).number
         newest_first = (proposals[number] for number in reversed(range(end)))
-        wanted = (proposal for proposal in newest_first if request.status in (None, proposal.tally.status))
+        known = (proposal for proposal in newest_first if proposal.id in self._state.proposals)
+        wanted = (proposal for proposal in known if request.status in (None, proposal.tally.status))
         page = [(proposal, proposal.view()) for proposal in itertools.islice(wanted, request.limit)]
         for proposal, view in page:
             if view.status != "open":
                 await self._publisher.announce(proposal)
         return wire.Proposals(proposals=[view for _, view in page])
-
-    async def sweep(self) -> None:
-        """Finish what nobody asks about: deadlines, and artifacts that a dead replica still owed."""
-        state = self._state
-        await self._records.catch_up()
-        while True:
-            await asyncio.sleep(_SWEEP)
-            if state.importing:
-                continue
-            expired = await self._expire(list(state.open.values()))
-            overdue = datetime.now(UTC) - _HEAD_START
-            owing = expired + [
-                state.proposals[id] for id, since in state.unannounced.items() if since < overdue
-            ]
-            for start in range(0, len(owing), _SWEEP_BATCH):
-                await asyncio.gather(*map(self._publisher.announce, owing[start : start + _SWEEP_BATCH]))
 
     async def _set_voter(self, agent: str, weight: str | None, caller: str) -> wire.Changed:
         if not self._connection.settings.is_operator(caller):
@@ -130,12 +111,12 @@ class ConsensusApi:
             raise TooLarge(f"a bus has at most {wire.MAX_VOTERS:,} voters; remove one first")
         changed = Decimal(before or 0) != Decimal(weight or 0)
         if changed:
-            await self._records.append(wire.VoterRecord(agent=agent, weight=weight))
+            await self._records.append(VoterRecord.checked(agent=agent, weight=weight))
         return wire.Changed(changed=changed)
 
-    async def _with_cortex(self, record: wire.ProposalRecord) -> wire.ProposalRecord:
+    async def _with_cortex(self, record: ProposalRecord) -> ProposalRecord:
         """Write into the record what its level needs from the cortex, so that the fold never has to ask."""
-        level = record.request.level
+        level = ConsensusLevel(record.request.level)
         if level not in (ConsensusLevel.WEIGHTED_VOTE, ConsensusLevel.ADAPTIVE_THRESHOLD):
             return record
         try:
@@ -143,7 +124,7 @@ class ConsensusApi:
         except Unavailable as error:
             raise Unavailable(f"the level {level} needs the cortex, but {error}") from None
         if level is ConsensusLevel.WEIGHTED_VOTE:
-            influences = {name: repr(agent.global_influence) for name, agent in state.agents.items()}
+            influences = {name: Decimal(repr(agent.global_influence)) for name, agent in state.agents.items()}
             return record.model_copy(update={"influences": influences})
         # Rounded, so that a team of one mind has a bar of exactly a half.
         coherence = Decimal(f"{min(max(state.global_coherence, 0.0), 1.0):.9f}")
@@ -151,23 +132,16 @@ class ConsensusApi:
 
     async def _proposal(self, id: str) -> ProposalState:
         if id not in self._state.proposals:
-            await self._records.catch_up()
+            await self._records.catch_up(id)
         if id not in self._state.proposals:
             raise NotFound(f"there is no proposal {id[:80]!r}; `sembus proposals` lists them")
         return self._state.proposals[id]
 
     async def _found(self, proposal: ProposalState) -> wire.Found:
+        self._records.refuse_withheld(proposal.id)
         if not proposal.is_open:
             await self._publisher.announce(proposal)
         return wire.Found(proposal=proposal.view(), position=self._publisher.position)
-
-    async def _expire(self, proposals: list[ProposalState]) -> list[ProposalState]:
-        """This clock only says when to ask. The stream's time on the record decides."""
-        now = datetime.now(UTC)
-        due = [proposal for proposal in proposals if proposal.is_open and proposal.deadline < now]
-        if due:
-            await self._records.append(*(wire.ExpiryRecord(id=proposal.id) for proposal in due))
-        return due
 
     async def _announce_if_possible(self, proposal: ProposalState) -> None:
         """The caller's record is stored, so its request has succeeded whatever becomes of this."""
@@ -177,5 +151,5 @@ class ConsensusApi:
             logger.warning("announcement_postponed", proposal=proposal.id, code=error.code)
 
 
-def _question(request: wire.ProposeRequest) -> tuple[object, ...]:
-    return request.kind, request.rationale, request.proposed_state, request.level
+def _asked(question: Question) -> tuple[object, ...]:
+    return question.kind, question.rationale, question.proposed_state, question.level

@@ -13,7 +13,7 @@ from sembus_consensus.state import ProposalState
 from sembus_core.log.codec import HEADERS, encode_artifact, payload_limit
 from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, StreamReader
 from sembus_core.protocol.artifacts import Artifact, digest
-from sembus_core.protocol.consensus import AnnouncedRecord
+from sembus_core.protocol.consensus_records import AnnouncedRecord
 
 PRODUCER = "consensus"
 _TYPES = ("Proposal", "Decision")
@@ -57,12 +57,13 @@ class Publisher:
         """Return once the log holds the artifacts for the proposal as it is then."""
         if proposal.announced >= proposal.due:
             return
+        unannounced = self._records.state.unannounced
         async with self._locks.setdefault(proposal.id, asyncio.Lock()):
-            while (due := proposal.due) > proposal.announced:
-                owed = _TYPES[proposal.announced : due]
-                if datetime.now(UTC) - self._records.state.unannounced[proposal.id] > _SURELY_DEDUPLICATED:
+            while (due := proposal.due) > proposal.announced and proposal.id in unannounced:
+                missing = _TYPES[proposal.announced : due]
+                if datetime.now(UTC) - unannounced[proposal.id] > _SURELY_DEDUPLICATED:
                     await self._search_log()
-                for type in owed:
+                for type in missing:
                     await self._publish(proposal, artifact_of(proposal, type))
                 await self._records.append(AnnouncedRecord(id=proposal.id, final=due == len(_TYPES)))
 

@@ -1,53 +1,54 @@
-"""The stream of records: appending to it, and folding it into the history."""
+"""The stream of records: appending to it, and folding it into the state."""
 
-import asyncio
+from collections.abc import Callable
 
 import prometheus_client
-import structlog
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, TypeAdapter, ValidationError
 
 from sembus_consensus.state import ConsensusState
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import Unavailable
 from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
 from sembus_core.position import Position
-from sembus_core.protocol.base import FORMAT_VERSION, VERSION_HEADER, check_version
-from sembus_core.protocol.consensus import AnyRecord
+from sembus_core.protocol.consensus_records import LATEST, AnyRecord
 
 _RECORDS: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _FOLDED = prometheus_client.Counter("sembus_consensus_records", "Records read", ["record"])
 
-logger = structlog.get_logger()
+
+class _AnyVersion(BaseModel):
+    version: int = 1
+    id: str | None = Field(default=None, validation_alias=AliasChoices("id", AliasPath("request", "id")))
 
 
 class RecordLog:
-    """`follow` must be running for the history to advance."""
+    """`follow` must be running for the state to advance."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, unreadable: Callable[[str, str], None]) -> None:
         self.state = ConsensusState()
         self.position = Position("the consensus service")
         self._connection = connection
-        self._subject = connection.subjects.consensus()
+        self._unreadable = unreadable
         self._stream = connection.streams.consensus
         self._epoch: str | None = None
-        self._endings: dict[str, asyncio.Event] = {}
 
     async def open(self) -> None:
         state = await self._connection.ensure_stream(self._stream)
         self._epoch, self.position.end = state.epoch, state.end
 
     async def append(self, *records: AnyRecord) -> None:
-        """Store records, and return once the history includes them."""
-        headers = {VERSION_HEADER: str(FORMAT_VERSION)}
-        messages = [Outgoing(self._stream, self._subject, each.encode(), dict(headers)) for each in records]
+        """Store records, and return once the state includes them."""
+        subject = self._connection.subjects.consensus()
+        messages = [Outgoing(self._stream, subject, each.encode(), each.headers) for each in records]
         await self.position.reach(max(await self._connection.store_many(messages), default=0))
 
-    async def catch_up(self) -> None:
-        """Return once the history includes all that any replica has written so far."""
+    async def catch_up(self, id: str | None = None) -> None:
+        """Return once the state includes all that any replica has written so far."""
         await self.position.reach((await self._connection.jetstream.state(self._stream)).end)
+        self.refuse_withheld(id)
 
-    async def ended(self, id: str) -> None:
-        if id in self.state.open:
-            await self._endings.setdefault(id, asyncio.Event()).wait()
+    def refuse_withheld(self, id: str | None) -> None:
+        if self.state.withheld & {id, None}:
+            raise Unavailable("a newer release wrote records that this needs; upgrade the consensus service")
 
     async def follow(self) -> None:
         async with StreamReader(
@@ -55,20 +56,19 @@ class RecordLog:
         ) as reader:
             while True:
                 for message in await reader.follow(self.position) or ():
-                    self._take_in(message)
+                    self._apply(message)
                 self.position.advance(reader.position)
 
-    def _take_in(self, message: Stored) -> None:
-        # Skipping a newer record would give other outcomes than a newer replica finds, so this one waits.
-        check_version(message.headers.get(VERSION_HEADER))
-        self.position.value = message.sequence
+    def _apply(self, message: Stored) -> None:
+        name = f"consensus record {message.sequence}"
         try:
+            if (head := _AnyVersion.model_validate_json(message.body)).version > LATEST:
+                self.state.withhold(head.id)
+                self._unreadable(name, f"it has version {head.version}; upgrade this service")
+                return
             record = _RECORDS.validate_json(message.body)
-        except (ValidationError, InvalidInput):
-            logger.warning("record_unreadable", sequence=message.sequence)
+        except ValidationError:
+            self._unreadable(name, "it is damaged, so every replica skips it")
             return
         self.state.apply(record, message.time)
         _FOLDED.labels(record.record).inc()
-        id = getattr(record, "id", None)
-        if id in self._endings and id not in self.state.open:
-            self._endings.pop(id).set()

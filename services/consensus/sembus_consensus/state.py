@@ -5,23 +5,15 @@ from datetime import datetime, timedelta
 from fractions import Fraction
 
 from sembus_consensus.tally import Pool, Tally
-from sembus_core.protocol.consensus import (
-    AnnouncedRecord,
-    AnyRecord,
-    ConsensusLevel,
-    ExpiryRecord,
-    Proposal,
-    ProposalRecord,
-    VoteRecord,
-    VoterRecord,
-)
+from sembus_core.protocol import consensus_records as stored
+from sembus_core.protocol.consensus import ConsensusLevel, Proposal
 
 
 @dataclass(slots=True)
 class ProposalState:
     """A proposal and all that has happened to it."""
 
-    record: ProposalRecord
+    record: stored.ProposalRecord
     number: int
     tally: Tally
     created_at: datetime
@@ -50,7 +42,7 @@ class ProposalState:
             rationale=request.rationale,
             proposed_state=request.proposed_state,
             proposer=self.record.proposer,
-            level=request.level,
+            level=ConsensusLevel(request.level),
             status=tally.status,
             ratio=float(tally.ratio),
             threshold=float(tally.bar),
@@ -68,39 +60,47 @@ class ConsensusState:
         self.proposals: dict[str, ProposalState] = {}
         self.in_order: list[ProposalState] = []
         self.open: dict[str, ProposalState] = {}
-        # Each proposal that owes an artifact, and since when.
+        # Each proposal with an artifact yet to publish, and since when.
         self.unannounced: dict[str, datetime] = {}
+        self.withheld: set[str | None] = set()  # see `withhold`
         self.importing = False
         self._pool: Pool | None = None
 
-    def apply(self, record: AnyRecord, stored_at: datetime) -> None:
+    def apply(self, record: stored.AnyRecord, stored_at: datetime) -> None:
         """Take in the next record. One that comes too late, or repeats another, changes nothing."""
+        if None in self.withheld:
+            return
         time = record.at or stored_at
         self.importing = record.at is not None
-        if isinstance(record, VoterRecord):
+        if isinstance(record, stored.VoterRecord):
             self._pool = None
             if record.weight is None:
                 self.voters.pop(record.agent, None)
             else:
-                self.voters[record.agent] = record.weight
-        elif isinstance(record, ProposalRecord):
-            if self.voters and record.request.id not in self.proposals:
-                proposal = self.proposals[record.request.id] = self.open[record.request.id] = self.draft(
-                    record, time
-                )
-                self.in_order.append(proposal)
-                self.unannounced[proposal.id] = time
-        elif isinstance(record, VoteRecord | ExpiryRecord) and record.id in self.open:
+                self.voters[record.agent] = str(record.weight)
+        elif isinstance(record, stored.ProposalRecord):
+            if self.voters and (id := record.request.id) not in self.proposals and id not in self.withheld:
+                self.proposals[id] = self.open[id] = self.draft(record, time)
+                self.in_order.append(self.open[id])
+                self.unannounced[id] = time
+        elif isinstance(record, stored.VoteRecord | stored.ExpiryRecord) and record.id in self.open:
             self._count(self.open[record.id], record, time)
-        elif isinstance(record, AnnouncedRecord) and record.id in self.proposals:
+        elif isinstance(record, stored.AnnouncedRecord) and record.id in self.proposals:
             proposal = self.proposals[record.id]
             proposal.announced = max(proposal.announced, 2 if record.final else 1)
             if proposal.announced >= proposal.due:
                 self.unannounced.pop(proposal.id, None)
 
-    def draft(self, record: ProposalRecord, time: datetime) -> ProposalState:
+    def withhold(self, id: str | None) -> None:
+        """Give no outcome for a proposal that a newer record names, or for any if it names none."""
+        self.withheld.add(id)
+        for each in list(self.proposals) if id is None else [id]:
+            for table in (self.proposals, self.open, self.unannounced):
+                table.pop(each, None)
+
+    def draft(self, record: stored.ProposalRecord, time: datetime) -> ProposalState:
         """The proposal that a record would open now."""
-        level = record.request.level
+        level = ConsensusLevel(record.request.level)
         if level is ConsensusLevel.WEIGHTED_VOTE:
             pool = Pool(self.voters, record.influences)
         else:
@@ -110,10 +110,12 @@ class ConsensusState:
             record, len(self.in_order), tally, time, time + timedelta(seconds=record.request.timeout)
         )
 
-    def _count(self, proposal: ProposalState, record: VoteRecord | ExpiryRecord, time: datetime) -> None:
+    def _count(
+        self, proposal: ProposalState, record: stored.VoteRecord | stored.ExpiryRecord, time: datetime
+    ) -> None:
         if time > proposal.deadline:
             proposal.tally.status = "expired"
-        elif isinstance(record, VoteRecord):
+        elif isinstance(record, stored.VoteRecord):
             proposal.tally.cast(record.voter, record.approve)
         if not proposal.is_open:
             proposal.decided_at = min(time, proposal.deadline)

@@ -1,6 +1,7 @@
 """Counting the votes on one proposal, in exact fractions."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from fractions import Fraction
 
 from sembus_core.protocol.consensus import ConsensusLevel, Status
@@ -18,7 +19,7 @@ _BARS = {
 class Pool:
     """Voters and their weights. It never changes, so proposals share it."""
 
-    def __init__(self, written: Mapping[str, str], influences: Mapping[str, str] | None = None) -> None:
+    def __init__(self, written: Mapping[str, str], influences: Mapping[str, Decimal] | None = None) -> None:
         self.written = dict(written)
         self.weights = {
             voter: Fraction(weight) * Fraction((influences or {}).get(voter, 1))

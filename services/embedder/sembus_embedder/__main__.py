@@ -7,12 +7,12 @@ from sembus_service import Service, run_service
 
 
 async def wire(service: Service) -> None:
-    host = ModelLoader(EmbedderSettings.load())
-    service.require(lambda: host.problem)
-    service.spawn("running the model", host.run)
+    loader = ModelLoader(EmbedderSettings.load())
+    service.require(lambda: loader.problem)
+    service.spawn("running the model", loader.run)
     # A replica without its model takes no requests, so that they go to one that has it.
-    await host.loaded.wait()
-    service.handle(EMBED, host.embed, concurrency=256)
+    await loader.loaded.wait()
+    service.handle(EMBED, loader.embed, concurrency=256)
 
 
 if __name__ == "__main__":

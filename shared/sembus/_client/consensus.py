@@ -34,6 +34,7 @@ class Consensus:
         return (await self._session.call(wire.UNREGISTER_VOTER, request)).changed
 
     async def voters(self) -> builtins.list[Voter]:
+        """The registered voters, with their weights."""
         return (await self._session.call(wire.VOTERS, Empty())).voters
 
     async def propose(
@@ -65,6 +66,7 @@ class Consensus:
         return reply.counted
 
     async def get(self, id: str) -> Proposal:
+        """A proposal as it stands now."""
         return self._noted(await self._session.call(wire.GET_PROPOSAL, wire.GetRequest.checked(id=id)))
 
     async def wait(self, id: str, timeout: float | None = None) -> Proposal:

@@ -1,4 +1,4 @@
-"""Requests to the consensus service, and the records that it keeps."""
+"""Requests to the consensus service."""
 
 import secrets
 from datetime import datetime
@@ -11,8 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJso
 
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_QUERY_CHARS
-from sembus_core.protocol.artifacts import Id, UtcTime, check_payload
+from sembus_core.protocol.artifacts import Id, check_payload
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
+from sembus_core.protocol.consensus_records import AnyRecord as AnyRecord
+from sembus_core.protocol.consensus_records import ConsensusRecord as ConsensusRecord
+from sembus_core.protocol.consensus_records import ResumeRecord as ResumeRecord
 from sembus_core.protocol.names import Name
 
 MAX_VOTERS = 1_000
@@ -151,60 +154,3 @@ PROPOSE = Endpoint("consensus", "propose", ProposeRequest, Found, "Put a proposa
 VOTE = Endpoint("consensus", "vote", VoteRequest, Counted, "Vote on a proposal.")
 GET_PROPOSAL = Endpoint("consensus", "get", GetRequest, Found, "Show a proposal, or wait for its outcome.")
 PROPOSALS = Endpoint("consensus", "list", ListRequest, Proposals, "List proposals, newest first.")
-
-
-class ConsensusRecord(Message):
-    """Stored format: one message of the consensus stream."""
-
-    at: UtcTime | None = Field(default=None, description="Overrides the stream's time, to import history")
-
-
-class VoterRecord(ConsensusRecord):
-    record: Literal["voter"] = "voter"
-    agent: Name
-    weight: Weight | None = Field(description="None removes the voter")
-
-
-class ProposalRecord(ConsensusRecord):
-    """Its pool is the voters as of its place in the stream."""
-
-    record: Literal["proposal"] = "proposal"
-    proposer: Name
-    request: ProposeRequest
-    influences: dict[str, Weight] = Field(default_factory=dict)
-    coherence: Decimal = Field(default=Decimal(0), ge=0, le=1, max_digits=20)
-    secret: str = Field(description="Makes the message ids of its artifacts unguessable")
-
-
-class VoteRecord(ConsensusRecord):
-    record: Literal["vote"] = "vote"
-    id: str
-    voter: Name
-    approve: bool
-
-
-class ExpiryRecord(ConsensusRecord):
-    """Ends a proposal, if the record's time is past its deadline."""
-
-    record: Literal["expiry"] = "expiry"
-    id: str
-
-
-class AnnouncedRecord(ConsensusRecord):
-    """The log holds the `Proposal` artifact, and with `final` the `Decision` too."""
-
-    record: Literal["announced"] = "announced"
-    id: str
-    final: bool
-
-
-class ResumeRecord(ConsensusRecord):
-    """Ends an import, during which the service neither expires nor announces anything unasked."""
-
-    record: Literal["resume"] = "resume"
-
-
-AnyRecord = Annotated[
-    VoterRecord | ProposalRecord | VoteRecord | ExpiryRecord | AnnouncedRecord | ResumeRecord,
-    Field(discriminator="record"),
-]

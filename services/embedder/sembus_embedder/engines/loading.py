@@ -8,8 +8,7 @@ from pathlib import Path
 import structlog
 
 from sembus_core.errors import Unavailable
-from sembus_embedder.engines import Engine
-from sembus_embedder.engines.store import EXPLAINED, Unsupported, converted_folder, model_name, read_manifest
+from sembus_embedder.engines import Engine, store
 from sembus_embedder.settings import EmbedderSettings
 
 logger = structlog.get_logger()
@@ -22,13 +21,13 @@ async def open_engine(settings: EmbedderSettings) -> Engine:
 
         return await ProviderEngine.open(settings)
 
-    model = await asyncio.to_thread(model_name, settings.model)
+    model = await asyncio.to_thread(store.model_name, settings.model)
     if settings.engine == "ctranslate2" or (settings.engine == "auto" and not await asyncio.to_thread(_gpu)):
-        folder = converted_folder(model)
+        folder = store.converted_folder(model)
         if not await asyncio.to_thread(folder.is_dir):
             await _convert(settings.model, folder)
         engine = await asyncio.to_thread(_open_tuned, folder, model, settings.embedding_workers)
-        if not isinstance(engine, Unsupported):
+        if not isinstance(engine, store.Unsupported):
             return engine
         if settings.engine == "ctranslate2":
             raise Unavailable(f"ctranslate2 cannot run {model}, as {engine.reason}; use --engine auto.")
@@ -52,14 +51,12 @@ def _open_reference(source: str, model: str, workers: int) -> Engine:
     return ReferenceEngine(source, model, workers)
 
 
-def _open_tuned(folder: Path, model: str, workers: int) -> Engine | Unsupported:
+def _open_tuned(folder: Path, model: str, workers: int) -> Engine | store.Unsupported:
     from sembus_embedder.engines.tuned import TunedEngine
 
     try:
-        manifest = read_manifest(folder)
-        return (
-            manifest if isinstance(manifest, Unsupported) else TunedEngine(folder, manifest, model, workers)
-        )
+        found = store.read_manifest(folder)
+        return TunedEngine(folder, found, model, workers) if isinstance(found, store.Converted) else found
     except Exception as error:  # The tokenizer's errors have no narrower class.
         shutil.rmtree(folder, ignore_errors=True)
         raise Unavailable(f"The converted model in {folder} was damaged, and is being made again.") from error
@@ -78,7 +75,7 @@ async def _convert(source: str, folder: Path) -> None:
             process.kill()
     if process.returncode:
         lines = errors.decode(errors="replace").strip().splitlines()
-        if lines and process.returncode == EXPLAINED:
+        if lines and process.returncode == store.EXPLAINED:
             raise Unavailable(lines[-1])
         cause = lines[-1] if lines else f"exit status {process.returncode}"
         raise Unavailable(f"Converting {source} failed ({cause}); use --engine sentence-transformers.")
