@@ -14,6 +14,7 @@ from sembus_router.api.explain import ExplainApi
 from sembus_router.api.queues import QueueApi
 from sembus_router.api.subscriptions import SubscriptionApi
 from sembus_router.api.teach import TeachApi
+from sembus_router.engine.current_plan import CurrentPlan
 from sembus_router.engine.embeddings import Embeddings
 from sembus_router.engine.match_engine import MatchEngine
 from sembus_router.pipeline.lane import Pipeline
@@ -37,14 +38,15 @@ async def wire(service: Service) -> None:
     lease = Lease(connection, log, _identity(service))
     leader = Leader(service, Pipeline(log, follower, engine, outbox, lease))
     service.spawn("following the subscriptions", follower.follow)
-    service.spawn("fitting", lambda: follower.keep_fitted(engine))
+    plan = CurrentPlan(follower)
+    service.spawn("fitting", lambda: plan.keep_fitted(engine))
     service.spawn("routing", leader.run)
     service.lag = leader.lag
     _WAITING.set_function(lambda: bool(lease.state.waiting))
 
     subscriptions = SubscriptionApi(connection, follower, outbox)
     queues = QueueApi(connection, log, follower, outbox)
-    explain = ExplainApi(service.settings, log, follower, engine)
+    explain = ExplainApi(service.settings, log, follower, engine, plan)
     service.handle(SUBSCRIBE, subscriptions.subscribe, concurrency=16)
     service.handle(UNSUBSCRIBE, subscriptions.unsubscribe)
     service.handle(SUBSCRIPTIONS, subscriptions.subscriptions)

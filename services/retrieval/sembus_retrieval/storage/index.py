@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from sembus_core.filters import Filter
-from sembus_core.log import Entry, Event, Forgotten, Published
+from sembus_core.log.entries import Entry, Event, Forgotten, Published
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_retrieval.arrays import GrowingArray
 from sembus_retrieval.filtering.columns import Columns

@@ -17,6 +17,7 @@ from sembus_core.protocol.teaching import (
     Routed,
 )
 from sembus_core.settings import Settings
+from sembus_router.engine.current_plan import CurrentPlan
 from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
 from sembus_router.matching.candidate import read, read_bare
 from sembus_router.matching.plan import plan_for
@@ -46,12 +47,18 @@ async def stored_artifact(
 
 class ExplainApi:
     def __init__(
-        self, settings: Settings, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine
+        self,
+        settings: Settings,
+        log: LogReader,
+        follower: SubscriptionFollower,
+        engine: MatchEngine,
+        plan: CurrentPlan,
     ) -> None:
         self._settings = settings
         self._log = log
         self._follower = follower
         self._engine = engine
+        self._plan = plan
 
     async def explain(self, request: ExplainRequest, agent: str) -> Explanation:
         self._allow(agent, request.all_agents)
@@ -62,7 +69,7 @@ class ExplainApi:
             artifact = _as_stored(
                 request.draft or Artifact(type="Text", payload={"text": request.text}), agent
             )
-        prepared = self._follower.prepared()
+        prepared = self._plan.get()
         candidate = (read if request.text is None else read_bare)(prepared.plan, artifact)
         if candidate.too_long:
             raise TooLarge(TOO_LONG)
@@ -78,7 +85,7 @@ class ExplainApi:
     async def recent(self, request: RecentRequest, agent: str) -> Recent:
         self._allow(agent, request.all_agents)
         await self._follower.catch_up()
-        end, prepared = self._follower.position.value, self._follower.prepared()
+        end, prepared = self._follower.position.value, self._plan.get()
         entries = [
             entry
             async for page in self._log.pages(max(request.after, end - request.limit, 0), end)

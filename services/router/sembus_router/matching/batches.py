@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from sembus_core.log import Published
+from sembus_core.log.entries import Published
 from sembus_router.matching.candidate import Candidate, read
 from sembus_router.matching.plan import Plan
 

@@ -2,14 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 
-from sembus_core.errors import NotFound, Unavailable
+from sembus_core.errors import NotFound
 from sembus_core.log import Entry, Event, Forgotten, LogReader
 from sembus_core.position import Position
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
-from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
-from sembus_router.matching.plan import plan_for
 from sembus_router.subscriptions.state import Subscription, SubscriptionState, is_change
 
 _QUIET = 0.3  # changes closer together than this are one burst
@@ -23,7 +20,6 @@ class SubscriptionFollower:
         self.changes: list[Event] = []
         self._log = log
         self._report = report
-        self._prepared: tuple[int, PreparedPlan] | None = None
 
     async def load(self) -> None:
         end = await self._log.end()
@@ -36,15 +32,6 @@ class SubscriptionFollower:
             for entry in page.entries:
                 self._apply(entry)
             self.position.advance(page.position)
-
-    async def keep_fitted(self, engine: MatchEngine) -> None:
-        """Fit once a burst of changes is over, so that the next artifact need not wait for it."""
-        while True:
-            version = await self.wait_for_pause()
-            if engine.semantic and self.prepared().plan.phrases():
-                with suppress(Unavailable):  # then whoever needs the fit makes it
-                    await self.prepared().scorer(engine)
-            await self.position.until(lambda: self.state.version != version, None)  # noqa: B023
 
     async def wait_for_pause(self) -> int:
         """Wait for a pause in the changes, and return the state's version."""
@@ -75,11 +62,6 @@ class SubscriptionFollower:
         """The other members of its group."""
         group = self.state.groups.get(member.spec.group or "")
         return [self.state.members[key] for key in sorted(group.members - {member.key})] if group else []
-
-    def prepared(self) -> PreparedPlan:
-        if self._prepared is None or self._prepared[0] != self.state.version:
-            self._prepared = self.state.version, PreparedPlan(plan_for(self.state.members.values()))
-        return self._prepared[1]
 
     def _apply(self, entry: Entry) -> None:
         self.state.apply(entry)

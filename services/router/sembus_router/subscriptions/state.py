@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic_core import from_json
 
 from sembus_core.filters import compile_filter
-from sembus_core.log import Entry, Event, Forgotten
+from sembus_core.log.entries import Entry, Event, Forgotten
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
 from sembus_core.protocol.subscriptions import Query, SubscriptionSpec
 
