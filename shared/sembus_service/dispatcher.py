@@ -14,6 +14,7 @@ from nats.micro.request import Request
 
 from sembus_core.errors import Overloaded, SembusError, TooLarge, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
+from sembus_core.nats.channel import LOST
 from sembus_core.nats.connection import ERROR_HEADER, HEADER_ROOM, MORE_HEADER, Connection
 from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message, check_version
 from sembus_core.protocol.names import check_name
@@ -117,6 +118,5 @@ class Dispatcher:
 
     async def _send(self, request: Request, body: bytes, headers: dict[str, str] | None) -> None:
         # A caller that cannot be reached learns it from the silence.
-        with suppress(Unavailable):
-            if reply := request._msg.reply:
-                await self._connection.send(reply, body, headers=headers)
+        with suppress(*LOST, ValueError):  # the last is for a request that names no reply subject
+            await request.respond(body, headers)

@@ -3,7 +3,6 @@
 import logging
 import sys
 import traceback
-from collections.abc import MutableMapping
 from typing import Any
 
 import structlog
@@ -12,14 +11,11 @@ from sembus_core.errors import SembusError
 
 
 def configure_logs(service: str, level: str) -> None:
-    def add_service(_logger: Any, _method: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
-        return {"service": service, **event}
-
     processors: list[Any] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
-        add_service,
+        lambda _logger, _method, event: {"service": service, **event},
     ]
     structlog.configure(
         processors=[*processors, structlog.processors.JSONRenderer()],
@@ -37,16 +33,17 @@ def configure_logs(service: str, level: str) -> None:
     logging.getLogger("sembus").setLevel(level.upper())
 
 
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def summary(error: BaseException) -> str:
     """What may be said of an error in a log or a health check."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = _first(error)
     harmless = isinstance(error, SembusError | OSError) or type(error).__module__ == "sqlite3"
     return str(error) if harmless else type(error).__name__
 
 
 def frames(error: BaseException) -> list[str]:
     """Where an error came from, without the values involved."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return [f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(error.__traceback__)]
+    return [f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(_first(error).__traceback__)]

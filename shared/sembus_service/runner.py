@@ -10,13 +10,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NoReturn
 
-import nats.errors
 import nats.micro
 import structlog
 import uvloop
 
 from sembus_core.errors import SembusError
 from sembus_core.nats import Connection
+from sembus_core.nats.channel import LOST
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.names import DEFAULT_HTTP_PORT, SERVICES
 from sembus_core.protocol.progress import STATUS, ServiceStatus
@@ -117,6 +117,6 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
         logger.info("started")
         await connection.closed.wait()
     finally:
-        with suppress(nats.errors.Error):
+        with suppress(*LOST):
             await discovery.stop()
         await dispatcher.finish(_REQUEST_GRACE)

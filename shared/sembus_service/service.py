@@ -164,7 +164,7 @@ class Service:
     def _reason(self) -> str | None:
         if self.stopping.is_set():
             return "stopping"
-        if hasattr(self, "link") and not self.connection.nc.is_connected:
+        if hasattr(self, "connection") and not self.connection.nc.is_connected:
             return "the connection to NATS is lost"
         for what, trouble in self._troubles.items():
             return f"{what}: {trouble}"

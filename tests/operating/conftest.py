@@ -13,10 +13,10 @@ def up():
     """`with up(folder, *flags) as (process, ready)` runs the real `sembus up`."""
 
     @contextmanager
-    def running(folder, *flags):
+    def running(folder, *flags, **env):
         ports = ["--port", free_port(), "--http-port", free_port(len(SERVICES))]
         command = [SEMBUS, "up", "--json", *map(str, ["--data", folder, *ports, *flags])]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment()) as process:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(**env)) as process:
             try:
                 yield process, json.loads(process.stdout.readline())
             finally:

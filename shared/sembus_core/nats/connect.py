@@ -7,7 +7,6 @@ from typing import Any
 
 import nats.errors
 from nats.aio.client import Client
-from nats.aio.msg import Msg
 
 from sembus_core.errors import Forbidden, InvalidInput, Unavailable
 from sembus_core.protocol.names import inbox_prefix
@@ -15,19 +14,12 @@ from sembus_core.settings import Settings
 
 
 class _Client(Client):
-    def _build_message(
-        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
-    ) -> Msg:
-        # The server stores subjects that are not UTF-8; the stock client stops reading for good at one.
-        return Msg(
-            self, subject.decode(errors="replace"), reply.decode(errors="replace"), data, headers, _sid=sid
-        )
-
-    async def _flush_pending(self, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return await super()._flush_pending(*args, **kwargs)
-        except (RuntimeError, OSError) as error:  # the first is uvloop's, for a socket that has just closed
-            raise nats.errors.ConnectionReconnectingError from error
+    def _build_message(self, sid: int, subject: bytes, reply: bytes, *rest: Any) -> Any:
+        # The server passes on subjects that are not UTF-8, and at one the stock client stops reading for
+        # good. It decodes them before any public hook runs, so this is the one private method in use.
+        if not (subject.isascii() and reply.isascii()):
+            subject, reply = (each.decode(errors="replace").encode() for each in (subject, reply))
+        return super()._build_message(sid, subject, reply, *rest)
 
 
 def without_secrets(url: str) -> str:
@@ -37,7 +29,6 @@ def without_secrets(url: str) -> str:
 async def open_connection(
     settings: Settings,
     name: str,
-    *,
     on_error: Callable[[Exception], None],
     on_reconnect: Callable[[], Awaitable[None]],
     on_close: Callable[[], Awaitable[None]],

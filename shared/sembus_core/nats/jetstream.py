@@ -2,15 +2,14 @@
 
 import base64
 import json
+import re
+from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sembus_core.errors import InvalidInput, NotFound, SembusError, StoreFull, TooLarge, Unavailable
-from sembus_core.nats.inbox import status_of
+from sembus_core.nats.channel import Channel, status_of
 from sembus_core.nats.streams import Stored, Stream, StreamState
-
-if TYPE_CHECKING:
-    from sembus_core.nats.connection import Connection
 
 _TIMEOUT = 5.0
 _NAME_IN_USE = 10058
@@ -43,16 +42,16 @@ def error_from(reported: dict[str, Any]) -> SembusError:
 
 
 class JetStream:
-    def __init__(self, connection: "Connection") -> None:
-        self._connection = connection
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
 
     async def request(self, operation: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         subject = f"$JS.API.{operation}"
-        with self._connection.inbox(subject) as box:
-            await self._connection.send(subject, json.dumps(body).encode() if body else b"", box.address)
+        with self.channel.inbox(subject) as box:
+            await self.channel.send(subject, json.dumps(body).encode() if body else b"", box.address)
             replies = await box.take(_TIMEOUT)
         if not replies:
-            raise self._connection.lost()
+            raise self.channel.lost()
         if status_of(replies[0]):
             raise Unavailable("the NATS server has no JetStream; start it with -js, or use `sembus up`")
         reply: dict[str, Any] = json.loads(replies[0].data)
@@ -65,7 +64,7 @@ class JetStream:
 
     async def ensure_stream(self, stream: Stream, *, adjust: bool = True) -> StreamState:
         """Create the stream if it is missing. With `adjust`, also make it follow this process's settings."""
-        replicas = self._connection.settings.replicas
+        replicas = self.channel.settings.replicas
         try:
             info = await self.request(f"STREAM.INFO.{stream.name}")
         except NotFound:
@@ -101,18 +100,22 @@ class JetStream:
             found = (await self.request(f"STREAM.MSG.GET.{stream.name}", which))["message"]
         except NotFound:
             return None
-        headers = await self._connection.nc._process_headers(base64.b64decode(found.get("hdrs", "")))
+        headers = _headers(base64.b64decode(found.get("hdrs", "")))
         time = datetime.fromisoformat(found["time"])
         time_ns = int(time.replace(microsecond=0).timestamp()) * 10**9 + time.microsecond * 1000
         body = base64.b64decode(found.get("data", ""))
-        return Stored(found["seq"], time_ns, found["subject"], body, headers or {})
+        return Stored(found["seq"], time_ns, found["subject"], body, headers)
 
     async def erase(self, stream: Stream, sequence: int) -> None:
         """Overwrite a message on disk. Purging or expiry would leave its bytes there."""
-        try:
+        with suppress(NotFound):
             await self.request(f"STREAM.MSG.DELETE.{stream.name}", {"seq": sequence})
-        except NotFound:
-            return
+
+
+def _headers(block: bytes) -> dict[str, str]:
+    """As nats-py reads a pulled message's. Its `get_msg` takes them for an e-mail's, and would disagree."""
+    lines = (re.fullmatch(rb"\s*([!-9;-~]*)\s*:(.*)", line, re.DOTALL) for line in block.split(b"\r\n")[1:])
+    return {line[1].decode(): line[2].strip().decode(errors="replace") for line in lines if line}
 
 
 def _state(info: dict[str, Any]) -> StreamState:

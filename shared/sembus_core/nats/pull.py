@@ -5,13 +5,11 @@ import json
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-import nats.errors
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from sembus_core.errors import Unavailable
-from sembus_core.nats.connection import Connection
-from sembus_core.nats.inbox import status_of
+from sembus_core.nats.channel import LOST, Channel, status_of
 from sembus_core.nats.streams import nanoseconds
 
 _MAX_BYTES = 16 * 1024 * 1024
@@ -40,7 +38,7 @@ class Stalled(Unavailable):
 
 
 class Puller:
-    def __init__(self, connection: Connection, stream: str, consumer: str) -> None:
+    def __init__(self, connection: Channel, stream: str, consumer: str) -> None:
         self._connection = connection
         self._subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"
         self._exit = ExitStack()
@@ -68,7 +66,7 @@ class Puller:
         """Stop, and return what arrived but was never handed out."""
         self._exit.close()
         if self._subscription:
-            with suppress(nats.errors.Error):
+            with suppress(*LOST):
                 await self._subscription.unsubscribe()
         return self._received + [message for message in self._box.messages if message.reply]
 
@@ -77,9 +75,7 @@ class Puller:
             await asyncio.sleep(min(wait, 0.2))
             raise Stalled(str(self._connection.lost()))
         if self._subscription is None:
-            self._subscription = await self._connection.nc.subscribe(
-                f"{self._box.address}.*", cb=self._collect
-            )
+            self._subscription = await self._connection.subscribe(f"{self._box.address}.*", self._box.put)
         self._pulls += 1
         reply = f"{self._box.address}.{self._pulls}"
         # With both no_wait and expires, the server waits for a first message and then for no other.
@@ -95,6 +91,3 @@ class Puller:
                 if status_of(end) in ("404", "408") or any(sign in description for sign in _ORDINARY_ENDS):
                     return
                 raise Stalled(f"the NATS server ended a pull ({description or 'no consumer'}); try again")
-
-    async def _collect(self, message: Msg) -> None:
-        self._box.put(message)

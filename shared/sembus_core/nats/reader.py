@@ -1,4 +1,4 @@
-"""Reading a stream in order from a sequence of one's own."""
+"""Reading a stream in order. nats-py's ordered consumer stays silent for 19 s after a server restart."""
 
 import secrets
 from collections.abc import AsyncIterator
@@ -120,8 +120,9 @@ class StreamReader:
         if self.epoch not in (None, state.epoch):
             raise StreamReplaced(f"the stream {self._stream.name} was deleted and made anew")
         self.epoch = state.epoch
+        self._consumer, self._delivered = secrets.token_hex(8), 0
         config = {
-            "name": secrets.token_hex(8),
+            "name": self._consumer,
             "deliver_policy": "by_start_sequence",
             "opt_start_seq": self.position + 1,
             "ack_policy": "none",
@@ -131,10 +132,9 @@ class StreamReader:
             "mem_storage": True,
             "num_replicas": 1,
         }
-        created = await self._connection.jetstream.request(
-            f"CONSUMER.CREATE.{self._stream.name}.{config['name']}",
-            {"stream_name": self._stream.name, "config": config},
+        body = {"stream_name": self._stream.name, "config": config}
+        await self._connection.jetstream.request(
+            f"CONSUMER.CREATE.{self._stream.name}.{self._consumer}", body
         )
-        self._consumer, self._delivered = created["name"], 0
         self._puller = Puller(self._connection, self._stream.name, self._consumer)
         return self._puller

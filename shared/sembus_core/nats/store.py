@@ -1,20 +1,16 @@
-"""Acknowledged writes to streams: pipelined, and retried across a restart or a change of leader."""
+"""Acknowledged writes, pipelined and retried. nats-py's `publish_async` hangs when the server refuses."""
 
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from pydantic_core import from_json
 
 from sembus_core.errors import Forbidden, NotFound, TooLarge, Unavailable
-from sembus_core.nats.inbox import status_of
-from sembus_core.nats.jetstream import Conflict, error_from
+from sembus_core.nats.channel import status_of
+from sembus_core.nats.jetstream import Conflict, JetStream, error_from
 from sembus_core.nats.streams import Outgoing, Stream
-
-if TYPE_CHECKING:
-    from sembus_core.nats.connection import Connection
 
 _WINDOW = 256
 _WINDOW_BYTES = 8 * 1024 * 1024
@@ -24,16 +20,16 @@ _PAUSE = 0.2
 
 
 async def store_all(
-    connection: "Connection", messages: Sequence[Outgoing], progress: Callable[[int], None] | None = None
+    jetstream: JetStream, messages: Sequence[Outgoing], progress: Callable[[int], None] | None = None
 ) -> list[int]:
-    limit = connection.nc.max_payload
+    limit = jetstream.channel.nc.max_payload
     for message in messages:
         # The server would answer one that is too large by closing the connection for good.
         if (size := len(message.body) + message.header_size) > limit:
             raise TooLarge(f"the message has {size:,} bytes and the server takes {limit:,}; split it")
     sequences: list[int] = []
     for window in _windows(messages):
-        sequences += await _store_window(connection, window)
+        sequences += await _store_window(jetstream, window)
         if progress:
             progress(len(window))
     return sequences
@@ -48,34 +44,35 @@ def _windows(messages: Sequence[Outgoing]) -> Iterator[Sequence[Outgoing]]:
             start, size = end, 0
 
 
-async def _store_window(connection: "Connection", window: Sequence[Outgoing]) -> list[int]:
+async def _store_window(jetstream: JetStream, window: Sequence[Outgoing]) -> list[int]:
     stored: dict[int, int] = {}
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
-            await _attempt(connection, window, stored)
+            await _attempt(jetstream, window, stored)
             return [stored[index] for index in range(len(window))]
         except Unavailable:
-            if connection.nc.is_closed or time.monotonic() > deadline:
+            if jetstream.channel.nc.is_closed or time.monotonic() > deadline:
                 raise
         await asyncio.sleep(_PAUSE)
 
 
-async def _attempt(connection: "Connection", window: Sequence[Outgoing], stored: dict[int, int]) -> None:
+async def _attempt(jetstream: JetStream, window: Sequence[Outgoing], stored: dict[int, int]) -> None:
     """Send what is not yet in `stored`, and note there the sequence of each that is acknowledged."""
-    if not connection.nc.is_connected:
-        raise connection.lost()
+    channel = jetstream.channel
+    if not channel.nc.is_connected:
+        raise channel.lost()
     waiting = [index for index in range(len(window)) if index not in stored]
     unanswered = len(waiting)
     unheard: set[Stream] = set()
-    with connection.inbox(window[waiting[0]].subject) as box:
+    with channel.inbox(window[waiting[0]].subject) as box:
         for index in waiting:
             message = window[index]
-            await connection.send(message.subject, message.body, f"{box.address}.{index}", message.headers)
+            await channel.send(message.subject, message.body, f"{box.address}.{index}", message.headers)
         while unanswered > 0:
             replies = await box.take(_ACK_TIMEOUT)
             if not replies:
-                raise connection.lost()
+                raise channel.lost()
             unanswered -= len(replies)
             for reply in replies:
                 index = int(reply.subject.rpartition(".")[2])
@@ -89,6 +86,6 @@ async def _attempt(connection: "Connection", window: Sequence[Outgoing], stored:
     for stream in unheard:
         # On a new server nobody has made the stream yet. An agent that may not must wait for a service.
         with suppress(Forbidden, Conflict, NotFound):
-            await connection.jetstream.ensure_stream(stream, adjust=False)
+            await jetstream.ensure_stream(stream, adjust=False)
     if len(stored) < len(window):
         raise Unavailable("no stream takes the message; start the services, and check SEMBUS_NAMESPACE")

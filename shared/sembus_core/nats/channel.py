@@ -1,0 +1,149 @@
+"""Sending to NATS, and collecting the replies. Every failure leaves it as a SembusError."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Self
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from sembus_core.errors import Forbidden, SembusError, Unavailable
+from sembus_core.nats.connect import open_connection, without_secrets
+from sembus_core.settings import Settings
+
+LOST = (nats.errors.Error, OSError, RuntimeError)  # the last is uvloop's, for a socket that has just closed
+
+logger = logging.getLogger("sembus")
+
+
+@dataclass(slots=True, eq=False)
+class Inbox:
+    """Unlike nats-py's `request`, it takes many replies, and hears of a reconnect or a denial."""
+
+    address: str
+    asked: str  # the subject of the request, by which a denial finds its inbox
+    messages: list[Msg] = field(default_factory=list)
+    _error: SembusError | None = None
+    _woken: asyncio.Event = field(default_factory=asyncio.Event)
+    _interrupted: bool = False
+
+    async def put(self, message: Msg) -> None:
+        self.messages.append(message)
+        self._woken.set()
+
+    def interrupt(self, error: SembusError | None = None) -> None:
+        """What was asked so far may never be answered."""
+        self._interrupted, self._error = True, error
+        self._woken.set()
+
+    async def take(self, timeout: float) -> list[Msg]:
+        """All that has arrived; nothing after `timeout` seconds of silence or an interruption."""
+        # It looks twice: if this process was the one held up, the answer is waiting in the socket.
+        for seconds in (timeout, 0.02):
+            if not self.messages and not self._interrupted:
+                self._woken.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await self._woken.wait()
+        taken, self.messages = self.messages, []
+        if not taken:
+            error, self._error, self._interrupted = self._error, None, False
+            if error:
+                raise error
+        return taken
+
+
+def status_of(message: Msg) -> str | None:
+    """The code of a status message from the server, such as "503" when nobody listens."""
+    return message.headers.get("Status") if message.headers and not message.data else None
+
+
+class Channel:
+    nc: Client
+    _replies: str
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.closed = asyncio.Event()
+        self._inboxes: dict[str, Inbox] = {}
+        self._tokens = itertools.count()
+
+    @classmethod
+    async def connect(cls, settings: Settings, name: str | None = None) -> Self:
+        self = cls(settings)
+        self.nc = await open_connection(
+            settings, name or settings.agent, self._on_error, self._on_reconnect, self._on_close
+        )
+        self._replies = self.nc.new_inbox()
+        await self.subscribe(f"{self._replies}.>", self._on_reply)
+        return self
+
+    async def close(self) -> None:
+        # The server may be gone; what was not acknowledged is then delivered again.
+        with suppress(*LOST):
+            if self.nc.is_connected:
+                await self.nc.flush(timeout=2)
+        with suppress(*LOST):
+            await self.nc.close()
+
+    @contextmanager
+    def inbox(self, asked: str, address: str | None = None) -> Iterator[Inbox]:
+        """Collect what is sent to the inbox's address, or below it."""
+        token = str(next(self._tokens))
+        box = self._inboxes[token] = Inbox(address or f"{self._replies}.{token}", asked)
+        try:
+            yield box
+        finally:
+            del self._inboxes[token]
+
+    async def send(
+        self, subject: str, body: bytes, reply: str = "", headers: dict[str, str] | None = None
+    ) -> None:
+        try:
+            await self.nc.publish(subject, body, reply, headers)
+        except LOST as error:
+            raise self.lost() from error
+
+    async def subscribe(
+        self, subject: str, receive: Callable[[Msg], Awaitable[None]], queue: str = ""
+    ) -> Subscription:
+        try:
+            return await self.nc.subscribe(subject, queue, receive)
+        except LOST as error:
+            raise self.lost() from error
+
+    def lost(self) -> Unavailable:
+        if self.nc.is_closed:
+            return Unavailable("the connection to NATS is closed; open a new Bus")
+        where = without_secrets(self.settings.url)
+        return Unavailable(f"the NATS server at {where} does not answer; check that it runs")
+
+    async def _on_reply(self, message: Msg) -> None:
+        if box := self._inboxes.get(message.subject[len(self._replies) + 1 :].partition(".")[0]):
+            await box.put(message)
+
+    def _on_error(self, error: Exception) -> None:
+        if "permissions violation" in (text := str(error).lower()):
+            # The server tells only the connection, and the request itself would just time out.
+            for box in self._inboxes.values():
+                if f'"{box.asked.lower()}"' in text:
+                    denial = f"agent {self.settings.agent!r} may not use {box.asked}; see `sembus auth`"
+                    box.interrupt(Forbidden(denial))
+        usual = isinstance(error, LOST) and not isinstance(error, nats.errors.SlowConsumerError)
+        logger.log(logging.INFO if usual else logging.WARNING, "nats: %r", error)
+
+    async def _on_reconnect(self) -> None:
+        logger.info("nats: reconnected")
+        for box in self._inboxes.values():
+            box.interrupt()
+
+    async def _on_close(self) -> None:
+        self.closed.set()
+        for box in self._inboxes.values():
+            box.interrupt(self.lost())
