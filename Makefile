@@ -2,23 +2,35 @@
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= cpu
+WORKERS ?= 2
+MARKS ?= not slow
 BIN := $(VENV)/bin
 MODEL := sentence-transformers/all-MiniLM-L6-v2
 
-.PHONY: help demo test lint bench chaos setup setup-dev nats-server
+# Tests of one file share a bus, so a file stays with one worker.
+PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+
+.PHONY: help demo test test-all pytest lint bench chaos setup setup-dev nats-server
 
 help:
-	@echo "make demo    route sample messages through a throwaway bus"
-	@echo "make test    lint, check types and run the tests (ARGS go to pytest)"
-	@echo "make bench   run the benchmarks (ARGS go to python -m benchmarks)"
-	@echo "make chaos   kill and pause processes under load, then check that nothing was lost"
-	@echo "make setup   only install: $(BIN)/sembus, the model and nats-server"
+	@echo "make demo      route sample messages through a throwaway bus"
+	@echo "make test      lint, check types and run the tests (ARGS go to pytest; WORKERS=0 runs them in series)"
+	@echo "make test-all  the same with the slow tests"
+	@echo "make bench     run the benchmarks (ARGS go to python -m benchmarks)"
+	@echo "make chaos     kill and pause processes under load, then check that nothing was lost"
+	@echo "make setup     only install: $(BIN)/sembus, the model and nats-server"
 
 demo: setup
 	$(BIN)/sembus demo
 
-test: lint
-	$(BIN)/pytest $(ARGS)
+test: setup-dev
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 lint pytest
+
+test-all: setup-dev
+	@$(MAKE) --no-print-directory test MARKS=
+
+pytest: setup-dev
+	$(PYTEST) -m "$(MARKS)" $(ARGS)
 
 lint: setup-dev
 	$(BIN)/ruff check .
@@ -51,4 +63,5 @@ $(VENV)/.server: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: $(VENV)/.server
 	$(BIN)/python -m pip install --quiet --editable ".[server,dev]"
+	$(BIN)/python -m tests.support.model
 	@touch $@

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 
 from sembus import Unavailable
-from tests.chaos.history import undelivered
 from tests.chaos.workload import BUCKET, PUBLISHERS, WORD, secret_of
 from tests.support.stack import eventually
 
@@ -32,9 +31,11 @@ async def audit(stack, buses, history, patience):
             history.views[f"the {mode} index of {replica}"] = await _listing(auditor, history, mode)
         await asyncio.to_thread(stack.start, *others)
 
-    def all_arrived():
+    async def all_arrived():
+        """What has not come when nothing is waiting any more is lost."""
         decided = {proposal for proposal, _, _ in history.decisions}
-        return history.ballots.keys() <= decided and not any(undelivered(history))
+        waiting = any(each.pending for each in await auditor.subscriptions(all_agents=True))
+        return history.ballots.keys() <= decided and not waiting
 
     async def all_erased():
         found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)

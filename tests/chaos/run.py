@@ -17,7 +17,7 @@ async def run(
 ):
     """Goes on until every fault is inflicted and `publishes` are acknowledged, and returns the history.
 
-    `tamper(link, workload)` runs after the faults, while the clients are still at work.
+    `tamper(workload)` runs after the faults, while the clients are still at work.
     """
     history = History()
     rng = random.Random(seed)
@@ -38,7 +38,7 @@ async def run(
             nemesis.revive()
             await asyncio.to_thread(stack.wait_ready)
             if tamper:
-                await tamper(connection, workload)
+                await tamper(workload)
             await _until(workload, publishes, nemesis)
             workload.stopping.set()
             await asyncio.gather(*writers)

@@ -1,24 +1,35 @@
-from sembus_core.protocol.names import shard_of
 from tests.chaos.faults import Fault
 from tests.chaos.history import violations
 from tests.chaos.run import run
-from tests.support.stack import Stack, eventually
+from tests.support.stack import Stack
 
 
 async def test_kills_and_pauses_lose_nothing_and_a_planted_loss_is_caught(tmp_path):
-    async def plant(connection, workload):
-        """Without its consumer a subscription gets nothing more."""
-        await connection.jetstream.request(
-            f"CONSUMER.DELETE.sembus~deliveries~worker~{shard_of('thirds')}.thirds"
-        )
-        enough = workload.acknowledged + 50
-        await eventually(lambda: workload.acknowledged > enough)
+    stolen = []
+
+    async def steal_one_delivery(workload):
+        history = workload.history
+        subscription = await workload.buses["worker"].subscription("thirds")
+        while not stolen:
+            for delivery in await subscription.fetch():
+                serial = delivery.artifact.payload["serial"]
+                publish = history.publishes[serial]
+                seen = any((got.subscription, got.serial) == ("thirds", serial) for got in history.received)
+                if seen or publish.id in history.forgets:
+                    await delivery.nak()
+                else:
+                    workload.spared.add(publish.id)
+                    stolen.append(publish)
+                    await delivery.ack()
+        await subscription.close()
 
     with Stack(tmp_path, ("router", "embedder", "retrieval", "consensus")) as stack:
         faults = [Fault("kill", name, 0.2, recover=True) for name in stack.processes]
         faults += [Fault("pause", name, 0.5, recover=True) for name in ("router", "nats")]
         history = await run(
-            stack, faults, seed=3, publishes=1500, rate=120, gap=0.3, patience=12, tamper=plant
+            stack, faults, seed=3, publishes=1000, rate=120, gap=0.3, tamper=steal_one_delivery
         )
-    [cases] = violations(history).values()
-    assert all("thirds" in case for case in cases), cases
+    [lost] = stolen
+    assert violations(history) == {
+        "undelivered": [f"{lost.id} (revision {lost.revision}) never reached thirds"]
+    }

@@ -42,6 +42,7 @@ class Workload:
         self.history = history
         self.stopping = asyncio.Event()
         self.acknowledged = 0
+        self.spared = set()  # ids that are not to be forgotten
         self._seed = seed
         self._serials = itertools.count()
         self._scores = {}
@@ -147,6 +148,8 @@ class Workload:
             checks = [(publishes[0].id, publishes[0].serial)]
             if settled and rng.random() < 0.15:
                 id = settled.pop(rng.randrange(len(settled)))
+                if id in self.spared:
+                    continue
                 self.history.forgets[id] = False
                 with suppress(Unavailable):
                     await bus.forget(id)

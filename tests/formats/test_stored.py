@@ -37,6 +37,7 @@ async def test_an_export_imports_whole_and_a_damaged_one_changes_nothing(version
         await check(stack, deliveries=0)
 
 
+@pytest.mark.slow
 async def test_export_then_import_gives_the_same_searches_decisions_and_proposals(tmp_path):
     async def answers(stack):
         async with stack.bus("ann") as bus:

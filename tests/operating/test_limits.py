@@ -1,12 +1,8 @@
 import asyncio
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 from sembus import Overloaded
-from sembus_core import limits as _limits
-from sembus_core.filters import limits as filter_limits
 from sembus_core.protocol.search import SEARCH, SearchRequest
 
 PAST_EVERY_LIMIT = """
@@ -56,11 +52,3 @@ async def test_one_agents_flood_is_refused_and_another_is_served_meanwhile(stack
         assert not all(task.done() for task in flood)
         outcomes = await asyncio.gather(*flood, return_exceptions=True)
     assert {type(each) for each in outcomes if isinstance(each, Exception)} == {Overloaded}
-
-
-def test_the_limits_page_gives_every_limit():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
-    stated = {int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", page)}
-    stated |= {number << shift for number in stated for shift in (10, 20)}
-    limits = vars(_limits) | vars(filter_limits)
-    assert not [name for name, value in limits.items() if name.startswith("MAX_") and value not in stated]

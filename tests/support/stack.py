@@ -15,11 +15,12 @@ import urllib.request
 from pathlib import Path
 
 import sembus
-from sembus._local.ports import LOOPBACK, free_port
+from sembus._local.ports import LOOPBACK
 from sembus._local.processes import ProcessGroup, stop_all, wait_ready
 from sembus._local.server import server_process
 from sembus._local.services import ONE_THREAD, detached_environment, service_process
 from sembus_core.protocol.names import SERVICES
+from tests.support.ports import free_port
 
 __all__ = ["SEMBUS", "SERVICES", "Stack", "eventually", "free_port", "http_get", "wait_until"]
 
@@ -180,7 +181,7 @@ def http_get(url, timeout=10):
         return response.read().decode()
 
 
-async def eventually(condition, timeout=60, interval=0.05):
+async def eventually(condition, timeout=60, interval=0.02):
     """Wait until `condition()`, plain or async, is true, and return its value."""
     deadline = time.monotonic() + timeout
     while True:

@@ -7,23 +7,56 @@ import pytest
 from sembus import Artifact, SettleTimeout, StoreFull
 from sembus_core.log import LogReader
 from sembus_router.pipeline.eraser import Eraser
+from tests.support.link import Link
 from tests.support.messages import drain, files_holding, own_entries, take, texts
 from tests.support.stack import Stack, eventually, http_get
 
 SERVICES = ("router", "embedder", "retrieval")
+STORED_BEFORE_THE_CUT = 7
 
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("router"), SERVICES) as stack:
+    """The router reaches the server through `own.link`."""
+    with Stack(tmp_path_factory.mktemp("router"), ()) as stack, Link(stack.ports["nats"]) as stack.link:
+        stack.start("router", wait=False, env={"SEMBUS_URL": stack.link.url})
         yield stack
 
 
 @pytest.fixture
 async def bus(own, unique):
+    own.link.mend()
     own.start(*SERVICES)
     async with own.bus(unique("agent")) as bus:
         yield bus
+
+
+async def cut_off_in_mid_batch(own, bus, kind, payloads, already=0):
+    """A few deliveries of a batch are stored, and the router never hears of it. Returns the ids."""
+    own.pause("router")  # so that it finds them all at once
+    receipts = await bus.publish_many(payloads, type=kind)
+    own.link.cut_after(STORED_BEFORE_THE_CUT, f"{own.namespace}.delivery.{bus.agent}.")
+    own.resume("router")
+    await eventually(lambda: own.link.is_cut)
+
+    async def stored():
+        return sum(stream["state"]["messages"] for stream in await delivery_streams(bus))
+
+    await eventually(lambda: _equals(stored(), already + STORED_BEFORE_THE_CUT))
+    return [receipt.id for receipt in receipts]
+
+
+async def delivery_streams(bus):
+    subject = f"{bus._session.connection.subjects.namespace}.delivery.{bus.agent}.>"
+    return (await bus._session.connection.jetstream.request("STREAM.LIST", {"subject": subject}))["streams"]
+
+
+async def outlast_the_duplicate_window(bus):
+    """The server forgets the message ids that it holds, as it does after two minutes."""
+    for stream in await delivery_streams(bus):
+        config = stream["config"] | {"duplicate_window": 10**8}
+        await bus._session.connection.jetstream.request(f"STREAM.UPDATE.{config['name']}", config)
+    await asyncio.sleep(0.5)
 
 
 async def test_what_is_published_while_every_service_is_down_is_routed_later(own, bus, kind):
@@ -36,15 +69,29 @@ async def test_what_is_published_while_every_service_is_down_is_routed_later(own
     assert await texts(bus, subscription) == ["I want my money back"]
 
 
-async def test_killing_router_and_embedder_in_mid_run_loses_and_repeats_nothing(own, bus, kind):
+async def test_killing_router_and_embedder_in_mid_batch_loses_and_repeats_nothing(own, bus, kind):
     subscription = await bus.subscribe("s", kind, semantic_match="order", semantic_threshold=0)
-    await bus.publish_many([f"order {n}" for n in range(1500)], type=kind)
-    first = await take(subscription, 1)
+    ids = await cut_off_in_mid_batch(own, bus, kind, [f"order {n}" for n in range(300)])
     own.kill("router", "embedder")
+    own.link.mend()
     own.start("router", "embedder")
-    await bus.settle(timeout=120)
-    numbers = [int(each.passage.text.split()[1]) for each in first + await drain(bus, subscription)]
-    assert sorted(numbers) == list(range(1500))
+    assert [each.artifact.id for each in await drain(bus, subscription)] == ids
+
+
+async def test_past_the_duplicate_window_only_unfinished_work_repeats_and_under_its_first_id(own, bus, kind):
+    subscription = await bus.subscribe("s", kind)
+    await bus.publish_many(["long done"] * 50, type=kind)
+    done = await drain(bus, subscription)
+    own.restart("router")
+    ids = await cut_off_in_mid_batch(own, bus, kind, ["order"] * 300, already=len(done))
+    own.kill("router")
+    await outlast_the_duplicate_window(bus)
+    own.link.mend()
+    own.start("router")
+    deliveries = await drain(bus, subscription)
+    assert list(dict.fromkeys(each.artifact.id for each in deliveries)) == ids
+    assert len({(each.artifact.id, each.id) for each in deliveries}) == len(ids)
+    assert len(deliveries) <= len(ids) + STORED_BEFORE_THE_CUT
 
 
 async def test_while_the_embedder_is_down_only_those_that_wait_for_it_wait(own, bus, kind):
@@ -71,20 +118,24 @@ async def test_a_restart_of_everything_changes_no_decision(own, bus, kind):
     assert await bus.explain("the postage was billed twice") == before
 
 
-async def test_a_standby_takes_over_and_the_woken_replica_picks_no_second_winner(own, bus, kind):
-    members = [
-        await bus.subscribe(name, kind, examples=[f"{name} problem"], group=kind) for name in ("a", "b")
-    ]
-    standby = own.add_replica("router")
-    await bus.publish_many([f"a problem {n}" for n in range(600)], type=kind)
-    first = await take(members[0], 1)
+async def test_another_router_takes_over_in_mid_batch_and_neither_picks_a_second_winner(own, bus, kind):
+    text = "I was charged twice for the parcel"
+    first = await bus.subscribe("first", kind, examples=["I was charged twice"], group=kind)
+    second = await bus.subscribe("second", kind, examples=["my login fails"], group=kind)
+    ids = await cut_off_in_mid_batch(own, bus, kind, [text] * 600)
     own.pause("router")
-    await eventually(lambda: '"routing"' in own.logs(standby))
+    other = own.add_replica("router")
+    await bus.teach("second", text=text)  # whoever judges the batch now, judges otherwise
+    await bus.settle(timeout=120)
+    own.link.mend()
     own.resume("router")
-    await bus.teach("b", text="a problem 599")
-    ids = [each.artifact.id for each in first + await drain(bus, members[0]) + await drain(bus, members[1])]
-    own.stop(standby)
-    assert len(ids) == len(set(ids)) > 500
+    own.wait_ready("router")
+    own.stop(other)
+    last = await bus.publish(text, type=kind)
+    won, rest = [[each.artifact.id for each in await drain(bus, member)] for member in (first, second)]
+    assert len(won) >= STORED_BEFORE_THE_CUT and rest[-1] == last.id
+    assert sorted(won + rest) == sorted([*ids, last.id])
+    assert await own_entries(bus, "unmatched") == []
 
 
 async def test_forgetting_erases_the_text_from_every_file(own, bus, kind):
@@ -166,3 +217,7 @@ async def test_a_full_store_refuses_new_writes_and_keeps_the_old(tmp_path):
 
 async def _pending(bus):
     return (await bus.subscriptions())[0].pending
+
+
+async def _equals(awaitable, expected):
+    return await awaitable == expected
