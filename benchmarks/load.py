@@ -5,6 +5,7 @@ import json
 import re
 import tempfile
 import time
+from collections import Counter
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
@@ -59,14 +60,13 @@ async def measure(stack, bus, subscribers, payloads, expected=None):
     With retrieval stopped there is no `settle`, so the number of deliveries must be `expected`.
     """
     before, inputs, acknowledged = cpu_seconds(stack), model_inputs(stack), subscribers.acknowledged
+    delivered = deliveries_made(stack)
     started = time.perf_counter()
     await bus.publish_many(payloads, type="Message")
     if expected is None:
         await bus.settle(timeout=600)
-        total = sum(stream["state"]["last_seq"] for stream in delivery_streams(stack, consumers=False))
-    else:
-        total = acknowledged + expected
-    await eventually(lambda: subscribers.acknowledged >= total, 600, 0.005)
+        expected = deliveries_made(stack) - delivered
+    await eventually(lambda: subscribers.acknowledged >= acknowledged + expected, 600, 0.005)
     await eventually(lambda: not unacknowledged(stack), 600, 0.005)
     seconds, count = time.perf_counter() - started, len(payloads)
     return Run(
@@ -81,10 +81,26 @@ def median_run(runs):
     return sorted(runs, key=lambda run: run.rate)[(len(runs) - 1) // 2]
 
 
-def delivery_streams(stack, consumers):
+def streams(stack, consumers=False):
     detail = "consumers" if consumers else "streams"
     [account] = json.loads(http_get(f"{stack.http_url('nats')}/jsz?{detail}=true"))["account_details"]
-    return [stream for stream in account["stream_detail"] if "deliver" in stream["name"].lower()]
+    return account["stream_detail"]
+
+
+def delivery_streams(stack, consumers):
+    return [stream for stream in streams(stack, consumers) if "~deliveries~" in stream["name"]]
+
+
+def deliveries_made(stack):
+    return sum(stream["state"]["last_seq"] for stream in delivery_streams(stack, consumers=False))
+
+
+def stored_bytes(stack):
+    """By kind of stream: log, deliveries, queues and so on."""
+    sizes = Counter()
+    for stream in streams(stack):
+        sizes[stream["name"].split("~")[:2][-1]] += stream["state"]["bytes"]
+    return sizes
 
 
 def unacknowledged(stack):
