@@ -21,6 +21,10 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "Routing has no embedder, so subscriptions wait or match without meaning"}
+      - alert: SembusUnreadableRecords
+        expr: sembus_unreadable_records > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} passes over records; see `sembus status`, and upgrade it"}
       - alert: SembusVectorsMissing
         expr: sembus_index_failed > 0
         for: 1h

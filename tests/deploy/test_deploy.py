@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from sembus._local.probes import service_problem
+from tests.support.cli import sembus
 from tests.support.stack import SERVICES, free_port, http_get, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -32,7 +34,7 @@ def test_services_run_as_no_root_and_publish_on_loopback_only(file):
     assert all(port.startswith("127.0.0.1:") for each in found.values() for port in each.get("ports", []))
 
 
-def test_each_service_starts_and_passes_its_probe_as_compose_gives_them(nats_stack, tmp_path):
+def test_each_service_starts_and_passes_its_probe_as_compose_gives_them(nats_stack, provider, tmp_path):
     with ExitStack() as running:
         probes = []
         for name in SERVICES:
@@ -46,16 +48,16 @@ def test_each_service_starts_and_passes_its_probe_as_compose_gives_them(nats_sta
             }
             env = {key: local.get(value, value) for key, value in container["environment"].items() if value}
             env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.defpath}", **env}
+            env |= {"SEMBUS_EMBEDDING_URL": provider.url, "SEMBUS_EMBEDDING_MODEL": "m"}  # as from .env
             process = running.enter_context(subprocess.Popen(container["command"], env=env))
             running.callback(process.terminate)
             probes.append(
                 ([part.replace("8470", port) for part in container["healthcheck"]["test"][1:]], env)
             )
         for command, env in probes:
-            wait_until(
-                lambda c=command, e=env: not subprocess.run(c, env=e, capture_output=True).returncode, 240
-            )
-        assert nats_stack.cli("status").returncode == 0
+            wait_until(lambda e=env: service_problem(int(e["SEMBUS_HTTP_PORT"])) is None, 240)
+            subprocess.run(command, env=env, check=True)
+        sembus("status", url=nats_stack.url)
 
 
 def test_every_metric_that_an_alert_reads_is_exported(stack):

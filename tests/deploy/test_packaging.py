@@ -14,6 +14,7 @@ def run(*command, **options):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_client_works_and_nothing_heavy_is_installed(stack, tmp_path, kind):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path)
     run(sys.executable, "-m", "pip", "--python", tmp_path / "bin" / "python", "install", "--no-compile", ROOT)

@@ -15,6 +15,7 @@ from sembus_core.protocol.artifacts import digest
 from sembus_core.protocol.names import shard_of
 from tests.support.cli import sembus
 from tests.support.messages import drain
+from tests.support.provider import serving
 from tests.support.stack import eventually
 
 
@@ -42,8 +43,11 @@ def secured(up, tmp_path_factory):
     request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
     subprocess.run([*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True)
     sembus("auth", "ann", "bob", "--operator", "root", "--data", folder)
-    with up(folder, "--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem") as (_, ready):
-        yield Secured(folder, ready)
+    tls = ("--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem")
+    with serving() as provider:  # it starts sooner than the model, and gives equal texts equal vectors
+        provider.dimension = 32
+        with up(folder, *tls, SEMBUS_EMBEDDING_URL=provider.url, SEMBUS_EMBEDDING_MODEL="m") as (_, ready):
+            yield Secured(folder, ready)
 
 
 async def test_nobody_gets_in_without_their_own_password_and_tls(secured):
@@ -55,8 +59,9 @@ async def test_nobody_gets_in_without_their_own_password_and_tls(secured):
 
 async def test_an_agent_does_its_own_work_and_sees_nothing_restricted(secured, kind):
     async with secured.bus("ann") as ann, secured.bus("bob") as bob, secured.bus("root") as root:
-        own, others = [await bus.subscribe(kind, kind, semantic_match="merger") for bus in (ann, bob)]
-        secret = await ann.publish("the merger payload7q", type=kind, visible_to=[])
+        text = "the merger payload7q"
+        own, others = [await bus.subscribe(kind, kind, semantic_match=text) for bus in (ann, bob)]
+        secret = await ann.publish(text, type=kind, visible_to=[])
         await ann.publish("soup", type=kind)
         assert [len(await drain(ann, own)), len(await drain(bob, others))] == [1, 0]
         assert [len((await bus.search("merger", type=kind)).hits) for bus in (ann, bob)] == [1, 0]
@@ -80,7 +85,7 @@ async def test_an_agent_does_its_own_work_and_sees_nothing_restricted(secured, k
 
 async def test_a_bare_client_can_neither_act_as_another_nor_read_what_is_not_its_own(secured, kind):
     async with secured.bus("ann") as ann, secured.bus("root") as root:
-        subscription = await ann.subscribe("s", kind, examples=["refund"], semantic_threshold=0)
+        subscription = await ann.subscribe("s", kind, examples=["genuine"], semantic_threshold=0)
         await root.consensus.register("ann")
         proposal = await ann.consensus.propose("motion")
         await ann.publish("genuine", type=kind, id="a")
@@ -123,7 +128,7 @@ async def test_an_export_needs_the_services_settings(secured):
     def export(file, **options):
         lines = (secured.folder / "auth" / file).read_text().splitlines()
         env = dict(line.split("=", 1) for line in lines) | {"SEMBUS_TLS_CA": str(secured.certificate)}
-        return sembus("export", url=secured.url, env=env, process=True, **options)
+        return sembus("export", url=secured.url, env=env, **options)
 
     assert "services.env" in (await asyncio.to_thread(export, "agents/root.env", status=1)).err
     assert "end" in (await asyncio.to_thread(export, "services.env")).records[-1]

@@ -29,9 +29,9 @@ CONNECTION_SETTINGS = tuple(
 _RUNTIME_NEEDS = ("prometheus_client", "starlette", "uvicorn", "uvloop")
 _NEEDS = {
     "gateway": ("fastapi",),
-    "router": ("sklearn",),
+    "router": ("quotequail", "scipy"),
     "embedder": ("cachetools", "httpx"),
-    "retrieval": ("faiss", "pyroaring", "tantivy"),
+    "retrieval": ("faiss", "tantivy"),
     "consensus": (),
 }
 

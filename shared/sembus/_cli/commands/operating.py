@@ -116,6 +116,9 @@ async def status() -> None:
         found,
         {"service": "service", "ready": "ready", "lag": "lag", "version": "version", "reason": "reason"},
     )
+    for status in found:
+        for record in status.unreadable:
+            output.warn(f"the {status.service} cannot read {record}")
     for waiting in (status for status in found if not status.ready):
         raise Unavailable(f"{waiting.service} is not ready: {waiting.reason}")
 
