@@ -1,10 +1,20 @@
 """The text of a payload that carries meaning, and where each part of it came from."""
 
+import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, TypeAlias
 
+from sembus_core.limits import MAX_SPAN_FIELD_CHARS
 from sembus_core.protocol.passages import Passage, Span
+
+# A last key or position and the path before it. Paths are spelled out only when they are cited,
+# because a long key over many strings would take their product in memory.
+_Path: TypeAlias = "tuple[_Path, str | int] | None"
+
+_SPAN_FIELDS_CHARS = 16 * MAX_SPAN_FIELD_CHARS  # in one passage, however many strings it has
+_SHORTEST_FIELD = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,42 +22,100 @@ class Text:
     """A payload's strings joined by spaces. Empty when there are none but blank ones."""
 
     joined: str
-    parts: tuple[tuple[str, int, int], ...]  # each string's dotted path, and its start and end in `joined`
+    parts: tuple[tuple[_Path, int, int], ...]  # each string's path, and its start and end in `joined`
 
     def passage(self, start: int, end: int, chunk: int = 0) -> Passage:
         """Cite `joined[start:end]`."""
+        low = bisect.bisect_right(self.parts, start, key=lambda part: part[2])
+        parts = self.parts[low : bisect.bisect_left(self.parts, end, key=lambda part: part[1])]
+        room = max(_SHORTEST_FIELD, min(MAX_SPAN_FIELD_CHARS, _SPAN_FIELDS_CHARS // max(len(parts), 1)))
         spans = [
-            Span(field=field, start=max(start, first) - first, end=min(end, last) - first)
-            for field, first, last in self.parts
-            if first < end and start < last
+            Span(field=_dotted(path, room), start=max(start, first) - first, end=min(end, last) - first)
+            for path, first, last in parts
         ]
         return Passage(text=self.joined[start:end], spans=spans, chunk=chunk)
 
 
 def text_of(payload: dict[str, Any], fields: Sequence[str] | None = None) -> Text:
-    """Every string at or under the dotted paths `fields` (by default everywhere), in order."""
-    strings = []
+    """Every string at or under the dotted paths `fields` (by default everywhere), once, in their order."""
+    if fields is None:
+        found = list(_strings(payload, None))
+    else:
+        ranked = _selected(payload, None, [_tree_of(tuple(fields))], _UNSELECTED)
+        found = [(path, string) for _, path, string in sorted(ranked, key=lambda each: each[0])]
     parts = []
     start = 0
-    for field in ("",) if fields is None else fields:
-        for path, string in _strings(payload, field, ""):
-            strings.append(string)
-            parts.append((path, start, start + len(string)))
-            start += len(string) + 1
-    return Text(" ".join(strings), tuple(parts))
+    for path, string in found:
+        parts.append((path, start, start + len(string)))
+        start += len(string) + 1
+    return Text(" ".join([string for _, string in found]), tuple(parts))
 
 
-def _strings(value: Any, rest: str, path: str) -> Iterator[tuple[str, str]]:
-    """The strings under `value`, which is at `path`, that the remaining path `rest` selects."""
+def _dotted(path: _Path, room: int) -> str:
+    """The path as text; a longer one keeps its end."""
+    text = None
+    while path and len(text or "") <= room:
+        path, step = path
+        last = str(step)[-room - 1 :]
+        text = last if text is None else f"{last}.{text}"
+    assert text is not None
+    return text if len(text) <= room else f"…{text[1 - room :]}"
+
+
+def _strings(value: Any, path: _Path) -> Iterator[tuple[_Path, str]]:
     if isinstance(value, str):
-        if not rest and value and not value.isspace():
-            yield path[1:], value
+        if value and not value.isspace():
+            yield path, value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _strings(item, (path, step))
+
+
+_UNSELECTED = 1 << 62
+# Positions are optional, so in lists within lists the ways to read the paths double with each level.
+_READINGS = 16
+
+
+@dataclass(eq=False, slots=True)
+class _Fields:
+    """Dotted paths as a tree of their parts, so that one walk of the payload serves them all."""
+
+    rank: int = _UNSELECTED  # the place in `fields` of the path that ends here
+    below: dict[str, "_Fields"] = field(default_factory=dict)
+
+    def under(self, key: str) -> Iterator["_Fields"]:
+        node = self
+        for part in key.split("."):  # a key may hold dots, as column names do
+            if part not in node.below:
+                return
+            node = node.below[part]
+        yield node
+
+
+@lru_cache(maxsize=64)
+def _tree_of(fields: tuple[str, ...]) -> _Fields:
+    root = _Fields()
+    for rank, path in enumerate(fields):
+        node = root
+        for part in path.removesuffix(".").split(".") if path else ():
+            node = node.below.setdefault(part, _Fields())
+        node.rank = min(node.rank, rank)
+    return root
+
+
+def _selected(value: Any, path: _Path, nodes: list[_Fields], rank: int) -> Iterator[tuple[int, _Path, str]]:
+    """The strings under `value` that a path selects, each with the rank of the first that does."""
+    rank = min([rank, *(node.rank for node in nodes)])
+    nodes = [*dict.fromkeys(node for node in nodes if node.below)][:_READINGS]
+    if not nodes or not isinstance(value, dict | list):
+        if rank != _UNSELECTED:
+            yield from ((rank, *found) for found in _strings(value, path))
     elif isinstance(value, dict):
         for key, item in value.items():
-            # Comparing prefixes rather than splitting lets a key hold dots, as column names do.
-            if not rest or rest == key or rest.startswith(f"{key}."):
-                yield from _strings(item, rest[len(key) + 1 :], f"{path}.{key}")
-    elif isinstance(value, list):
-        head, _, tail = rest.partition(".")
+            below = [under for node in nodes for under in node.under(key)]
+            if below or rank != _UNSELECTED:
+                yield from _selected(item, (path, key), below, rank)
+    else:  # a path may name a position, or pass through every element
         for index, item in enumerate(value):
-            yield from _strings(item, tail if head == str(index) else rest, f"{path}.{index}")
+            at_position = [node.below[str(index)] for node in nodes if str(index) in node.below]
+            yield from _selected(item, (path, index), [*at_position, *nodes], rank)
