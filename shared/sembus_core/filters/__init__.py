@@ -5,10 +5,12 @@ from types import MappingProxyType
 from typing import Any
 
 from sembus_core.filters.compiling import compile_node
-from sembus_core.filters.parsing import parse
+from sembus_core.filters.parsing import as_json, parse
 from sembus_core.filters.tree import ENVELOPE_FIELDS, And, Condition, ElemMatch, Node, Not, Or
+from sembus_core.filters.typed import DECIMAL_FIELDS, decimal_paths, with_decimals
 
 __all__ = [
+    "DECIMAL_FIELDS",
     "ENVELOPE_FIELDS",
     "And",
     "Condition",
@@ -17,7 +19,9 @@ __all__ = [
     "Node",
     "Not",
     "Or",
+    "as_json",
     "compile_filter",
+    "decimal_paths",
 ]
 
 _NO_ENVELOPE: Mapping[str, Any] = MappingProxyType({})
@@ -26,15 +30,25 @@ _NO_ENVELOPE: Mapping[str, Any] = MappingProxyType({})
 class Filter:
     """A tree and the closures that decide it. Any subtree makes a filter too."""
 
-    __slots__ = ("_decide", "tree")
+    __slots__ = ("_decide", "costly", "tree")
 
     def __init__(self, tree: Node) -> None:
         self.tree = tree
+        # Its time grows with the text. Run it in a thread, where it leaves the interpreter to others.
+        self.costly = _reads_text(tree)
         self._decide = compile_node(tree)
 
     def matches(self, payload: Mapping[str, Any], envelope: Mapping[str, Any] = _NO_ENVELOPE) -> bool:
         """Never raises on a JSON payload. The envelope's keys are ENVELOPE_FIELDS."""
+        if DECIMAL_FIELDS in envelope:
+            payload = with_decimals(payload, envelope[DECIMAL_FIELDS])
         return self._decide(payload, envelope)
+
+
+def _reads_text(node: Node) -> bool:
+    if isinstance(node, Condition):
+        return node.op in ("$regex", "$text")
+    return any(map(_reads_text, node.children if isinstance(node, And | Or) else (node.child,)))
 
 
 def compile_filter(where: Mapping[str, Any]) -> Filter:

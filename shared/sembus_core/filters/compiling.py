@@ -5,8 +5,19 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from sembus_core.filters import patterns, words
-from sembus_core.filters.tree import ENVELOPE_FIELDS, And, Condition, ElemMatch, Node, Not, Or, Path
-from sembus_core.filters.values import ABSENT, ARRAY, NULL, OBJECT, bracket, order_key, reach, strings_in
+from sembus_core.filters.tree import ENVELOPE_FIELDS, And, Condition, ElemMatch, Node, Not, Operator, Or, Path
+from sembus_core.filters.typed import DecimalText, as_decimal, converter_for
+from sembus_core.filters.values import (
+    ABSENT,
+    ARRAY,
+    NULL,
+    NUMBER,
+    OBJECT,
+    bracket,
+    order_key,
+    reach,
+    strings_in,
+)
 
 # Takes the payload (inside $elemMatch, the element) and the envelope.
 Decide: TypeAlias = Callable[[Any, Mapping[str, Any]], bool]
@@ -85,14 +96,37 @@ def _at(path: Path, test: Test, by_element: bool) -> Decide:
 
 
 def _test(condition: Condition) -> Test:
-    operand = condition.operand
-    match condition.op:
+    """Numeric operands also see the text that was a Decimal."""
+    op, operand = condition.op, condition.operand
+    test = _plain_test(op, operand)
+    several = op in ("$in", "$between")
+    numbers = [as_decimal(each) for each in (operand if several else [operand]) if bracket(each) == NUMBER]
+    if not numbers or not (several or op == "$eq" or op in _ORDERINGS):
+        return test
+    exact = _converted(op, tuple(numbers) if several else numbers[0])
+    return lambda value: test(value) or (type(value) is DecimalText and exact(value))
+
+
+def _converted(op: str, operand: Any) -> Test:
+    convert = converter_for(operand[0] if isinstance(operand, tuple) else operand)
+    if op == "$between":
+        return lambda value: (found := convert(value)) is not None and operand[0] <= found <= operand[1]
+    if op in _ORDERINGS:
+        return lambda value: (found := convert(value)) is not None and _ORDERINGS[op](found, operand)
+    wanted = frozenset(operand if op == "$in" else [operand])
+    return lambda value: convert(value) in wanted
+
+
+def _plain_test(op: Operator, operand: Any) -> Test:
+    match op:
+        case "$converted":
+            return _converted(*operand)
         case "$eq":
             return _one_of((operand,))
         case "$in":
             return _one_of(operand)
         case "$gt" | "$gte" | "$lt" | "$lte":
-            return _ordered(_ORDERINGS[condition.op], operand)
+            return _ordered(_ORDERINGS[op], operand)
         case "$between":
             above, below = _ordered(operator.ge, operand[0]), _ordered(operator.le, operand[1])
             return lambda value: above(value) and below(value)
@@ -128,7 +162,7 @@ def _ordered(compare: Callable[[Any, Any], bool], operand: Any) -> Test:
 
 
 def _contains(operand: Any) -> Test:
-    equals = _one_of((operand,))
+    equals = _test(Condition((), "$eq", operand))
     is_text = isinstance(operand, str)
 
     def test(value: Any) -> bool:

@@ -4,7 +4,8 @@ import difflib
 import math
 import reprlib
 from collections.abc import Iterable, Mapping
-from datetime import UTC, date, datetime
+from datetime import date, datetime
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -21,7 +22,8 @@ from sembus_core.filters.tree import (
     any_of,
     negated,
 )
-from sembus_core.filters.values import NUMBER, STRING, bracket
+from sembus_core.filters.typed import DATE, DECIMAL, as_decimal, as_instant, typed_operand
+from sembus_core.filters.values import INSTANT, NUMBER, STRING, bracket
 
 _LOGICAL = ("$and", "$or", "$nor")
 _COMPARISONS: dict[str, Operator] = {"$eq": "$eq", "$gt": "$gt", "$gte": "$gte", "$lt": "$lt", "$lte": "$lte"}
@@ -40,11 +42,16 @@ _CREATED_AT = ("@created_at",)
 _show = reprlib.repr
 
 
-def parse(where: Any) -> Node:
+def as_json(where: Any) -> dict[str, Any]:
+    """The filter as it is sent and stored. Plain JSON would turn its times and decimals into mere text."""
     if not isinstance(where, Mapping):
         raise InvalidInput(f'a filter is an object such as {{"priority": "high"}}, not {_show(where)}')
-    parser = _Parser()
-    return parser.document(parser.plain(where, depth=1), top=True)
+    plain: dict[str, Any] = _Parser().plain(where, depth=1)
+    return plain
+
+
+def parse(where: Any) -> Node:
+    return _Parser().document(as_json(where), top=True)
 
 
 class _Parser:
@@ -58,7 +65,7 @@ class _Parser:
         if self._used[what] > limit:
             raise TooLarge(f"the filter has more than {limit:,} {what}; simplify or split it")
 
-    def plain(self, value: Any, depth: int) -> Any:
+    def plain(self, value: Any, depth: int, on_time: bool = False) -> Any:
         """A copy in JSON's types, as the value would arrive over the wire."""
         self._spend("values", 1, limits.MAX_VALUES)
         if isinstance(value, Enum):
@@ -68,15 +75,22 @@ class _Parser:
             return value
         if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
+        if isinstance(value, datetime) and not on_time:
+            return {DATE: value.isoformat()}
+        if isinstance(value, Decimal) and value.is_finite():
+            return {DECIMAL: str(value)}
         if isinstance(value, date):
             return value.isoformat()
         if depth > limits.MAX_DEPTH:
             raise TooLarge(f"the filter is nested more than {limits.MAX_DEPTH} deep; flatten it")
         if isinstance(value, list | tuple):
-            return [self.plain(item, depth + 1) for item in value]
+            return [self.plain(item, depth + 1, on_time) for item in value]
         if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
             self._spend("characters", sum(map(len, value)), limits.MAX_CHARACTERS)
-            return {key: self.plain(item, depth + 1) for key, item in value.items()}
+            return {
+                key: self.plain(item, depth + 1, on_time or (key,) == _CREATED_AT)
+                for key, item in value.items()
+            }
         raise InvalidInput(
             f"the filter holds {_show(value)}, which is not JSON; use text, finite numbers, true, false, "
             "null, lists and objects with text keys"
@@ -129,11 +143,11 @@ class _Parser:
     def _positive(self, path: Path, op: str, name: str, operand: Any) -> Node:
         match op:
             case _ if op in _COMPARISONS:
-                return Condition(path, _COMPARISONS[op], _comparable(path, operand))
+                return _compared(path, _COMPARISONS[op], operand)
             case "$in":
                 if not isinstance(operand, list) or any(map(_has_operator, operand)):
                     raise _wrong(name, "a list of values", operand)
-                return Condition(path, "$in", tuple(_comparable(path, item) for item in operand))
+                return _among(path, operand)
             case "$all":
                 return self._all(path, operand)
             case "$between":
@@ -142,6 +156,8 @@ class _Parser:
                 _refuse_on_time(path, name)
                 if _has_operator(operand):
                     raise _wrong(name, "a value ($elemMatch takes conditions)", operand)
+                if typed_operand(operand) is not None:
+                    return ElemMatch(path, _compared((), "$eq", operand), of_objects=False)
                 return Condition(path, "$contains", operand)
             case "$size":
                 if bracket(operand) != NUMBER or operand < 0 or operand != int(operand):
@@ -157,6 +173,12 @@ class _Parser:
                 return negated(self._operators(path, operand))
             case "$elemMatch":
                 return self._element(path, operand)
+        if name in (DATE, DECIMAL):
+            raise _wrong(
+                name,
+                'text such as "2030-01-31T09:00:00Z"' if name == DATE else 'text such as "9.90"',
+                operand,
+            )
         if name in _LOGICAL:
             raise InvalidInput(f'{name} joins whole filters, as in {{"{name}": [{{"a": 1}}, {{"a": 2}}]}}')
         if not name.startswith("$"):
@@ -195,17 +217,35 @@ class _Parser:
 
 
 def _has_operator(value: Any) -> bool:
-    return isinstance(value, dict) and any(key.startswith("$") for key in value)
+    operators = isinstance(value, dict) and any(key.startswith("$") for key in value)
+    return operators and typed_operand(value) is None
 
 
 def _comparable(path: Path, operand: Any) -> Any:
+    """The operand, as a datetime or a Decimal where it stands for one."""
     if path != _CREATED_AT or operand is None:
-        return operand
-    try:
-        instant = datetime.fromisoformat(operand)
-    except (TypeError, ValueError):
-        raise _wrong("@created_at", 'an ISO 8601 time such as "2030-01-31T09:00:00Z"', operand) from None
-    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+        return operand if (typed := typed_operand(operand)) is None else typed
+    if instant := as_instant(operand):
+        return instant
+    raise _wrong("@created_at", 'an ISO 8601 time such as "2030-01-31T09:00:00Z"', operand)
+
+
+def _condition(path: Path, op: Operator, operand: Any) -> Node:
+    first = operand[0] if isinstance(operand, tuple) and operand else operand
+    if path != _CREATED_AT and isinstance(first, datetime | Decimal):
+        return Condition(path, "$converted", (op, operand))
+    return Condition(path, op, operand)
+
+
+def _compared(path: Path, op: Operator, operand: Any) -> Node:
+    return _condition(path, op, _comparable(path, operand))
+
+
+def _among(path: Path, operands: list[Any]) -> Node:
+    kinds: dict[type | None, list[Any]] = {}
+    for value in (_comparable(path, operand) for operand in operands):
+        kinds.setdefault(type(value) if isinstance(value, datetime | Decimal) else None, []).append(value)
+    return any_of([_condition(path, "$in", tuple(values)) for values in kinds.values() or [[]]])
 
 
 def _refuse_on_time(path: Path, name: str) -> None:
@@ -214,12 +254,15 @@ def _refuse_on_time(path: Path, name: str) -> None:
 
 
 def _between(path: Path, operand: Any) -> Node:
-    if not (isinstance(operand, list) and [*map(bracket, operand)] in ([NUMBER, NUMBER], [STRING, STRING])):
-        raise _wrong("$between", "[low, high], both numbers or both text", operand)
-    low, high = (_comparable(path, bound) for bound in operand)
-    if low > high:
+    bounds = [_comparable(path, bound) for bound in operand] if isinstance(operand, list) else []
+    if any(isinstance(bound, Decimal) for bound in bounds):
+        bounds = [as_decimal(bound) if bracket(bound) == NUMBER else bound for bound in bounds]
+    kinds = [NUMBER if isinstance(bound, Decimal) else bracket(bound) for bound in bounds]
+    if kinds not in ([NUMBER, NUMBER], [STRING, STRING], [INSTANT, INSTANT]):
+        raise _wrong("$between", "[low, high], both numbers, both text or both times", operand)
+    if bounds[0] > bounds[1]:
         raise _wrong("$between", "the lower bound first", operand)
-    return Condition(path, "$between", (low, high))
+    return _condition(path, "$between", tuple(bounds))
 
 
 def _switch(path: Path, name: str, operand: Any) -> Node:

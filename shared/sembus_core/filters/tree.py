@@ -7,7 +7,16 @@ And, nor an Or an Or, and neither has a single child.
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-ENVELOPE_FIELDS = ("@type", "@producer", "@id", "@tags", "@confidence", "@created_at", "@correlation_id")
+ENVELOPE_FIELDS = (
+    "@type",
+    "@producer",
+    "@id",
+    "@tags",
+    "@confidence",
+    "@created_at",
+    "@correlation_id",
+    "@caused_by",
+)
 
 Path: TypeAlias = tuple[str, ...]
 
@@ -25,6 +34,7 @@ Operator: TypeAlias = Literal[
     "$contains",  # a JSON value
     "$filled",  # always True: the opposite of $empty
     "$text",  # the words, as given
+    "$converted",  # (one of the first seven, its datetimes or Decimals); a value is converted first
 ]
 
 

@@ -1,5 +1,6 @@
 """What `$text` counts as a word, in scripts with spaces and without."""
 
+import re
 import unicodedata
 from itertools import groupby
 
@@ -15,6 +16,9 @@ _UNSPACED = (
     (0x20000, 0x3FFFF),
 )
 _GAP, _LETTER, _SIGN = range(3)
+_SLICE = 8192
+# Characters that normalising never joins to the one before.
+_UNCOMBINED = re.compile("[\x00-\u02ff\u0400-\u0482\u0e01-\u0e2e\u3041-\u3096\u3400-\u9fff\uac00-\ud7a3]")
 
 
 def _kind(character: str) -> int:
@@ -46,7 +50,13 @@ def _fold(text: str) -> str:
 
 def haystack(text: str) -> str:
     """The text with a space around each word, and around each sign of an unspaced script."""
-    return f" {_fold(text).translate(_SPACING)} "
+    slices, start = [], 0
+    while start < len(text):  # in slices, because each call keeps every other thread waiting
+        cut = _UNCOMBINED.search(text, start + _SLICE)
+        end = cut.start() if cut else len(text)
+        slices.append(_fold(text[start:end]).translate(_SPACING))
+        start = end
+    return f" {''.join(slices)} "
 
 
 def needles(query: str) -> list[str]:

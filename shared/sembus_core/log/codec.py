@@ -1,16 +1,18 @@
 """An artifact as a NATS message: the payload is the body, and every other field an optional header."""
 
-import json
 import re
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, unquote
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from sembus_core.errors import InvalidInput, TooLarge
-from sembus_core.limits import MAX_HEADER_BYTES, MAX_PAYLOAD_BYTES
-from sembus_core.protocol.artifacts import Artifact, check_payload
-from sembus_core.protocol.base import VERSION_HEADER, check_version, unknown
+from sembus_core.filters import decimal_paths
+from sembus_core.limits import MAX_CAUSED_BY_BYTES, MAX_HEADER_BYTES, MAX_PAYLOAD_BYTES
+from sembus_core.log.tracing import trace_context
+from sembus_core.protocol.artifacts import Artifact, Receipt, check_payload
+from sembus_core.protocol.base import VERSION_HEADER, Message, check_version, unknown
 
 HEADERS = {
     "id": "Sembus-Id",
@@ -24,10 +26,27 @@ HEADERS = {
     "origin": "Sembus-Origin",
     "depth": "Sembus-Depth",
     "traceparent": "traceparent",
+    "tracestate": "tracestate",
+    "caused_by": "Sembus-Caused-By",
+    "supersedes": "Sembus-Supersedes",
+    "question": "Sembus-Question",
+    "reply_to": "Sembus-Reply-To",
+    "deliver_at": "Sembus-Deliver-At",
+    "delay": "Sembus-Delay",
+    "decimal_fields": "Sembus-Decimal-Fields",
 }
 _FIELDS = {header.lower(): name for name, header in HEADERS.items()}
 _DEFAULTS = {name: Artifact.model_fields[name].get_default(call_default_factory=True) for name in HEADERS}
-_LISTS = frozenset({"tags", "visible_to", "text_fields"})
+_TRACE = ("traceparent", "tracestate")
+# The headers that hold JSON, each with its type and an example.
+_AS_JSON: dict[str, tuple[type, str]] = {
+    **dict.fromkeys(
+        ("tags", "visible_to", "text_fields", "decimal_fields"), (list, 'list, such as ["a","b"]')
+    ),
+    "caused_by": (list, 'list, such as [{"producer":"a","id":"b","revision":1}]'),
+    "supersedes": (list, 'list, such as [{"producer":"a","id":"b"}]'),
+    "reply_to": (dict, 'object, such as {"producer":"a","id":"b","revision":1}'),
+}
 _PLAIN = re.compile(r"[!-$&-~]*")  # visible ASCII but the percent sign
 _MEANT_AS_JSON = re.compile(r"\s*(\[\s*)*\{|\s*\[\s*\[")
 
@@ -41,23 +60,36 @@ def payload_limit(server_limit: int) -> int:
 
 def encode_artifact(artifact: Artifact, limit: int) -> tuple[bytes, dict[str, str]]:
     """The body and headers, or an error for anything that readers would reject."""
-    check_payload(artifact.payload)
+    fields = {
+        name: value for name, default in _DEFAULTS.items() if (value := getattr(artifact, name)) != default
+    }
+    if check_payload(artifact.payload):
+        fields.setdefault("decimal_fields", decimal_paths(artifact.payload))
+    _check_timing(fields)
+    trace = trace_context(*(fields.pop(name, None) for name in _TRACE)) if fields.keys() & _TRACE else {}
     try:
         body = to_json(artifact.payload)
-        headers = {
-            header: _encode_header(value)
-            for name, header in HEADERS.items()
-            if (value := getattr(artifact, name)) != _DEFAULTS[name]
-        }
+        headers = {HEADERS[name]: _encode_header(value) for name, value in fields.items()} | trace
     except (PydanticSerializationError, UnicodeError) as error:
         raise InvalidInput(f"the artifact cannot be written as JSON in UTF-8: {error}") from None
-    _check_size(body, sum(map(len, headers.values())), limit)
+    _check_size(body, {_FIELDS[header.lower()]: value for header, value in headers.items()}, limit)
     return body, headers
 
 
+def fitting_causes(causes: Iterable[Receipt]) -> list[Receipt]:
+    """The first causes, as many as `caused_by` has room for."""
+    fitting, size = [], 1
+    for cause in causes:
+        size += len(_encode_header([cause])) - 1
+        if size > MAX_CAUSED_BY_BYTES:
+            break
+        fitting.append(cause)
+    return fitting
+
+
 def _encode_header(value: Any) -> str:
-    if isinstance(value, list):
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if isinstance(value, list | bool | Message):
+        text = to_json(value).decode()
     else:
         text = value.isoformat() if hasattr(value, "isoformat") else str(value)
     return text if _PLAIN.fullmatch(text) else quote(text, safe='[]",:/')
@@ -66,16 +98,19 @@ def _encode_header(value: Any) -> str:
 def decode_fields(body: bytes, headers: dict[str, str], limit: int) -> dict[str, Any]:
     """The fields that a message gives, still to be validated as an artifact."""
     fields: dict[str, Any] = {}
-    size = 0
+    given: dict[str, str] = {}
     check_version(header_value(headers, VERSION_HEADER))
     for header, value in headers.items():
         if name := _FIELDS.get(lowered := header.lower()):
-            fields[name] = _decode_header(name, value)
-            size += len(value)
+            given[name] = value
+            fields[name] = value if name == "tracestate" else _decode_header(name, value)
         elif lowered.startswith("sembus-") and lowered != VERSION_HEADER.lower():
             # Ignoring a misspelt Sembus-Visible-To would show the artifact to everyone.
             raise unknown("header", header, HEADERS.values())
-    _check_size(body, size, limit)
+    _check_size(body, given, limit)
+    _check_timing(fields)
+    if fields.keys() & _TRACE:
+        fields |= trace_context(*(fields.pop(name, None) for name in _TRACE))
     fields["payload"] = _decode_payload(body)
     return fields
 
@@ -91,14 +126,15 @@ def _decode_header(name: str, value: str) -> Any:
         text = unquote(value, errors="strict")
     except UnicodeError:
         raise InvalidInput(f"the header {HEADERS[name]} is not percent-encoded UTF-8") from None
-    if name not in _LISTS:
+    if name not in _AS_JSON:
         return text
+    kind, example = _AS_JSON[name]
     try:
-        if isinstance(items := from_json(text), list):
+        if isinstance(items := from_json(text), kind):
             return items
     except ValueError:
         pass
-    raise InvalidInput(f'the header {HEADERS[name]} must be a JSON list, such as ["a","b"]')
+    raise InvalidInput(f"the header {HEADERS[name]} must be a JSON {example}")
 
 
 def _decode_payload(body: bytes) -> dict[str, Any]:
@@ -122,7 +158,20 @@ def _decode_payload(body: bytes) -> dict[str, Any]:
     return value
 
 
-def _check_size(body: bytes, header_bytes: int, limit: int) -> None:
+def _check_timing(fields: dict[str, Any]) -> None:
+    if "delay" in fields and "deliver_at" in fields:
+        raise InvalidInput("both `delay` and `deliver_at` say when to deliver; give one of them")
+
+
+def _check_size(body: bytes, headers: dict[str, str], limit: int) -> None:
+    """`headers` are by field. What a handler's output inherits takes no room from what the user gives."""
+    header_bytes = sum(
+        len(value) for name, value in headers.items() if name not in ("caused_by", "tracestate")
+    )
+    if (size := len(headers.get("caused_by", ""))) > MAX_CAUSED_BY_BYTES:
+        raise TooLarge(
+            f"caused_by has {size:,} bytes and the limit is {MAX_CAUSED_BY_BYTES:,}; name fewer causes"
+        )
     if len(body) > limit:
         raise TooLarge(f"the payload has {len(body):,} bytes and the limit is {limit:,}; split it")
     if header_bytes > MAX_HEADER_BYTES:

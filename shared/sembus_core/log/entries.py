@@ -13,6 +13,7 @@ class Published:
     sequence: int
     ref: str
     artifact: StoredArtifact
+    time_ns: int = 0  # the stream's timestamp of `sequence`
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Forgotten:
 
     sequence: int
     ref: str
+    expired: bool = False  # by a retention rule, which leaves teachings and waiting deliveries
 
 
 @dataclass(frozen=True, slots=True)

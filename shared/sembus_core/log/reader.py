@@ -143,7 +143,12 @@ class LogReader:
             first, committed = self.revisions.batch(record.batch)
             if first and committed in (None, record.sequence):
                 staged = await self.staged(record.batch, record.sequence)
-                return [replace(entry, sequence=record.sequence) for entry in staged]
+                return [
+                    replace(entry, sequence=record.sequence, time_ns=record.time_ns)
+                    if isinstance(entry, Published)
+                    else replace(entry, sequence=record.sequence)
+                    for entry in staged
+                ]
         return []
 
     def _fold(self, record: LogRecord, batch: list[Published | Rejected]) -> list[Entry]:

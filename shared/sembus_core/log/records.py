@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from urllib.parse import unquote
 
 from sembus_core.errors import InvalidInput
@@ -30,6 +31,7 @@ class Staged:
 class Commit:
     sequence: int
     batch: str
+    time_ns: int
 
 
 LogRecord = Entry | Staged | Commit
@@ -48,12 +50,14 @@ def read_record(message: Stored, epoch: str, limit: int) -> LogRecord:
         check_name(agent)
         if kind == "event":
             ref = message.headers.get(REF_HEADER)
+            if ref is not None and not _DIGEST.fullmatch(ref.encode(errors="replace")):
+                ref = None  # it names no artifact, so there is none to erase it with
             return Event(message.sequence, ref, agent, rest, message.body, message.time)
         if kind == "forget":
             if not _DIGEST.fullmatch(message.body):
                 raise InvalidInput("a tombstone's body is the first 32 hex digits of the SHA-256 of the id")
             return Forgotten(message.sequence, ref_of_digest(agent, message.body.decode()))
-        return Commit(message.sequence, f"{agent}.{check_name(rest.partition('.')[0])}")
+        return Commit(message.sequence, f"{agent}.{check_name(rest.partition('.')[0])}", message.time_ns)
     except InvalidInput as error:
         return _rejected(message, epoch, agent, error)
 
@@ -66,7 +70,10 @@ def _read_artifact(message: Stored, epoch: str, limit: int, agent: str, type: st
         artifact = StoredArtifact.checked(type=type, producer=agent, revision=message.sequence, **fields)
     except InvalidInput as error:
         return _rejected(message, epoch, agent, error)
-    return Published(message.sequence, ref_of(agent, artifact.id), artifact)
+    if artifact.delay is not None:
+        due = message.time + timedelta(seconds=artifact.delay) if artifact.delay else None
+        artifact = artifact.model_copy(update={"delay": None, "deliver_at": due})
+    return Published(message.sequence, ref_of(agent, artifact.id), artifact, message.time_ns)
 
 
 def _derived_id(message: Stored, epoch: str) -> str:

@@ -2,13 +2,16 @@
 
 import hashlib
 import math
-from datetime import UTC, datetime
+import operator
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from sembus_core.errors import InvalidInput, TooLarge
-from sembus_core.limits import MAX_NESTING
+from sembus_core.filters import DECIMAL_FIELDS
+from sembus_core.limits import MAX_DELAY_SECONDS, MAX_NESTING
 from sembus_core.protocol.base import Message
 from sembus_core.protocol.names import Name, TypeName
 
@@ -37,6 +40,45 @@ Strings = Annotated[list[str], BeforeValidator(listed)]
 Names = Annotated[list[Name], BeforeValidator(listed)]
 
 
+class ArtifactName(Message):
+    """The identity of an artifact."""
+
+    producer: Name
+    id: Id
+
+    @property
+    def ref(self) -> str:
+        return ref_of(self.producer, self.id)
+
+
+class Receipt(ArtifactName):
+    """The log holds the artifact, at `revision`."""
+
+    revision: int
+
+
+def _named(value: Any) -> Any:
+    """An artifact, a receipt or a hit stands for its name and revision."""
+    value = getattr(value, "artifact", value)
+    if isinstance(value, Artifact | ArtifactName):
+        return {name: getattr(value, name, None) for name in Receipt.model_fields}
+    return value
+
+
+def _all_named(value: Any) -> Any:
+    return [] if value is None else list(map(_named, value if isinstance(value, list | tuple) else [value]))
+
+
+def _in_seconds(value: Any) -> Any:
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+def _unless_set(description: str, default: Any = None, **limits: Any) -> Any:
+    """A field that takes no room, and changes no key made from an artifact's content, until it is used."""
+    limits |= {"default_factory": list} if default == [] else {"default": default}
+    return Field(description=description, exclude_if=operator.not_, **limits)
+
+
 class Artifact(Message):
     """What an agent publishes. The bus fills in `producer` and `revision`, and an absent id or time."""
 
@@ -57,6 +99,18 @@ class Artifact(Message):
     traceparent: str | None = Field(default=None, description="W3C trace context")
     origin: Name | None = Field(default=None, description="The producer's subscription that caused it")
     depth: int = Field(default=0, ge=0, description="How many handlers led to it")
+    tracestate: str | None = _unless_set("W3C trace context")
+    caused_by: Annotated[list[Receipt], BeforeValidator(_all_named)] = _unless_set("What led to it", [])
+    supersedes: Annotated[list[ArtifactName], BeforeValidator(_all_named)] = _unless_set(
+        "What it corrects", []
+    )
+    question: bool = _unless_set("Whether its producer waits for an answer", False)
+    reply_to: Annotated[Receipt | None, BeforeValidator(_named)] = _unless_set("The question that it answers")
+    deliver_at: UtcTime | None = _unless_set("It is routed at this time")
+    delay: Annotated[float | None, BeforeValidator(_in_seconds)] = _unless_set(
+        "Seconds; the bus turns it into `deliver_at`, by its own clock", ge=0, le=MAX_DELAY_SECONDS
+    )
+    decimal_fields: Strings | None = _unless_set("Paths whose text is a decimal number to filters")
 
 
 class StoredArtifact(Artifact):
@@ -74,7 +128,7 @@ class StoredArtifact(Artifact):
 
     def envelope(self) -> dict[str, Any]:
         """What filters see under the names that start with `@`."""
-        return {
+        envelope = {
             "@type": self.type,
             "@producer": self.producer,
             "@id": self.id,
@@ -83,23 +137,11 @@ class StoredArtifact(Artifact):
             "@created_at": self.created_at,
             "@correlation_id": self.correlation_id,
         }
-
-
-class ArtifactName(Message):
-    """The identity of an artifact."""
-
-    producer: Name
-    id: Id
-
-    @property
-    def ref(self) -> str:
-        return ref_of(self.producer, self.id)
-
-
-class Receipt(ArtifactName):
-    """The log holds the artifact, at `revision`."""
-
-    revision: int
+        if self.caused_by:
+            envelope["@caused_by"] = [cause.id for cause in self.caused_by]
+        if self.decimal_fields:
+            envelope[DECIMAL_FIELDS] = self.decimal_fields
+        return envelope
 
 
 def digest(text: str) -> str:
@@ -116,12 +158,18 @@ def ref_of_digest(producer: str, id_digest: str) -> str:
     return digest(f"{producer}.{id_digest}")
 
 
-def check_payload(value: Any, depth: int = 1) -> None:
-    """Refuse what JSON cannot carry, or what readers could not walk."""
+def check_payload(value: Any, depth: int = 1) -> bool:
+    """Refuse what JSON cannot carry, or what readers could not walk. Say whether it holds a Decimal."""
+    decimals = False
     if depth > MAX_NESTING:
         raise TooLarge(f"the payload is nested more than {MAX_NESTING} levels deep; flatten it")
     for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, str):
+            continue
         if isinstance(item, dict | list | tuple):
-            check_payload(item, depth + 1)
+            decimals |= check_payload(item, depth + 1)
+        elif isinstance(item, Decimal):
+            decimals = True
         elif isinstance(item, float) and not math.isfinite(item):
             raise InvalidInput("the payload holds NaN or an infinite number; use null or text instead")
+    return decimals
