@@ -27,6 +27,22 @@ Format = Annotated[
 ]
 
 
+def duration(flag: str, help: str, panel: str | None = None) -> Any:
+    """An option whose value is in seconds, however it was spelt."""
+    return typer.Option(flag, metavar="DURATION", parser=_seconds, help=help, rich_help_panel=panel)
+
+
+def _seconds(text: str) -> float:
+    from sembus_core.protocol.durations import seconds
+
+    try:
+        if not (value := seconds(text)) >= 0:
+            raise InvalidInput("a duration is 0 or more")
+    except InvalidInput as error:
+        raise typer.BadParameter(f"{error}.") from None
+    return value
+
+
 def parse_where(values: Iterable[str] | None) -> dict[str, Any] | None:
     """The checked filter that the --where options give together."""
     from sembus_core.filters import compile_filter
