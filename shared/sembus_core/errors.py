@@ -1,10 +1,13 @@
 """Errors of the bus. A code is stable, and is the same in Python, over NATS and over HTTP."""
 
-from typing import ClassVar
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
 __all__ = [
     "Forbidden",
     "InvalidInput",
+    "NoAnswer",
+    "NoMatch",
     "NotFound",
     "Overloaded",
     "SembusError",
@@ -67,3 +70,19 @@ class SettleTimeout(SembusError, TimeoutError):
     """A stage has not caught up with the log in time. The message names it."""
 
     code = "settle_timeout"
+
+
+class NoMatch(SembusError):
+    """A question matched no subscription. `near_misses` has those that came closest."""
+
+    code = "no_match"
+
+    def __init__(self, message: str, near_misses: Iterable[Any] = ()) -> None:
+        super().__init__(message)
+        self.near_misses = list(near_misses)
+
+
+class NoAnswer(SembusError):
+    """All who took a question failed or finished without an answer, or the time ran out."""
+
+    code = "no_answer"

@@ -1,24 +1,22 @@
 """Settings that client and services share, read from SEMBUS_* variables."""
 
 import ipaddress
-import re
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import Forbidden, InvalidInput
 from sembus_core.protocol.base import describe
+from sembus_core.protocol.durations import Duration
 from sembus_core.protocol.names import Name
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+OPERATOR_REMEDY = "name one in SEMBUS_OPERATORS, or with `sembus auth --operator`"
 
-
-def _duration(value: object) -> object:
-    if isinstance(value, str) and (found := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", value.strip())):
-        return float(found[1]) * _SECONDS[found[2]]
-    return value
+# Set for a request whose sender, the gateway as a rule, says that its caller is no operator.
+no_operator: ContextVar[bool] = ContextVar("no_operator", default=False)
 
 
 def _comma_separated(value: object) -> object:
@@ -58,12 +56,21 @@ class Settings(EnvSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     replicas: int = Field(default=1, ge=1, le=5)
     embedder: Literal["auto", "none"] = "auto"
-    delivery_max_age: Annotated[float, BeforeValidator(_duration), Field(ge=1)] = 7 * 86400
+    delivery_max_age: Annotated[Duration, Field(ge=1)] = 7 * 86400
+    history_max_age: Annotated[Duration, Field(ge=1)] = 30 * 86400
     operators: Annotated[frozenset[Name] | None, NoDecode, BeforeValidator(_comma_separated)] = None
+    http_tokens: SecretStr | None = None  # the gateway's agent:token pairs
 
     def is_operator(self, agent: str) -> bool:
-        """Without a list of operators, names are taken on trust and every caller is one."""
-        return self.operators is None or agent in self.operators
+        """Without a list of operators every caller is one, unless tokens tell several agents apart."""
+        if self.operators is not None:
+            return agent in self.operators
+        pairs = self.http_tokens.get_secret_value().replace(",", " ").split() if self.http_tokens else []
+        return len({pair.partition(":")[0] for pair in pairs}) < 2 and not no_operator.get()
+
+    def require_operator(self, agent: str, action: str) -> None:
+        if not self.is_operator(agent):
+            raise Forbidden(f"only an operator may {action}; {OPERATOR_REMEDY}")
 
 
 def is_loopback(host: str) -> bool:

@@ -15,9 +15,10 @@ from nats.micro.request import Request
 from sembus_core.errors import Overloaded, SembusError, TooLarge, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.nats.channel import LOST
-from sembus_core.nats.connection import ERROR_HEADER, HEADER_ROOM, MORE_HEADER, Connection
+from sembus_core.nats.connection import ERROR_HEADER, HEADER_ROOM, MORE_HEADER, NO_OPERATOR_HEADER, Connection
 from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message, check_version
 from sembus_core.protocol.names import check_name
+from sembus_core.settings import no_operator
 from sembus_service.logging import frames, summary
 
 Handler = Callable[[Any, str], Awaitable[Message]]
@@ -83,6 +84,7 @@ class Dispatcher:
     ) -> None:
         started = time.perf_counter()
         headers = request.headers or {}
+        no_operator.set(NO_OPERATOR_HEADER in headers)
         structlog.contextvars.bind_contextvars(
             endpoint=endpoint.name, agent=caller[:64], correlation_id=headers.get("Sembus-Correlation-Id")
         )

@@ -17,6 +17,8 @@ from sembus_core.settings import Settings
 # An empty part says that the service is still at work, so that a slow one is not taken for a dead one.
 MORE_HEADER = "Sembus-More"
 ERROR_HEADER = "Nats-Service-Error-Code"
+# It can only lower a caller's rights, so a service need not know who set it.
+NO_OPERATOR_HEADER = "Sembus-No-Operator"
 HEADER_ROOM = 1024
 _SILENCE = 10.0
 
@@ -42,9 +44,12 @@ class Connection(Channel):
         if len(body) > (limit := self.nc.max_payload - HEADER_ROOM):
             raise TooLarge(f"the request has {len(body):,} bytes and the server takes {limit:,}; send less")
         subject = self.subjects.api(endpoint.service, endpoint.name, self.settings.agent)
+        asking = {MORE_HEADER: "1"}
+        if not self.settings.is_operator(self.settings.agent):
+            asking[NO_OPERATOR_HEADER] = "1"
         parts = []
         with self.inbox(subject) as box:
-            await self.send(subject, body, box.address, {MORE_HEADER: "1"})
+            await self.send(subject, body, box.address, asking)
             while replies := await box.take(silence):
                 for reply in replies:
                     if status_of(reply):
