@@ -1,5 +1,7 @@
 """A cited part of an artifact's text."""
 
+from pydantic import Field
+
 from sembus_core.protocol.base import Message
 
 
@@ -17,3 +19,6 @@ class Passage(Message):
     text: str
     spans: list[Span]
     chunk: int = 0
+    heading: str | None = Field(default=None, description='In a document, as in "Backups > Restoring"')
+    lines: tuple[int, int] | None = Field(default=None, description="The first and last of a text file")
+    page: int | None = Field(default=None, description="Of a PDF, from 1")

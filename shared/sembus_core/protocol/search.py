@@ -12,6 +12,7 @@ from sembus_core.protocol.names import Name, TypeName
 from sembus_core.protocol.passages import Passage
 
 MAX_TOP_K = 100
+MAX_PASSAGES = 10
 MAX_CONTEXT_PAGE = 2_000
 MAX_DOCUMENTS_PER_REQUEST = 2_000
 MODES = ("hybrid", "semantic", "lexical")
@@ -81,13 +82,16 @@ class Question(Fresh):
     field: Annotated[str, Field(min_length=1, max_length=1_000)] | None = Field(
         default=None, description="Match only the text at this dotted path"
     )
-    min_similarity: Unit = Field(default=0.3, description="Limits only matches by meaning")
+    min_similarity: Unit | None = Field(
+        default=None, description="Limits only matches by meaning; 0.3 with the default model"
+    )
     settled: int = Field(default=0, ge=0, description="A log sequence up to which vectors are waited for")
 
 
 class SearchRequest(Question):
     mode: Mode = "hybrid"
     top_k: int = Field(default=5, ge=1, le=MAX_TOP_K)
+    passages: int = Field(default=1, ge=1, le=MAX_PASSAGES, description="How many each hit cites")
     profile: ProfileOrName | None = Field(default=None, description=f"{', '.join(PROFILES)}, or weights")
     now: UtcTime | None = Field(default=None, description="The time from which a profile counts age")
 
@@ -103,7 +107,7 @@ class Terms(Message):
 
 class Hit(Message):
     artifact: StoredArtifact
-    score: float = Field(description="What the hits are ordered by")
+    score: float = Field(description="Orders the hits of one answer, and says nothing of their worth")
     passage: Passage
     highlights: list[tuple[int, int]] = Field(
         description="Ranges of `passage.text` that match the query's words"
@@ -113,6 +117,8 @@ class Hit(Message):
     semantic_rank: int | None = Field(description="From 1; null if it is not among the best 100 by meaning")
     lexical_rank: int | None = Field(description="From 1; null if it is not among the best 100 by word")
     terms: Terms | None = Field(description="Null without a profile")
+    passages: list[Passage] = Field(default_factory=list, description="Best first; the first is `passage`")
+    superseded_by: ArtifactName | None = Field(default=None, description="Its correction, which is above it")
 
 
 class Stale(ArtifactName):
@@ -126,6 +132,7 @@ class SearchResult(Message):
     stale: list[Stale]
     degraded: bool = Field(description="Meaning was unavailable, or vectors are still being rebuilt")
     position: int = Field(description="The log sequence that was waited for")
+    no_match: bool = Field(default=False, description="No hit is close in meaning or has the query's words")
 
 
 class ContextRequest(Question):
@@ -136,6 +143,7 @@ class ContextRequest(Question):
 class ContextPage(Message):
     artifacts: list[StoredArtifact]
     position: int
+    degraded: bool = Field(default=False, description="Meaning is unavailable, or some vectors are missing")
 
 
 class DocumentsRequest(Fresh):

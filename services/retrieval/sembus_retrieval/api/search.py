@@ -53,7 +53,7 @@ class SearchApi:
         await self._prepare(request, model)
         now = encode.number(request.now or datetime.now(UTC))
         text = request.query if by_word else None
-        wanted = Search(text, vector, request.min_similarity, request.top_k, request.profile, now)
+        wanted = Search(text, vector, _floor(request), request.top_k, request.profile, now)
         answer = await self._decided(scope, partial(query.search, scope=scope, wanted=wanted, model=model))
         degraded = answer.degraded or (vector is None and request.mode != "lexical")
         return SearchResult(hits=answer.hits, stale=answer.stale, degraded=degraded, position=position)
@@ -65,7 +65,7 @@ class SearchApi:
         if model is None:
             return ContextPage(artifacts=[], position=position)
         await self._prepare(request, model)
-        wanted = Search(None, vector, request.min_similarity, request.skip + request.count)
+        wanted = Search(None, vector, _floor(request), request.skip + request.count)
         similar = partial(query.similar, scope=scope, wanted=wanted, model=model, skip=request.skip)
         return ContextPage(artifacts=await self._decided(scope, similar), position=position)
 
@@ -154,3 +154,7 @@ def _scope(request: Question, caller: str) -> Scope:
     if request.type is not None:
         conditions.append(Condition(("@type",), "$in", tuple(request.type)))
     return Scope(caller, Filter(all_of(conditions)) if conditions else None, request.field)
+
+
+def _floor(request: Question) -> float:
+    return 0.3 if request.min_similarity is None else request.min_similarity
