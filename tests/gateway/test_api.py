@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import httpx
+import nats
 import pytest
 
 from sembus_gateway import asyncapi
@@ -109,6 +110,22 @@ def test_schemathesis_finds_no_server_error_in_requests_that_only_read(stack, tm
 def test_schemathesis_finds_no_server_error(tmp_path):
     with Stack(tmp_path / "bus") as stack:
         fuzz(stack, tmp_path, 15)
+
+
+async def test_the_asyncapi_document_describes_the_replies_that_really_come(stack, kind):
+    channels = asyncapi.document()["channels"]
+    client = await nats.connect(stack.url)
+    stored = json.loads((await client.request(f"sembus.publish.{kind}.{kind}", b"{}", 30)).data)
+    vectors = (await client.request(f"sembus.api.embedder.embed.{kind}", b'{"texts": ["a"]}', 30)).data
+    await client.close()
+    assert (
+        {"seq"}
+        <= set(stored)
+        <= set(channels["publish.reply"]["messages"]["stored"]["payload"]["properties"])
+    )
+    head, _, rows = vectors.partition(b"\n")
+    assert len(rows) == 4 * json.loads(head)["dimension"]
+    assert channels["embedder.embed.reply"]["messages"]["ok"]["contentType"] == "application/octet-stream"
 
 
 def test_the_asyncapi_document_is_current():

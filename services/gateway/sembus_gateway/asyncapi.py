@@ -12,6 +12,7 @@ from sembus_core import protocol
 from sembus_core.log.codec import HEADERS
 from sembus_core.protocol import deliveries
 from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message
+from sembus_core.protocol.embedding import Vectors
 from sembus_core.protocol.names import DELIVERY_SHARDS, Subjects
 
 Json = dict[str, Any]
@@ -34,6 +35,23 @@ _ARTIFACT = {
     },
 }
 _TOMBSTONE = {"contentType": "text/plain", "payload": {"type": "string", "pattern": "^[0-9a-f]{32}$"}}
+_STORED = {
+    "description": "JetStream's answer, if one was asked for. `seq` is the artifact's revision.",
+    "payload": {
+        "type": "object",
+        "properties": {
+            "stream": {"type": "string"},
+            "seq": {"type": "integer"},
+            "duplicate": {"type": "boolean"},
+            "error": {"type": "object", "description": "Nothing was stored; has `code` and `description`"},
+        },
+    },
+}
+_VECTORS = {
+    "description": "One line of JSON (the schema Vectors), then a row of little-endian float32 a text.",
+    "contentType": "application/octet-stream",
+    "payload": {"type": "string", "format": "binary"},
+}
 
 
 def endpoints() -> list[Endpoint[Any, Any]]:
@@ -55,21 +73,25 @@ def document() -> Json:
     operations: Json = {}
 
     def message(model: type[Message]) -> Json:
-        return {"payload": references[model, "validation"]}
+        return _VECTORS if model is Vectors else {"payload": references[model, "validation"]}
 
-    def add(name: str, address: str, summary: str, body: Json, action: str = "receive") -> Json:
+    def add(name: str, address: str, summary: str, body: Json, action: str = "receive") -> None:
         parameters = {
             key: {"$ref": f"#/components/parameters/{key}"} for key in _PARAMETERS if f"{{{key}}}" in address
         }
         channels[name] = {"address": address, "parameters": parameters, "messages": {name: body}}
-        operation: Json = {"action": action, "summary": summary, "channel": {"$ref": f"#/channels/{name}"}}
-        operations[name] = operation
-        return operation
+        operations[name] = {"action": action, "summary": summary, "channel": {"$ref": f"#/channels/{name}"}}
+
+    def answer(name: str, **messages: Json) -> None:
+        operations[name]["reply"] = {"channel": {"$ref": f"#/channels/{name}.reply"}}
+        channels[f"{name}.reply"] = {"address": None, "messages": messages}
 
     add("publish", _SUBJECTS.publish("{agent}", "{type}"), "Store an artifact.", _ARTIFACT)
     add("stage", _SUBJECTS.stage("{agent}", "{batch}", "{type}"), "Store one of a batch.", _ARTIFACT)
     add("commit", _SUBJECTS.commit("{agent}", "{batch}"), "Make a batch count. The body is empty.", {})
     add("forget", _SUBJECTS.forget("{agent}"), "Erase the id whose SHA-256 starts with the body.", _TOMBSTONE)
+    for name in list(operations):
+        answer(name, stored=_STORED)
     add(
         "delivery",
         _SUBJECTS.delivery("{agent}", "{shard}", "{subscription}"),
@@ -80,12 +102,8 @@ def document() -> Json:
     for each in endpoints():
         name = f"{each.service}.{each.name}"
         address = _SUBJECTS.api(each.service, each.name, "{agent}")
-        operation = add(name, address, each.summary, message(each.request))
-        operation["reply"] = {"channel": {"$ref": f"#/channels/{name}.reply"}}
-        channels[f"{name}.reply"] = {
-            "address": None,
-            "messages": {"ok": message(each.response), "error": message(Failure)},
-        }
+        add(name, address, each.summary, message(each.request))
+        answer(name, ok=message(each.response), error=message(Failure))
     return {
         "asyncapi": "3.0.0",
         "info": {

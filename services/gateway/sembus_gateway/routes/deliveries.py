@@ -1,6 +1,7 @@
 """Routes that hand out deliveries and take acknowledgements. The gateway remembers none of them."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, suppress
@@ -29,9 +30,10 @@ from sembus_gateway.caller import CallerConnection, reply
 
 router = APIRouter()
 
-_HEARTBEAT = 10.0
+_HEARTBEAT = 5.0
 _LONGEST_PULL = 5.0  # also how long a lost pull can go unnoticed
 _STREAM_BATCH = 16
+_UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _EVENTS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 
@@ -142,7 +144,7 @@ async def stream(
     idle: Annotated[float | None, Query(ge=0, le=3600, description="End after so many quiet seconds")] = None,
 ) -> Response:
     events = _events(await Receiver(connection, name).checked(), ack, idle)
-    return StreamingResponse(events, media_type="text/event-stream", headers={"Cache-Control": "no-store"})
+    return StreamingResponse(events, media_type="text/event-stream", headers=_UNBUFFERED)
 
 
 @router.get("/queues/{queue}", response_model=QueuePage, summary=QUEUE.summary)
@@ -154,10 +156,12 @@ async def read_queue(
 
 
 async def _events(receiver: Receiver, ack: bool, idle: float | None) -> AsyncIterator[bytes]:
+    patience = left = math.inf if idle is None else idle
     try:
-        while await receiver.pull(_STREAM_BATCH, _HEARTBEAT if idle is None else idle) or idle is None:
+        while await receiver.pull(_STREAM_BATCH, min(left, _HEARTBEAT)) or left > _HEARTBEAT:
+            left = patience if receiver.pulled else left - _HEARTBEAT
             if not receiver.pulled:
-                yield b": idle\n\n"
+                yield b": idle\n\n"  # proxies cut a stream that stays quiet
             for delivery in receiver.hand_out():
                 yield b"data: %s\n\n" % delivery.encode()
                 if ack:
