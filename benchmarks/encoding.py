@@ -20,11 +20,11 @@ async def encode(engine, texts):
     windows = split(texts, engine.tokenize, limits.window)
     backlog = Backlog(limits.batch_tokens, limits.batch_size, limits.length_step)
     places = [(row, number) for row, each in enumerate(windows) for number in range(len(each))]
-    backlog.add((((row, number), len(windows[row][number].tokens)) for row, number in places), bulk=True)
+    backlog.add((((row, number), len(windows[row][number].tokens)) for row, number in places))
     vectors = {}
 
     async def work():
-        while batch := backlog.take(bulk=True):
+        while batch := backlog.take():
             rows = unit(await engine.embed([windows[row][number] for row, number in batch]))
             vectors.update(zip(batch, rows, strict=True))
 

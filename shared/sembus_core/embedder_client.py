@@ -6,17 +6,28 @@ from collections.abc import Iterator, Sequence
 from sembus_core.errors import Unavailable
 from sembus_core.limits import MAX_TEXTS_PER_REQUEST
 from sembus_core.nats import Connection
-from sembus_core.protocol.embedding import EMBED, EmbedRequest, Priority, Vectors
+from sembus_core.protocol.embedding import EMBED, EmbedRequest, Kind, Priority, Vectors
 
 _PARALLEL_REQUESTS = 4
 SILENCE = 5.0
 _WORST_BYTES_PER_CHARACTER = 6  # a control character, escaped in JSON
 
 
-async def embed(connection: Connection, texts: Sequence[str], priority: Priority = "query") -> Vectors:
-    """Embed any number of texts, all with one model."""
+async def embed(
+    connection: Connection,
+    texts: Sequence[str],
+    priority: Priority = "query",
+    *,
+    agent: str | None = None,
+    kind: Kind | None = None,
+    teacher: bool = False,
+) -> Vectors:
+    """Embed any number of texts, all with one model. A service names the `agent` that it works for.
+
+    Raises InvalidInput if the model refuses one of the texts, and Unavailable while it is away.
+    """
     requests = [
-        EmbedRequest.checked(texts=part, priority=priority)
+        EmbedRequest.checked(texts=part, priority=priority, agent=agent, kind=kind, teacher=teacher)
         for part in _parts(texts, connection.nc.max_payload // _WORST_BYTES_PER_CHARACTER)
     ]
     answers: list[Vectors] = []

@@ -9,8 +9,8 @@ from sembus_embedder.settings import EmbedderSettings
 
 
 class Asking(ModelLoader):
-    async def vectors(self, *texts, priority="bulk"):
-        return (await self.embed(EmbedRequest(texts=texts, priority=priority), "caller")).matrix
+    async def vectors(self, *texts, priority="bulk", agent="caller", kind=None):
+        return (await self.embed(EmbedRequest(texts=texts, priority=priority, kind=kind), agent)).matrix
 
 
 @pytest.fixture

@@ -32,8 +32,8 @@ async def test_requests_in_flight_merge_even_without_a_cache(provider, hosted):
 
 async def test_many_callers_share_one_batch(provider, hosted):
     async with hosted() as host:
-        await asyncio.gather(*(host.vectors(f"text {number}") for number in range(20)))
-    assert [len(request["input"]) for request in provider.requests[1:]] == [20]
+        await asyncio.gather(*(host.vectors(f"text {number}", agent=f"a{number}") for number in range(20)))
+    assert len(provider.requests[-1]["input"]) == len(provider.inputs) == 20
 
 
 async def test_a_query_is_answered_while_bulk_work_is_stuck_and_concurrency_stays_bounded(provider, hosted):
@@ -87,7 +87,23 @@ async def test_a_full_backlog_refuses_bulk_work_but_no_query(provider, hosted, m
         bulk = asyncio.create_task(host.vectors(*(f"slow {number}" for number in range(10))))
         await eventually(lambda: provider.waiting)
         with pytest.raises(Overloaded):
-            await host.vectors("more")
+            await host.vectors("more", "and more")
+        other = asyncio.create_task(host.vectors("another", "agent's", agent="other"))
         assert len(await host.vectors("more", priority="query")) == 1
         provider.open.set()
         await bulk
+        assert len(await other) == 2
+
+
+@pytest.mark.parametrize("priority", ["query", "bulk"])
+async def test_a_short_text_passes_another_agents_flood_whatever_that_calls_itself(
+    provider, hosted, priority
+):
+    provider.open.clear()
+    async with hosted(embedding_concurrency=3, embedding_batch_size=2) as host:
+        batches = [[f"slow {number} {part}" for part in range(3)] for number in range(30)]
+        flood = asyncio.gather(*(host.vectors(*texts, priority=priority, agent="flood") for texts in batches))
+        await eventually(lambda: provider.waiting)
+        assert len(await host.vectors("a short text", agent="calm")) == 1
+        provider.open.set()
+        await flood

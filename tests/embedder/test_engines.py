@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from sembus.errors import Unavailable
+from sembus_core.protocol.embedding import EmbedRequest
 from sembus_embedder.engines.loading import open_engine
 from sembus_embedder.engines.store import converted_folder, model_name
+from sembus_embedder.model import Model
 from sembus_embedder.settings import DEFAULT_MODEL, EmbedderSettings
 from sembus_embedder.windows import pool, split, unit
 
@@ -54,13 +56,13 @@ def small_model(tmp_path, monkeypatch, reference):
     from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
     from transformers import BertConfig, BertModel
 
-    def save(pooling="mean", seed=0):
+    def save(pooling="mean", seed=0, **options):
         torch.manual_seed(seed)
         config = BertConfig(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=64)
         BertModel(config).save_pretrained(tmp_path / "bert")
         reference._tokenizer.save_pretrained(tmp_path / "bert")
         modules = [Transformer(str(tmp_path / "bert"), max_seq_length=64), Pooling(32, pooling)]
-        SentenceTransformer(modules=modules).save(str(tmp_path / "small"), create_model_card=False)
+        SentenceTransformer(modules=modules, **options).save(str(tmp_path / "small"), create_model_card=False)
         return str(tmp_path / "small")
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -153,3 +155,31 @@ async def test_a_damaged_conversion_is_dropped_so_that_it_is_made_again(small_mo
 async def test_a_missing_model_gets_one_line_with_the_remedy(tmp_path, name, cause):
     with pytest.raises(Unavailable, match=rf"^[^\n]*{cause}[^\n]*--model[^\n]*$"):
         await open_engine(EmbedderSettings(model=str(tmp_path / name)))
+
+
+@needs_torch
+async def test_a_model_saved_with_fewer_dimensions_falls_back(small_model):
+    engine = await open_engine(EmbedderSettings(model=converted(small_model(truncate_dim=16))))
+    assert (engine.name, engine.dimension) == ("sentence-transformers", 16)
+
+
+@needs_torch
+@pytest.mark.parametrize("name", ["ctranslate2", "sentence-transformers"])
+async def test_a_models_own_prompts_are_used_as_the_library_uses_them(small_model, name):
+    from sentence_transformers import SentenceTransformer
+
+    source = converted(small_model(prompts={"query": "question: ", "document": "long passage: "}))
+    model, library = (
+        await Model.open(EmbedderSettings(model=source, engine=name)),
+        SentenceTransformer(source),
+    )
+    running = asyncio.create_task(model.batcher.run())
+    for kind, encode in [
+        ("query", library.encode_query),
+        ("document", library.encode_document),
+        (None, library.encode),
+    ]:
+        answer = await model.embed(EmbedRequest(texts=TEXTS[:2], kind=kind), "caller")
+        np.testing.assert_allclose(answer.matrix, unit(encode(TEXTS[:2])), atol=0.01)
+    running.cancel()
+    assert answer.model.startswith(f"{model_name(source)}+prompts-")

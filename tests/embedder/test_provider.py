@@ -1,3 +1,4 @@
+import asyncio
 import time
 import urllib.error
 
@@ -6,14 +7,15 @@ import pytest
 import stamina
 
 from sembus.errors import InvalidInput, Unavailable
-from sembus_embedder import model_loader as hosting
+from sembus_core.protocol.embedding import EmbedRequest
+from sembus_embedder import model_loader
 from sembus_embedder.settings import EmbedderSettings
 from tests.support.stack import eventually, http_get
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(hosting, "_PROBE_PAUSE", 0.01)
+    monkeypatch.setattr(model_loader, "_PROBE_PAUSE", 0.01)
     with stamina.set_testing(True, attempts=6):
         yield
 
@@ -116,3 +118,73 @@ async def test_the_service_is_not_ready_and_says_why_until_the_provider_takes_it
     assert provider.requests[-1]["path"] == "/v1/embeddings"
     assert "sk-secret" not in nats_stack.logs("embedder")
     assert "private" not in nats_stack.logs("embedder")
+
+
+async def test_a_text_that_always_gets_a_500_is_refused_and_holds_up_no_other(provider, hosted):
+    provider.poison = "digest"
+    async with hosted() as host:
+        asked = host.vectors("a", "a digest"), host.vectors("b", "c", agent="other")
+        refused, served = await asyncio.gather(*asked, return_exceptions=True)
+        assert isinstance(refused, InvalidInput) and "500" in str(refused)
+        assert len(served) == 2 and host.problem is None
+        requests = len(provider.requests)
+        with pytest.raises(InvalidInput):
+            await host.vectors("a digest")
+        assert len(await host.vectors("a")) == 1 and len(provider.requests) == requests
+
+
+@pytest.mark.parametrize("faults", [[500] * 12, [500, 200, 500, 500, *[500, 200] * 4]])
+async def test_no_text_is_blamed_while_probes_fail_too(provider, hosted, impatient, faults):
+    async with hosted() as host:
+        provider.faults = list(faults)
+        with pytest.raises(Unavailable, match="500"):
+            await host.vectors("innocent")
+
+
+async def test_a_row_without_an_index_is_taken_by_its_place(provider, hosted):
+    provider.status = "no index"
+    async with hosted() as host:
+        np.testing.assert_allclose(await host.vectors("a", "b"), [*map(provider.vector, "ab")], atol=1e-6)
+
+
+@pytest.mark.parametrize("retry_after", ["120", "Fri, 01 Jan 2100 00:00:00 GMT"])
+async def test_a_long_pause_is_kept_and_callers_are_told(provider, hosted, monkeypatch, retry_after):
+    monkeypatch.setattr(model_loader, "_PROBE_PAUSE", 0.01)
+    async with hosted() as host:
+        provider.faults, provider.retry_after = [429], retry_after
+        with pytest.raises(Unavailable, match="429"):
+            await host.vectors("a")
+        await eventually(lambda: "asked for a pause" in host.problem)
+        assert provider.requests[-1]["input"] == ["a"]
+
+
+async def test_the_keys_header_the_dimensions_and_the_batch_size_suit_azure_and_tei(provider, hosted):
+    async with hosted(embedding_api_key="k", embedding_key_header="api-key", embedding_dimensions=8) as host:
+        await host.vectors(*map(str, range(100)))
+        assert host.model.name == "remote@8"
+    request = provider.requests[-1]
+    assert (request["headers"]["api-key"], request["key"], request["dimensions"]) == ("k", None, 8)
+    assert max(len(request["input"]) for request in provider.requests) == 32
+
+
+async def test_prompts_go_before_every_window_and_make_it_another_model(provider, hosted):
+    async with hosted(query_prompt="q: ", document_prompt="d: ", embedding_window_bytes=64) as host:
+        for kind, sent in [("query", "q: cat"), ("document", "d: cat"), (None, "cat")]:
+            np.testing.assert_allclose(
+                await host.vectors("cat", kind=kind), [provider.vector(sent)], atol=1e-6
+            )
+        provider.requests.clear()
+        await host.vectors("word " * 40, kind="document")
+        assert all(text.startswith("d: ") and len(text) <= 64 for text in provider.inputs)
+    async with hosted(query_prompt="q: ") as other, hosted() as plain:
+        assert len({host.model.name, other.model.name, "remote"}) == 3 and plain.model.name == "remote"
+
+
+async def test_a_model_whose_unrelated_texts_score_high_gets_a_threshold_of_its_own(provider, hosted):
+    async with hosted() as host:
+        plain = await host.embed(EmbedRequest(texts=[]), "caller")
+    provider.common = 200
+    async with hosted() as host:
+        leaning = await host.embed(EmbedRequest(texts=[]), "caller")
+    assert (plain.threshold, plain.min_similarity) == (0.4, 0.3)
+    assert leaning.threshold > 0.8 and leaning.min_similarity > 0.8

@@ -2,10 +2,12 @@ import asyncio
 import re
 
 import numpy as np
+import pytest
 
+from sembus import InvalidInput, Unavailable
 from sembus_core.embedder_client import embed
 from sembus_embedder.settings import DEFAULT_MODEL
-from tests.support.stack import http_get
+from tests.support.stack import eventually, http_get
 
 
 def model_inputs(stack):
@@ -38,3 +40,44 @@ async def test_the_metric_counts_a_text_once_however_many_ask(nats_stack):
     async with nats_stack.bus() as bus:
         await asyncio.gather(*(bus.embed_batch(texts) for _ in range(3)), bus.embed(texts[-1]))
     assert model_inputs(nats_stack) == 60
+
+
+def remote(provider, **more):
+    return {"SEMBUS_EMBEDDING_URL": provider.url, "SEMBUS_EMBEDDING_MODEL": "remote", **more}
+
+
+async def test_two_embedders_embed_a_text_once_and_one_carries_on_alone(nats_stack, provider):
+    nats_stack.start("embedder", wait=False, env=remote(provider))
+    names = ["embedder", nats_stack.add_replica("embedder", env=remote(provider))]
+    async with nats_stack.bus() as bus:
+
+        async def they_know_each_other():
+            await bus.embed_batch(map(str, range(20)))
+            return all('endpoint="embed-' in http_get(nats_stack.http_url(n) + "/metrics") for n in names)
+
+        await eventually(they_know_each_other)
+        texts = [f"text {number}" for number in range(40)]
+        for matrix in await asyncio.gather(*(bus.embed_batch(texts) for _ in range(8))):
+            np.testing.assert_allclose(matrix, [*map(provider.vector, texts)], atol=1e-6)
+        assert sorted(text for text in provider.inputs if text in texts) == sorted(texts)
+        nats_stack.stop(names[1])
+        assert len(await bus.embed_batch([f"later {number}" for number in range(20)])) == 20
+
+
+async def test_the_teacher_is_loaded_on_demand_and_its_failure_harms_nothing(nats_stack, provider, bus):
+    with pytest.raises(InvalidInput, match="SEMBUS_TEACHER_MODEL"):
+        await embed(bus._session.connection, ["cat"], teacher=True)
+    async with nats_stack.bus() as own:
+        connection = own._session.connection
+        nats_stack.start("embedder", env=remote(provider, SEMBUS_TEACHER_MODEL="./absent"))
+        for _ in range(2):
+            with pytest.raises(Unavailable, match="does not exist; correct SEMBUS_TEACHER_MODEL"):
+                await embed(connection, ["cat"], teacher=True)
+        assert await own.semantic_available()
+
+        nats_stack.restart("embedder", env={"SEMBUS_TEACHER_MODEL": DEFAULT_MODEL})
+        assert (await embed(connection, ["cat"])).teacher == DEFAULT_MODEL
+        assert "teacher_loaded" not in nats_stack.logs("embedder")
+        taught = await embed(connection, ["cat"], "bulk", teacher=True)
+    assert taught.model == DEFAULT_MODEL
+    np.testing.assert_allclose(taught.matrix[0], await bus.embed("cat"), atol=0.02)

@@ -2,17 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import NoReturn
+from weakref import WeakValueDictionary
 
 import numpy as np
-from cachetools import LRUCache
-from prometheus_client import Counter, Gauge
+from cachetools import LRUCache, TTLCache
+from prometheus_client import Counter
 
 from sembus_core.errors import InvalidInput, Overloaded, SembusError, Unavailable
-from sembus_embedder.backlog import Backlog
+from sembus_core.protocol.embedding import Priority
+from sembus_embedder.backlog import Backlog, Urgency
 from sembus_embedder.engines import Engine
 from sembus_embedder.windows import Floats, Window, pool, split, unit
 
@@ -21,15 +24,18 @@ MODEL_INPUTS = Counter(
     "sembus_embedder_model_inputs_total", "Texts, or windows of long ones, given to the model."
 )
 MODEL_BATCHES = Counter("sembus_embedder_model_batches_total", "Calls of the model.")
-WAITING = Gauge("sembus_embedder_waiting_inputs", "Inputs that wait for the model.")
 
 MAX_WAITING = 50_000
-# A request up to this size is tokenized in less time than it takes to hand it to a thread.
-_SMALL_REQUEST_CHARACTERS = 1_000
-# A larger request is bulk work whatever it calls itself, or it would hold up every real query.
-_QUERY_CHARACTERS = 20_000
+# About one batch. It is also tokenized in less time than it takes to hand it to a thread.
+_SMALL_CHARACTERS = 1_000
+# What one agent may have in flight at each urgency. More would hold up everybody else's.
+_IN_FLIGHT = {Urgency.SMALL: _SMALL_CHARACTERS, Urgency.QUERY: 20_000}
+# A text costs at least this much, however short it is.
+_LEAST_CHARACTERS = 16
 # About as long as the search takes that follows a query.
 _SEARCH_SECONDS = 0.03
+# Long enough for the callers of a refused text to narrow their requests down to it.
+_REFUSAL_SECONDS = 30
 
 
 @dataclass(eq=False, slots=True)
@@ -62,30 +68,32 @@ class Batcher:
         self._cache: LRUCache[bytes, Floats] = LRUCache(cache_size)
         self._jobs: dict[bytes, _Job] = {}
         limits = engine.limits
-        self._backlog: Backlog[_Input] = Backlog(limits.batch_tokens, limits.batch_size, limits.length_step)
-        self._admission = asyncio.Lock()
+        self.backlog: Backlog[_Input] = Backlog(limits.batch_tokens, limits.batch_size, limits.length_step)
+        self._refused: TTLCache[bytes, _Job] = TTLCache(10_000, _REFUSAL_SECONDS)
+        self._admission: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._in_flight: dict[tuple[str, Urgency], int] = {}
         self._work = asyncio.Event()
         self._failure: Unavailable | None = None
         self._bulk_batches = 0
         self._searching_until = 0.0
-        WAITING.set_function(self._backlog.__len__)
 
-    async def embed(self, texts: Sequence[str], *, bulk: bool) -> Floats:
-        characters = sum(map(len, texts))
-        bulk = bulk or characters > _QUERY_CHARACTERS
-        TEXTS.labels("bulk" if bulk else "query").inc(len(texts))
-        keys = [blake2b(text.encode(), digest_size=16).digest() for text in texts]
+    async def embed(self, texts: Sequence[str], priority: Priority, agent: str, prompt: str = "") -> Floats:
+        TEXTS.labels(priority).inc(len(texts))
+        keys = [blake2b(f"{prompt}\0{text}".encode(), digest_size=16).digest() for text in texts]
         wanted = dict(zip(keys, texts, strict=True))
-        if bulk and characters > _SMALL_REQUEST_CHARACTERS:
-            # One at a time: the router and retrieval send the same texts at the same moment.
-            async with self._admission:
-                found = await self._admit(wanted, bulk)
-        else:
-            found = await self._admit(wanted, bulk)
         matrix = np.empty((len(keys), self.engine.dimension), dtype=np.float32)
-        for row, key in enumerate(keys):
-            entry = found[key]
-            matrix[row] = await entry.vector() if isinstance(entry, _Job) else entry
+        with self._urgency(texts, priority, agent) as urgency:
+            if urgency is Urgency.BULK and sum(map(len, texts)) > _SMALL_CHARACTERS:
+                # One at a time: the router and retrieval send the same texts at the same moment.
+                async with self._admission.setdefault(agent, asyncio.Lock()):
+                    found = await self._admit(wanted, urgency, agent, prompt)
+            else:
+                found = await self._admit(wanted, urgency, agent, prompt)
+            if priority == "query" and urgency is not Urgency.BULK and texts:
+                self._searching_until = time.monotonic() + _SEARCH_SECONDS
+            for row, key in enumerate(keys):
+                entry = found[key]
+                matrix[row] = await entry.vector() if isinstance(entry, _Job) else entry
         return matrix
 
     async def run(self) -> NoReturn:
@@ -102,17 +110,36 @@ class Batcher:
             for worker in workers:
                 worker.cancel()
             self._failure = failure
-            self._backlog.clear()
+            self.backlog.clear()
             for job in list(self._jobs.values()):
                 self._finish(job, failure)
 
-    async def _admit(self, wanted: dict[bytes, str], bulk: bool) -> dict[bytes, _Job | Floats]:
+    @contextmanager
+    def _urgency(self, texts: Sequence[str], priority: Priority, agent: str) -> Iterator[Urgency]:
+        """The greatest that the request may have and the agent has room for, whatever it calls itself."""
+        size = sum(max(len(text), _LEAST_CHARACTERS) for text in texts)
+        allowed = [Urgency.SMALL] * (len(texts) <= self.engine.limits.batch_size)
+        allowed += [Urgency.QUERY] * (priority == "query")
+        fitting = (
+            each for each in allowed if self._in_flight.get((agent, each), 0) + size <= _IN_FLIGHT[each]
+        )
+        key = agent, next(fitting, Urgency.BULK)
+        self._in_flight[key] = self._in_flight.get(key, 0) + size
+        try:
+            yield key[1]
+        finally:
+            if left := self._in_flight.pop(key, size) - size:
+                self._in_flight[key] = left
+
+    async def _admit(
+        self, wanted: dict[bytes, str], urgency: Urgency, agent: str, prompt: str
+    ) -> dict[bytes, _Job | Floats]:
         """For each text its cached vector, or the job that will make it."""
         found = {key: entry for key in wanted if (entry := self._find(key)) is not None}
         new = {key: text for key, text in wanted.items() if key not in found}
-        if new and bulk and len(self._backlog) > MAX_WAITING:
+        if new and urgency is Urgency.BULK and self.backlog.exceeds_share(agent, MAX_WAITING):
             raise Overloaded(f"Over {MAX_WAITING:,} texts wait for the model; try again, or add an embedder.")
-        windows = await self._split(list(new.values())) if new else []
+        windows = await self._split(list(new.values()), prompt) if new else []
         if new and self._failure is not None:
             raise Unavailable(str(self._failure))
 
@@ -121,7 +148,7 @@ class Batcher:
             for entry in found.values()
             if isinstance(entry, _Job)
             for number in range(len(entry.windows))
-            if (entry, number) in self._backlog
+            if (entry, number) in self.backlog
         ]
         for key, its_windows in zip(new, windows, strict=True):
             # Another request may have started on this text while it was being split.
@@ -130,25 +157,24 @@ class Batcher:
                 inputs += [(entry, number) for number in range(len(its_windows))]
             found[key] = entry
         if inputs:
-            self._backlog.add((((job, n), len(job.windows[n].tokens)) for job, n in inputs), bulk=bulk)
+            self.backlog.add((((job, n), len(job.windows[n].tokens)) for job, n in inputs), urgency, agent)
             self._work.set()
         return found
 
     def _find(self, key: bytes) -> _Job | Floats | None:
-        return self._jobs.get(key) or self._cache.get(key)
+        return self._jobs.get(key) or self._refused.get(key) or self._cache.get(key)
 
-    async def _split(self, texts: list[str]) -> list[list[Window]]:
-        arguments = (texts, self.engine.tokenize, self.engine.limits.window)
-        if sum(map(len, texts)) <= _SMALL_REQUEST_CHARACTERS:
+    async def _split(self, texts: list[str], prompt: str) -> list[list[Window]]:
+        arguments = (texts, self.engine.tokenize, self.engine.limits.window, prompt)
+        if sum(map(len, texts)) <= _SMALL_CHARACTERS:
             return split(*arguments)
         return await asyncio.to_thread(split, *arguments)
 
     async def _work_on_batches(self) -> NoReturn:
         while True:
-            if batch := self._backlog.take(bulk=False):
-                self._searching_until = time.monotonic() + _SEARCH_SECONDS
+            if batch := self.backlog.take(Urgency.SMALL):
                 await self._embed_batch(batch)
-            elif self._room_for_bulk() and (batch := self._backlog.take(bulk=True)):
+            elif self._room_for_bulk() and (batch := self.backlog.take(Urgency.QUERY, Urgency.BULK)):
                 self._bulk_batches += 1
                 if self._room_for_bulk():
                     self._work.set()
@@ -161,7 +187,7 @@ class Batcher:
                 await self._work.wait()
 
     def _room_for_bulk(self) -> bool:
-        """One call stays free, so that a query never waits, and another while its search needs the core."""
+        """One call stays free, so that short texts never wait, and another while a search needs a core."""
         free = 2 if time.monotonic() < self._searching_until else 1
         return self._bulk_batches < max(1, self.engine.limits.calls - free)
 
@@ -193,5 +219,8 @@ class Batcher:
         del self._jobs[job.key]
         if self._cache.maxsize and not isinstance(outcome, SembusError):
             self._cache[job.key] = outcome
+        if isinstance(outcome, InvalidInput):
+            self._refused[job.key] = refusal = _Job(job.key, [], outcome=outcome)  # without the text
+            refusal.done.set()
         job.outcome = outcome
         job.done.set()

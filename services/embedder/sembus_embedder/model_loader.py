@@ -1,18 +1,15 @@
-"""Keep the model running, and say why when it is not."""
+"""Keep the model running, and say why when it is not. The teacher is loaded when it is first asked for."""
 
 import asyncio
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import NoReturn
 
 import structlog
 
-from sembus_core.errors import Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.protocol.embedding import EmbedRequest, Vectors
-from sembus_embedder.batching import Batcher
-from sembus_embedder.engines import Engine
-from sembus_embedder.engines.loading import open_engine
+from sembus_embedder.model import Model
 from sembus_embedder.settings import EmbedderSettings
-from sembus_embedder.windows import split
 
 _PROBE_PAUSE = 1.0
 # Each try at a local model costs seconds of CPU.
@@ -24,53 +21,89 @@ logger = structlog.get_logger()
 class ModelLoader:
     def __init__(self, settings: EmbedderSettings) -> None:
         self._settings = settings
-        self._batcher: Batcher | None = None
+        self.model: Model | None = None
         self.loaded = asyncio.Event()
         self.problem: str | None = f"loading the model {settings.embedding_model or settings.model}"
 
-    async def embed(self, request: EmbedRequest, _caller: str) -> Vectors:
-        if self._batcher is None:
+    async def embed(self, request: EmbedRequest, agent: str) -> Vectors:
+        if self.model is None:
             raise Unavailable(self.problem)
-        matrix = await self._batcher.embed(request.texts, bulk=request.priority == "bulk")
-        engine = self._batcher.engine
-        data = matrix.astype("<f4", copy=False).tobytes()
-        return Vectors(model=engine.model, engine=engine.name, dimension=engine.dimension, data=data)
+        return await self.model.embed(request, agent)
 
     async def run(self) -> NoReturn:
-        async with aclosing(await self._open()) as engine:
-            logger.info("model_loaded", model=engine.model, engine=engine.name, dimension=engine.dimension)
-            self._batcher = Batcher(engine, self._settings.embedding_cache_size)
+        async with aclosing(await self._open()) as model:
+            logger.info(
+                "model_loaded", model=model.name, engine=model.engine.name, dimension=model.engine.dimension
+            )
+            self.model = model
             while True:
                 try:
                     self.problem = None
                     self.loaded.set()
-                    await self._batcher.run()
+                    await model.batcher.run()
                 except Unavailable as error:
                     self._report(error)
-                await self._wait_for_recovery(engine)
+                await self._wait_for_recovery(model)
 
-    async def _open(self) -> Engine:
+    async def _open(self) -> Model:
         while True:
             try:
-                return await open_engine(self._settings)
+                return await Model.open(self._settings)
             except Unavailable as error:
                 self._report(error)
             await asyncio.sleep(_PROBE_PAUSE if self._settings.embedding_url else _LOAD_PAUSE)
 
-    async def _wait_for_recovery(self, engine: Engine) -> None:
+    async def _wait_for_recovery(self, model: Model) -> None:
         """Meanwhile requests fail at once, so that search and routing can do without meaning."""
-        [probe] = split(["ready"], engine.tokenize, engine.limits.window)
         while True:
             await asyncio.sleep(_PROBE_PAUSE)
             try:
-                await engine.embed(probe)
-            except Unavailable as error:
+                await model.probe()
+            except (Unavailable, InvalidInput) as error:
                 self._report(error)
             else:
                 logger.info("model_recovered")
                 return
 
-    def _report(self, error: Unavailable) -> None:
+    def _report(self, error: Exception) -> None:
         if str(error) != self.problem:
             logger.warning("model_unavailable", error=str(error))
         self.problem = str(error)
+
+
+class Teacher:
+    """`embed` answers while `run` runs. A teacher that fails leaves the service ready."""
+
+    def __init__(self, settings: EmbedderSettings) -> None:
+        self._settings = settings
+        self._wanted = asyncio.Event()
+        self._model: asyncio.Future[Model] | None = None
+
+    async def embed(self, request: EmbedRequest, agent: str) -> Vectors:
+        if self._settings.teacher_model is None:
+            raise InvalidInput("the embedder has no teacher; name a larger model in SEMBUS_TEACHER_MODEL")
+        if self._model is None:
+            self._model = asyncio.create_task(self._open())
+            self._wanted.set()
+        return await (await asyncio.shield(self._model)).embed(request, agent)
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._wanted.wait()
+            assert self._model is not None
+            try:
+                with suppress(Unavailable):  # the callers are told
+                    async with aclosing(await self._model) as model:
+                        logger.info("teacher_loaded", model=model.name, engine=model.engine.name)
+                        await model.batcher.run()
+            finally:
+                self._model = None
+                self._wanted.clear()
+
+    async def _open(self) -> Model:
+        try:
+            return await Model.open(self._settings.of_teacher())
+        except Unavailable as error:
+            cause = str(error).rpartition(";")[0] or str(error)
+            logger.warning("teacher_unavailable", error=cause)
+            raise Unavailable(f"{cause}; correct SEMBUS_TEACHER_MODEL, or unset it.") from None

@@ -21,11 +21,17 @@ class EmbedderSettings(EnvSettings):
     embedding_workers: int = Field(default_factory=_default_workers, ge=1, le=256)
     embedding_cache_size: int = Field(default=10_000, ge=0)
 
+    query_prompt: str = Field(default="", max_length=1000)
+    document_prompt: str = Field(default="", max_length=1000)
+    teacher_model: str | None = None
+
     embedding_url: HttpUrl | None = None
     embedding_model: str | None = None
     embedding_api_key: SecretStr | None = None
+    embedding_key_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9-]+$")
     embedding_concurrency: int = Field(default=4, ge=1, le=256)
-    embedding_batch_size: int = Field(default=64, ge=1, le=2048)
+    embedding_batch_size: int = Field(default=32, ge=1, le=2048)  # the most that TEI takes
+    embedding_dimensions: int | None = Field(default=None, ge=1)
     embedding_window_bytes: int = Field(default=2000, ge=64)
 
     @model_validator(mode="after")
@@ -40,4 +46,13 @@ class EmbedderSettings(EnvSettings):
             raise ValueError(
                 "SEMBUS_EMBEDDING_API_KEY holds a space or a line break; set it to the key alone"
             )
+        longest = max(len(prompt.encode()) for prompt in (self.query_prompt, self.document_prompt))
+        if self.embedding_url and 2 * longest > self.embedding_window_bytes:
+            raise ValueError("a prompt fills over half of SEMBUS_EMBEDDING_WINDOW_BYTES; raise that")
         return self
+
+    def of_teacher(self) -> Self:
+        """The teacher is a local model, with its own prompts, and leaves half the cores to routing."""
+        workers = max(1, self.embedding_workers // 2)
+        local = {"embedding_url": None, "engine": "auto", "query_prompt": "", "document_prompt": ""}
+        return self.model_copy(update={**local, "model": self.teacher_model, "embedding_workers": workers})

@@ -19,18 +19,19 @@ class Window(NamedTuple):
     """As much text as the model reads at once."""
 
     text: str
-    tokens: Sequence[int]
+    tokens: Sequence[int]  # of the prompt and the text
+    prompt: str = ""
 
 
-def split(texts: list[str], tokenize: Tokenize, limit: int) -> list[list[Window]]:
+def split(texts: list[str], tokenize: Tokenize, limit: int, prompt: str = "") -> list[list[Window]]:
     """Each text as windows of at most `limit` tokens, which together hold every character."""
     result = []
-    for text, tokens in zip(texts, tokenize(texts), strict=True):
-        if len(tokens) <= limit or len(text) == 1:
-            result.append([Window(text, tokens)])
+    for text, tokens in zip(texts, tokenize([prompt + text for text in texts]), strict=True):
+        if len(tokens) <= limit or len(text) <= 1:
+            result.append([Window(text, tokens, prompt)])
         else:
             parts = _cut(text, min(len(text), math.ceil(len(tokens) / (limit * _FILL))))
-            result.append([window for windows in split(parts, tokenize, limit) for window in windows])
+            result.append([window for windows in split(parts, tokenize, limit, prompt) for window in windows])
     return result
 
 

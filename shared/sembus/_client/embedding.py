@@ -1,5 +1,6 @@
 """Vectors from the embedder."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ from sembus._client.session import Session
 from sembus_core.embedder_client import SILENCE, embed
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.protocol.base import Empty
-from sembus_core.protocol.embedding import Priority
+from sembus_core.protocol.embedding import Kind, Priority
 from sembus_core.protocol.progress import STATUS
 
 if TYPE_CHECKING:
@@ -19,20 +20,20 @@ class Embeddings:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    async def embed(self, text: str) -> "NDArray[np.float32]":
-        """A text's unit vector."""
-        vector: NDArray[np.float32] = (await self._embed([text], "query"))[0]
+    async def embed(self, text: str, *, kind: Kind | None = None) -> "NDArray[np.float32]":
+        """A text's unit vector. `kind`, "query" or "document", chooses the prompt of a model that has any."""
+        vector: NDArray[np.float32] = (await self._embed([text], "query", kind))[0]
         return vector
 
-    async def embed_batch(self, texts: Iterable[str]) -> "NDArray[np.float32]":
+    async def embed_batch(self, texts: Iterable[str], *, kind: Kind | None = None) -> "NDArray[np.float32]":
         """A unit vector for each text, as the rows of a matrix."""
         if isinstance(texts, str):
             raise InvalidInput("embed_batch takes a list of texts; use `embed` for one")
-        return await self._embed(list(texts), "bulk")
+        return await self._embed(list(texts), "bulk", kind)
 
     async def similarity(self, a: str, b: str) -> float:
-        """The cosine of two texts, clamped to [0, 1]: the score that routing would give."""
-        first, second = await self._embed([a, b], "query")
+        """The cosine of two texts, clamped to [0, 1]: the score that the query `a` gives the text `b`."""
+        first, second = await asyncio.gather(self.embed(a, kind="query"), self.embed(b, kind="document"))
         return min(max(float(first @ second), 0.0), 1.0)
 
     async def semantic_available(self) -> bool:
@@ -42,8 +43,8 @@ class Embeddings:
         except Unavailable:
             return False
 
-    async def _embed(self, texts: list[str], priority: Priority) -> "NDArray[np.float32]":
+    async def _embed(self, texts: list[str], priority: Priority, kind: Kind | None) -> "NDArray[np.float32]":
         if not all(isinstance(text, str) for text in texts):
             raise InvalidInput("only texts can be embedded; convert the others with str()")
         async with self._session.turns:
-            return (await embed(self._session.connection, texts, priority)).matrix.copy()
+            return (await embed(self._session.connection, texts, priority, kind=kind)).matrix.copy()

@@ -12,19 +12,29 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Priority = Literal["query", "bulk"]
+Kind = Literal["query", "document"]
+
+THRESHOLD = 0.4
+MIN_SIMILARITY = 0.3
 
 
 class EmbedRequest(Request):
     texts: list[str] = Field(max_length=MAX_TEXTS_PER_REQUEST)
     priority: Priority = "query"
+    kind: Kind | None = Field(default=None, description="Chooses the model's prompt, where it has any")
+    agent: str | None = Field(default=None, max_length=64, description="Whose turn it takes; for services")
+    teacher: bool = Field(default=False, description="Use the model that SEMBUS_TEACHER_MODEL names")
 
 
 class Vectors(Message):
     """Unit vectors, one a text. On the wire: one line of JSON, then rows of little-endian float32."""
 
-    model: str
+    model: str = Field(description="Vectors compare only if this is equal; it covers the prompts")
     engine: str
     dimension: int
+    threshold: float = Field(default=THRESHOLD, description="For a query that has none, with this model")
+    min_similarity: float = Field(default=MIN_SIMILARITY, description="The like for a search")
+    teacher: str | None = Field(default=None, description="The larger model that can be asked for")
     data: bytes = Field(default=b"", exclude=True, repr=False)
 
     @property

@@ -19,11 +19,20 @@ class Limits(NamedTuple):
     """If set, a call runs best on windows whose lengths round up to the same multiple of this."""
 
 
+class Prompts(NamedTuple):
+    """What a model wants before a text of each kind."""
+
+    default: str = ""
+    query: str = ""
+    document: str = ""
+
+
 class Engine(Protocol):
     name: str
     model: str
     dimension: int
     limits: Limits
+    prompts: Prompts
 
     def tokenize(self, texts: list[str]) -> Sequence[Sequence[int]]:
         """All tokens of each text, special ones included. Called from any thread."""

@@ -13,7 +13,7 @@ import torch
 from ctranslate2.converters import TransformersConverter
 
 from sembus_core.errors import Unavailable
-from sembus_embedder.engines.reference import load_model
+from sembus_embedder.engines.reference import load_model, prompts_of
 from sembus_embedder.engines.store import EXPLAINED, MANIFEST, Converted, Unsupported
 from sembus_embedder.engines.tuned import TunedEngine
 from sembus_embedder.windows import unit
@@ -72,13 +72,17 @@ def _describe(model: Any) -> Converted | Unsupported:
     pooling = model[1].get_config_dict()["pooling_mode"]
     if pooling not in ("mean", "cls"):
         return Unsupported(reason=f"it pools by {pooling}")
-    if model.prompts.get(model.default_prompt_name) or not model.tokenizer.is_fast:
-        return Unsupported(reason="it needs a prompt or a tokenizer of its own")
-    return Converted(dimension=config.hidden_size, window=model.max_seq_length, pooling=pooling)
+    if model.truncate_dim:
+        return Unsupported(reason=f"its vectors are cut to {model.truncate_dim} dimensions")
+    if not model[1].include_prompt or not model.tokenizer.is_fast:
+        return Unsupported(reason="it pools without its prompt, or needs a tokenizer of its own")
+    return Converted(
+        dimension=config.hidden_size, window=model.max_seq_length, pooling=pooling, prompts=prompts_of(model)
+    )
 
 
 def _write(model: Any, converted: Converted, weights: Path, draft: Path) -> Converted | Unsupported:
-    expected = unit(model.encode(_SAMPLES))
+    expected = unit(model.encode(_SAMPLES, prompt=""))
     _centre_activations(model)
     model[0].auto_model.save_pretrained(weights)
     model.tokenizer.save_pretrained(weights)

@@ -24,15 +24,19 @@ async def open_engine(settings: EmbedderSettings) -> Engine:
     model = await asyncio.to_thread(store.model_name, settings.model)
     if settings.engine == "ctranslate2" or (settings.engine == "auto" and not await asyncio.to_thread(_gpu)):
         folder = store.converted_folder(model)
-        if not await asyncio.to_thread(folder.is_dir):
-            await _convert(settings.model, folder)
-        engine = await asyncio.to_thread(_open_tuned, folder, model, settings.embedding_workers)
+        engine = await _tuned(settings, folder, model)
         if not isinstance(engine, store.Unsupported):
             return engine
         if settings.engine == "ctranslate2":
             raise Unavailable(f"ctranslate2 cannot run {model}, as {engine.reason}; use --engine auto.")
         logger.info("model_not_converted", model=model, reason=engine.reason)
     return await asyncio.to_thread(_open_reference, settings.model, model, settings.embedding_workers)
+
+
+async def _tuned(settings: EmbedderSettings, folder: Path, model: str) -> Engine | store.Unsupported:
+    if not await asyncio.to_thread(folder.is_dir) and (failure := await _convert(settings.model, folder)):
+        return failure
+    return await asyncio.to_thread(_open_tuned, folder, model, settings.embedding_workers)
 
 
 def _gpu() -> bool:
@@ -62,7 +66,7 @@ def _open_tuned(folder: Path, model: str, workers: int) -> Engine | store.Unsupp
         raise Unavailable(f"The converted model in {folder} was damaged, and is being made again.") from error
 
 
-async def _convert(source: str, folder: Path) -> None:
+async def _convert(source: str, folder: Path) -> store.Unsupported | None:
     logger.info("model_converting", model=source, folder=str(folder))
     command = (sys.executable, "-P", "-m", "sembus_embedder.engines.conversion", source, str(folder))
     process = await asyncio.create_subprocess_exec(
@@ -78,4 +82,5 @@ async def _convert(source: str, folder: Path) -> None:
         if lines and process.returncode == store.EXPLAINED:
             raise Unavailable(lines[-1])
         cause = lines[-1] if lines else f"exit status {process.returncode}"
-        raise Unavailable(f"Converting {source} failed ({cause}); use --engine sentence-transformers.")
+        return store.Unsupported(reason=f"converting it failed ({cause})")
+    return None

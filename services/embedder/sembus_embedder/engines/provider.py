@@ -1,6 +1,9 @@
 """A remote model behind OpenAI's embeddings API."""
 
+import asyncio
+import time
 from collections.abc import Sequence
+from email.utils import parsedate_to_datetime
 from typing import Self
 
 import httpx
@@ -9,17 +12,19 @@ import stamina
 from pydantic import BaseModel, ValidationError
 
 from sembus_core.errors import InvalidInput, Unavailable
-from sembus_embedder.engines import Limits
+from sembus_embedder.engines import Limits, Prompts
 from sembus_embedder.settings import EmbedderSettings
 from sembus_embedder.windows import Floats, Window
 
 _ATTEMPTS = 6
+# Callers wait through a pause this long. During a longer one they are told that the provider is away.
 _LONGEST_WAIT = 20.0
+_PROBE = "ready"
 _TEXT_REFUSED = (400, 413, 422)
 
 
 class _Row(BaseModel):
-    index: int
+    index: int | None = None  # Gemini leaves out a 0
     embedding: list[float]
 
 
@@ -30,31 +35,60 @@ class _Answer(BaseModel):
 class _Transient(Exception):
     """Its message, like every error here, leaves out the provider's own, which may quote the text or key."""
 
-    def __init__(self, cause: str, retry_after: float | None = None) -> None:
+
+class _Throttled(_Transient):
+    """The provider is busy, which says nothing about the texts."""
+
+    def __init__(self, cause: str, wait: float) -> None:
         super().__init__(cause)
-        self.retry_after = retry_after
+        self.wait = wait
+
+
+class _TextFails(_Transient):
+    """These texts failed, and right afterwards a plain one did not."""
 
 
 def _backoff(error: BaseException) -> bool | float:
-    return isinstance(error, _Transient) and (error.retry_after or True)
+    if isinstance(error, _Throttled):
+        return error.wait <= _LONGEST_WAIT and (error.wait or True)
+    return 0.01 if isinstance(error, _TextFails) else isinstance(error, _Transient)
+
+
+def _seconds(retry_after: str) -> float:
+    """The header holds a number or a date. A day at most, in case it is a slip."""
+    try:
+        is_number = retry_after.replace(".", "", 1).isdecimal()
+        wait = (
+            float(retry_after) if is_number else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
+    except ValueError:
+        return 0
+    return min(max(wait, 0), 86_400)
 
 
 class ProviderEngine:
     """Its tokens are bytes of UTF-8, since the provider's tokenizer is unknown."""
 
     name = "provider"
+    prompts = Prompts()
 
     def __init__(self, settings: EmbedderSettings) -> None:
         self.model = str(settings.embedding_model)
+        self._request: dict[str, object] = {"model": self.model, "encoding_format": "float"}
+        if settings.embedding_dimensions:
+            self._request["dimensions"] = settings.embedding_dimensions
+            self.model += f"@{settings.embedding_dimensions}"
         self.dimension = 0
+        self._quiet_until = 0.0
         window, size = settings.embedding_window_bytes, settings.embedding_batch_size
         self.limits = Limits(window, window * size, size, settings.embedding_concurrency)
         url = httpx.URL(str(settings.embedding_url))
         self._url = url.copy_with(path=url.path.rstrip("/").removesuffix("/embeddings") + "/embeddings")
         self._who = f"The embedding provider at {url.netloc.decode()}"
-        key = settings.embedding_api_key
+        key = settings.embedding_api_key.get_secret_value() if settings.embedding_api_key else None
+        header = settings.embedding_key_header
         self._client = httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
+            headers={header or "Authorization": key if header else f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(60, connect=5),
             limits=httpx.Limits(max_connections=self.limits.calls),
         )
@@ -64,9 +98,11 @@ class ProviderEngine:
         """Ask for one vector, to learn the dimension and that the settings are right."""
         engine = cls(settings)
         try:
-            engine.dimension = (await engine.embed([Window("ready", b"ready")])).shape[1]
+            engine.dimension = (await engine.embed([Window(_PROBE, ())])).shape[1]
         except InvalidInput:
-            raise Unavailable(f"{engine._who} refuses a plain text; check SEMBUS_EMBEDDING_MODEL.") from None
+            raise Unavailable(
+                f"{engine._who} refuses a plain text; check SEMBUS_EMBEDDING_MODEL and _DIMENSIONS."
+            ) from None
         finally:
             if not engine.dimension:
                 await engine.aclose()
@@ -76,15 +112,24 @@ class ProviderEngine:
         return [text.encode() for text in texts]
 
     async def embed(self, windows: list[Window]) -> Floats:
-        texts = [window.text or " " for window in windows]  # The API has no vector for "".
+        texts = [window.prompt + window.text or " " for window in windows]  # The API has no vector for "".
+        failures: list[_Transient] = []
         try:
-            async for attempt in stamina.retry_context(_backoff, attempts=_ATTEMPTS, wait_jitter=0.1):
+            async for attempt in stamina.retry_context(
+                _backoff, attempts=_ATTEMPTS, timeout=90, wait_jitter=0.1
+            ):
                 with attempt:
-                    vectors = self._read(await self._post(texts), len(texts))
+                    vectors = await self._attempt(texts, failures)
         except _Transient as error:
-            raise Unavailable(
-                f"{self._who} {error}; check that it is up, and SEMBUS_EMBEDDING_URL."
-            ) from None
+            # A provider that fails now and then fails some probes too, and then no text is blamed.
+            if all(isinstance(failure, _TextFails) for failure in failures):
+                raise self._refusal(str(error)) from None
+            remedy = (
+                "wait, or raise its quota"
+                if getattr(error, "wait", 0)
+                else "check that it is up, and SEMBUS_EMBEDDING_URL"
+            )
+            raise Unavailable(f"{self._who} {error}; {remedy}.") from None
         if self.dimension and vectors.shape[1] != self.dimension:
             raise Unavailable(
                 f"{self._who} now gives {vectors.shape[1]} dimensions, not {self.dimension}; "
@@ -95,34 +140,60 @@ class ProviderEngine:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _post(self, texts: list[str]) -> bytes:
-        request = {"model": self.model, "input": texts, "encoding_format": "float"}
+    async def _attempt(self, texts: list[str], failures: list[_Transient]) -> Floats:
         try:
-            response = await self._client.post(self._url, json=request)
+            return self._read(await self._post(texts), len(texts))
+        except _Transient as error:
+            fault = error
+        if not isinstance(fault, _Throttled) and texts != [_PROBE] and await self._probe():
+            if len(texts) > 1:
+                raise self._refusal(str(fault))  # the halves are tried apart
+            fault = _TextFails(str(fault))
+        failures.append(fault)
+        raise fault
+
+    async def _probe(self) -> bool:
+        try:
+            self._read(await self._post([_PROBE]), 1)
+        except (_Transient, InvalidInput):
+            return False
+        return True
+
+    def _refusal(self, cause: str) -> InvalidInput:
+        return InvalidInput(
+            f"{self._who} refused a text (it {cause}); try a lower SEMBUS_EMBEDDING_WINDOW_BYTES."
+        )
+
+    async def _post(self, texts: list[str]) -> bytes:
+        if (wait := self._quiet_until - time.monotonic()) > _LONGEST_WAIT:
+            raise _Throttled("has asked for a pause", wait)
+        await asyncio.sleep(wait)
+        try:
+            response = await self._client.post(self._url, json={**self._request, "input": texts})
         except httpx.RequestError as error:
             raise _Transient(f"did not answer ({type(error).__name__})") from None
         status = response.status_code
         if response.is_success:
             return response.content
-        if status in (408, 429) or status >= 500:
-            wait = response.headers.get("Retry-After", "")
-            raise _Transient(
-                f"answers {status}", min(float(wait), _LONGEST_WAIT) if wait.isdecimal() else None
-            )
+        if status in (408, 429, 503):
+            wait = _seconds(response.headers.get("Retry-After", ""))
+            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+            raise _Throttled(f"answers {status}", wait)
+        if status >= 500:
+            raise _Transient(f"answers {status}")
         if status in _TEXT_REFUSED:
-            raise InvalidInput(
-                f"{self._who} refused a text ({status}); try a lower SEMBUS_EMBEDDING_WINDOW_BYTES."
-            )
+            raise self._refusal(f"answers {status}")
         setting = "API_KEY" if status in (401, 403) else "URL and SEMBUS_EMBEDDING_MODEL"
         raise Unavailable(f"{self._who} answers {status}; check SEMBUS_EMBEDDING_{setting}.")
 
     @staticmethod
     def _read(body: bytes, count: int) -> Floats:
         try:
-            rows = sorted(_Answer.model_validate_json(body).data, key=lambda row: row.index)
+            data = _Answer.model_validate_json(body).data
         except ValidationError:
             raise _Transient("answers with something other than embeddings") from None
-        lengths = {len(row.embedding) for row in rows}
-        if [row.index for row in rows] != list(range(count)) or len(lengths) != 1 or 0 in lengths:
+        rows = {place if row.index is None else row.index: row.embedding for place, row in enumerate(data)}
+        lengths = set(map(len, rows.values()))
+        if len(data) != count or sorted(rows) != list(range(count)) or len(lengths) != 1 or 0 in lengths:
             raise _Transient("does not answer with one vector for each text")
-        return np.array([row.embedding for row in rows], dtype=np.float32)
+        return np.array([rows[index] for index in range(count)], dtype=np.float32)

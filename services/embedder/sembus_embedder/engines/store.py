@@ -14,13 +14,14 @@ MANIFEST = "sembus.json"
 # The exit status of a conversion whose last line of output gives the cause and the remedy.
 EXPLAINED = 3
 # Raise this when a conversion would come out differently.
-_FORMAT = 2
+_FORMAT = 3
 
 
 class Converted(BaseModel):
     dimension: int
     window: int
     pooling: Literal["mean", "cls"]
+    prompts: tuple[str, str, str]
 
 
 class Unsupported(BaseModel):

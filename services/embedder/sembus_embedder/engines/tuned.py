@@ -17,7 +17,7 @@ import ctranslate2
 import numpy as np
 from tokenizers import Tokenizer
 
-from sembus_embedder.engines import Limits
+from sembus_embedder.engines import Limits, Prompts
 from sembus_embedder.engines.store import Converted
 from sembus_embedder.windows import Floats, Window
 
@@ -49,6 +49,7 @@ class TunedEngine:
         self.model = model
         self.dimension = converted.dimension
         self.limits = Limits(converted.window, _BATCH_TOKENS, 64, calls=workers + 1, length_step=_LENGTH_STEP)
+        self.prompts = Prompts(*converted.prompts)
         self._pooling = converted.pooling
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
