@@ -1,24 +1,16 @@
 import asyncio
 import subprocess
 import sys
-from contextlib import asynccontextmanager
 
 import pytest
 from pydantic import create_model
 
 from sembus import Bus, Delivery, InvalidInput, TooLarge, Unavailable
+from tests.client.running import running
 from tests.support.messages import drain, own_entries, take
 from tests.support.stack import eventually, free_port
 
 TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
-
-
-@asynccontextmanager
-async def running(bus):
-    task = asyncio.create_task(bus.run())
-    yield
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)
 
 
 async def test_a_typed_handler_publishes_what_it_returns_in_the_same_trace(bus, kind, unique):

@@ -138,6 +138,13 @@ def test_an_ambiguous_number_is_not_guessed(read, remarks):
     assert read("w;v\n0,5;1.234\n") == [{"w": 0.5, "v": 1234}]
 
 
+@pytest.mark.parametrize("cells", [["2,3"], ["1", "4", "7", "2,3"], ["0,5", "12,75"]])
+def test_between_commas_a_comma_is_not_taken_for_a_decimal_mark(read, remarks, cells):
+    table = "k,v\n" + "".join(f'k,"{cell}"\n' for cell in cells)
+    assert [row["v"] for row in read(table)] == cells and "--decimal ," in remarks[0]
+    assert read(table, decimal=",")[-1]["v"] == float(cells[-1].replace(",", "."))
+
+
 def test_a_stray_word_among_numbers_is_kept_and_pointed_out(read, remarks):
     assert [row["v"] for row in read("k,v\nk,1\nk,2\nk,soon\nk,3")] == [1, 2, "soon", 3]
     assert "'soon' on line 4" in remarks[0]

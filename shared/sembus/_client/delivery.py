@@ -7,6 +7,7 @@ from sembus_core.nats.pull import metadata_of
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import ArtifactName
 from sembus_core.protocol.deliveries import BURY, BuryRequest, DeliveryRecord
+from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.teaching import TEACH, TeachRequest
 
 _LONGEST_PAUSE = 60.0
@@ -35,6 +36,7 @@ class Delivery:
         self._sequence = place.sequence
         self._reply = message.reply
         self._unanswered = unanswered
+        self._answered = False
         self._session = session
 
     def __repr__(self) -> str:
@@ -45,8 +47,9 @@ class Delivery:
         """It is handled."""
         await self._answer(b"+ACK")
 
-    async def nak(self, delay: float = 0) -> None:
-        """Hand it back, to come again after `delay` seconds."""
+    async def nak(self, delay: DurationLike = 0) -> None:
+        """Hand it back, to come again after `delay`."""
+        delay = seconds(delay)
         await self._answer(b'-NAK {"delay": %d}' % nanoseconds(delay) if delay > 0 else b"-NAK")
 
     async def keep_alive(self) -> None:
@@ -70,11 +73,19 @@ class Delivery:
         reason = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
         if len(reason) > _ERROR_LENGTH:
             reason = reason[: _ERROR_LENGTH - 1] + "…"
-        await self._session.call(
-            BURY, BuryRequest(subscription=self.subscription, sequence=self._sequence, error=reason)
-        )
+        await self._bury(reason)
+
+    async def _give_up(self) -> bool:
+        """Move it to the dead queue if the attempt before this one got no answer."""
+        await self._bury(f"no answer to attempt {self.attempt - 1}: its worker was killed, hung or cut off")
+        return True
+
+    async def _bury(self, reason: str) -> None:
+        request = BuryRequest(subscription=self.subscription, sequence=self._sequence, error=reason)
+        await self._session.call(BURY, request)
         await self._answer(b"+TERM")
 
     async def _answer(self, answer: bytes) -> None:
+        self._answered = True
         self._unanswered.pop(self._sequence, None)
         await self._session.connection.send(self._reply, answer)

@@ -1,20 +1,41 @@
 """Handlers: functions that a subscription calls."""
 
 import asyncio
+import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack
 
+from sembus._client.arguments import arguments_of
+from sembus._client.conditions import Conditions, Kinds, model_of, spec_of
+from sembus._client.handling import Visibility
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
-from sembus._client.subscribing import Conditions, Kinds, Subscriptions, model_of, spec_of
-from sembus._client.subscription import BACKOFF, MAX_ATTEMPTS, Subscription
-from sembus._client.worker import Handler, Worker, arguments_of
+from sembus._client.subscribing import Subscriptions
+from sembus._client.subscription import BACKOFF, MAX_ATTEMPTS, Subscription, describe
+from sembus._client.termination import sigterm
+from sembus._client.worker import Handler, Worker
 from sembus_core.errors import InvalidInput
+from sembus_core.protocol.durations import DurationLike, seconds
+from sembus_core.protocol.names import check_name
+from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Handlers are kept alive, so this only decides how soon another worker takes over after a crash.
 _ACK_WAIT = 10.0
+
+logger = logging.getLogger("sembus")
+
+
+@dataclass(frozen=True)
+class _Definition:
+    """A handler as its decorator gave it. Without a `spec` it serves a subscription that exists."""
+
+    handler: Handler
+    spec: SubscriptionSpec | None = None
+    types: Kinds = None
+    where: Callable[[Any], Any] | None = None
 
 
 class Handlers:
@@ -22,8 +43,9 @@ class Handlers:
         self._session = session
         self._publisher = publisher
         self._subscriptions = subscriptions
-        self._by_name: dict[str, Handler] = {}
-        self._workers: list[asyncio.Task[None]] = []
+        self._defined: dict[str, _Definition] = {}
+        self._workers: dict[str, Worker] = {}
+        self._changed: asyncio.Future[None] | None = None  # wakes `run`, and is None without one
 
     def consumes(
         self,
@@ -32,57 +54,124 @@ class Handlers:
         name: str | None = None,
         concurrency: int = 1,
         max_attempts: int = MAX_ATTEMPTS,
-        backoff: float = BACKOFF,
+        backoff: DurationLike = BACKOFF,
+        inherit_visibility: bool | None = None,
         **conditions: Unpack[Conditions],
     ) -> Callable[[Function], Function]:
-        """Make a function the handler of a subscription, which by default has the function's name.
+        """Declare a subscription, by default with the function's name, and make the function its handler.
 
-        What it returns is published. If it raises, it is called again after `backoff` seconds, doubled
-        each time, and after `max_attempts` the delivery goes to the dead queue.
+        What it returns is published. If it fails, it is called again after `backoff`, doubled each time,
+        and after `max_attempts` the delivery goes to the dead queue. With `inherit_visibility`, what it
+        publishes is for those who may see its input; of a join, a batch or a question that is the default.
         """
-        if concurrency < 1 or max_attempts < 1 or not backoff >= 0:
-            raise InvalidInput("concurrency and max_attempts must be at least 1, and backoff at least 0")
         if conditions.get("ack_wait") is None:
             conditions["ack_wait"] = _ACK_WAIT
         test = where if callable(where := conditions.get("where")) else None
-        model = model_of(type)
+        pause = _checked(concurrency, max_attempts, backoff)
 
         def register(function: Function) -> Function:
             spec = spec_of(name or function.__name__, type, conditions)
-            if spec.name in self._by_name:
-                raise InvalidInput(f"there is a handler named {spec.name!r} already; give this one a `name`")
-            self._by_name[spec.name] = Handler(
-                function, arguments_of(function, model), spec, test, model, concurrency, max_attempts, backoff
-            )
-            self._subscriptions.declare_later(spec)
+            arguments_of(function, spec, type)  # a misfit is refused now
+            handler = Handler(function, concurrency, max_attempts, pause, Visibility(inherit_visibility))
+            self._define(spec.name, _Definition(handler, spec, type, test))
             return function
 
         return register
 
-    async def run(self, *, idle: float | None = None) -> None:
+    def handles(
+        self,
+        name: str,
+        *,
+        concurrency: int = 1,
+        max_attempts: int = MAX_ATTEMPTS,
+        backoff: DurationLike = BACKOFF,
+        inherit_visibility: bool | None = None,
+    ) -> Callable[[Function], Function]:
+        """Make a function the handler of a subscription that exists, and declare nothing.
+
+        The options are those of `consumes`.
+        """
+        if not isinstance(name, str):
+            raise InvalidInput('`handles` takes the name of a subscription, as in @bus.handles("billing")')
+        check_name(name)
+        pause = _checked(concurrency, max_attempts, backoff)
+
+        def register(function: Function) -> Function:
+            handler = Handler(function, concurrency, max_attempts, pause, Visibility(inherit_visibility))
+            self._define(name, _Definition(handler))
+            return function
+
+        return register
+
+    async def run(self, *, idle: DurationLike | None = None, grace: DurationLike = 20) -> None:
         """Declare the handlers' subscriptions and serve them.
 
-        It ends when it is cancelled, when the bus is closed, or after `idle` seconds with nothing to do.
+        It ends when it is cancelled, when the bus is closed, or after `idle` with nothing to do. On
+        SIGTERM it takes no more, and returns once running handlers have finished or `grace` is over.
         """
-        if not self._by_name or self._workers:
+        if not self._defined or self._changed:
             raise InvalidInput("`run` is called once at a time, after `@bus.consumes` has added a handler")
-        await self._subscriptions.declare_now()
-        workers = [
-            Worker(self._publisher, each, Subscription(self._session, each.spec, each.where, each.model))
-            for each in self._by_name.values()
-        ]
-        tasks = self._workers = [asyncio.create_task(worker.run()) for worker in workers]
-        try:
-            while idle is None or (quiet := min(worker.idle_for for worker in workers)) < idle:
-                timeout = None if idle is None else idle - quiet
-                ended, _ = await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-                for task in ended:
-                    return None if task.cancelled() else task.result()
-        finally:
-            await self.stop()
+        patience, grace = None if idle is None else seconds(idle), seconds(grace)
+        with sigterm() as terminated:
+            try:
+                while not terminated.done():
+                    if self._changed is None or self._changed.done():
+                        self._changed = asyncio.get_running_loop().create_future()
+                        await self._start_workers(grace)
+                    quiet = min(worker.idle_for for worker in self._workers.values())
+                    if patience is not None and quiet >= patience:
+                        return None
+                    taking = [worker.taking for worker in self._workers.values()]
+                    await asyncio.wait(
+                        [terminated, self._changed, *taking],
+                        timeout=None if patience is None else patience - quiet,
+                        return_when=asyncio.FIRST_COMPLETED,
+                    )
+                    for task in filter(asyncio.Task.done, taking):
+                        return None if task.cancelled() else task.result()
+                await self.stop(grace)
+            finally:
+                self._changed = None
+                await self.stop()
 
-    async def stop(self) -> None:
-        tasks, self._workers = self._workers, []
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async def stop(self, grace: float = 0) -> None:
+        workers, self._workers = self._workers, {}
+        await asyncio.gather(*(worker.stop(grace) for worker in workers.values()))
+
+    def _define(self, name: str, new: _Definition) -> None:
+        if (old := self._defined.get(name)) and _identity(old) != _identity(new):
+            logger.warning(
+                "the handler %s is replaced by a different one; to keep both, name them apart", name
+            )
+        self._defined[name] = new
+        self._subscriptions.declare_later(name, new.spec)
+        if self._changed:
+            self._changed.get_loop().call_soon_threadsafe(self._changed.cancel)
+
+    async def _start_workers(self, grace: float) -> None:
+        """For the handlers that are new, or were defined again."""
+        defined = dict(self._defined)
+        await self._subscriptions.declare_now()
+        for name, each in defined.items():
+            worker = self._workers.get(name)
+            if worker and worker.handler is each.handler:
+                continue
+            spec = each.spec or (await describe(self._session, name)).spec
+            arguments = arguments_of(each.handler.function, spec, each.types)
+            if worker:
+                await worker.stop(grace)
+            subscription = Subscription(self._session, spec, each.where, model_of(each.types))
+            self._workers[name] = Worker(self._publisher, each.handler, arguments, subscription)
+
+
+def _checked(concurrency: int, max_attempts: int, backoff: DurationLike) -> float:
+    if concurrency < 1 or max_attempts < 1 or not seconds(backoff) >= 0:
+        raise InvalidInput("concurrency and max_attempts must be at least 1, and backoff at least 0")
+    return seconds(backoff)
+
+
+def _identity(definition: _Definition) -> object:
+    """What stays the same when a notebook's cell is edited and run again."""
+    return getattr(
+        definition.handler.function, "__qualname__", None
+    ), definition.spec and definition.spec.type

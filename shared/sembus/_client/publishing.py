@@ -9,17 +9,23 @@ from typing import Any, TypedDict, Unpack
 
 from pydantic import BaseModel
 
-from sembus._client.handling import current_delivery
+from sembus._client.handling import inherited
+from sembus._client.models import decimal_fields_of, payload_of, wire_path
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
 from sembus_core.errors import InvalidInput, SettleTimeout, TooLarge, Unavailable
 from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
 from sembus_core.log.codec import encode_artifact, payload_limit
 from sembus_core.nats import Outgoing
-from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, digest
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, StoredArtifact, digest
+from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.progress import RETRIEVAL_PROGRESS, ROUTER_PROGRESS, ProgressRequest
 
 Publishable = BaseModel | dict[str, Any] | str
+Named = Artifact | ArtifactName | dict[str, Any]
+
+# These tell how a stored artifact came about, and do not hold for a copy that is published again.
+_OF_ONE_PUBLISH = frozenset({"question", "reply_to", "deliver_at", "caused_by"})
 
 # Staged messages are erased after an hour; a commit must not come close to that.
 _STAGING_LIMIT = 1800
@@ -38,21 +44,36 @@ class Envelope(TypedDict, total=False):
     visible_to: Sequence[str] | None
     text_fields: Sequence[str] | None
     traceparent: str | None
+    tracestate: str | None
+    caused_by: Named | Sequence[Named] | None
+    supersedes: Named | Sequence[Named] | None
+    delay: DurationLike | None
+    deliver_at: datetime | str | None
 
 
 def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in keywords.items() if value is not None}
 
 
+def _own(item: Artifact) -> dict[str, Any]:
+    names = item.model_fields_set - (_OF_ONE_PUBLISH if isinstance(item, StoredArtifact) else set())
+    return given({name: getattr(item, name) for name in names})
+
+
 def as_artifact(item: Publishable, **envelope: Any) -> Artifact:
     """An Artifact keeps the fields that it sets itself; `envelope` gives the others."""
     fields = given(envelope)
     if isinstance(item, Artifact):
-        own = {name: value for name in item.model_fields_set if (value := getattr(item, name)) is not None}
-        return Artifact.checked(**(fields | own))
+        return Artifact.checked(**(fields | _own(item)))
     if isinstance(item, BaseModel):
-        payload = item.model_dump(mode="json", by_alias=True)
-        return Artifact.checked(**{"type": type(item).__name__, **fields}, payload=payload)
+        own = {
+            "type": type(item).__name__,
+            "payload": payload_of(item),
+            "decimal_fields": decimal_fields_of(item),
+        }
+        artifact = Artifact.checked(**(given(own) | fields))
+        paths = artifact.text_fields and [wire_path(type(item), path) for path in artifact.text_fields]
+        return artifact.model_copy(update={"text_fields": paths}) if paths else artifact
     if not isinstance(item, dict | str):
         raise InvalidInput(f"cannot publish a {type(item).__name__}; give a pydantic model, a dict or a text")
     if "type" not in fields:
@@ -68,7 +89,7 @@ class Publisher:
     async def publish(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
         """Store one artifact. Once this returns, it is not lost, even while every service is down."""
         if isinstance(item, Artifact):  # here the keywords are about this very artifact, so they win
-            item = item.model_copy(update=given(envelope))
+            return (await self.store([Artifact.checked(**(_own(item) | given(envelope)))]))[0]
         return (await self.store([as_artifact(item, **envelope)]))[0]
 
     async def publish_many(
@@ -82,7 +103,16 @@ class Publisher:
             raise InvalidInput("publish_many takes a list of items; use `publish` for one")
         if envelope.get("id") is not None:
             raise InvalidInput("with one id the items replace each other; give each as Artifact(id=...)")
-        return await self.store([as_artifact(item, **envelope) for item in items])
+        artifacts = [as_artifact(item, **envelope) for item in items]
+        if (key := envelope.get("idempotency_key")) is not None:
+            # One key for the whole call must not make the items repeats of each other.
+            artifacts = [
+                each
+                if each.id or each.idempotency_key != str(key)
+                else each.model_copy(update={"id": digest(f"{each.type}.{key}.{position}")})
+                for position, each in enumerate(artifacts)
+            ]
+        return await self.store(artifacts)
 
     async def forget(self, id: Artifact | ArtifactName | str, *, producer: str | None = None) -> None:
         """Take an artifact out of all results now, and have its text erased everywhere within a minute."""
@@ -93,8 +123,9 @@ class Publisher:
         )
         self._session.wrote(await connection.store(tombstone))
 
-    async def settle(self, timeout: float = 30) -> None:
+    async def settle(self, timeout: DurationLike = 30) -> None:
         """Wait until all that anyone has published so far is routed and indexed, though not yet handled."""
+        timeout = seconds(timeout)
         deadline = time.monotonic() + timeout
         position = None
         for endpoint in (ROUTER_PROGRESS, RETRIEVAL_PROGRESS):
@@ -160,15 +191,10 @@ class Publisher:
 
     def _completed(self, artifact: Artifact) -> Artifact:
         """Give it an id, so that the receipt can name it, and what it inherits from the delivery in hand."""
-        update: dict[str, Any] = {} if artifact.id else {"id": secrets.token_hex(12)}
-        if delivery := current_delivery.get():
-            cause = delivery.artifact
-            update |= {
-                "correlation_id": artifact.correlation_id or cause.correlation_id,
-                "traceparent": artifact.traceparent or cause.traceparent,
-                "origin": delivery.subscription if delivery._session.agent == self._session.agent else None,
-                "depth": cause.depth + 1,
-            }
+        update = inherited(artifact, self._session.agent)
+        if not artifact.id:
+            key = artifact.idempotency_key
+            update["id"] = secrets.token_hex(12) if key is None else digest(f"{artifact.type}.{key}")
         return artifact.model_copy(update=update) if update else artifact
 
     def _receipts(self, ids: list[str], sequences: list[int]) -> list[Receipt]:

@@ -1,15 +1,12 @@
 """Declaring subscriptions, and looking into the built-in queues."""
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Unpack
 
-from pydantic import BaseModel
-
+from sembus._client.conditions import Conditions, Kinds, model_of, spec_of
 from sembus._client.session import Session
 from sembus._client.subscription import Subscription, describe
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.errors import Unavailable
 from sembus_core.protocol.deliveries import QUEUE, RETRY, QueueEntry, QueueName, QueueRequest, RetryRequest
 from sembus_core.protocol.subscriptions import (
     SUBSCRIBE,
@@ -21,50 +18,13 @@ from sembus_core.protocol.subscriptions import (
     SubscriptionSpec,
 )
 
-Kind = str | type[BaseModel]
-Kinds = Kind | Sequence[Kind] | None
-QueryLike = str | dict[str, Any]
-
-
-class Conditions(TypedDict, total=False):
-    """What a subscription asks of an artifact, beside its type."""
-
-    from_agents: Sequence[str] | None
-    tags: Sequence[str] | None
-    where: dict[str, Any] | Callable[[Any], Any] | None
-    semantic_match: QueryLike | Sequence[QueryLike] | None
-    semantic_exclude: QueryLike | Sequence[QueryLike] | None
-    semantic_threshold: float | None
-    examples: Sequence[str] | None
-    counter_examples: Sequence[str] | None
-    group: str | None
-    on_degraded: Literal["wait", "deliver"] | None
-    start: Literal["now", "beginning"] | datetime | str | None
-    self_trigger: bool | None
-    ack_wait: float | None
-
-
-def spec_of(name: str, kinds: Kinds, conditions: Conditions) -> SubscriptionSpec:
-    """The part of a declaration that travels, which leaves out a callable `where`."""
-    fields = {key: value for key, value in conditions.items() if value is not None}
-    if callable(fields.get("where")):
-        del fields["where"]
-        if "group" in fields:
-            raise InvalidInput("a member of a group cannot have a callable `where`; write it as a filter")
-    if kinds is not None:
-        several = kinds if isinstance(kinds, list | tuple) else [kinds]
-        fields["type"] = [kind.__name__ if isinstance(kind, type) else kind for kind in several]
-    return SubscriptionSpec.checked(name=name, **fields)
-
-
-def model_of(kinds: object) -> type[BaseModel] | None:
-    return kinds if isinstance(kinds, type) and issubclass(kinds, BaseModel) else None
+__all__ = ["Conditions", "Kinds", "Subscriptions", "spec_of"]
 
 
 class Subscriptions:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._undeclared: list[SubscriptionSpec] = []
+        self._undeclared: dict[str, SubscriptionSpec] = {}
 
     async def subscribe(
         self, name: str, type: Kinds = None, **conditions: Unpack[Conditions]
@@ -106,15 +66,17 @@ class Subscriptions:
         request = RetryRequest.checked(subscription=subscription, delivery_id=delivery_id, agent=agent)
         return (await self._session.call(RETRY, request)).count
 
-    def declare_later(self, spec: SubscriptionSpec) -> None:
-        self._undeclared.append(spec)
+    def declare_later(self, name: str, spec: SubscriptionSpec | None) -> None:
+        self._undeclared.pop(name, None)
+        if spec:
+            self._undeclared[name] = spec
 
     async def declare_now(self) -> None:
         while self._undeclared:
-            spec = self._undeclared[0]
+            spec = next(iter(self._undeclared.values()))
             await self._session.call(SUBSCRIBE, spec)
-            if self._undeclared and self._undeclared[0] is spec:  # `run` and `publish` may both be here
-                del self._undeclared[0]
+            if self._undeclared.get(spec.name) is spec:  # `run` and `publish` may both be here
+                del self._undeclared[spec.name]
 
     async def declare_if_possible(self) -> None:
         """A handler gets what its own bus publishes before `run`. Publishing still needs no service."""

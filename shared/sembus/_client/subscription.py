@@ -8,14 +8,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel
-from pydantic_core import to_json
-
 from sembus._client.delivery import Delivery
+from sembus._client.models import Model, as_model
 from sembus._client.session import Session
 from sembus_core.errors import InvalidInput, NotFound, TooLarge, Unavailable
 from sembus_core.limits import MAX_FETCH
 from sembus_core.nats.pull import Puller, Stalled
+from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.names import shard_of
 from sembus_core.protocol.subscriptions import (
     SUBSCRIPTIONS,
@@ -39,7 +38,7 @@ class Subscription:
         session: Session,
         spec: SubscriptionSpec,
         where: Callable[[Any], Any] | None = None,
-        model: type[BaseModel] | None = None,
+        model: Model | None = None,
     ) -> None:
         self.name = spec.name
         self.spec = spec
@@ -53,8 +52,9 @@ class Subscription:
     def __repr__(self) -> str:
         return f"Subscription({self.name!r})"
 
-    async def fetch(self, batch: int = 1, timeout: float = 5) -> list[Delivery]:
-        """Up to `batch` deliveries, as soon as any is ready; none after `timeout` seconds."""
+    async def fetch(self, batch: int = 1, timeout: DurationLike = 5) -> list[Delivery]:
+        """Up to `batch` deliveries, as soon as any is ready; none after `timeout`."""
+        timeout = seconds(timeout)
         if batch < 1 or not timeout >= 0:
             raise InvalidInput("fetch needs a batch of at least 1 and a timeout of at least 0")
         if batch > MAX_FETCH:
@@ -80,11 +80,17 @@ class Subscription:
     async def close(self) -> None:
         """Hand back what this worker has not acknowledged. The subscription itself stays."""
         self._session.on_close.discard(self.close)
-        puller, self._puller = self._puller, None
         replies = list(self._unanswered.values())
         self._unanswered.clear()
+        await self._stop_pulling()
+        await self._hand_back(replies)
+
+    async def _stop_pulling(self) -> None:
+        puller, self._puller = self._puller, None
         if puller:
-            replies += [message.reply for message in await puller.close()]
+            await self._hand_back([message.reply for message in await puller.close()])
+
+    async def _hand_back(self, replies: list[str]) -> None:
         with suppress(Unavailable):  # then they come again after `ack_wait`
             for reply in replies:
                 await self._session.connection.send(reply, b"-NAK")
@@ -139,13 +145,8 @@ class Subscription:
 
     def _value_of(self, delivery: Delivery) -> Any:
         """The payload as the subscribed model; where the type was given by name, the artifact."""
-        return as_model(self._model, delivery) if self._model else delivery.artifact
+        return as_model(self._model, delivery.artifact.payload) if self._model else delivery.artifact
 
 
 async def describe(session: Session, name: str) -> SubscriptionInfo:
     return (await session.call(SUBSCRIPTIONS, ListSubscriptions.checked(name=name))).subscriptions[0]
-
-
-def as_model(model: type[BaseModel], delivery: Delivery) -> BaseModel:
-    # Through JSON, so that strict models read dates and tuples back as they wrote them.
-    return model.model_validate_json(to_json(delivery.artifact.payload), by_name=True)

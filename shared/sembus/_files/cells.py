@@ -29,6 +29,7 @@ _TO_PYTHON = {
     ".": str.maketrans("−", "-", "," + _SPACES),
     ",": str.maketrans("−,", "-.", "." + _SPACES),
 }
+_GROUPED_WITH_COMMA = re.compile(rf"\d[.{_SPACES}]\d{{3}}[,.]\d")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 # What spreadsheets and statistics programs write for a missing number.
 _GAPS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
@@ -56,7 +57,7 @@ def number(cell: str, decimal: str = ".") -> int | float | None:
 
 
 def converters(
-    columns: Mapping[str, Column], decimal: str | None, semicolons: bool, report: Report
+    columns: Mapping[str, Column], decimal: str | None, delimiter: str, report: Report
 ) -> dict[str, Convert]:
     """How to read each column that is not text. `decimal` is the decimal mark, if the user named it."""
     filled = {
@@ -64,6 +65,8 @@ def converters(
         for name, column in columns.items()
     }
     fitting = {name: _marks(column, decimal or ".,") for name, column in filled.items() if column}
+    if delimiter == "," and not decimal:
+        _doubt_commas(fitting, filled, report)
     shown = {marks for marks in fitting.values() if len(marks) == 1}
     chosen: dict[str, Convert] = {}
     for name, marks in fitting.items():
@@ -71,10 +74,24 @@ def converters(
         if all(cell.lower() in _BOOLEANS for _, cell in column):
             chosen[name] = lambda cell: _BOOLEANS.get(cell.strip().lower())
         elif marks and not all(_COMPACT_DATE.fullmatch(cell) for _, cell in column):
-            mark = marks if len(marks) == 1 else _settle(name, column, shown, semicolons, report)
+            mark = marks if len(marks) == 1 else _settle(name, column, shown, delimiter == ";", report)
             if mark and _allows_strays(name, column, mark, report):
                 chosen[name] = partial(_convert, mark)
     return chosen
+
+
+def _doubt_commas(fitting: dict[str, str], filled: Mapping[str, Column], report: Report) -> None:
+    """Between commas "2,3" may well be a list. It is a number only beside one such as "1.200,5"."""
+    doubted = [name for name, marks in fitting.items() if marks == ","]
+    if any(_GROUPED_WITH_COMMA.search(cell) for name in doubted for _, cell in filled[name]):
+        return
+    for name in doubted:
+        fitting[name] = ""
+        line, cell = next(each for each in filled[name] if number(each[1], ",") != number(each[1], "."))
+        report(
+            f"column {name!r} stays text: {cell!r} on line {line} may be a list or have a decimal comma; "
+            "if it is a number, add --decimal ,"
+        )
 
 
 def _convert(mark: str, cell: str) -> object:

@@ -185,6 +185,6 @@ def convert_cells(table: Table, verbatim: Sequence[str], decimal: str | None, re
     columns = {
         name: [(row.line, row.fields[name]) for row in good] for name in table.header if name not in verbatim
     }
-    for name, convert in cells.converters(columns, decimal, table.delimiter == ";", report).items():
+    for name, convert in cells.converters(columns, decimal, table.delimiter, report).items():
         for row in good:
             row.fields[name] = convert(row.fields[name])
