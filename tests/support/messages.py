@@ -1,5 +1,6 @@
 """Reading back what the bus did with messages."""
 
+import asyncio
 import re
 from contextlib import suppress
 
@@ -36,6 +37,19 @@ async def own_entries(bus, queue):
         entries += [entry for entry in page if entry.agent == bus.agent]
         after = page[-1].sequence
     return entries
+
+
+async def delivery_streams(bus):
+    subject = f"{bus._session.connection.subjects.namespace}.delivery.{bus.agent}.>"
+    return (await bus._session.connection.jetstream.request("STREAM.LIST", {"subject": subject}))["streams"]
+
+
+async def outlast_the_duplicate_window(bus):
+    """The server forgets the message ids that it holds, as it does after two minutes."""
+    for stream in await delivery_streams(bus):
+        config = stream["config"] | {"duplicate_window": 10**8}
+        await bus._session.connection.jetstream.request(f"STREAM.UPDATE.{config['name']}", config)
+    await asyncio.sleep(0.5)
 
 
 def metric(stack, service, name):

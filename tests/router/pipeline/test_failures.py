@@ -8,7 +8,15 @@ from sembus import Artifact, SettleTimeout, StoreFull
 from sembus_core.log import LogReader
 from sembus_router.pipeline.eraser import Eraser
 from tests.support.link import Link
-from tests.support.messages import drain, files_holding, own_entries, take, texts
+from tests.support.messages import (
+    delivery_streams,
+    drain,
+    files_holding,
+    outlast_the_duplicate_window,
+    own_entries,
+    take,
+    texts,
+)
 from tests.support.stack import Stack, eventually, http_get
 
 SERVICES = ("router", "embedder", "retrieval")
@@ -44,19 +52,6 @@ async def cut_off_in_mid_batch(own, bus, kind, payloads, already=0):
 
     await eventually(lambda: _equals(stored(), already + STORED_BEFORE_THE_CUT))
     return [receipt.id for receipt in receipts]
-
-
-async def delivery_streams(bus):
-    subject = f"{bus._session.connection.subjects.namespace}.delivery.{bus.agent}.>"
-    return (await bus._session.connection.jetstream.request("STREAM.LIST", {"subject": subject}))["streams"]
-
-
-async def outlast_the_duplicate_window(bus):
-    """The server forgets the message ids that it holds, as it does after two minutes."""
-    for stream in await delivery_streams(bus):
-        config = stream["config"] | {"duplicate_window": 10**8}
-        await bus._session.connection.jetstream.request(f"STREAM.UPDATE.{config['name']}", config)
-    await asyncio.sleep(0.5)
 
 
 async def test_what_is_published_while_every_service_is_down_is_routed_later(own, bus, kind):
