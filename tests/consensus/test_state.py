@@ -149,3 +149,7 @@ def test_a_proposal_that_finds_no_voters_is_void():
 def test_a_weight_must_be_positive_and_finite(weight):
     with pytest.raises(InvalidInput, match="positive and finite"):
         RegisterRequest.checked(agent="a", weight=weight)
+
+
+def test_a_proposal_is_void_if_a_named_voter_has_left_before_it():
+    assert opened({"a": 1}, "unanimous", version=2, voters=["a", "b"]).proposals == {}

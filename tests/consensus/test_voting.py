@@ -128,6 +128,52 @@ async def test_a_vote_from_the_command_line(alone, voters_of):
     await voters_of(alone)
     sembus("voters", "add", "sre", "--weight", "0.1", url=alone.url)
     assert sembus("voters", "--json", url=alone.url).records == [{"agent": "sre", "weight": "0.1"}]
-    (made,) = sembus("propose", "restart", "--rationale", "it leaks", "--json", url=alone.url).records
-    assert "accepted" in sembus("vote", made["id"], "yes", url=alone.url, agent="sre").out
+    (made,) = sembus(
+        "propose",
+        "restart",
+        "--rationale",
+        "it leaks",
+        "--voter",
+        "sre",
+        "--timeout",
+        "4h",
+        "--json",
+        url=alone.url,
+    ).records
+    assert (
+        "accepted"
+        in sembus("vote", made["id"], "yes", "--reason", "seen twice", url=alone.url, agent="sre").out
+    )
+    assert "seen twice" in sembus("proposals", made["id"], url=alone.url).out
     assert "it leaks" in sembus("proposals", "--status", "accepted", url=alone.url).out
+
+
+async def test_named_voters_decide_alone_and_their_first_reasons_are_kept(alone, voters_of, unique):
+    a, b, c = await voters_of(alone, a=1, b=3, c=9)
+    made = await c.consensus.propose("restart", voters=["b", "a"], level="unanimous", id=unique())
+    assert made.pool == {"a": "1", "b": "3"}
+    with pytest.raises(Forbidden, match="name it in `voters`"):
+        await c.consensus.vote(made.id, True)
+    for reason in ("it leaks", "a second thought"):
+        assert await a.consensus.vote(made.id, True, reason=reason)
+    await b.consensus.vote(made.id, True)
+    ended = await c.consensus.get(made.id)
+    assert (ended.status, ended.reasons) == ("accepted", {"a": "it leaks"})
+    assert ended.model_dump(mode="json") in await announced(a, "Decision")
+    for fields, reason in [
+        ({"voters": ["a", "d"]}, "not registered as voters: d"),
+        ({"voters": []}, "at least 1"),
+        ({"voters": ["a"], "id": made.id, "level": "unanimous"}, "another proposal"),
+    ]:
+        with pytest.raises(InvalidInput, match=reason):
+            await c.consensus.propose("restart", **fields)
+    with pytest.raises(TooLarge):
+        await a.consensus.vote(made.id, True, reason="x" * 2001)
+
+
+async def test_a_decision_is_published_even_if_its_reasons_do_not_fit(alone, voters_of):
+    (a,) = await voters_of(alone, a=1)
+    made = await a.consensus.propose("large", proposed_state="x" * (2**20 - 1500))
+    await a.consensus.vote(made.id, True, reason="y" * 2000)
+    assert (await announced(a, "Decision"))[-1]["reasons_omitted"]
+    assert (await a.consensus.get(made.id)).reasons == {"a": "y" * 2000}

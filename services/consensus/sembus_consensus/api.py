@@ -42,19 +42,25 @@ class ConsensusApi:
 
     async def propose(self, request: wire.ProposeRequest, caller: str) -> wire.Found:
         await self._records.catch_up(request.id)
-        question = Question.model_validate(request.model_dump())
-        if request.id not in self._state.proposals and self._state.voters:
-            record = await self._with_cortex(
-                ProposalRecord(proposer=caller, request=question, secret=secrets.token_hex(16))
-            )
-            if self._state.voters:
+        record = ProposalRecord(
+            version=2 if request.voters else 1,
+            proposer=caller,
+            request=Question.model_validate(request.model_dump()),
+            voters=sorted(set(request.voters)) if request.voters else None,
+            secret=secrets.token_hex(16),
+        )
+        if request.id not in self._state.proposals and self._state.has_pool(record):
+            record = await self._with_cortex(record)
+            if self._state.has_pool(record):
                 self._publisher.check(self._state.draft(record, datetime.now(UTC)))
                 await self._records.append(record)
         self._records.refuse_withheld(request.id)
         proposal = self._state.proposals.get(request.id)
         if proposal is None:
-            raise InvalidInput("there are no voters; register one first, as with `sembus voters add NAME`")
-        if (proposal.record.proposer, _asked(proposal.record.request)) != (caller, _asked(question)):
+            missing = ", ".join(sorted(set(record.voters or ()) - self._state.voters.keys())[:5])
+            cause = f"not registered as voters: {missing}" if missing else "there are no voters"
+            raise InvalidInput(f"{cause}; register each first, as with `sembus voters add NAME`")
+        if _asked(proposal.record) != _asked(record):
             raise InvalidInput(f"another proposal has the id {request.id!r}; choose another, or none")
         if not proposal.is_open:
             return await self._found(proposal)
@@ -66,12 +72,14 @@ class ConsensusApi:
         # A replica that lags can only think a vote is awaited when it is not, and then the fold ignores it.
         proposal = await self._proposal(request.id)
         if caller not in proposal.tally.pool.weights:
+            remedy = "name it in `voters` of" if proposal.record.voters else "register it for"
             raise Forbidden(
                 f"agent {caller!r} was not a voter when proposal {proposal.id} was made; "
-                "register it for later proposals"
+                f"{remedy} later proposals"
             )
         if proposal.tally.awaits(caller):
-            await self._records.append(VoteRecord(id=proposal.id, voter=caller, approve=request.approve))
+            vote = VoteRecord(id=proposal.id, voter=caller, approve=request.approve, reason=request.reason)
+            await self._records.append(vote)
         if not proposal.is_open:
             await self._announce_if_possible(proposal)
         self._records.refuse_withheld(proposal.id)
@@ -151,5 +159,6 @@ class ConsensusApi:
             logger.warning("announcement_postponed", proposal=proposal.id, code=error.code)
 
 
-def _asked(question: Question) -> tuple[object, ...]:
-    return question.kind, question.rationale, question.proposed_state, question.level
+def _asked(record: ProposalRecord) -> tuple[object, ...]:
+    asked = record.request
+    return record.proposer, record.voters, asked.kind, asked.rationale, asked.proposed_state, asked.level

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from sembus_consensus.record_log import RecordLog
 from sembus_consensus.state import ProposalState
+from sembus_core.errors import TooLarge
 from sembus_core.log.codec import HEADERS, encode_artifact, payload_limit
 from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, StreamReader
 from sembus_core.protocol.artifacts import Artifact, digest
@@ -19,12 +20,13 @@ PRODUCER = "consensus"
 _TYPES = ("Proposal", "Decision")
 _SURELY_DEDUPLICATED = timedelta(seconds=30)
 _BYTES_PER_VOTE = 80
+_AS_OPENED = {"status": "open", "ratio": 0.0, "votes": {}, "reasons": {}, "decided_at": None}
 
 
 def artifact_of(proposal: ProposalState, type: str) -> Artifact:
     view, request = proposal.view(), proposal.record.request
     if type == "Proposal":
-        view = view.model_copy(update={"status": "open", "ratio": 0.0, "votes": {}, "decided_at": None})
+        view = view.model_copy(update=_AS_OPENED)
     id = f"{type}-{proposal.id}"
     return Artifact(
         type=type,
@@ -71,7 +73,15 @@ class Publisher:
         if artifact.id in self._found:
             return
         connection = self._connection
-        body, headers = encode_artifact(artifact, connection.nc.max_payload)
+        limit = payload_limit(connection.nc.max_payload)
+        try:
+            body, headers = encode_artifact(artifact, limit)
+        except TooLarge:
+            # `check` leaves room for votes, but not for their reasons. The proposal itself keeps those.
+            payload = artifact.payload | {"reasons": {}, "reasons_omitted": True}
+            body, headers = encode_artifact(
+                artifact.model_copy(update={"payload": payload}), connection.nc.max_payload
+            )
         # Message ids are shared by all writers of the log: one that an agent could guess, it could suppress.
         headers[MESSAGE_ID] = digest(f"{proposal.record.secret}.{artifact.id}")
         subject = connection.subjects.publish(PRODUCER, artifact.type)

@@ -1,6 +1,6 @@
 """What the records add up to. It reads no clock, so every replica arrives at the same outcomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fractions import Fraction
 
@@ -19,6 +19,7 @@ class ProposalState:
     created_at: datetime
     deadline: datetime
     decided_at: datetime | None = None
+    reasons: dict[str, str] = field(default_factory=dict)
     announced: int = 0  # how many of its two artifacts the log is known to hold
 
     @property
@@ -47,6 +48,7 @@ class ProposalState:
             ratio=float(tally.ratio),
             threshold=float(tally.bar),
             votes=tally.votes,
+            reasons=self.reasons,
             pool=tally.pool.written,
             created_at=self.created_at,
             deadline=self.deadline,
@@ -79,7 +81,8 @@ class ConsensusState:
             else:
                 self.voters[record.agent] = str(record.weight)
         elif isinstance(record, stored.ProposalRecord):
-            if self.voters and (id := record.request.id) not in self.proposals and id not in self.withheld:
+            id = record.request.id
+            if self.has_pool(record) and id not in self.proposals and id not in self.withheld:
                 self.proposals[id] = self.open[id] = self.draft(record, time)
                 self.in_order.append(self.open[id])
                 self.unannounced[id] = time
@@ -98,11 +101,18 @@ class ConsensusState:
             for table in (self.proposals, self.open, self.unannounced):
                 table.pop(each, None)
 
+    def has_pool(self, record: stored.ProposalRecord) -> bool:
+        """Without one the proposal is void: fewer voters than were named must not decide it."""
+        return bool(self.voters) and self.voters.keys() >= set(record.voters or ())
+
     def draft(self, record: stored.ProposalRecord, time: datetime) -> ProposalState:
         """The proposal that a record would open now."""
         level = ConsensusLevel(record.request.level)
+        voters = {name: self.voters[name] for name in record.voters} if record.voters else self.voters
         if level is ConsensusLevel.WEIGHTED_VOTE:
-            pool = Pool(self.voters, record.influences)
+            pool = Pool(voters, record.influences)
+        elif record.voters:
+            pool = Pool(voters)
         else:
             pool = self._pool = self._pool or Pool(self.voters)
         tally = Tally(pool, level, Fraction(record.coherence))
@@ -116,6 +126,8 @@ class ConsensusState:
         if time > proposal.deadline:
             proposal.tally.status = "expired"
         elif isinstance(record, stored.VoteRecord):
+            if record.reason and proposal.tally.awaits(record.voter):
+                proposal.reasons[record.voter] = record.reason
             proposal.tally.cast(record.voter, record.approve)
         if not proposal.is_open:
             proposal.decided_at = min(time, proposal.deadline)

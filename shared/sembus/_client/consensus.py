@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +13,7 @@ from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.protocol import consensus as wire
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.consensus import ConsensusLevel, Proposal, Status, Voter
+from sembus_core.protocol.durations import DurationLike, seconds
 
 _POLL = 2.0
 _PAUSE = 0.2
@@ -43,25 +45,36 @@ class Consensus:
         rationale: str = "",
         proposed_state: Any = None,
         level: ConsensusLevel | str = ConsensusLevel.QUALIFIED_MAJORITY,
-        timeout: float = 300,
+        timeout: DurationLike = 300,
         *,
         id: str | None = None,
+        voters: Sequence[str] | None = None,
     ) -> Proposal:
-        """Put a question to the present voters. With an `id`, proposing it again returns the first."""
-        fields: dict[str, Any] = {} if id is None else {"id": id}
+        """Put a question to the registered voters, or to those of them that `voters` names.
+
+        With an `id`, proposing it again returns the first.
+        """
+        fields: dict[str, Any] = {"voters": voters} | ({} if id is None else {"id": id})
         if delivery := current_delivery.get():
             cause = delivery.artifact
             fields |= {"correlation_id": cause.correlation_id, "depth": cause.depth + 1}
         # An embedding is a common thing to propose.
         state = proposed_state.tolist() if hasattr(proposed_state, "tolist") else proposed_state
         request = wire.ProposeRequest.checked(
-            kind=kind, rationale=rationale, proposed_state=state, level=level, timeout=timeout, **fields
+            kind=kind,
+            rationale=rationale,
+            proposed_state=state,
+            level=level,
+            timeout=seconds(timeout),
+            **fields,
         )
         return self._noted(await self._session.call(wire.PROPOSE, request))
 
-    async def vote(self, id: str, approve: bool) -> bool:
+    async def vote(self, id: str, approve: bool, reason: str | None = None) -> bool:
         """Vote as this agent. True if the tally holds this vote; False if it is late, or a change of mind."""
-        reply = await self._session.call(wire.VOTE, wire.VoteRequest.checked(id=id, approve=approve))
+        reply = await self._session.call(
+            wire.VOTE, wire.VoteRequest.checked(id=id, approve=approve, reason=reason)
+        )
         self._session.wrote(reply.position)
         return reply.counted
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJso
 
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_QUERY_CHARS
-from sembus_core.protocol.artifacts import Id, check_payload
+from sembus_core.protocol.artifacts import Id, Names, check_payload
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
 from sembus_core.protocol.consensus_records import AnyRecord as AnyRecord
 from sembus_core.protocol.consensus_records import ConsensusRecord as ConsensusRecord
@@ -21,6 +21,7 @@ from sembus_core.protocol.names import Name
 MAX_VOTERS = 1_000
 MAX_TIMEOUT = 10 * 365 * 86400
 MAX_LISTED = 100
+MAX_REASON_CHARS = 2_000
 LONGEST_WAIT = 10
 
 
@@ -79,6 +80,7 @@ class Proposal(Message):
     ratio: float = Field(description="The weight that said yes, over the whole pool's")
     threshold: float = Field(description="The bar for `ratio`")
     votes: dict[str, bool]
+    reasons: dict[str, str] = Field(default_factory=dict, description="Of the voters who gave one")
     pool: dict[str, str] = Field(description="Each voter's weight when the proposal was made")
     created_at: datetime
     deadline: datetime
@@ -113,6 +115,9 @@ class ProposeRequest(Request):
     proposed_state: Annotated[Any, AfterValidator(_as_json)] = None
     level: Level = ConsensusLevel.QUALIFIED_MAJORITY
     timeout: float = Field(default=300, gt=0, le=MAX_TIMEOUT, description="Seconds until it expires")
+    voters: Annotated[Names, Field(min_length=1, max_length=MAX_VOTERS)] | None = Field(
+        default=None, description="Those of the registered voters who are asked; by default all"
+    )
     correlation_id: Id | None = None
     depth: int = Field(default=0, ge=0, description="How many handlers led to it")
 
@@ -120,6 +125,7 @@ class ProposeRequest(Request):
 class VoteRequest(Request):
     id: str
     approve: StrictBool
+    reason: str | None = Field(default=None, max_length=MAX_REASON_CHARS)
 
 
 class Counted(Message):

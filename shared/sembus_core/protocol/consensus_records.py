@@ -12,7 +12,7 @@ from pydantic import Field
 from sembus_core.protocol.artifacts import UtcTime
 from sembus_core.protocol.base import VERSION_HEADER, Message
 
-LATEST = 1
+LATEST = 2
 
 Weight = Annotated[Decimal, Field(ge=Decimal("1e-324"), lt=Decimal("1e309"))]
 Level = Literal["simple_majority", "qualified_majority", "unanimous", "weighted_vote", "adaptive_threshold"]
@@ -50,6 +50,7 @@ class ProposalRecord(ConsensusRecord):
     record: Literal["proposal"] = "proposal"
     proposer: str
     request: Question
+    voters: list[str] | None = Field(default=None, min_length=1, description="Only these; needs version 2")
     influences: dict[str, Weight] = Field(default_factory=dict)
     coherence: Decimal = Field(default=Decimal(0), ge=0, le=1, max_digits=20)
     secret: str = Field(description="Makes the message ids of its artifacts unguessable")
@@ -60,6 +61,7 @@ class VoteRecord(ConsensusRecord):
     id: str
     voter: str
     approve: bool
+    reason: str | None = None
 
 
 class ExpiryRecord(ConsensusRecord):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sembus._cli import output
-from sembus._cli.options import parse_json
+from sembus._cli.options import duration, parse_json
 from sembus._cli.running import asynchronous, connect
 from sembus_core.errors import InvalidInput
 
@@ -76,14 +76,20 @@ async def propose(
             help="simple_majority, qualified_majority, unanimous, weighted_vote or adaptive_threshold."
         ),
     ] = "qualified_majority",
-    timeout: Annotated[float, typer.Option(help="Seconds until it expires.")] = 300,
+    timeout: Annotated[float, duration("--timeout", "Until it expires, such as 300 or 4h.")] = 300,
     id: Annotated[str | None, typer.Option("--id", help="With an id, a repeat proposes nothing new.")] = None,
+    voter: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AGENT", help="Ask only this registered voter. Can be repeated."),
+    ] = None,
     wait: Wait = False,
 ) -> None:
     """Put a proposal to the voters."""
     proposed_state = None if state is None else parse_json(state, "--state")
     async with connect() as bus:
-        proposal = await bus.consensus.propose(kind, rationale, proposed_state, level, timeout, id=id)
+        proposal = await bus.consensus.propose(
+            kind, rationale, proposed_state, level, timeout, id=id, voters=voter or None
+        )
         if wait:
             output.remark(f"Waiting for votes on {proposal.id}.")
             proposal = await bus.consensus.wait(proposal.id)
@@ -92,10 +98,14 @@ async def propose(
 
 @app.command()
 @asynchronous
-async def vote(id: Annotated[str, typer.Argument(help="The proposal.")], choice: Choice) -> None:
+async def vote(
+    id: Annotated[str, typer.Argument(help="The proposal.")],
+    choice: Choice,
+    reason: Annotated[str | None, typer.Option(help="Why. It is kept with the vote.")] = None,
+) -> None:
     """Vote yes or no, as the agent that `--agent` names."""
     async with connect() as bus:
-        counted = await bus.consensus.vote(id, choice is Choice.YES)
+        counted = await bus.consensus.vote(id, choice is Choice.YES, reason)
         proposal = await bus.consensus.get(id)
     record = {"id": id, "counted": counted, "status": proposal.status, "ratio": proposal.ratio}
     if counted:
@@ -146,6 +156,7 @@ def _show(proposal: "Proposal", must_pass: bool) -> None:
             "yes": lambda p: [voter for voter, approve in p.votes.items() if approve],
             "no": lambda p: [voter for voter, approve in p.votes.items() if not approve],
             "not voted": lambda p: [voter for voter in p.pool if voter not in p.votes],
+            **{f"reason of {voter}": f"reasons.{voter}" for voter in proposal.reasons},
         },
     )
     if must_pass and proposal.status != "accepted":
