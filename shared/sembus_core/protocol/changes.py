@@ -1,4 +1,4 @@
-"""Stored format: the log's records about subscriptions. The subject names the agent.
+"""Stored format: the log's records about subscriptions, schedules and delays. The subject names the agent.
 
 They share no model and no limit with the requests, so that a stricter request leaves old records readable.
 """
@@ -11,6 +11,8 @@ from pydantic import ConfigDict
 from sembus_core.protocol.base import Message
 
 TOPIC = "subscription"
+SCHEDULE_TOPIC = "schedule"
+DUE_TOPIC = "due"
 
 
 class Whole(Message):
@@ -23,6 +25,18 @@ class StoredQuery(Whole):
     query: str
     threshold: float | None = None
     field: str | None = None
+
+
+class StoredJoin(Whole):
+    by: str | dict[str, str]
+    within: float | None = None
+    on_timeout: Literal["dead", "deliver"] = "dead"
+
+
+class StoredBatch(Whole):
+    size: int
+    wait: float | None = None
+    by: str | None = None
 
 
 class Declaration(Whole):
@@ -41,6 +55,11 @@ class Declaration(Whole):
     start: Literal["now", "beginning"] | datetime = "now"
     self_trigger: bool = False
     ack_wait: float = 30
+    examples_field: str | None = None
+    join: StoredJoin | None = None
+    batch: StoredBatch | None = None
+    deadline: float | None = None
+    escalate_to: str | None = None
 
 
 class Taught(Whole):
@@ -49,16 +68,48 @@ class Taught(Whole):
     belongs: bool
 
 
+class Untaught(Whole):
+    """Names the text by its digest, so that it does not outlive a `forget`."""
+
+    name: str
+    digest: str
+
+
 class Admission(Whole):
     group: str
     agent: str
 
 
 class SubscriptionChange(Whole):
-    """Exactly one change is set."""
+    """Exactly one change is set. A record without a version is of version 1."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     subscribe: Declaration | None = None
     unsubscribe: str | None = None
     teach: Taught | None = None
     admit: Admission | None = None
+    unteach: Untaught | None = None
+    expel: Admission | None = None
+    pause: str | None = None
+    resume: str | None = None
+
+
+class StoredSchedule(Whole):
+    artifact: dict[str, Any]
+    cron: str | None = None
+    timezone: str = "UTC"
+    every: float | None = None
+
+
+class ScheduleChange(Whole):
+    version: Literal[2] = 2
+    name: str
+    schedule: StoredSchedule | None  # None ends it
+
+
+class Due(Whole):
+    """Delayed artifacts are routed at this place in the log, unless another such record came after `seen`."""
+
+    version: Literal[2] = 2
+    seen: int
+    revisions: list[int]

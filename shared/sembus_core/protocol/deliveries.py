@@ -1,13 +1,18 @@
 """What the router hands to subscribers, and what it sets aside in the built-in queues."""
 
+import operator
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
 
 from sembus_core.protocol.artifacts import StoredArtifact, UtcTime
-from sembus_core.protocol.base import Empty, Endpoint, Message, Request
-from sembus_core.protocol.names import Name
+from sembus_core.protocol.base import Endpoint, Message, Request
+from sembus_core.protocol.names import Name, TypeName
 from sembus_core.protocol.passages import Passage
+
+MAX_MEMBERS_PER_REQUEST = 1_000
+MAX_QUEUE_PAGE = 1_000
 
 QueueName = Literal["rejected", "unmatched", "dead"]
 Check = Literal[
@@ -46,6 +51,43 @@ class DeliveryRecord(Message):
     probability: float | None = Field(default=None, description="The group's classifier's")
     passage: Passage | None = None
     degraded: bool = Field(default=False, description="Matched on the cheap checks alone")
+    artifacts: list[StoredArtifact] = Field(
+        default_factory=list, exclude_if=operator.not_, description="Of a join or a batch, once fetched"
+    )
+    partial: bool = Field(default=False, exclude_if=operator.not_, description="Some members are missing")
+
+
+class JoinedRecord(Message):
+    """A join or a batch on its way. It names its members, so they may be of any size, and be forgotten."""
+
+    members: list[int] = Field(
+        description="Revisions: a join's in the order of its types, a batch's as they came"
+    )
+    id: str
+    subscription: str
+    partial: bool = False
+
+    @staticmethod
+    def is_one(body: bytes) -> bool:
+        return body.startswith(b'{"members"')
+
+    def with_artifacts(self, found: Mapping[int, StoredArtifact]) -> DeliveryRecord | None:
+        if not (artifacts := [found[revision] for revision in self.members if revision in found]):
+            return None
+        return DeliveryRecord(
+            id=self.id,
+            subscription=self.subscription,
+            artifact=artifacts[0],
+            artifacts=artifacts,
+            partial=self.partial or len(artifacts) < len(self.members),
+        )
+
+
+class Evidence(Message):
+    """What decided for a subscription that goes by examples."""
+
+    words: list[str]
+    examples: list[str]
 
 
 class Verdict(Message):
@@ -62,6 +104,8 @@ class Verdict(Message):
     probability: float | None = None
     passage: Passage | None = None
     scores: list[QueryScore] = Field(default_factory=list)
+    evidence: Evidence | None = None
+    differs: str | None = Field(default=None, description="In `explain`: what was recorded, if that differs")
 
 
 class QueueEntry(Message):
@@ -79,35 +123,88 @@ class QueueEntry(Message):
     id: str | None = Field(default=None, description="In `rejected`: the id under which it can be forgotten")
     subject: str | None = None
     body: str | None = Field(default=None, description="In `rejected`: how the message begins")
+    members: list[int] = Field(default_factory=list, description="Of a dead join or batch: their revisions")
+    resolved: bool = Field(default=False, description="In `unmatched`: it has been assigned")
+    assigned_to: str | None = Field(default=None, description="To this subscription")
 
 
-class QueueRequest(Request):
+class QueueSelection(Request):
+    """Entries of one queue. An operator selects among every agent's, and others among their own."""
+
     queue: QueueName
-    after: int = Field(default=0, ge=0, description="The sequence of the last entry already seen")
+    agent: Name | None = None
+    subscription: Name | None = None
+    type: TypeName | None = None
+    unresolved: bool = Field(default=False, description="Leave out what has been assigned")
+
+
+class QueueRequest(QueueSelection):
+    after: int = Field(default=0, ge=0, description="Only entries with a higher sequence")
+    before: int | None = Field(default=None, ge=1, description="Only entries with a lower sequence")
     last: int | None = Field(default=None, ge=1, description="Look only at the queues' last so many entries")
-    limit: int = Field(default=100, ge=1, le=1000)
+    limit: int = Field(default=100, ge=1, le=MAX_QUEUE_PAGE)
+    newest_first: bool = False
 
 
 class QueuePage(Message):
     entries: list[QueueEntry]
 
 
+class DiscardRequest(QueueSelection):
+    sequences: list[int] | None = Field(default=None, max_length=MAX_QUEUE_PAGE, description="Only these")
+
+
 class BuryRequest(Request):
     subscription: Name
     sequence: int = Field(ge=1, description="The delivery's sequence in its stream")
     error: str = Field(max_length=2000)
+    attempts: int = Field(default=1, ge=1)
+    unanswered: int | None = Field(default=None, description="Only if this attempt was not handed back")
+
+
+class Buried(Message):
+    buried: bool = True
 
 
 class RetryRequest(Request):
     subscription: Name | None = None
     delivery_id: str | None = None
     agent: Name | None = Field(default=None, description="Another agent's; for operators")
+    sequences: list[int] | None = Field(
+        default=None, max_length=MAX_QUEUE_PAGE, description="Only these entries; for an operator, anybody's"
+    )
 
 
 class Retried(Message):
     count: int
 
 
-QUEUE = Endpoint("router", "queue", QueueRequest, QueuePage, "Read a built-in queue, oldest first.")
-BURY = Endpoint("router", "bury", BuryRequest, Empty, "Copy a failed delivery to the dead queue.")
+class EntryCount(Message):
+    count: int
+
+
+class PeekRequest(Request):
+    name: Name
+    owner: Name | None = Field(default=None, description="Another agent's; for operators")
+    limit: int = Field(default=100, ge=1, le=MAX_QUEUE_PAGE)
+
+
+class Peeked(Message):
+    deliveries: list[DeliveryRecord] = Field(description="Unfinished ones, oldest first")
+
+
+class MembersRequest(Request):
+    revisions: list[int] = Field(max_length=MAX_MEMBERS_PER_REQUEST)
+
+
+class Members(Message):
+    artifacts: list[StoredArtifact] = Field(description="Those that exist and that the caller may see")
+
+
+QUEUE = Endpoint("router", "queue", QueueRequest, QueuePage, "Read a built-in queue.")
+COUNT_QUEUE = Endpoint("router", "count_queue", QueueSelection, EntryCount, "Count a built-in queue.")
+DISCARD = Endpoint("router", "discard", DiscardRequest, EntryCount, "Remove entries of a built-in queue.")
+BURY = Endpoint("router", "bury", BuryRequest, Buried, "Copy a failed delivery to the dead queue.")
 RETRY = Endpoint("router", "retry", RetryRequest, Retried, "Send dead deliveries back to their subscription.")
+PEEK = Endpoint("router", "peek", PeekRequest, Peeked, "Show a subscription's deliveries, and take none.")
+MEMBERS = Endpoint("router", "members", MembersRequest, Members, "Fetch the members of joins and batches.")

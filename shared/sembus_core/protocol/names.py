@@ -91,6 +91,12 @@ class Subjects:
     def checkpoint(self, service: str) -> str:
         return f"{self.namespace}.checkpoint.{service}"
 
+    def history(self, kind: str, *where: object) -> str:
+        return ".".join([self.namespace, "history", kind, *map(str, where)])
+
+    def coordination(self, fold: object) -> str:
+        return f"{self.namespace}.coordination.{fold}"
+
     def consensus(self) -> str:
         return f"{self.namespace}.consensus.record"
 

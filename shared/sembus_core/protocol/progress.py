@@ -6,6 +6,15 @@ from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.names import SERVICES
 
 
+class ShareStatus(Message):
+    """A part of the subscriptions, which one router routes at a time."""
+
+    share: int
+    router: str | None = Field(description="The replica that holds it")
+    subscriptions: int
+    lag: int = Field(description="Records of the log that its slowest subscription has yet to work through")
+
+
 class ServiceStatus(Message):
     service: str
     version: str
@@ -14,6 +23,7 @@ class ServiceStatus(Message):
     semantic: bool = Field(default=True, description="False on a bus that runs without an embedder")
     lag: int = Field(default=0, description="Records of the log that it has yet to work through")
     unreadable: list[str] = Field(default_factory=list, description="The first records that it cannot read")
+    shares: list[ShareStatus] = Field(default_factory=list, description="From a router: who routes what")
 
 
 class ProgressRequest(Request):

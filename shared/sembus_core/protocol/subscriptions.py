@@ -1,15 +1,27 @@
 """Subscriptions: what an agent declares, and the requests that manage them."""
 
+import operator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    computed_field,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import to_json
 
 from sembus_core.errors import InvalidInput
-from sembus_core.filters import compile_filter
+from sembus_core.filters import as_json, compile_filter
 from sembus_core.limits import MAX_EXAMPLES, MAX_QUERIES, MAX_QUERY_CHARS
 from sembus_core.protocol.artifacts import Names, NonEmpty, Strings, Unit, UtcTime, listed
-from sembus_core.protocol.base import Empty, Endpoint, Message, Request
-from sembus_core.protocol.names import Name, TypeName
+from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
+from sembus_core.protocol.coordination import MAX_JOINED_TYPES, Batch, Join, Wait
+from sembus_core.protocol.durations import Duration
+from sembus_core.protocol.names import Name, TypeName, check_name
 
 DEFAULT_THRESHOLD = 0.4
 RESERVED_NAMES = ("rejected", "unmatched", "dead")
@@ -43,6 +55,14 @@ def _as_queries(value: Any) -> Any:
 Queries = Annotated[list[Query], Field(max_length=MAX_QUERIES), BeforeValidator(_as_queries)]
 
 
+def _option(description: str) -> Any:
+    return Field(default=None, description=description, exclude_if=operator.not_)
+
+
+def _target(text: str) -> str:
+    return "/".join(map(check_name, text.split("/", 1)))
+
+
 class SubscriptionSpec(Request):
     """What a subscription wants. An absent condition admits everything."""
 
@@ -60,7 +80,16 @@ class SubscriptionSpec(Request):
     on_degraded: Literal["wait", "deliver"] = "wait"
     start: Literal["now", "beginning"] | UtcTime = "now"
     self_trigger: bool = Field(default=False, description="Also match what its own handler publishes")
-    ack_wait: float = Field(default=30, ge=0.1, le=86400, description="Seconds until a delivery is repeated")
+    ack_wait: Duration = Field(
+        default=30, ge=0.1, le=86400, description="Seconds until a delivery is repeated"
+    )
+    examples_field: NonEmpty | None = _option("Examples and teachings read this field alone")
+    join: Join | None = _option("Deliver one artifact of each type together")
+    batch: Batch | None = _option("Deliver several artifacts together")
+    deadline: Wait | None = _option("Seconds in which a delivery must be acknowledged")
+    escalate_to: Annotated[str, AfterValidator(_target)] | None = _option(
+        "Where it goes after the deadline: a subscription's name, or AGENT/NAME"
+    )
 
     @field_validator("name")
     @classmethod
@@ -75,6 +104,11 @@ class SubscriptionSpec(Request):
         if items == []:
             raise InvalidInput("the list is empty; give at least one, or leave it out")
         return items
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _as_json(cls, where: Any) -> Any:
+        return as_json(where) if isinstance(where, dict) else where
 
     @field_validator("where")
     @classmethod
@@ -96,17 +130,65 @@ class SubscriptionSpec(Request):
                 raise InvalidInput("semantic_threshold has nothing to apply to; add a semantic_match")
         if self.group and self.on_degraded == "deliver":
             raise InvalidInput("a member of a group cannot have on_degraded='deliver'; leave one of them out")
+        if self.examples_field and not (self.semantic_match or self.examples):
+            raise InvalidInput("examples_field needs examples or a semantic_match; give one")
+        return self
+
+    @model_validator(mode="after")
+    def _coordinated(self) -> Self:
+        if self.escalate_to and self.deadline is None:
+            raise InvalidInput("escalate_to needs a deadline; give one")
+        if self.join and self.batch:
+            raise InvalidInput("a subscription has a join or a batch, not both; leave one out")
+        if self.join:
+            types = self.type or []
+            if not 2 <= len(types) <= MAX_JOINED_TYPES or len(set(types)) < len(types):
+                raise InvalidInput(f"a join needs 2 to {MAX_JOINED_TYPES} different types; list them")
+            if isinstance(self.join.by, dict) and self.join.by.keys() != set(types):
+                raise InvalidInput(f"the join's `by` must name exactly its types: {', '.join(types)}")
         return self
 
 
+# Clients of the first release refuse a spec with any other key, or with these in its filter.
+_FIRST_KEYS = list(SubscriptionSpec.model_fields)[: list(SubscriptionSpec.model_fields).index("ack_wait") + 1]
+_NEWER_IN_FILTERS = (b'"@caused_by', b'"$date"', b'"$numberDecimal"')
+
+
 class SubscriptionInfo(Message):
-    """A subscription as the router knows it."""
+    """A subscription as the router knows it. On the wire, newer parts of `spec` travel in `options`."""
 
     agent: str
     name: str
     spec: SubscriptionSpec
     taught: int = Field(default=0, description="Examples and counter-examples added by teaching")
     pending: int | None = Field(default=None, description="Deliveries not yet acknowledged")
+    paused: bool = False
+    open: int | None = Field(default=None, description="Open joins or batches")
+    admitted: list[str] = Field(default_factory=list, description="To the group, if this agent made it")
+    dropped: dict[str, Any] = Field(
+        default_factory=dict, description="In a declaration's reply: the conditions that it no longer has"
+    )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def options(self) -> dict[str, Any]:
+        options = self.spec.model_dump(mode="json", exclude=set(_FIRST_KEYS) - {"where"})
+        if not any(sign in to_json(options["where"]) for sign in _NEWER_IN_FILTERS):
+            del options["where"]
+        return options
+
+    @field_serializer("spec", when_used="json")
+    def _first_keys(self, spec: SubscriptionSpec) -> SubscriptionSpec:
+        return spec.model_copy(update=dict.fromkeys(self.options))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_options(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("spec"), dict):
+            options = data.get("options") or {}
+            known = {key: options[key] for key in options.keys() & SubscriptionSpec.model_fields.keys()}
+            return data | {"spec": data["spec"] | known}
+        return data
 
 
 class SubscriptionList(Message):
@@ -115,16 +197,36 @@ class SubscriptionList(Message):
 
 class ListSubscriptions(Request):
     name: Name | None = None
+    owner: Name | None = Field(default=None, description="Another agent's; for operators")
     all_agents: bool = Field(default=False, description="Every agent's; for operators")
+    counts: bool = Field(default=True, description="Fill in `pending`, which takes a request for each")
 
 
 class Named(Request):
     name: Name
+    owner: Name | None = Field(default=None, description="Another agent's; for operators")
+
+
+class UpdateRequest(Named):
+    changes: dict[str, Any] = Field(description="Keys of a subscription. Null returns one to its default")
+
+    @field_validator("changes")
+    @classmethod
+    def _known(cls, changes: dict[str, Any]) -> dict[str, Any]:
+        if fixed := changes.keys() & {"name", "start"}:
+            raise InvalidInput(f"a subscription's {min(fixed)} cannot change; declare another subscription")
+        if stray := changes.keys() - SubscriptionSpec.model_fields.keys():
+            raise unknown("field", min(stray), SubscriptionSpec.model_fields)
+        where = changes.get("where")
+        return changes | {"where": as_json(where)} if isinstance(where, dict) else changes
 
 
 SUBSCRIBE = Endpoint(
-    "router", "subscribe", SubscriptionSpec, SubscriptionInfo, "Declare or update a subscription."
+    "router", "subscribe", SubscriptionSpec, SubscriptionInfo, "Declare or replace a subscription."
 )
+UPDATE = Endpoint("router", "update", UpdateRequest, SubscriptionInfo, "Change parts of a subscription.")
+PAUSE = Endpoint("router", "pause", Named, SubscriptionInfo, "Collect deliveries, and hand out none.")
+RESUME = Endpoint("router", "resume", Named, SubscriptionInfo, "Hand out deliveries again.")
 UNSUBSCRIBE = Endpoint("router", "unsubscribe", Named, Empty, "End a subscription.")
 SUBSCRIPTIONS = Endpoint(
     "router", "subscriptions", ListSubscriptions, SubscriptionList, "List subscriptions."

@@ -6,8 +6,8 @@ from contextlib import aclosing
 from sembus_core.errors import Forbidden, NotFound
 from sembus_core.log import LogReader
 from sembus_core.nats import MESSAGE_ID, Connection, Stored, StreamReader
-from sembus_core.protocol.base import Empty
 from sembus_core.protocol.deliveries import (
+    Buried,
     BuryRequest,
     DeliveryRecord,
     QueueEntry,
@@ -53,17 +53,17 @@ class QueueApi:
                     break
         return QueuePage(entries=entries)
 
-    async def bury(self, request: BuryRequest, agent: str) -> Empty:
+    async def bury(self, request: BuryRequest, agent: str) -> Buried:
         await self._follower.catch_up()
         stream, subject = self._outbox.address(agent, request.subscription)
         message = await self._connection.jetstream.get(stream, request.sequence)
         if message is None:  # forgotten or expired meanwhile
-            return Empty()
+            return Buried()
         if message.subject != subject:
             raise NotFound(f"{request.subscription!r} has no delivery at sequence {request.sequence}")
         record = DeliveryRecord.decode(message.body)
         await self._outbox.store([self._outbox.dead(agent, record, request.error, request.sequence)])
-        return Empty()
+        return Buried()
 
     async def retry(self, request: RetryRequest, caller: str) -> Retried:
         agent = request.agent or caller
