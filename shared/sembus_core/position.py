@@ -3,10 +3,18 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from sembus_core.errors import Unavailable
 
 DEADLINE = 30.0
+
+
+class Mark(NamedTuple):
+    """A message that was read. A stream that lost it may give its sequence out again, but not its time."""
+
+    sequence: int
+    time_ns: int
 
 
 class Position:
@@ -15,6 +23,7 @@ class Position:
     def __init__(self, reader: str, value: int = 0, end: int = 0) -> None:
         self.value = value
         self.end = end  # of the stream, as far as is known
+        self.mark: Mark | None = None
         self._reader = reader
         self._changed = asyncio.Event()
 

@@ -2,24 +2,49 @@
 
 import asyncio
 
+from pydantic import Field
+
 from sembus_core.errors import Unavailable
 from sembus_core.nats import Connection
-from sembus_core.protocol.base import Empty
+from sembus_core.nats.channel import status_of
+from sembus_core.protocol.base import Empty, Endpoint
 from sembus_core.protocol.names import SERVICES
 from sembus_core.protocol.progress import STATUS, ServiceStatus
 
+REPLICAS = "replicas"
 _SILENCE = 5.0
+_STRAGGLERS = 0.4
 
 
-async def statuses(connection: Connection) -> list[ServiceStatus]:
-    """One replica answers for each service. A bus that is meant to run without an embedder lists none."""
-    found = await asyncio.gather(*(_ask(connection, service) for service in SERVICES))
+class ReplicaStatus(ServiceStatus):
+    replica: str = Field(description="Tells it from the service's other replicas")
+
+
+def replicas_of(service: str) -> Endpoint[Empty, ReplicaStatus]:
+    return Endpoint(service, REPLICAS, Empty, ReplicaStatus, "Have every replica say whether it is ready.")
+
+
+async def statuses(connection: Connection, *, every_replica: bool = False) -> list[ServiceStatus]:
+    """By default one replica answers for each service. A bus that runs without an embedder lists none."""
+
+    async def ask(service: str) -> list[ServiceStatus]:
+        try:
+            found = await replicas(connection, service) if every_replica else []
+            return [*found] or [await connection.call(STATUS[service], Empty(), silence=_SILENCE)]
+        except Unavailable as error:
+            return [ServiceStatus(service=service, version="", ready=False, reason=str(error))]
+
+    found = [status for part in await asyncio.gather(*map(ask, SERVICES)) for status in part]
     unwanted = None if all(status.semantic for status in found) else "embedder"
     return [status for status in found if status.service != unwanted]
 
 
-async def _ask(connection: Connection, service: str) -> ServiceStatus:
-    try:
-        return await connection.call(STATUS[service], Empty(), silence=_SILENCE)
-    except Unavailable as error:
-        return ServiceStatus(service=service, version="", ready=False, reason=str(error))
+async def replicas(connection: Connection, service: str) -> list[ReplicaStatus]:
+    """Those that answer. Nobody knows how many there are, so it waits a moment after the last."""
+    subject = connection.subjects.api(service, REPLICAS, connection.settings.agent)
+    found: list[ReplicaStatus] = []
+    with connection.inbox(subject) as box:
+        await connection.send(subject, b"", box.address)
+        while (replies := await box.take(_STRAGGLERS if found else _SILENCE)) and not status_of(replies[0]):
+            found += [ReplicaStatus.decode(reply.data) for reply in replies if not reply.headers]
+    return sorted(found, key=lambda status: status.replica)

@@ -3,11 +3,20 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any
 
 import structlog
 
 from sembus_core.errors import SembusError
+
+
+class _Printer(structlog.PrintLogger):
+    def msg(self, message: str) -> None:
+        with suppress(OSError):  # on a full disk, the report of a failure must not be the next one
+            super().msg(message)
+
+    debug = info = warning = error = critical = msg
 
 
 def configure_logs(service: str, level: str) -> None:
@@ -20,7 +29,7 @@ def configure_logs(service: str, level: str) -> None:
     structlog.configure(
         processors=[*processors, structlog.processors.JSONRenderer()],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Printer(sys.stderr),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()

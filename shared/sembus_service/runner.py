@@ -6,30 +6,35 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import NoReturn
 
-import nats.micro
 import structlog
 import uvloop
 
 from sembus_core.errors import SembusError
 from sembus_core.nats import Connection
-from sembus_core.nats.channel import LOST
+from sembus_core.nats.connection import MAKE_ROOM
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.names import DEFAULT_HTTP_PORT, SERVICES
 from sembus_core.protocol.progress import STATUS, ServiceStatus
 from sembus_core.settings import Settings
-from sembus_service.dispatcher import Dispatcher
+from sembus_core.status_client import REPLICAS, ReplicaStatus, replicas, replicas_of
+from sembus_service.discovery import Discovery, Receive
+from sembus_service.dispatcher import Dispatcher, Guard, Offer
 from sembus_service.health import serving
 from sembus_service.logging import configure_logs, frames, summary
+from sembus_service.restoring import yield_to_restores
+from sembus_service.room import keep_reserve
 from sembus_service.service import Service
 
 Wire = Callable[[Service], Awaitable[None]]
 
 _REQUEST_GRACE = 2.0
 _STOP_LIMIT = 20.0
+_OFFER_EVERY = 0.1
+_WITH_STREAMS = ("router", "retrieval", "consensus")
 
 logger = structlog.get_logger()
 
@@ -39,7 +44,10 @@ def run_service(name: str, wire: Wire) -> NoReturn:
     try:
         settings = Settings.load(agent=name)
         configure_logs(name, settings.log_level)
-        failure = uvloop.run(_run(Service(name, settings), wire))
+        service = Service(name, settings)
+        failure = uvloop.run(_run(service, wire))
+        if service.restarting:
+            os.execv(sys.executable, sys.orig_argv)
     except SembusError as error:
         failure = str(error)
     if failure:
@@ -88,27 +96,34 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
     async def status(_request: Empty, _caller: str) -> ServiceStatus:
         return service.status()
 
-    async def add_endpoints() -> None:
-        while service.handlers:
-            endpoint, handler, concurrency = service.handlers.pop(0)
-            await discovery.add_endpoint(
-                name=endpoint.name,
-                subject=connection.subjects.api(endpoint.service, endpoint.name, "*"),
-                handler=dispatcher.receiver(endpoint, handler, concurrency),
-            )
+    async def replica(_request: Empty, _caller: str) -> ReplicaStatus:
+        return ReplicaStatus(**dict(service.status()), replica=service.replica)
+
+    def receiver(offer: Offer, guards: Sequence[Guard]) -> Receive:
+        return dispatcher.receiver(offer, discovery.stats(offer.endpoint.name), guards)
 
     connection = service.connection
     dispatcher = Dispatcher(connection)
-    metadata = {"namespace": service.settings.namespace}
-    discovery = await nats.micro.add_service(
-        connection.nc, name=f"sembus-{service.name}", version=service.version, metadata=metadata
-    )
+    discovery = Discovery(connection, service.name, service.version)
     try:
-        service.handle(STATUS[service.name], status)
-        await add_endpoints()
+        await discovery.start()
+        await discovery.offer("status", receiver(Offer(STATUS[service.name], status), ()))
+        await discovery.offer(REPLICAS, receiver(Offer(replicas_of(service.name), replica), ()), to_all=True)
         service.spawn("answering", dispatcher.show_life)
+        if service.name in _WITH_STREAMS:
+            await yield_to_restores(service)
+        if service.name == MAKE_ROOM.service:
+            await keep_reserve(service)
         await wire(service)
-        await add_endpoints()
+        when_ready = {}
+        for offer in service.offers:
+            if offer.when_ready:
+                when_ready[offer.endpoint.name] = receiver(offer, service.guards)
+            else:
+                await discovery.offer(offer.endpoint.name, receiver(offer, service.guards))
+        if when_ready:
+            await service.attempt("answering", partial(_offer_if_due, service, discovery, when_ready))
+            service.spawn("offering", partial(_keep_offering, service, discovery, when_ready))
         await service.attempt("connecting", connection.nc.flush)
         # Full collections would walk the libraries over and over, and batches make many short-lived objects.
         gc.freeze()
@@ -117,6 +132,20 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
         logger.info("started")
         await connection.closed.wait()
     finally:
-        with suppress(*LOST):
-            await discovery.stop()
+        await discovery.stop()
         await dispatcher.finish(_REQUEST_GRACE)
+
+
+async def _offer_if_due(service: Service, discovery: Discovery, endpoints: Mapping[str, Receive]) -> None:
+    """While no replica is ready, all take requests: a slow answer or a reason is better than none."""
+    others = await replicas(service.connection, service.name) if service.problem() else []
+    due = not (service.problem() and any(other.ready for other in others))
+    for name, receive in endpoints.items():
+        await (discovery.offer(name, receive) if due else discovery.withdraw(name))
+
+
+async def _keep_offering(service: Service, discovery: Discovery, endpoints: Mapping[str, Receive]) -> None:
+    while True:
+        await asyncio.sleep(_OFFER_EVERY)
+        if service.connection.nc.is_connected and not service.stopping.is_set():
+            await _offer_if_due(service, discovery, endpoints)

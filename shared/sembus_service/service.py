@@ -3,13 +3,15 @@
 import asyncio
 import fcntl
 import itertools
+import os
+import socket
 import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import prometheus_client
 import structlog
@@ -20,9 +22,10 @@ from sembus_core.nats import Connection, StreamReplaced
 from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
 from sembus_core.protocol.progress import ServiceStatus
 from sembus_core.settings import Settings
-from sembus_service.dispatcher import Handler
+from sembus_service.dispatcher import Guard, Offer
 from sembus_service.health import health_app
 from sembus_service.logging import frames, summary
+from sembus_service.rewinding import RewindCheck
 
 T = TypeVar("T")
 
@@ -47,7 +50,10 @@ class Service:
         self.stopping = asyncio.Event()
         self.failure: str | None = None
         self.started = False
-        self.handlers: list[tuple[Endpoint[Any, Any], Handler, int]] = []
+        self.restarting = False
+        self.replica = f"{socket.gethostname()}:{os.getpid()}"
+        self.offers: list[Offer] = []
+        self.guards: list[Guard] = []  # awaited before each request
         self.tasks: list[asyncio.Task[None]] = []
         self._checks: list[Callable[[], str | None]] = []
         self._troubles: dict[str, str] = {}
@@ -78,9 +84,13 @@ class Service:
         handler: Callable[[RequestT, str], Awaitable[ResponseT]],
         *,
         concurrency: int = 64,
+        when_ready: bool = False,
     ) -> None:
-        """Answer with `handler(request, calling agent)` once `wire` returns; so many at once per agent."""
-        self.handlers.append((endpoint, handler, concurrency))
+        """Answer with `handler(request, calling agent)` once `wire` returns; so many at once per agent.
+
+        With `when_ready`, a replica that is not ready leaves the requests to those that are.
+        """
+        self.offers.append(Offer(endpoint, handler, concurrency, when_ready))
 
     def require(self, check: Callable[[], str | None]) -> None:
         """The service is not ready while `check` gives a reason."""
@@ -124,16 +134,31 @@ class Service:
             logger.warning("retrying", what=what, error=reason, frames=None if expected else frames(error))
         self._troubles[what] = reason
         if ExceptionGroup("", [error]).subgroup(StreamReplaced):
-            self.stop(f"{reason}; start the service again, and it rebuilds what it keeps")
+            self.restart(reason)
 
     def stop(self, failure: str | None = None) -> None:
         self.failure = self.failure or failure
+        self.restarting = False
         self.stopping.set()
 
+    def restart(self, reason: str) -> None:
+        """Start the process anew, because all that it holds in memory is void."""
+        if not self.stopping.is_set():
+            logger.warning("restarting", reason=reason)
+            self.restarting = True
+            self.stopping.set()
+
     async def log(self) -> LogReader:
-        """Open the artifact log and keep following it."""
+        """Open the artifact log and keep following it. Call it before anything in `folder` is opened."""
+        rewinds = RewindCheck(self.connection, self.folder)
+        await self.attempt("opening the log", rewinds.clear_if_void)
         log = await self.attempt("opening the log", lambda: LogReader.open(self.connection, self.folder))
         self.resources.callback(log.close)
+        rewinds.watch(log.progress)
+        self.guards.append(rewinds.check)
+        self.connection.jetstream.guards.append(rewinds.check)
+        self.resources.callback(rewinds.save)
+        self.spawn("noting the position", rewinds.keep_saved)
 
         async def follow() -> None:
             try:
@@ -150,7 +175,7 @@ class Service:
         return log
 
     def status(self) -> ServiceStatus:
-        reason = self._reason()
+        reason = self.problem() or (None if self.started else "starting")
         return ServiceStatus(
             service=self.name,
             version=self.version,
@@ -161,7 +186,8 @@ class Service:
             unreadable=[": ".join(each) for each in itertools.islice(self._unreadable.items(), 10)],
         )
 
-    def _reason(self) -> str | None:
+    def problem(self) -> str | None:
+        """Why it is not ready, apart from not having started."""
         if self.stopping.is_set():
             return "stopping"
         if hasattr(self, "connection") and not self.connection.nc.is_connected:
@@ -169,4 +195,4 @@ class Service:
         for what, trouble in self._troubles.items():
             return f"{what}: {trouble}"
         reasons = (reason for check in self._checks if (reason := check()))
-        return next(reasons, None if self.started else "starting")
+        return next(reasons, None)

@@ -84,6 +84,10 @@ class Channel:
         await self.subscribe(f"{self._replies}.>", self._on_reply)
         return self
 
+    @property
+    def reconnects(self) -> int:
+        return int(self.nc.stats["reconnects"])
+
     async def close(self) -> None:
         # The server may be gone; what was not acknowledged is then delivered again.
         with suppress(*LOST):
@@ -122,7 +126,7 @@ class Channel:
         if self.nc.is_closed:
             return Unavailable("the connection to NATS is closed; open a new Bus")
         where = without_secrets(self.settings.url)
-        return Unavailable(f"the NATS server at {where} does not answer; check that it runs")
+        return Unavailable(f"the NATS server at {where} does not answer; check that it runs, and its disk")
 
     async def _on_reply(self, message: Msg) -> None:
         if box := self._inboxes.get(message.subject[len(self._replies) + 1 :].partition(".")[0]):

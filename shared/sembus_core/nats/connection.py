@@ -2,14 +2,16 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Self
 
-from sembus_core.errors import TooLarge, Unavailable
+from sembus_core.errors import Forbidden, NotFound, StoreFull, TooLarge, Unavailable
 from sembus_core.nats.channel import Channel, status_of
 from sembus_core.nats.jetstream import JetStream
+from sembus_core.nats.reserve import Reserve, makes_room
 from sembus_core.nats.store import store_all
 from sembus_core.nats.streams import Outgoing, Stream, Streams, StreamState
-from sembus_core.protocol.base import Endpoint, Failure, RequestT, ResponseT
+from sembus_core.protocol.base import Empty, Endpoint, Failure, RequestT, ResponseT
 from sembus_core.protocol.names import Subjects
 from sembus_core.settings import Settings
 
@@ -22,6 +24,8 @@ NO_OPERATOR_HEADER = "Sembus-No-Operator"
 HEADER_ROOM = 1024
 _SILENCE = 10.0
 
+MAKE_ROOM = Endpoint("router", "make_room", Empty, Empty, "In a full store, release the room for tombstones.")
+
 
 class Connection(Channel):
     def __init__(self, settings: Settings) -> None:
@@ -29,6 +33,7 @@ class Connection(Channel):
         self.subjects = Subjects(settings.namespace)
         self.streams = Streams(settings)
         self.jetstream = JetStream(self)
+        self.reserve = Reserve(self.jetstream, self.streams.log)
 
     def acting_as(self, agent: str) -> Self:
         """The same connection under another agent's name, for those whose credentials allow that."""
@@ -74,10 +79,21 @@ class Connection(Channel):
 
     async def store(self, message: Outgoing) -> int:
         """Write durably, and return the sequence."""
-        return (await store_all(self.jetstream, [message]))[0]
+        return (await self.store_many([message]))[0]
 
     async def store_many(
         self, messages: Sequence[Outgoing], progress: Callable[[int], None] | None = None
     ) -> list[int]:
         """Write durably, pipelined. `progress` hears how many more are stored."""
-        return await store_all(self.jetstream, messages, progress)
+        try:
+            return await store_all(self.jetstream, messages, progress)
+        except StoreFull as full:
+            if not all(map(makes_room, messages)):
+                raise
+            try:
+                with suppress(Forbidden):
+                    return await self.reserve.store(messages)
+                await self.call(MAKE_ROOM, Empty())  # an agent with a password may not change streams
+            except (NotFound, Unavailable):
+                raise full from None
+        return await store_all(self.jetstream, messages)

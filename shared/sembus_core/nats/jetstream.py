@@ -1,8 +1,10 @@
 """JetStream's management API, as far as the bus uses it."""
 
+import asyncio
 import base64
 import json
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -10,13 +12,20 @@ from typing import Any
 from sembus_core.errors import InvalidInput, NotFound, SembusError, StoreFull, TooLarge, Unavailable
 from sembus_core.nats.channel import Channel, status_of
 from sembus_core.nats.streams import Stored, Stream, StreamState
+from sembus_core.position import Mark
 
+FULL = "the store is full"
 _TIMEOUT = 5.0
-_NAME_IN_USE = 10058
-_WRONG_SEQUENCE = 10071
-_TOO_LARGE = {10054, 10097}
-_NO_ROOM = {10002, 10023, 10028, 10047}
-_STORE_FAILED = 10077
+_CATCH_UP_SECONDS = 10
+# Where each stream must state its size, the log gets half of the account's storage, and others a small part.
+_SMALL_STREAMS = 256
+_UNSTATED_STORAGE = 16 * 1024**3
+_CONFLICTS = {10058, 10071, 10164}  # a name in use; a lost compare-and-set, on one server and in a cluster
+_HEADERS_TOO_LARGE = 10097
+_LOG_CLOSED = 10054  # a message is larger than its stream takes, which is how the reserve closes the log
+_NO_ROOM = {10002, 10023, 10028, 10047, _LOG_CLOSED}
+STORE_FAILED = 10077
+_NO_PEERS = 10005
 _DELETE_FAILED = {10043, 10057}
 _GONE = ("found", "EOF", "deleted message")
 
@@ -25,14 +34,24 @@ class Conflict(SembusError):
     """Another writer came first."""
 
 
+class StreamReplaced(SembusError):
+    """The stream is not the one that was being read, so every position in it is void."""
+
+
 def error_from(reported: dict[str, Any]) -> SembusError:
     code, description = reported.get("err_code"), reported.get("description", "")
-    if code in _NO_ROOM or (code == _STORE_FAILED and ("exceeded" in description or "space" in description)):
-        return StoreFull(f"the store is full ({description}); give the NATS server more room")
-    if code in _TOO_LARGE:
+    no_room = any(sign in description for sign in ("exceeded", "space", "insufficient"))
+    if code in _NO_ROOM or (code in (STORE_FAILED, _NO_PEERS) and no_room):
+        cause = "only its reserve is left" if code == _LOG_CLOSED else description
+        return StoreFull(f"{FULL} ({cause}); give the NATS server more room, or forget artifacts")
+    if code == _HEADERS_TOO_LARGE:
         return TooLarge(f"the server refused the message ({description}); send less")
-    if code in (_NAME_IN_USE, _WRONG_SEQUENCE):
+    if code in _CONFLICTS:
         return Conflict(description)
+    if code == _NO_PEERS:
+        return Unavailable(
+            f"the cluster cannot place a stream ({description}); start every server, or upgrade to NATS 2.12"
+        )
     already_deleted = code in _DELETE_FAILED and any(sign in description for sign in _GONE)
     if reported.get("code") == 404 or already_deleted:
         return NotFound(description)
@@ -44,12 +63,16 @@ def error_from(reported: dict[str, Any]) -> SembusError:
 class JetStream:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
+        self.answering: dict[str, int] = {}  # streams that stored a write, and after how many reconnects
+        self.guards: list[Callable[[], Awaitable[None]]] = []  # awaited before each write
 
-    async def request(self, operation: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+    async def request(
+        self, operation: str, body: dict[str, Any] | None = None, timeout: float = _TIMEOUT
+    ) -> dict[str, Any]:
         subject = f"$JS.API.{operation}"
         with self.channel.inbox(subject) as box:
             await self.channel.send(subject, json.dumps(body).encode() if body else b"", box.address)
-            replies = await box.take(_TIMEOUT)
+            replies = await box.take(timeout)
         if not replies:
             raise self.channel.lost()
         if status_of(replies[0]):
@@ -59,24 +82,63 @@ class JetStream:
             raise error_from(reply["error"])
         return reply
 
+    async def info(self, stream: Stream) -> dict[str, Any]:
+        return await self.request(f"STREAM.INFO.{stream.name}")
+
     async def state(self, stream: Stream) -> StreamState:
-        return _state(await self.request(f"STREAM.INFO.{stream.name}"))
+        return _state(await self.info(stream))
 
     async def ensure_stream(self, stream: Stream, *, adjust: bool = True) -> StreamState:
         """Create the stream if it is missing. With `adjust`, also make it follow this process's settings."""
-        replicas = self.channel.settings.replicas
         try:
-            info = await self.request(f"STREAM.INFO.{stream.name}")
+            info = await self.info(stream)
         except NotFound:
             try:
-                info = await self.request(f"STREAM.CREATE.{stream.name}", stream.config(replicas))
+                info = await self.request(f"STREAM.CREATE.{stream.name}", await self.new_config(stream))
             except Conflict:
-                info = await self.request(f"STREAM.INFO.{stream.name}")
+                info = await self.info(stream)
         # Copies are never reduced: one service started without the setting must not cost the others theirs.
-        wanted = info["config"] | stream.adjustable(max(replicas, info["config"]["num_replicas"]))
-        if adjust and wanted != info["config"]:
-            info = await self.request(f"STREAM.UPDATE.{stream.name}", wanted)
+        wanted = stream.adjustable(max(self.channel.settings.replicas, info["config"]["num_replicas"]))
+        if adjust and info["config"] | wanted != info["config"]:
+            await self.update(stream, **wanted, duplicate_window=0)
         return _state(info)
+
+    async def new_config(self, stream: Stream) -> dict[str, Any]:
+        """The stream's configuration, within the limits of the account."""
+        replicas = self.channel.settings.replicas
+        config, account = stream.config(replicas), await self.request("INFO")
+        limits = account.get("tiers", {}).get(f"R{replicas}", account)["limits"]
+        if limits["max_consumers"] > 0:
+            config["max_consumers"] = min(config["max_consumers"], limits["max_consumers"])
+        if limits.get("max_bytes_required"):
+            storage = limits["max_storage"] // replicas if limits["max_storage"] > 0 else _UNSTATED_STORAGE
+            share = storage // (2 if stream.name.endswith("~log") else _SMALL_STREAMS)
+            most = limits.get("storage_max_stream_bytes", 0)
+            config["max_bytes"] = min(share, most) if most > 0 else share
+        return config
+
+    async def update(self, stream: Stream, **changes: int) -> None:
+        config = (await self.info(stream))["config"]
+        if config | changes != config:
+            await self.request(f"STREAM.UPDATE.{stream.name}", config | changes)
+
+    async def delete(self, name: str) -> None:
+        with suppress(NotFound):
+            await self.request(f"STREAM.DELETE.{name}")
+
+    async def require_mark(self, stream: Stream, mark: Mark | None) -> None:
+        """Raise StreamReplaced if the stream has lost a message that was read, as after a power loss."""
+        if mark is None:
+            return
+        # A cluster's new leader may answer before it has caught up.
+        for waited in range(_CATCH_UP_SECONDS if self.channel.settings.replicas > 1 else 1):
+            await asyncio.sleep(min(waited, 1))
+            if (await self.state(stream)).end >= mark.sequence:
+                found = await self.get(stream, mark.sequence)
+                if found is None or found.time_ns // 1000 == mark.time_ns // 1000:
+                    return
+                break
+        raise StreamReplaced(f"the stream {stream.name} has lost its end, as after a power loss")
 
     async def stream_names(self, subject: str) -> list[str]:
         names: list[str] = []
@@ -85,6 +147,14 @@ class JetStream:
             names += page["streams"] or []
             if not page["streams"] or len(names) >= page["total"]:
                 return names
+
+    async def consumers(self, stream: str) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        while True:
+            page = await self.request(f"CONSUMER.LIST.{stream}", {"offset": len(found)})
+            found += page["consumers"] or []
+            if not page["consumers"] or len(found) >= page["total"]:
+                return found
 
     async def get(self, stream: Stream, sequence: int) -> Stored | None:
         return await self._get(stream, {"seq": sequence})

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import math
+import re
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
@@ -15,6 +17,9 @@ from sembus_core.nats.streams import nanoseconds
 _MAX_BYTES = 16 * 1024 * 1024
 _GRACE = 3.0
 _ORDINARY_ENDS = ("MaxBytes", "Batch Completed")
+# A subscription is paused by limits on its consumer that no pull meets.
+_PAUSED = ("MaxRequestExpires", "MaxRequestMaxBytes")
+_PAUSED_SECONDS = 0.5
 
 
 class Metadata(NamedTuple):
@@ -46,6 +51,7 @@ class Puller:
         self._subscription: Subscription | None = None
         self._turn = asyncio.Lock()
         self._pulls = 0
+        self._largest_batch = math.inf  # unless the server names a limit
         self._received: list[Msg] = []  # kept across a cancelled pull, so that nothing is dropped
 
     async def pull(self, batch: int, wait: float) -> list[Msg]:
@@ -77,6 +83,7 @@ class Puller:
         if self._subscription is None:
             self._subscription = await self._connection.subscribe(f"{self._box.address}.*", self._box.put)
         self._pulls += 1
+        batch = int(min(batch, self._largest_batch))
         reply = f"{self._box.address}.{self._pulls}"
         # With both no_wait and expires, the server waits for a first message and then for no other.
         request = {"batch": batch, "no_wait": True, "max_bytes": _MAX_BYTES, "expires": nanoseconds(wait)}
@@ -88,6 +95,13 @@ class Puller:
             self._received += [message for message in messages if message.reply]
             for end in (message for message in messages if message.subject == reply):
                 description = (end.headers or {}).get("Description", "")
-                if status_of(end) in ("404", "408") or any(sign in description for sign in _ORDINARY_ENDS):
-                    return
-                raise Stalled(f"the NATS server ended a pull ({description or 'no consumer'}); try again")
+                if limit := re.search(r"MaxRequestBatch of (\d+)", description):
+                    self._largest_batch = int(limit[1])
+                    await self._request(batch, wait)
+                elif any(sign in description for sign in _PAUSED):
+                    await asyncio.sleep(min(wait, _PAUSED_SECONDS))
+                elif status_of(end) not in ("404", "408") and not any(
+                    s in description for s in _ORDINARY_ENDS
+                ):
+                    raise Stalled(f"the NATS server ended a pull ({description or 'no consumer'}); try again")
+                return

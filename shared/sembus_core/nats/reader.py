@@ -5,19 +5,16 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Self
 
-from sembus_core.errors import SembusError, Unavailable
+from sembus_core.errors import Unavailable
 from sembus_core.nats.connection import Connection
+from sembus_core.nats.jetstream import StreamReplaced
 from sembus_core.nats.pull import Puller, Stalled, metadata_of
 from sembus_core.nats.streams import Stored, Stream, nanoseconds
-from sembus_core.position import Position
+from sembus_core.position import Mark, Position
 
 _BATCH = 256
 _IDLE_LIFE = 30.0
-_STALLS = 3
-
-
-class StreamReplaced(SembusError):
-    """The stream is not the one that was being read, so every position in it is void."""
+_STALLS = 2
 
 
 class StreamReader:
@@ -46,6 +43,7 @@ class StreamReader:
         self._puller: Puller | None = None
         self._consumer = ""
         self._delivered = 0
+        self._mark: Mark | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -56,16 +54,17 @@ class StreamReader:
     async def read(self, wait: float = 1.0, batch: int = _BATCH) -> list[Stored]:
         """The next messages as soon as there is any; none after `wait` seconds."""
         for _ in range(_STALLS):
-            try:
+            with suppress(Stalled):
                 return await self._read(wait, batch)
-            except Stalled:
-                await self.close()
-        raise self._connection.lost()
+            await self.close()
+        return await self._read(wait, batch)
 
     async def follow(self, position: Position, batch: int = _BATCH) -> list[Stored] | None:
         """One step for a reader that stays at the end: None if it has not moved, [] if over a gap."""
+        self._mark = self._mark or position.mark
         behind = self.position < position.end
         messages = await self.read(0.2 if behind else 2, batch)
+        position.mark = self._mark
         position.end = max(position.end, self.position + self.pending)
         if messages or not behind:
             return messages or None
@@ -113,6 +112,8 @@ class StreamReader:
             stored.append(
                 Stored(place.sequence, place.time_ns, message.subject, message.data, message.headers or {})
             )
+        if stored:
+            self._mark = Mark(stored[-1].sequence, stored[-1].time_ns)
         return stored
 
     async def _open(self) -> Puller:
@@ -120,6 +121,7 @@ class StreamReader:
         if self.epoch not in (None, state.epoch):
             raise StreamReplaced(f"the stream {self._stream.name} was deleted and made anew")
         self.epoch = state.epoch
+        await self._connection.jetstream.require_mark(self._stream, self._mark)
         self._consumer, self._delivered = secrets.token_hex(8), 0
         config = {
             "name": self._consumer,

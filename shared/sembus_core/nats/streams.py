@@ -9,7 +9,6 @@ from sembus_core.protocol.names import Subjects
 from sembus_core.settings import Settings
 
 MESSAGE_ID = "Nats-Msg-Id"
-_DUPLICATE_WINDOW = 120.0
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -36,6 +35,7 @@ class Stream:
             "max_msgs_per_subject": 1 if self.last_only else -1,
             # Newer servers cap consumers at 1,000 unless told, and older ones cannot raise it later.
             "max_consumers": 1_000_000,
+            # No duplicate_window: the server takes two minutes, or less to fit its limit and max_age.
             **self.adjustable(replicas),
         }
 
@@ -44,7 +44,6 @@ class Stream:
         return {
             "num_replicas": replicas,
             "max_age": nanoseconds(self.max_age),
-            "duplicate_window": nanoseconds(min(self.max_age or _DUPLICATE_WINDOW, _DUPLICATE_WINDOW)),
         }
 
 
