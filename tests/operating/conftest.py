@@ -14,7 +14,7 @@ def up():
 
     @contextmanager
     def running(folder, *flags, **env):
-        ports = ["--port", free_port(), "--http-port", free_port(len(SERVICES))]
+        ports = ["--port", free_port(), "--http-port", free_port(len(SERVICES) + 1)]
         command = [SEMBUS, "up", "--json", *map(str, ["--data", folder, *ports, *flags])]
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(**env)) as process:
             try:

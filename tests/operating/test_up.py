@@ -1,17 +1,26 @@
+import contextlib
 import os
 import signal
 import socket
 
 import nats
 import psutil
+import pytest
 
 from sembus import Bus
+from sembus._local.model import keep_model, with_kept_model
 from tests.support.cli import sembus
 from tests.support.stack import eventually, free_port, http_get
 
 
+def all_ready(url, routers):
+    with contextlib.suppress(AssertionError):
+        rows = sembus("status", "--json", url=url).records
+        return [row["service"] for row in rows].count("router") == routers and rows
+
+
 async def test_up_restarts_what_dies_and_stops_all_on_sigterm(up, tmp_path):
-    with up(tmp_path, "--embedder", "none") as (process, ready):
+    with up(tmp_path, "--embedder", "none", "--routers", 2) as (process, ready):
         assert "<title>sembus" in http_get(ready["http_url"])
         assert "in use by another" in sembus("up", "--data", tmp_path, status=1).err
         client = await nats.connect(ready["url"])
@@ -21,10 +30,27 @@ async def test_up_restarts_what_dies_and_stops_all_on_sigterm(up, tmp_path):
         async with Bus(ready["url"]) as bus:
             await bus.publish("after the crash", type="T")
             await bus.settle(timeout=60)
-        sembus("status", url=ready["url"])
+        rows = await eventually(lambda: all_ready(ready["url"], 2))
+        assert len({row["replica"] for row in rows if row["service"] == "router"}) == 2
         children = psutil.Process(process.pid).children(recursive=True)
     assert process.returncode == 0
     await eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in children))
+
+
+def test_a_folder_keeps_its_model_until_told_otherwise(tmp_path):
+    chosen = {"SEMBUS_EMBEDDING_URL": "http://127.0.0.1:1/v1", "SEMBUS_EMBEDDING_MODEL": "small"}
+    keep_model(tmp_path, chosen | {"SEMBUS_EMBEDDING_API_KEY": "secret", "HOME": "/"})
+    assert with_kept_model(tmp_path, {}) == chosen
+    assert with_kept_model(tmp_path, {"SEMBUS_MODEL": "other"}) == {"SEMBUS_MODEL": "other"}
+
+
+@pytest.mark.slow
+def test_up_starts_a_folder_with_the_model_that_it_had(up, provider, tmp_path):
+    with up(tmp_path, SEMBUS_EMBEDDING_URL=provider.url, SEMBUS_EMBEDDING_MODEL="small"):
+        pass
+    provider.requests.clear()
+    with up(tmp_path):
+        assert provider.requests[0]["model"] == "small"
 
 
 def test_a_port_in_use_is_one_line_with_the_remedy(tmp_path):

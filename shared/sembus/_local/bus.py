@@ -10,6 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sembus._local.access import Access
+from sembus._local.disk import DiskGuard
+from sembus._local.model import keep_model, with_kept_model
 from sembus._local.ports import LOOPBACK, free_port, require_free
 from sembus._local.processes import Process, ProcessGroup, stop_all, wait_ready
 from sembus._local.server import find_server, reachable, server_process
@@ -34,6 +36,7 @@ class Plan:
     http_port: int
     env: Mapping[str, str] = field(repr=False)
     access: Access = field(default_factory=Access)
+    routers: int = 1
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,17 @@ class LocalBus:
     http_url: str
     embedder: bool
     processes: tuple[Process, ...]
+    disk: DiskGuard
 
 
 @contextmanager
 def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
     """Start a bus, wait until all of it is ready, and stop it on the way out."""
     embedder = plan.env.get("SEMBUS_EMBEDDER") != "none"
+    given = with_kept_model(plan.folder, plan.env)
     find_server()
     require_packages(SERVICES)
-    if embedder and not can_embed(plan.env):
+    if embedder and not can_embed(given):
         report(
             "warning: neither sentence-transformers nor SEMBUS_EMBEDDING_URL is there, so nothing is "
             "matched by meaning (--embedder none)"
@@ -61,9 +66,11 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
         for offset, name in enumerate(SERVICES)
         if embedder or name != "embedder"
     }
+    # Further routers take the ports after the services'.
+    ports |= {f"router-{n}": plan.http_port + len(SERVICES) + n - 2 for n in range(2, plan.routers + 1)}
     url = f"nats://{_bracketed(reachable(plan.access.host))}:{plan.port}"
     env = {
-        **plan.env,
+        **given,
         **plan.access.services_env,
         "SEMBUS_URL": url,
         "SEMBUS_EMBEDDER": "auto" if embedder else "none",
@@ -77,7 +84,12 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
         server = server_process(
             "nats", plan.folder, group, plan.port, host=plan.access.host, extra=plan.access.server_config
         )
-        services = [service_process(name, plan.folder, group, port, env) for name, port in ports.items()]
+        services = [
+            service_process(name.partition("-")[0], plan.folder, group, port, env, name=name)
+            for name, port in ports.items()
+        ]
+        disk = DiskGuard(server, plan.folder, env, report)
+        stack.callback(disk.close)
         on_wait = _start_watcher(report)
         # The server goes first and stops last, so that services can finish the work in hand.
         for tier in ([server], services):
@@ -86,7 +98,9 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
                 process.start()
             # Others may be waiting for the embedder, so its reason is the one to hear first.
             wait_ready(sorted(tier, key=lambda process: process.name != "embedder"), None, on_wait)
-        yield LocalBus(url, f"http://{LOOPBACK}:{plan.http_port}", embedder, (server, *services))
+        if embedder:
+            keep_model(plan.folder, env)
+        yield LocalBus(url, f"http://{LOOPBACK}:{plan.http_port}", embedder, (server, *services), disk)
 
 
 @contextmanager
@@ -104,6 +118,7 @@ def supervise(bus: LocalBus, report: Report) -> None:
     failures = dict.fromkeys(started, 0)
     due: dict[str, float] = {}
     while True:
+        bus.disk.check()
         now = time.monotonic()
         for process in bus.processes:
             name = process.name
@@ -152,7 +167,7 @@ def _require_ports(plan: Plan, ports: Mapping[str, int]) -> None:
             raise InvalidInput(
                 f"port {port} would serve both NATS and the {name}; move --port or --http-port"
             )
-        require_free(port, f"--http-port (the services take {len(SERVICES)} in a row)")
+        require_free(port, f"--http-port (the services take {len(SERVICES) + plan.routers - 1} in a row)")
 
 
 def _start_watcher(report: Report) -> Callable[[str, str], None]:

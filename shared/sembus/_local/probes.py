@@ -5,6 +5,7 @@ import json
 import socket
 
 from sembus._local.ports import LOOPBACK
+from sembus_core.nats.jetstream import FULL
 
 _TIMEOUT = 2.0
 
@@ -29,7 +30,8 @@ def service_problem(port: int) -> str | None:
         return "starting"
     finally:
         connection.close()
-    return None if response.status == 200 else _reason(body)
+    # A bus with a full store has started: only through it can room be made.
+    return None if response.status == 200 or _reason(body).startswith(FULL) else _reason(body)
 
 
 def _reason(body: str) -> str:

@@ -99,7 +99,7 @@ class Process:
 
     def rotate_log(self) -> None:
         """Keep one older log. The file is cut in place, because the child holds it open."""
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):
             if self.log.stat().st_size > _MAX_LOG_BYTES:
                 shutil.copyfile(self.log, self.log.with_suffix(".log.1"))
                 os.truncate(self.log, 0)

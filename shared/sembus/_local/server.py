@@ -60,6 +60,16 @@ def server_process(
     )
 
 
+def without_store(server: Process) -> list[str]:
+    """The command for the same server without JetStream. Its file is written now, while the disk has room."""
+    *program, path = server.command
+    lines = Path(path).read_text(encoding="utf-8").splitlines(keepends=True)
+    config = Path(path).with_suffix(".full.conf")
+    config.touch(mode=0o600)
+    config.write_text("".join(line for line in lines if not line.startswith("jetstream {")), encoding="utf-8")
+    return [*program, str(config)]
+
+
 def reachable(host: str) -> str:
     """The address at which this machine reaches a server that listens on `host`."""
     return LOOPBACK if host in ("0.0.0.0", "::") else host

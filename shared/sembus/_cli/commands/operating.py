@@ -37,6 +37,10 @@ def up(
     embedder: EmbedderChoice = None,
     model: Model = None,
     engine: Engine = None,
+    routers: Annotated[
+        int,
+        typer.Option(min=1, max=64, help="How many routers share the work. Each takes a port."),
+    ] = 1,
     host: Annotated[
         str, typer.Option(help="Where NATS listens. Beyond loopback only after `sembus auth`.")
     ] = "127.0.0.1",
@@ -59,6 +63,7 @@ def up(
         DEFAULT_HTTP_PORT if settings.http_port is None else settings.http_port,
         without_connection(os.environ),
         access_for(settings, host, tls_cert, tls_key, tls_ca),
+        routers,
     )
     if plan.access.exposed and not tls_cert:
         output.warn("passwords and messages will cross the network unencrypted; add --tls-cert and --tls-key")
@@ -106,15 +111,16 @@ def serve(
 @app.command()
 @asynchronous
 async def status() -> None:
-    """Show whether each service is ready, and its lag. Exits 0 only when all are ready."""
+    """Show whether each replica is ready, its lag, and who routes what. Exits 0 only when all are ready."""
     from sembus_core.errors import Unavailable
     from sembus_core.status_client import statuses
 
     async with connect() as bus:
-        found = await statuses(bus._session.connection)
+        found = await statuses(bus._session.connection, every_replica=True)
+    replica = {"replica": lambda status: getattr(status, "replica", None)}
     output.show(
         found,
-        {"service": "service", "ready": "ready", "lag": "lag", "version": "version", "reason": "reason"},
+        {name: name for name in ("service", "ready", "lag", "version")} | replica | {"reason": "reason"},
     )
     for status in found:
         for record in status.unreadable:

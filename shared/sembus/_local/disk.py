@@ -1,0 +1,89 @@
+"""What the supervisor does about a full disk.
+
+A server that has once failed to write stays silent until it is restarted. So while the disk is full, the
+server runs without its store, and every write is answered with the error that a full store gives.
+"""
+
+import asyncio
+import json
+import shutil
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from nats.aio.msg import Msg
+
+from sembus._local.processes import Process, stop_all
+from sembus._local.server import without_store
+from sembus_core.errors import SembusError
+from sembus_core.nats import Connection
+from sembus_core.nats.jetstream import STORE_FAILED
+from sembus_core.settings import Settings
+
+MIN_FREE_BYTES = 16 * 1024 * 1024
+_STOP_SECONDS = 0.5
+_WRITES = ("$JS.API.>", *(f"*.{kind}.>" for kind in ("publish", "stage", "commit", "forget", "event")))
+_REFUSAL = json.dumps(
+    {"error": {"code": 503, "err_code": STORE_FAILED, "description": "no space is left on the disk"}}
+).encode()
+
+
+class DiskGuard:
+    def __init__(
+        self, server: Process, folder: Path, env: Mapping[str, str], report: Callable[[str], None]
+    ) -> None:
+        """`env` has the services' settings, with which the guard connects."""
+        self._server = server
+        self._folder = folder
+        self._report = report
+        self._commands = {False: server.command, True: without_store(server)}
+        self._settings = Settings.load(
+            **{name: env.get(f"SEMBUS_{name.upper()}") for name in ("url", "user", "password", "tls_ca")}
+        )
+        self._refusing: threading.Thread | None = None
+        self._done = threading.Event()
+
+    def check(self) -> None:
+        try:
+            usage = shutil.disk_usage(self._folder)
+        except OSError:
+            return
+        floor = min(MIN_FREE_BYTES, usage.total // 32)
+        if not self._refusing and usage.free < floor:
+            self._restart(full=True)
+            self._done.clear()
+            self._refusing = threading.Thread(target=lambda: asyncio.run(self._refuse()), daemon=True)
+            self._refusing.start()
+            self._report(f"the disk of {self._folder} is full; the bus waits until there is room")
+        elif self._refusing and usage.free >= 2 * floor:
+            self.close()
+            self._restart(full=False)
+            self._report("the disk has room again")
+
+    def close(self) -> None:
+        if self._refusing:
+            self._done.set()
+            self._refusing.join()
+            self._refusing = None
+
+    def _restart(self, *, full: bool) -> None:
+        stop_all([self._server], _STOP_SECONDS)
+        self._server.command = self._commands[full]
+        self._server.start()
+
+    async def _refuse(self) -> None:
+        async def refuse(request: Msg) -> None:
+            with suppress(SembusError):
+                await connection.send(request.reply, _REFUSAL)
+
+        while not self._done.is_set():
+            with suppress(SembusError):
+                connection = await Connection.connect(self._settings, "sembus-up")
+                try:
+                    for subject in _WRITES:
+                        await connection.subscribe(subject, refuse)
+                    await asyncio.to_thread(self._done.wait)
+                finally:
+                    await connection.close()
+            await asyncio.sleep(0.02)
