@@ -115,6 +115,25 @@ async def test_a_bare_client_can_neither_act_as_another_nor_read_what_is_not_its
         ).taught == 0
 
 
+async def test_a_stock_client_looks_up_pulls_and_acknowledges_its_own_deliveries(secured, kind):
+    async with secured.bus("bob") as bob:
+        await bob.subscribe(kind, kind)
+        await bob.publish("work", type=kind)
+        denials = []
+        async with await secured.bare("bob", denials) as client:
+            jetstream, stream = client.jetstream(), f"sembus~deliveries~bob~{shard_of(kind)}"
+            [message] = await (await jetstream.pull_subscribe_bind(kind, stream)).fetch(timeout=30)
+            assert (await jetstream.consumer_info(stream, kind)).num_ack_pending == 1
+            await message.ack_sync(timeout=30)
+            # The form of newer servers, for another's stream and for its own.
+            for owner in ("ann", "bob"):
+                await client.publish(f"$JS.ACK._.hash.sembus~deliveries~{owner}~0.s.1.1.1.1.0")
+            await client.flush()
+            await eventually(lambda: denials)
+            assert len(denials) == 1 and "~ann~" in denials[0]
+            assert (await jetstream.consumer_info(stream, kind)).num_ack_pending == 0
+
+
 async def test_the_gateway_takes_an_agents_password_as_its_token(secured):
     def status(**headers):
         return httpx.get(f"{secured.http_url}/v1/status", headers=headers, trust_env=False)

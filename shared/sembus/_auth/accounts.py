@@ -13,6 +13,8 @@ from sembus_core.protocol.names import DELIVERY_SHARDS, Subjects, inbox_prefix
 
 # The server files streams under their account's name, so a bus keeps its data when it is secured later.
 _BUS_ACCOUNT = "SEMBUS"
+# Imported, though not allowed: else the server itself answers every agent's lookup with "not enabled".
+_ACCOUNT_INFO = "$JS.API.INFO"
 _MANY_REPLIES = {"response_type": "stream", "response_threshold": "10m"}
 
 
@@ -32,6 +34,8 @@ def secured_accounts(roster: Roster) -> str:
                 *({"service": subject} for subject in _writes(subjects, "*")),
                 {"service": subjects.api("*", "*", "*"), **_MANY_REPLIES},
                 {"service": "$JS.API.CONSUMER.MSG.NEXT.*.*", **_MANY_REPLIES},
+                {"service": "$JS.API.CONSUMER.INFO.*.*"},
+                {"service": _ACCOUNT_INFO},
                 {"service": "$JS.ACK.>"},
             ],
         }
@@ -45,12 +49,18 @@ def _agent_account(subjects: Subjects, agent: str, password: str) -> dict[str, A
     allowed = [*_writes(subjects, agent), subjects.api("*", "*", agent)]
     for shard in range(DELIVERY_SHARDS):
         stream = subjects.delivery_stream(agent, shard)
-        allowed += [f"$JS.API.CONSUMER.MSG.NEXT.{stream}.*", f"$JS.ACK.{stream}.>"]
+        # Stock clients look a consumer up before they pull from it.
+        allowed += [f"$JS.API.CONSUMER.{operation}.{stream}.*" for operation in ("MSG.NEXT", "INFO")]
+        # Newer servers put a domain and an account before the stream. The lengths keep the two forms apart.
+        allowed += [f"$JS.ACK.{stream}.*.*.*.*.*.*", f"$JS.ACK.*.*.{stream}.*.*.*.*.*.>"]
     # The imports are the barrier. The permissions make the server say "no" where it would stay silent.
     permissions = {"publish": {"allow": allowed}, "subscribe": {"allow": [f"{inbox_prefix(agent)}.>"]}}
     return {
         "users": [{"user": agent, "password": password, "permissions": permissions}],
-        "imports": [{"service": {"account": _BUS_ACCOUNT, "subject": subject}} for subject in allowed],
+        "imports": [
+            {"service": {"account": _BUS_ACCOUNT, "subject": subject}}
+            for subject in [*allowed, _ACCOUNT_INFO]
+        ],
     }
 
 
