@@ -2,19 +2,27 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
-from sembus._archive.lines import Line
+from sembus._archive.lines import Line, Original, OtherEvent
+from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.log import Event, LogReader, Published
+from sembus_core.log.codec import HEADERS, encode_artifact, payload_limit
 from sembus_core.nats import Connection, StreamReader
-from sembus_core.protocol import changes, consensus, cortex
+from sembus_core.protocol import changes, cortex
+from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import FORMAT_VERSION
+from sembus_core.protocol.consensus_records import AnyRecord
 
-_RECORD: TypeAdapter[consensus.AnyRecord] = TypeAdapter(consensus.AnyRecord)
+_RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _CORTEX: TypeAdapter[cortex.AnyChange] = TypeAdapter(cortex.AnyChange)
+# These speak of the log's sequences, which an import gives out anew. The services write them again.
+_LEFT_OUT = ("due", "expiry")
+_ENVELOPE = {header.lower() for header in HEADERS.values()}
 
 
 async def export_lines(connection: Connection) -> AsyncIterator[Line]:
@@ -43,16 +51,13 @@ async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
             async for page in log.pages(0, end):
                 for entry in page.entries:
                     if isinstance(entry, Published):
-                        yield Line(artifact=entry.artifact)
+                        yield await _artifact_line(connection, entry.artifact)
                     elif isinstance(entry, Event) and entry.topic == cortex.TOPIC:
-                        yield _cortex_line(entry)
+                        yield _event_line(entry)
             # After all artifacts, so that an import delivers none of them again.
-            async for event in log.events(changes.TOPIC, until=end):
-                yield Line(
-                    subscription=changes.SubscriptionChange.decode(event.body),
-                    agent=event.agent,
-                    about=event.ref,
-                )
+            async for event in log.events("*", until=end):
+                if event.topic not in (cortex.TOPIC, *_LEFT_OUT):
+                    yield _event_line(event)
         finally:
             for task in (following, reached):
                 task.cancel()
@@ -60,11 +65,29 @@ async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
             log.close()
 
 
-def _cortex_line(event: Event) -> Line:
-    change = _CORTEX.validate_json(event.body)
-    if isinstance(change, cortex.Observed):
-        change = change.model_copy(update={"at": change.at or event.time})
-    return Line(cortex=change, agent=event.agent)
+async def _artifact_line(connection: Connection, artifact: StoredArtifact) -> Line:
+    try:
+        encode_artifact(artifact, payload_limit(connection.nc.max_payload))
+    except TooLarge:
+        if message := await connection.jetstream.get(connection.streams.log, artifact.revision):
+            headers = {name: value for name, value in message.headers.items() if name.lower() in _ENVELOPE}
+            return Line(artifact=artifact, original=Original(body=message.body.decode(), headers=headers))
+    return Line(artifact=artifact)
+
+
+def _event_line(event: Event) -> Line:
+    """What this release cannot read goes along as it is."""
+    with suppress(InvalidInput, ValidationError):
+        if event.topic == changes.TOPIC:
+            change = changes.SubscriptionChange.decode(event.body)
+            return Line(subscription=change, agent=event.agent, about=event.ref)
+        if event.topic == cortex.TOPIC:
+            seen = _CORTEX.validate_json(event.body)
+            if isinstance(seen, cortex.Observed):
+                seen = seen.model_copy(update={"at": seen.at or event.time})
+            return Line(cortex=seen, agent=event.agent)
+    other = OtherEvent.checked(topic=event.topic, body=event.body.decode(errors="replace"))
+    return Line(event=other, agent=event.agent, about=event.ref)
 
 
 async def _consensus_lines(connection: Connection, end: int) -> AsyncIterator[Line]:
@@ -72,5 +95,11 @@ async def _consensus_lines(connection: Connection, end: int) -> AsyncIterator[Li
         async for messages in reader.drain(end):
             for message in messages:
                 if message.sequence <= end:
-                    record = _RECORD.validate_json(message.body)
+                    try:
+                        record = _RECORD.validate_json(message.body)
+                    except ValidationError:
+                        raise InvalidInput(
+                            f"record {message.sequence} of the votes cannot be read; upgrade sembus, "
+                            "or use `sembus backup`"
+                        ) from None
                     yield Line(consensus=record.model_copy(update={"at": record.at or message.time}))

@@ -1,20 +1,27 @@
 """Writing the lines of an export into an empty bus."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from urllib.parse import quote
 
-from sembus._archive.lines import Line
+from pydantic_core import to_json, to_jsonable_python
+
+from sembus._archive.lines import Line, Original
 from sembus._client.bus import Bus
-from sembus_core.errors import InvalidInput, SembusError
-from sembus_core.log.codec import encode_artifact, payload_limit
+from sembus_core.errors import InvalidInput, SembusError, TooLarge
+from sembus_core.log.codec import HEADERS, decode_fields, encode_artifact, header_value, payload_limit
 from sembus_core.log.records import REF_HEADER
 from sembus_core.nats import Connection, Outgoing
-from sembus_core.protocol import changes, consensus, cortex
+from sembus_core.protocol import changes, cortex
+from sembus_core.protocol.artifacts import Receipt, StoredArtifact
 from sembus_core.protocol.base import check_version
+from sembus_core.protocol.consensus_records import ConsensusRecord, ResumeRecord
 from sembus_core.protocol.subscriptions import SUBSCRIBE
 
 _WINDOW = 1000
+_REF = re.compile("[0-9a-f]{32}")
 
 
 async def import_lines(
@@ -31,7 +38,7 @@ async def import_lines(
         messages = (message for _, message in _messages(connection, read()))
         while window := list(islice(messages, _WINDOW)):
             await connection.store_many(window, advance)
-        await connection.store(_to_consensus(connection, consensus.ResumeRecord()))
+        await connection.store(_to_consensus(connection, ResumeRecord()))
         # Declaring a subscription as it stands changes nothing, but gives it its consumer.
         for info in await bus.subscriptions(all_agents=True):
             await connection.acting_as(info.agent).call(SUBSCRIBE, info.spec)
@@ -42,6 +49,8 @@ async def import_lines(
 
 def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[str, Outgoing]]:
     count = end = None
+    revisions: dict[int, int] = {}  # from the exported number to the new, which is its place in the log
+    place = 0
     for number, text in enumerate(texts, 1):
         if not text.strip():
             continue
@@ -56,33 +65,92 @@ def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[st
                 end = line.end
             else:
                 count += 1
-                yield line.kind or "", _message(connection, line)
+                place += not line.consensus
+                if line.artifact:
+                    revisions[line.artifact.revision] = place
+                yield line.kind or "", _message(connection, line, revisions)
         except InvalidInput as error:
             raise type(error)(f"line {number}: {error}") from None
     if end is None or end != count:
         raise InvalidInput("the file is not whole: its last line does not count the others; export it again")
 
 
-def _message(connection: Connection, line: Line) -> Outgoing:
+def _message(connection: Connection, line: Line, revisions: dict[int, int]) -> Outgoing:
     log, subjects = connection.streams.log, connection.subjects
     if artifact := line.artifact:
-        body, headers = encode_artifact(artifact, payload_limit(connection.nc.max_payload))
+        limit = payload_limit(connection.nc.max_payload)
+        body, headers = _encoded(_renumbered(artifact, revisions), line.original, limit)
         return Outgoing(log, subjects.publish(artifact.producer, artifact.type), body, headers)
     if line.consensus:
         return _to_consensus(connection, line.consensus)
-    if line.cortex and line.agent:
-        return Outgoing(log, subjects.event(cortex.TOPIC, line.agent), line.cortex.encode())
-    if (change := line.subscription) and line.agent:
+    if line.cortex:
+        topic, body = cortex.TOPIC, line.cortex.encode()
+    elif change := line.subscription:
         if change.subscribe:  # it has had its replay
-            change = changes.SubscriptionChange(
-                subscribe=change.subscribe.model_copy(update={"start": "now"})
+            change = change.model_copy(
+                update={"subscribe": change.subscribe.model_copy(update={"start": "now"})}
             )
-        if line.about and not line.about.isalnum():
-            raise InvalidInput("`about` is not a ref")
-        headers = {REF_HEADER: line.about} if line.about else {}
-        return Outgoing(log, subjects.event(changes.TOPIC, line.agent), change.encode(), headers)
-    raise InvalidInput("it is no artifact, change or vote")
+        topic, body = changes.TOPIC, change.encode()
+    elif line.event:
+        topic, body = line.event.topic, line.event.body.encode()
+    else:
+        raise InvalidInput("it is no artifact, change or vote")
+    if line.agent is None:
+        raise InvalidInput("a change needs an `agent`")
+    if line.about is not None and not _REF.fullmatch(line.about):
+        raise InvalidInput("`about` is not a ref, which has 32 hex digits")
+    return Outgoing(
+        log, subjects.event(topic, line.agent), body, {REF_HEADER: line.about} if line.about else {}
+    )
 
 
-def _to_consensus(connection: Connection, record: consensus.ConsensusRecord) -> Outgoing:
-    return Outgoing(connection.streams.consensus, connection.subjects.consensus(), record.encode())
+def _renumbered(artifact: StoredArtifact, revisions: dict[int, int]) -> StoredArtifact:
+    def anew(receipt: Receipt) -> Receipt:
+        return receipt.model_copy(update={"revision": revisions.get(receipt.revision, receipt.revision)})
+
+    causes, question = [anew(cause) for cause in artifact.caused_by], artifact.reply_to
+    return artifact.model_copy(update={"caused_by": causes, "reply_to": question and anew(question)})
+
+
+def _encoded(artifact: StoredArtifact, original: Original | None, limit: int) -> tuple[bytes, dict[str, str]]:
+    """A bare client's message may be shorter than ours: it need not escape text, nor give an id or a time."""
+    try:
+        return encode_artifact(artifact, limit)
+    except TooLarge:
+        original = original or _shortest(artifact, limit)
+    body, headers = original.body.encode(), dict(original.headers)
+    for name, value in (("id", artifact.id), ("created_at", artifact.created_at.isoformat())):
+        if header_value(headers, HEADERS[name]) is None:
+            headers[HEADERS[name]] = value
+    if artifact.deliver_at and header_value(headers, HEADERS["delay"]):  # it would count from now
+        headers = {name: value for name, value in headers.items() if name.lower() != HEADERS["delay"].lower()}
+        headers[HEADERS["deliver_at"]] = artifact.deliver_at.isoformat()
+    fields = decode_fields(body, headers, limit)
+    given = StoredArtifact.checked(
+        type=artifact.type, producer=artifact.producer, revision=artifact.revision, **fields
+    )
+    if (given.payload, given.id, given.visible_to) != (artifact.payload, artifact.id, artifact.visible_to):
+        raise TooLarge("the artifact is too large, and its `original` differs from it; export it again")
+    return body, headers
+
+
+def _shortest(artifact: StoredArtifact, limit: int) -> Original:
+    """For exports that hold no originals."""
+    headers = {}
+    for name, header in HEADERS.items():
+        if (value := getattr(artifact, name)) != StoredArtifact.model_fields[name].get_default(
+            call_default_factory=True
+        ):
+            value = to_jsonable_python(value)
+            text = value if isinstance(value, str) else to_json(value).decode()
+            headers[header] = re.sub(r"%|[\r\n]|^\s|\s$", lambda found: quote(found[0]), text)
+    body = to_json(artifact.payload).decode()
+    if artifact.payload.keys() == {"text"} and isinstance(text := artifact.payload["text"], str):
+        body = text if len(body.encode()) > limit else body
+    return Original(body=body, headers=headers)
+
+
+def _to_consensus(connection: Connection, record: ConsensusRecord) -> Outgoing:
+    return Outgoing(
+        connection.streams.consensus, connection.subjects.consensus(), record.encode(), record.headers
+    )

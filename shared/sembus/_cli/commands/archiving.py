@@ -1,4 +1,4 @@
-"""sembus export, sembus import"""
+"""sembus export, sembus import, sembus backup, sembus restore"""
 
 import shutil
 import sys
@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO, Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
 from sembus_core.errors import Forbidden, InvalidInput
+
+if TYPE_CHECKING:
+    from sembus._backup.folder import Manifest
 
 app = typer.Typer()
 
@@ -57,8 +60,47 @@ async def import_(
     output.say(f"Imported {_summary(counts)}.", dict(counts))
 
 
+@app.command()
+@asynchronous
+async def backup(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+) -> None:
+    """Copy a running bus, with its waiting deliveries, queues and history."""
+    from sembus._backup.taking import back_up
+
+    async with connect() as bus:
+        with _needing_the_streams(), output.progress("Copying") as advance:
+            manifest = await back_up(bus._session.connection, folder, advance)
+    _say_copied(f"Wrote {folder}:", manifest)
+
+
+@app.command()
+@asynchronous
+async def restore(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `sembus backup` wrote.")],
+) -> None:
+    """Fill an empty bus from a backup, which is checked first. Some deliveries may come again."""
+    from sembus._backup.restoring import restore_bus, services_back
+
+    async with connect() as bus:
+        with _needing_the_streams(), output.progress("Restoring") as advance:
+            manifest, stopped = await restore_bus(bus._session.connection, folder, advance)
+        if late := await services_back(bus._session.connection, stopped):
+            output.remark(f"Still starting: {', '.join(late)}. See `sembus status`.")
+    _say_copied("Restored", manifest)
+
+
+def _say_copied(outcome: str, manifest: "Manifest") -> None:
+    records, streams = manifest.snapshots[-1].state["messages"], len(manifest.snapshots)
+    output.say(
+        f"{outcome} the bus as of {manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC, "
+        f"in {output.count(streams, 'stream')}, with {output.count(records, 'record')} in the log.",
+        {"taken_at": manifest.taken_at, "streams": streams, "records": records},
+    )
+
+
 def _summary(counts: Counter[str]) -> str:
-    others = counts["subscription"] + counts["cortex"] + counts["consensus"]
+    others = counts.total() - counts["artifact"] - counts[""]
     return f"{output.count(counts['artifact'], 'artifact')} and {output.count(others, 'other record')}"
 
 

@@ -1,0 +1,1 @@
+"""A running bus as JetStream snapshots in a folder, with its waiting deliveries."""
