@@ -18,6 +18,8 @@ MAX_QUERY_CHARS = 20_000
 
 MAX_CAUSAL_DEPTH = 32
 MAX_FETCH = 10_000
+MAX_PAGE = 2_000
+MAX_LISTED_TYPES = 64
 MAX_TEXTS_PER_REQUEST = 1_024
 
 # For each agent, on each replica of a service.

@@ -4,9 +4,14 @@ import asyncio
 import itertools
 from contextlib import AsyncExitStack
 
+import pytest
+
 from sembus_core.log import LogReader, Published
-from sembus_core.nats import Outgoing
+from sembus_core.nats import Connection, Outgoing
+from sembus_core.protocol import retention
 from sembus_core.protocol.artifacts import digest
+from sembus_core.settings import Settings
+from tests.support.stack import Stack
 
 
 class OwnLog(AsyncExitStack):
@@ -35,6 +40,27 @@ class OwnLog(AsyncExitStack):
 
     async def forget(self, id, agent="ann"):
         return await self.write(f"forget.{agent}", digest(id))
+
+    async def retain(self, type="T", **bounds):
+        change = retention.RuleChange(version=1, type=type, **bounds)
+        return await self.write(f"event.{retention.TOPIC}.ann", change.encode())
+
+    async def stored(self):
+        """How many messages the stream holds."""
+        info = await self.connection.jetstream.request(f"STREAM.INFO.{self.connection.streams.log.name}")
+        return info["state"]["messages"]
+
+    async def publish_many(self, count, type="T", batch=None, id="{}"):
+        subjects, log = self.connection.subjects, self.connection.streams.log
+        subject = subjects.stage("ann", batch, type) if batch else subjects.publish("ann", type)
+        return await self.connection.store_many(
+            [
+                Outgoing(
+                    log, subject, b'{"text": "%d", "n": %d}' % (n, n), {"Sembus-Id": id.format(f"{type}{n}")}
+                )
+                for n in range(count)
+            ]
+        )
 
     async def reader(self, folder=None):
         """One that has caught up and follows on. Given the `folder` of a stopped one, it resumes that."""
@@ -69,3 +95,18 @@ class OwnLog(AsyncExitStack):
         folder = f"resumed-{next(self._numbers)}"
         await self.stop(await self.reader(folder))
         return await self.reader(folder)
+
+
+@pytest.fixture(scope="session")
+def log_server(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("server"), services=()) as stack:
+        yield stack
+
+
+@pytest.fixture
+async def own(log_server, unique, tmp_path):
+    connection = await Connection.connect(Settings.load(url=log_server.url, namespace=unique("log")))
+    await connection.ensure_stream(connection.streams.log)
+    async with OwnLog(connection, tmp_path) as own:
+        yield own
+    await connection.close()

@@ -111,7 +111,7 @@ def decode_fields(body: bytes, headers: dict[str, str], limit: int) -> dict[str,
     _check_timing(fields)
     if fields.keys() & _TRACE:
         fields |= trace_context(*(fields.pop(name, None) for name in _TRACE))
-    fields["payload"] = _decode_payload(body)
+    fields["payload"] = decode_payload(body)
     return fields
 
 
@@ -137,12 +137,12 @@ def _decode_header(name: str, value: str) -> Any:
     raise InvalidInput(f"the header {HEADERS[name]} must be a JSON {example}")
 
 
-def _decode_payload(body: bytes) -> dict[str, Any]:
+def decode_payload(body: bytes, check: bool = True) -> dict[str, Any]:
     try:
-        text = body.decode("utf-8-sig")
+        text = body.decode().removeprefix("\ufeff")
     except UnicodeError:
         raise InvalidInput("the body is not UTF-8; send a JSON object or text in UTF-8") from None
-    if not text.strip():
+    if not text or text.isspace():
         raise InvalidInput("the body is empty; send a JSON object or text")
     try:
         value = from_json(text, allow_inf_nan=False)
@@ -154,7 +154,8 @@ def _decode_payload(body: bytes) -> dict[str, Any]:
         raise InvalidInput("the body is a JSON array; send an object, or one message for each item")
     if not isinstance(value, dict):
         return {"text": value if isinstance(value, str) else text}
-    check_payload(value)
+    if check:
+        check_payload(value)
     return value
 
 

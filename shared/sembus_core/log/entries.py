@@ -1,12 +1,26 @@
 """What readers of the log see. `sequence` is where an entry takes effect: for a staged one, its commit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from sembus_core.protocol.artifacts import StoredArtifact
 
 
-@dataclass(frozen=True, slots=True)
+class Brief(NamedTuple):
+    """What the log's own fold needs of an artifact that everyone may see at once."""
+
+    type: str
+    producer: str
+    id: str
+    revision: int
+    idempotency_key: str | None
+    visible_to: None = None
+    deliver_at: None = None
+
+
+@dataclass(slots=True)
 class Published:
     """A new revision. If two of one `ref` arrive out of order, the higher revision is the current one."""
 
@@ -14,6 +28,28 @@ class Published:
     ref: str
     artifact: StoredArtifact
     time_ns: int = 0  # the stream's timestamp of `sequence`
+    # Every router follows all artifacts and routes some, so most are built only when first used.
+    # `brief` gives the type and the revision without that.
+    brief: Brief | StoredArtifact = field(init=False, compare=False, repr=False)
+    _build: Callable[[], StoredArtifact] = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.brief = self.artifact
+
+    @classmethod
+    def deferred(cls, ref: str, time_ns: int, brief: Brief, build: Callable[[], StoredArtifact]) -> Self:
+        self = cls.__new__(cls)
+        self.sequence, self.ref, self.time_ns = brief.revision, ref, time_ns
+        self.brief, self._build = brief, build
+        return self
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name != "artifact":
+                raise AttributeError(name)
+            self.artifact = self._build()
+            return self.artifact
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,27 +1,35 @@
-"""The log as its readers see it: decoded once, with repeats, open batches and forgotten records left out."""
+"""The log as its readers see it: decoded once, with repeats, open batches and removed records left out."""
 
 import asyncio
-import bisect
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
-from dataclasses import replace
+import itertools
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+from sembus_core.errors import NotFound
+from sembus_core.log import expiry, ranges
 from sembus_core.log.codec import payload_limit
-from sembus_core.log.entries import Entry, Event, Forgotten, Page, Published, Rejected
+from sembus_core.log.database import Row, State, checkpoint
+from sembus_core.log.entries import Entry, Event, Forgotten, Page, Published
+from sembus_core.log.fold import Fold, at_commit, oversize
+from sembus_core.log.messages import LogMessages
+from sembus_core.log.pacing import Pace, paced
+from sembus_core.log.recent import RecentPages
 from sembus_core.log.records import REF_HEADER, Commit, LogRecord, Staged, read_record
-from sembus_core.log.revisions import RevisionIndex
-from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
+from sembus_core.log.revisions import LAST, RevisionIndex
+from sembus_core.nats import Connection, Outgoing, Stored
 from sembus_core.position import Position
-from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact
 from sembus_core.protocol.base import Message
 
 _PAGE = 256
 _SHORT_READ = 64
-# Recent pages stay in memory, so that readers near the end share one read of the stream.
-_RECENT_ENTRIES = 20_000
-_RECENT_BYTES = 32 * 1024 * 1024
+_RUN = 64
+_OLDER_ROWS = 1024
+_OLDER_BYTES = 16 * 1024 * 1024
+# The index's write-ahead log is emptied after about so many pages: one for a row, and a few for a step.
+_CHECKPOINT_PAGES = 8192
+_STEP_PAGES = 4
 
 
 class LogReader:
@@ -30,14 +38,15 @@ class LogReader:
     def __init__(self, connection: Connection, revisions: RevisionIndex, epoch: str, end: int) -> None:
         self.epoch = epoch
         self.revisions = revisions
+        self.messages = LogMessages(connection, epoch)
         self.progress = Position("the reader of the log", revisions.position, end)
         # Awaited between the reads of a backlog. True asks for a short read, as more urgent work is about.
         self.give_way: Callable[[], Awaitable[bool]] | None = None
         self._connection = connection
         self._stream = connection.streams.log
-        self._recent: list[tuple[Page, int]] = []  # each with its size in bytes
-        self._recent_after = revisions.position
-        self._recent_entries = self._recent_bytes = 0
+        self._recent = RecentPages(revisions.position)
+        self._paging: dict[object, int] = {}  # how far each reader of pages has come
+        self._written = 0
 
     @classmethod
     async def open(cls, connection: Connection, folder: Path) -> Self:
@@ -52,12 +61,22 @@ class LogReader:
     def position(self) -> int:
         return self.revisions.position
 
+    @property
+    def horizon(self) -> int:
+        """A fold that was saved before this position may hold expired artifacts, and must ask `current`."""
+        return expiry.horizon(self.revisions)
+
     def current(self, ref: str) -> int | None:
-        """The current revision as of `position`; None if there is none, or it is forgotten."""
+        """The current revision; None if there is none, or it is forgotten or expired."""
         return self.revisions.current(ref)
 
     def is_forgotten(self, ref: str | None, sequence: int) -> bool:
         return self.revisions.is_forgotten(ref, sequence)
+
+    def is_visible(self, ref: str, agent: str) -> bool:
+        """Whether the current revision lets the agent see any. Each may still hide itself."""
+        row = self.revisions.current_row(bytes.fromhex(ref))
+        return row is not None and row.is_visible_to(agent)
 
     async def end(self) -> int:
         """Ask the server where the log ends now."""
@@ -65,9 +84,40 @@ class LogReader:
         self.progress.end = max(self.progress.end, end)
         return end
 
+    async def catch_up(self) -> int:
+        """See all that anyone has written so far, and return a position that covers it."""
+        await self.progress.reach(await self.end())
+        return self.position
+
+    async def get(self, name: ArtifactName, agent: str, revision: int | None = None) -> StoredArtifact:
+        """What an agent may not see does not exist for it."""
+        ref, missing = bytes.fromhex(name.ref), None
+        while (row := self.revisions.current_row(ref)) and row.is_visible_to(agent) and row != missing:
+            state = self.revisions.state(name.ref, min(revision, LAST)) if revision else row.state
+            if state is None or state < State.REPEAT:  # a repeat can be got, because its receipt names it
+                break
+            if artifact := await self.artifact(revision or row.sequence):
+                if artifact.is_visible_to(agent):
+                    return artifact
+                break
+            missing = row  # it may have been replaced, and have expired, meanwhile
+            await self.catch_up()
+        which = f" at revision {revision}" if revision else ""
+        raise NotFound(
+            f"{name.producer} has no artifact {name.id[:80]!r}{which}; check the id and the producer"
+        )
+
     async def artifact(self, revision: int) -> StoredArtifact | None:
+        """For the services' own use: it asks nothing about who may see it."""
         message = await self._connection.jetstream.get(self._stream, revision)
-        record = self._read(message) if message else None
+        return self.artifact_in(message) if message else None
+
+    async def artifacts(self, revisions: Iterable[int]) -> dict[int, StoredArtifact]:
+        found = await paced(self.artifact_in, (await self.messages.at(revisions)).values())
+        return {artifact.revision: artifact for artifact in found if artifact}
+
+    def artifact_in(self, message: Stored) -> StoredArtifact | None:
+        record = self._read(message)
         entry = record.entry if isinstance(record, Staged) else record
         return entry.artifact if isinstance(entry, Published) and self._is_kept(entry) else None
 
@@ -82,143 +132,147 @@ class LogReader:
     async def events(self, topic: str, *, until: int, after: int = 0) -> AsyncGenerator[Event]:
         """One topic's events in a range, without reading the artifacts in between."""
         await self.progress.reach(until)
-        async with self._reader(after, self._connection.subjects.event(topic, "*")) as reader:
+        async with self.messages.reader(after, self._connection.subjects.event(topic, "*")) as reader:
             async for messages in reader.drain(until):
                 for record in map(self._read, messages):
                     if isinstance(record, Event) and record.sequence <= until and self._is_kept(record):
                         yield record
 
-    async def staged(self, batch: str, until: int) -> list[Published | Rejected]:
+    async def staged(self, batch: str, until: int) -> AsyncGenerator[list[Stored]]:
         """The messages of a batch that are still in the log."""
         agent, _, token = batch.partition(".")
-        after = max(self.revisions.batch(batch)[0] - 1, 0)
-        async with self._reader(after, self._connection.subjects.stage(agent, token, ">")) as reader:
-            records = [self._read(message) async for messages in reader.drain(until) for message in messages]
-        return [each.entry for each in records if isinstance(each, Staged) and each.entry.sequence <= until]
+        after = max(self.revisions.batch(batch).first - 1, 0)
+        async with self.messages.reader(after, self._connection.subjects.stage(agent, token, ">")) as reader:
+            async for messages in reader.drain(until):
+                yield [message for message in messages if message.sequence <= until]
 
-    async def pages(self, after: int, until: int | None = None) -> AsyncGenerator[Page]:
-        """All entries after a sequence, for ever or up to `until`. Raises Unavailable if NATS is away."""
-        while until is None or after < until:
-            await self.progress.until(lambda: self.position > after, None)  # noqa: B023
-            source = self._recent_page if after >= self._recent_after else self._older_pages
-            async with aclosing(source(after)) as pages:
-                async for page in pages:
+    async def pages(
+        self, after: int, until: int | None = None, types: Collection[str] | None = None
+    ) -> AsyncGenerator[Page]:
+        """The entries after a sequence, for ever or up to `until`. Raises Unavailable if NATS is away.
+
+        With `types`, artifacts of other types are left out, and are not read from the stream again.
+        """
+        reader = object()
+        try:
+            while until is None or after < until:
+                self._paging[reader] = after
+                if self.position <= after:
+                    await self.progress.until(lambda: self.position > after, None)  # noqa: B023
+                if after >= self._recent.after:
+                    pages = [self._recent.page(after, _PAGE)]
+                else:
+                    pages = await self._older_pages(after, min(self._recent.after, until or LAST), types)
+                for page in pages:
                     after = page.position if until is None else min(page.position, until)
-                    yield Page([e for e in page.entries if e.sequence <= after and self._is_kept(e)], after)
-                    if after == until:
-                        return
-            await asyncio.sleep(0)  # pages from memory must not keep other tasks waiting
+                    yield Page(self._chosen(page.entries, after, types), after)
+                    if self.position > after:
+                        await asyncio.sleep(0)  # pages from memory must not keep other tasks waiting
+        finally:
+            self._paging.pop(reader, None)
 
     async def follow(self) -> None:
         """Take in the log as it grows."""
-        async with self._reader(self.position) as reader:
+        async with self.messages.reader(self.position) as reader:
             while True:
                 short = reader.pending > _SHORT_READ and self.give_way and await self.give_way()
-                if messages := await reader.follow(self.progress, _SHORT_READ if short else _PAGE):
-                    await self._apply(messages)
-                elif messages is not None:
-                    with self.revisions.advancing(reader.position):
-                        pass
-                    self._add_recent(Page([], reader.position), 0)
+                messages = await reader.follow(self.progress, _SHORT_READ if short else _PAGE)
+                if messages is not None:
+                    await self._apply(messages, reader.position)
+                if self._written > _CHECKPOINT_PAGES:
+                    self._written = 0
+                    await asyncio.to_thread(checkpoint, self.revisions.path)
 
-    async def _apply(self, messages: list[Stored]) -> None:
-        records = [self._read(message) for message in messages]
-        # A batch is read back at its commit, which needs its staged messages in the revision index first.
-        start = 0
-        for end, record in enumerate(records, 1):
-            following = records[end] if end < len(records) else None
-            if following is None or isinstance(record, Commit) or isinstance(following, Commit):
-                batch = await self._committed_by(record)
-                entries: list[Entry] = []
-                with self.revisions.advancing(messages[end - 1].sequence):
-                    for each in records[start:end]:
-                        entries += self._fold(each, batch)
-                size = sum(len(message.body) for message in messages[start:end])
-                self._add_recent(Page(entries, self.position), _RECENT_BYTES // 2 if batch else size)
-                start = end
+    async def _apply(self, messages: list[Stored], position: int) -> None:
+        records = await paced(self._read, messages)
+        # A commit is a step of its own, because its page may be large.
+        ends = {
+            end for at, record in enumerate(records) if isinstance(record, Commit) for end in (at, at + 1)
+        }
+        for start, end in itertools.pairwise(sorted({0, *ends, len(records)})):
+            await self._step(records[start:end], messages[start:end], messages[end - 1].sequence)
+        if position > self.position:
+            await self._step([], [], position)
 
-    async def _committed_by(self, record: LogRecord) -> list[Published | Rejected]:
-        """The batch that a record commits; a second commit commits nothing."""
-        if isinstance(record, Commit):
-            first, committed = self.revisions.batch(record.batch)
-            if first and committed in (None, record.sequence):
-                staged = await self.staged(record.batch, record.sequence)
-                return [
-                    replace(entry, sequence=record.sequence, time_ns=record.time_ns)
-                    if isinstance(entry, Published)
-                    else replace(entry, sequence=record.sequence)
-                    for entry in staged
-                ]
-        return []
+    async def _step(self, records: list[LogRecord], messages: list[Stored], position: int) -> None:
+        index, pace = self.revisions, Pace()
+        fold = Fold(index, self.epoch, lambda: min(self._paging.values(), default=LAST))
+        changes, size = index.db.total_changes, sum(len(message.body) for message in messages)
+        with index.advancing(position):
+            if position - index.position > len(messages):
+                index.gap = position
+            if records and isinstance(commit := records[0], Commit) and fold.is_due(commit):
+                async for staged in self.staged(commit.batch, position):
+                    for message, record in zip(staged, await paced(self._read, staged), strict=True):
+                        if isinstance(record, Staged) and index.unstage(message.sequence):
+                            await self._add(
+                                fold, at_commit(record.entry, position, commit.time_ns), message, pace
+                            )
+                            size += len(message.body)
+            for start in range(0, len(records), _RUN):
+                run = list(zip(records[start : start + _RUN], messages[start : start + _RUN], strict=True))
+                if not fold.add_all(run):
+                    for record, message in run:
+                        await self._add(fold, record, message, pace)
+                elif pace.is_due():
+                    await pace.pause()
+        self._written += index.db.total_changes - changes + _STEP_PAGES
+        self._recent.add(Page(fold.entries, position), size)
+        if fold.expired:
+            self._recent.drop(fold.expired)
+        self.progress.advance(position)
 
-    def _fold(self, record: LogRecord, batch: list[Published | Rejected]) -> list[Entry]:
-        revisions = self.revisions
-        match record:
-            case Published(ref=ref, artifact=artifact):
-                return [record] if revisions.admit(ref, artifact.revision, artifact.idempotency_key) else []
-            case Staged(entry=entry):
-                revisions.stage(record.batch, entry.sequence, record.time_ns)
-                revisions.mention(entry.ref, entry.sequence)
-                return []
-            case Commit():
-                revisions.commit(record.batch, record.sequence)
-                return [e for e in batch if isinstance(e, Rejected) or self._fold(e, [])]
-            case Forgotten():
-                revisions.forget(record.ref, record.sequence)
-            case Event(ref=str(ref)) | Rejected(ref=ref):
-                revisions.mention(ref, record.sequence)
-        return [record]
+    async def _add(self, fold: Fold, record: LogRecord, message: Stored, pace: Pace) -> None:
+        doubted = fold.doubted(record)
+        repeatable = not doubted or await self._connection.jetstream.get(self._stream, doubted) is not None
+        for _ in fold.add(record, message, repeatable):
+            if pace.is_due():
+                await pace.pause()
+        if pace.is_due():
+            await pace.pause()
 
-    def _add_recent(self, page: Page, size: int) -> None:
-        self._recent.append((page, size))
-        self._recent_entries += len(page.entries) + 1
-        self._recent_bytes += size
-        while len(self._recent) > 1 and (
-            self._recent_entries > _RECENT_ENTRIES or self._recent_bytes > _RECENT_BYTES
-        ):
-            oldest, oldest_size = self._recent.pop(0)
-            self._recent_after = oldest.position
-            self._recent_entries -= len(oldest.entries) + 1
-            self._recent_bytes -= oldest_size
-        self.progress.advance(page.position)
+    async def _older_pages(self, after: int, until: int, types: Collection[str] | None) -> list[Page]:
+        """Read again what has left memory. The revision index says which messages count."""
+        rows, tombstones, until = ranges.span(self.revisions, after, until, types, _OLDER_ROWS)
+        sizes = itertools.accumulate(row.size for row in rows)
+        until = next(
+            (row.position for row, size in zip(rows, sizes, strict=True) if size > _OLDER_BYTES), until
+        )
+        rows = [row for row in rows if row.position <= until]
+        messages = await self.messages.of(rows)
+        found = (row for row in rows if row.sequence in messages)
+        entries = await paced(lambda row: self._entry_of(row, messages[row.sequence]), found)
+        entries += [tombstone for tombstone in tombstones if tombstone.sequence <= until]
+        return _in_pages(sorted(entries, key=lambda entry: entry.sequence), until)
 
-    async def _recent_page(self, after: int) -> AsyncGenerator[Page]:
-        index = bisect.bisect_right(self._recent, after, key=lambda kept: kept[0].position)
-        entries: list[Entry] = []
-        position = after
-        while index < len(self._recent) and len(entries) < _PAGE:
-            page = self._recent[index][0]
-            entries += [entry for entry in page.entries if entry.sequence > after]
-            position, index = page.position, index + 1
-        yield Page(entries, position)
+    def _entry_of(self, row: Row, message: Stored) -> Entry:
+        record = self._read(message)
+        if isinstance(record, Staged):
+            return at_commit(record.entry, row.position, row.time_ns)
+        return oversize(record) if isinstance(record, Commit) else record
 
-    async def _older_pages(self, after: int) -> AsyncGenerator[Page]:
-        """Read again what has left memory, and ask the revision index what was decided then."""
-        async with self._reader(after) as reader:
-            async for messages in reader.drain(self._recent_after):
-                await self.progress.reach(messages[-1].sequence)
-                entries: list[Entry] = []
-                for record in map(self._read, messages):
-                    if isinstance(record, Commit):
-                        entries += await self._committed_by(record)
-                    elif not isinstance(record, Staged):
-                        entries.append(record)
-                yield Page([entry for entry in entries if self._counted(entry)], messages[-1].sequence)
-            yield Page([], reader.position)
-
-    def _counted(self, entry: Entry) -> bool:
-        if not isinstance(entry, Published) or entry.artifact.idempotency_key is None:
-            return True
-        return self.revisions.counted(entry.ref, entry.artifact.revision)
+    def _chosen(self, entries: list[Entry], until: int, types: Collection[str] | None) -> list[Entry]:
+        if types is not None:
+            entries = [e for e in entries if not isinstance(e, Published) or e.brief.type in types]
+        return [entry for entry in entries if entry.sequence <= until and self._is_kept(entry)]
 
     def _is_kept(self, entry: Entry) -> bool:
         if isinstance(entry, Forgotten):
             return True
-        written = entry.artifact.revision if isinstance(entry, Published) else entry.sequence
+        written = entry.brief.revision if isinstance(entry, Published) else entry.sequence
         return not self.revisions.is_forgotten(entry.ref, written)
 
     def _read(self, message: Stored) -> LogRecord:
         return read_record(message, self.epoch, payload_limit(self._connection.nc.max_payload))
 
-    def _reader(self, after: int, subject: str | None = None) -> StreamReader:
-        return StreamReader(self._connection, self._stream, after=after, subject=subject, epoch=self.epoch)
+
+def _in_pages(entries: Sequence[Entry], until: int) -> list[Page]:
+    """Entries of one sequence stay together."""
+    pages: list[Page] = []
+    run: list[Entry] = []
+    for entry in entries:
+        if len(run) >= _PAGE and entry.sequence > run[-1].sequence:
+            pages.append(Page(run, run[-1].sequence))
+            run = []
+        run.append(entry)
+    return [*pages, Page(run, until)]

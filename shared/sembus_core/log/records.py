@@ -2,20 +2,25 @@
 
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache, partial
 from urllib.parse import unquote
 
 from sembus_core.errors import InvalidInput
-from sembus_core.log.codec import HEADERS, decode_fields, header_value
-from sembus_core.log.entries import Entry, Event, Forgotten, Published, Rejected
-from sembus_core.nats import Stored
+from sembus_core.log.codec import HEADERS, decode_fields, decode_payload, header_value
+from sembus_core.log.entries import Brief, Entry, Event, Forgotten, Published, Rejected
+from sembus_core.nats import MESSAGE_ID, Stored
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of, ref_of_digest
 from sembus_core.protocol.base import VERSION_HEADER, check_version
-from sembus_core.protocol.names import check_name, is_name
+from sembus_core.protocol.names import check_name, check_type, is_name
 
 REF_HEADER = "Sembus-Ref"
 NO_AGENT = "_"  # owns what was published under a name that no agent can have
 _DIGEST = re.compile(rb"[0-9a-f]{32}")
+_ID, _KEY = HEADERS["id"], HEADERS["idempotency_key"]
+_PLAIN_HEADERS = frozenset({MESSAGE_ID, _ID, _KEY})
+_PLAIN_VALUE = re.compile(r"[!-$&-~]{1,256}")
+_UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,7 @@ class Commit:
     sequence: int
     batch: str
     time_ns: int
+    subject: str
 
 
 LogRecord = Entry | Staged | Commit
@@ -57,13 +63,16 @@ def read_record(message: Stored, epoch: str, limit: int) -> LogRecord:
             if not _DIGEST.fullmatch(message.body):
                 raise InvalidInput("a tombstone's body is the first 32 hex digits of the SHA-256 of the id")
             return Forgotten(message.sequence, ref_of_digest(agent, message.body.decode()))
-        return Commit(message.sequence, f"{agent}.{check_name(rest.partition('.')[0])}", message.time_ns)
+        batch = f"{agent}.{check_name(rest.partition('.')[0])}"
+        return Commit(message.sequence, batch, _time_ns(message), message.subject)
     except InvalidInput as error:
         return _rejected(message, epoch, agent, error)
 
 
 def _read_artifact(message: Stored, epoch: str, limit: int, agent: str, type: str) -> Published | Rejected:
     try:
+        if _is_plain(message, limit) and _are_names(agent, type):
+            return _read_plain(message, epoch, agent, type)
         fields = decode_fields(message.body, message.headers, limit)
         fields.setdefault("id", _derived_id(message, epoch))
         fields.setdefault("created_at", message.time)
@@ -73,7 +82,53 @@ def _read_artifact(message: Stored, epoch: str, limit: int, agent: str, type: st
     if artifact.delay is not None:
         due = message.time + timedelta(seconds=artifact.delay) if artifact.delay else None
         artifact = artifact.model_copy(update={"delay": None, "deliver_at": due})
-    return Published(message.sequence, ref_of(agent, artifact.id), artifact, message.time_ns)
+    return Published(message.sequence, ref_of(agent, artifact.id), artifact, _time_ns(message))
+
+
+def _is_plain(message: Stored, limit: int) -> bool:
+    """Whether its headers are valid as they stand: at most an id and a key, with nothing escaped."""
+    headers = message.headers
+    if not headers.keys() <= _PLAIN_HEADERS or len(message.body) > limit:
+        return False
+    return all(map(_PLAIN_VALUE.fullmatch, headers.values()))
+
+
+@lru_cache(maxsize=4096)
+def _are_names(agent: str, type: str) -> bool:
+    try:
+        return bool(check_name(agent) and check_type(type))
+    except InvalidInput:
+        return False
+
+
+def _read_plain(message: Stored, epoch: str, agent: str, type: str) -> Published:
+    decode_payload(message.body)  # only to check it: as bytes it takes less memory, and no garbage collection
+    id = message.headers.get(_ID) or _derived_id(message, epoch)
+    brief = Brief(type, agent, id, message.sequence, message.headers.get(_KEY))
+    build = partial(_plain_artifact, brief, message.body, message.time_ns)
+    return Published.deferred(ref_of(agent, id), _time_ns(message), brief, build)
+
+
+def _plain_artifact(brief: Brief, body: bytes, time_ns: int) -> StoredArtifact:
+    key = {"idempotency_key": brief.idempotency_key} if brief.idempotency_key else {}
+    return StoredArtifact(
+        type=brief.type,
+        payload=decode_payload(body, check=False),
+        producer=brief.producer,
+        id=brief.id,
+        revision=brief.revision,
+        created_at=time_of(time_ns),
+        **key,
+    )
+
+
+def time_of(time_ns: int) -> datetime:
+    return _UNIX_EPOCH + timedelta(microseconds=time_ns // 1000)
+
+
+def _time_ns(message: Stored) -> int:
+    """In whole microseconds, as a message that is fetched by its sequence has it."""
+    return message.time_ns - message.time_ns % 1000
 
 
 def _derived_id(message: Stored, epoch: str) -> str:
@@ -82,7 +137,7 @@ def _derived_id(message: Stored, epoch: str) -> str:
 
 def _rejected(message: Stored, epoch: str, agent: str, error: InvalidInput) -> Rejected:
     producer = agent if is_name(agent) else NO_AGENT
-    id = unquote(header_value(message.headers, HEADERS["id"]) or _derived_id(message, epoch))
+    id = unquote(header_value(message.headers, _ID) or _derived_id(message, epoch))
     return Rejected(
         message.sequence, ref_of(producer, id), producer, id, message.subject, message.body, str(error)
     )

@@ -1,143 +1,244 @@
-"""What must be remembered of the log to read the next record: revisions, keys, batches and tombstones.
+"""What is remembered of the log: which revision is current, where each record is, and what is removed."""
 
-It is a cache, and holds hashes and numbers but none of the users' text.
-"""
-
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from sembus_core.protocol.artifacts import digest
+from sembus_core.log.database import ROW, Row, State, delete_database, open_database
+from sembus_core.log.entries import Published
 
-_LAYOUT = 1
-_SCHEMA = """
-CREATE TABLE meta (epoch TEXT, layout INTEGER, position INTEGER);
-CREATE TABLE records (
-    ref BLOB, sequence INTEGER, counts INTEGER, key BLOB, PRIMARY KEY (ref, sequence)
-) WITHOUT ROWID;
-CREATE TABLE tombstones (sequence INTEGER PRIMARY KEY, ref TEXT);
-CREATE TABLE batches (batch TEXT PRIMARY KEY, first INTEGER, touched_ns INTEGER, committed INTEGER);
-"""
+Place = tuple[int, int]  # a row's position and sequence
+LAST = 2**63 - 1
+
+_RECENT_TOMBSTONES = 50_000
+
+
+class Head(NamedTuple):
+    """A current revision."""
+
+    position: int
+    sequence: int
+    ref: bytes
+    key: bytes | None
+
+
+class Batch(NamedTuple):
+    first: int = 0  # the sequence of its first staged message; 0 if none was seen
+    committed: int | None = None
+    documents: int = 0
+    size: int = 0
 
 
 class RevisionIndex:
     def __init__(self, path: Path, epoch: str, end: int) -> None:
-        """Open the file, or start it afresh if it is damaged, of another log, or ahead of this one."""
-        self._path = path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            self._connect()
-            meta = self._db.execute("SELECT epoch, layout, position FROM meta").fetchone()
-            if meta and meta[:2] == (epoch, _LAYOUT) and meta[2] <= end:
-                self._load()
-                return
-        except sqlite3.DatabaseError:
-            pass
-        self.discard()
-        self._connect()
-        self._db.executescript(_SCHEMA)
-        with self._db:
-            self._db.execute("INSERT INTO meta VALUES (?, ?, 0)", (epoch, _LAYOUT))
+        self.path = path
+        self.db = open_database(path, epoch, end)
         self._load()
 
-    def _connect(self) -> None:
-        self._db = sqlite3.connect(self._path)
-        self._db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 16384;"
-        )
-
     def _load(self) -> None:
-        self.position: int = self._db.execute("SELECT position FROM meta").fetchone()[0]
-        query = "SELECT ref, sequence FROM tombstones ORDER BY sequence"
-        self._forgotten: dict[str, int] = dict(self._db.execute(query))
+        self.position: int
+        self.gap: int  # the last sequence that was erased before it could be read
+        self.position, self.gap = self.db.execute("SELECT position, gap FROM meta").fetchone()
+        # The tombstones after `_floor` are in memory, which serves all readers but those far behind.
+        self._forgotten: dict[str, int] = {}
+        self._floor: int = self.value("SELECT max(sequence) FROM tombstones WHERE expired = 0") or 0
 
     def close(self) -> None:
-        if hasattr(self, "_db"):
-            self._db.close()
+        self.db.close()
 
     def discard(self) -> None:
         self.close()
-        for suffix in ("", "-wal", "-shm"):
-            self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
+        delete_database(self.path)
+
+    def value(self, query: str, *values: object) -> Any:
+        found = self.db.execute(query, values).fetchone()
+        return found[0] if found else None
+
+    def rows(self, condition: str, *values: object) -> list[Row]:
+        return list(map(Row._make, self.db.execute(f"SELECT {ROW} FROM records WHERE {condition}", values)))
 
     @contextmanager
     def advancing(self, position: int) -> Iterator[None]:
         """Take in the records up to `position`, all or none."""
         try:
-            with self._db:
+            with self.db:
                 yield
-                self._db.execute("UPDATE meta SET position = ?", (position,))
+                self.db.execute("UPDATE meta SET position = ?, gap = ?", (position, self.gap))
         except BaseException:
             self._load()
             raise
         self.position = position
 
-    def admit(self, ref: str, revision: int, key: str | None) -> bool:
-        """Note a revision, and say whether it counts: one that repeats the current key does not."""
-        hashed = None if key is None else bytes.fromhex(digest(key))
-        counts = hashed is None or (head := self._head(ref)) is None or head[1] != hashed
-        row = bytes.fromhex(ref), revision, counts, hashed
-        self._db.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", row)
-        return counts
+    # Writing, for the fold alone.
 
-    def counted(self, ref: str, revision: int) -> bool:
-        """What `admit` said."""
-        query = "SELECT 1 FROM records WHERE ref = ? AND sequence = ? AND counts"
-        return self._db.execute(query, (bytes.fromhex(ref), revision)).fetchone() is not None
+    def add(
+        self,
+        entry: Published,
+        ref: bytes,
+        state: int,
+        size: int,
+        key: bytes | None = None,
+        alias: bytes | None = None,
+    ) -> None:
+        artifact = entry.brief
+        readers = (
+            None
+            if artifact.visible_to is None
+            else f" {' '.join([artifact.producer, *artifact.visible_to])} "
+        )
+        due_ns = (
+            min(max(int(artifact.deliver_at.timestamp() * 1e9), 0), LAST) if artifact.deliver_at else None
+        )
+        self.db.execute(
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            (
+                entry.sequence,
+                artifact.revision,
+                state,
+                ref,
+                artifact.type,
+                size,
+                readers,
+                entry.time_ns,
+                due_ns,
+                key,
+                alias,
+            ),
+        )
 
-    def mention(self, ref: str, sequence: int) -> None:
-        """Note a record that is no revision, but must be erased with the artifact."""
-        query = "INSERT OR IGNORE INTO records VALUES (?, ?, 0, NULL)"
-        self._db.execute(query, (bytes.fromhex(ref), sequence))
+    def add_new(self, entries: list[tuple[Published, int]]) -> bool:
+        """Add public artifacts, each with its size, unless the index knows one of them already."""
+        refs = [bytearray.fromhex(entry.ref) for entry, _ in entries]  # sqlite3 binds these faster than bytes
+        known = f"SELECT 1 FROM records WHERE state = 0 AND ref IN ({','.join('?' * len(refs))})"
+        if len({entry.ref for entry, _ in entries}) < len(refs) or self.value(known, *refs):
+            return False
+        self.db.executemany(
+            "INSERT INTO records VALUES (?1, ?1, 0, ?2, ?3, ?4, NULL, ?5, NULL, NULL, NULL, NULL)",
+            [
+                (e.sequence, ref, e.brief.type, size, e.time_ns)
+                for ref, (e, size) in zip(refs, entries, strict=True)
+            ],
+        )
+        return True
 
-    def current(self, ref: str) -> int | None:
-        return head[0] if (head := self._head(ref)) else None
+    def mention(
+        self,
+        place: Place,
+        state: State,
+        ref: str | None,
+        size: int,
+        time_ns: int = 0,
+        type: str | None = None,
+    ) -> None:
+        """Note a record that is no revision. With a `ref`, it is erased with that artifact."""
+        self.db.execute(
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, NULL, ?, NULL, NULL, NULL, NULL)",
+            (*place, int(state), ref and bytes.fromhex(ref), type, size, time_ns),
+        )
 
-    def _head(self, ref: str) -> tuple[int, bytes | None] | None:
-        head: tuple[int, bytes | None] | None = self._db.execute(
-            "SELECT sequence, key FROM records WHERE ref = ? AND sequence > ? AND counts "
-            "ORDER BY sequence DESC LIMIT 1",
-            (bytes.fromhex(ref), self._forgotten.get(ref, 0)),
-        ).fetchone()
-        return head
+    def replace(self, head: Head, position: int) -> None:
+        query = "UPDATE records SET state = ?, alias = NULL WHERE position = ? AND sequence = ?"
+        self.db.execute(query, (position, head.position, head.sequence))
+
+    def remove(self, sequence: int, condition: str, *values: object, limit: int = -1) -> list[int]:
+        """Mark rows as to be erased, and return their sequences."""
+        query = (
+            f"SELECT position, sequence FROM records WHERE +removed IS NULL AND {condition} LIMIT {limit:d}"
+        )
+        found = self.db.execute(query, values).fetchall()
+        self.db.executemany(
+            "UPDATE records SET removed = ?3, type = NULL, alias = NULL, "
+            f"state = CASE WHEN state < 0 THEN state ELSE {State.REMOVED} END "
+            "WHERE position = ?1 AND sequence = ?2",
+            [(*place, sequence) for place in found],
+        )
+        return [place[1] for place in found]
 
     def forget(self, ref: str, sequence: int) -> None:
-        self._db.execute("INSERT OR IGNORE INTO tombstones VALUES (?, ?)", (sequence, ref))
+        self.db.execute("INSERT INTO tombstones VALUES (?, ?, 0)", (sequence, bytes.fromhex(ref)))
+        self.remove(sequence, "ref = ?", bytes.fromhex(ref))
+        if len(self._forgotten) >= _RECENT_TOMBSTONES:
+            self._floor, self._forgotten = max(self._forgotten.values()), {}
         self._forgotten[ref] = sequence
 
-    def is_forgotten(self, ref: str | None, sequence: int) -> bool:
-        return ref is not None and self._forgotten.get(ref, 0) > sequence
+    def stage(self, batch: str, sequence: int, time_ns: int, size: int) -> None:
+        self.db.execute(
+            "INSERT INTO batches VALUES (?1, ?2, ?3, NULL, 1, ?4) "
+            "ON CONFLICT (batch) DO UPDATE SET touched_ns = ?3, count = count + 1, size = size + ?4",
+            (batch, sequence, time_ns, size),
+        )
 
-    def tombstones(self, after: int, limit: int) -> list[tuple[int, str]]:
-        query = "SELECT sequence, ref FROM tombstones WHERE sequence > ? ORDER BY sequence LIMIT ?"
-        return self._db.execute(query, (after, limit)).fetchall()
+    def unstage(self, sequence: int) -> bool:
+        """Make way for a staged message's row at its commit. False if it was forgotten meanwhile."""
+        query = "DELETE FROM records WHERE position = ?1 AND sequence = ?1 AND removed IS NULL"
+        return self.db.execute(query, (sequence,)).rowcount > 0
+
+    def commit(self, batch: str, sequence: int) -> None:
+        self.db.execute("UPDATE batches SET committed = ? WHERE batch = ?", (sequence, batch))
+
+    def drop_batch(self, batch: str) -> None:
+        """Saved with the next records."""
+        self.db.execute("DELETE FROM batches WHERE batch = ?", (batch,))
+
+    # Reading.
+
+    def head(self, ref: bytes) -> Head | None:
+        query = "SELECT position, sequence, ref, key FROM records WHERE ref = ? AND state = 0"
+        return Head._make(found) if (found := self.db.execute(query, (ref,)).fetchone()) else None
+
+    def head_by_alias(self, alias: bytes) -> Head | None:
+        query = "SELECT position, sequence, ref, key FROM records WHERE alias = ?"
+        return Head._make(found) if (found := self.db.execute(query, (alias,)).fetchone()) else None
+
+    def current(self, ref: str) -> int | None:
+        return head.sequence if (head := self.head(bytes.fromhex(ref))) else None
+
+    def current_row(self, ref: bytes) -> Row | None:
+        return next(iter(self.rows("ref = ? AND state = 0", ref)), None)
+
+    def state(self, ref: str, revision: int) -> int | None:
+        """Of a message of this artifact that is not removed."""
+        query = "SELECT state FROM records WHERE ref = ?1 AND sequence = ?2 AND removed IS NULL"
+        found: int | None = self.value(f"{query} AND position = ?2", bytes.fromhex(ref), revision)
+        return self.value(query, bytes.fromhex(ref), revision) if found is None else found
+
+    def counted(self, ref: str, revision: int) -> bool:
+        """Whether it is a revision, current or not, and no repeat."""
+        return (state := self.state(ref, revision)) is not None and state >= State.CURRENT
+
+    def history(self, ref: bytes, agent: str, before: int, limit: int) -> list[tuple[int, str, int]]:
+        """The revisions that an agent may see, newest first, each with its type and time."""
+        query = (
+            "SELECT sequence, type, time_ns FROM records WHERE ref = ? AND state {} AND removed IS NULL "
+            "AND sequence < ? AND (readers IS NULL OR instr(readers, ?)) ORDER BY state DESC LIMIT ?"
+        )
+        values = ref, before, f" {agent} ", limit
+        found = [row for state in ("= 0", "> 0") for row in self.db.execute(query.format(state), values)]
+        return sorted(found, reverse=True)[:limit]
 
     def records(self, ref: str, before: int) -> list[int]:
         query = "SELECT sequence FROM records WHERE ref = ? AND sequence < ?"
-        return [sequence for (sequence,) in self._db.execute(query, (bytes.fromhex(ref), before))]
+        return [sequence for (sequence,) in self.db.execute(query, (bytes.fromhex(ref), before))]
 
-    def stage(self, batch: str, sequence: int, time_ns: int) -> None:
-        self._db.execute(
-            "INSERT INTO batches VALUES (?1, ?2, ?3, NULL) ON CONFLICT (batch) DO UPDATE SET touched_ns = ?3",
-            (batch, sequence, time_ns),
-        )
+    def is_forgotten(self, ref: str | None, sequence: int) -> bool:
+        if ref is None:
+            return False
+        if ref in self._forgotten or sequence >= self._floor:
+            return self._forgotten.get(ref, 0) > sequence
+        query = "SELECT 1 FROM tombstones INDEXED BY forgotten WHERE ref = ? AND sequence > ? AND expired = 0"
+        return bool(self.value(query, bytes.fromhex(ref), sequence))
 
-    def commit(self, batch: str, sequence: int) -> None:
-        query = "UPDATE batches SET committed = ? WHERE batch = ? AND committed IS NULL"
-        self._db.execute(query, (sequence, batch))
+    def tombstones(self, after: int, limit: int) -> list[tuple[int, str]]:
+        """Those of `forget`."""
+        query = """SELECT sequence, ref FROM tombstones WHERE expired = 0 AND sequence > ?
+            ORDER BY sequence LIMIT ?"""
+        return [(sequence, ref.hex()) for sequence, ref in self.db.execute(query, (after, limit))]
 
-    def batch(self, batch: str) -> tuple[int, int | None]:
-        """The sequences of its first staged message (0 if none was seen) and of its commit."""
-        query = "SELECT first, committed FROM batches WHERE batch = ?"
-        found: tuple[int, int | None] | None = self._db.execute(query, (batch,)).fetchone()
-        return found or (0, None)
+    def batch(self, batch: str) -> Batch:
+        query = "SELECT first, committed, count, size FROM batches WHERE batch = ?"
+        return Batch(*self.db.execute(query, (batch,)).fetchone() or ())
 
     def abandoned(self, before_ns: int) -> list[str]:
         query = "SELECT batch FROM batches WHERE committed IS NULL AND touched_ns < ?"
-        return [batch for (batch,) in self._db.execute(query, (before_ns,))]
-
-    def drop_batch(self, batch: str) -> None:
-        with self._db:
-            self._db.execute("DELETE FROM batches WHERE batch = ?", (batch,))
+        return [batch for (batch,) in self.db.execute(query, (before_ns,))]

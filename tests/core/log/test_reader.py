@@ -1,7 +1,8 @@
 import pytest
 
-from sembus_core.log import Event, Forgotten, Published, Rejected
-from sembus_core.protocol.artifacts import ref_of
+from sembus_core.errors import NotFound
+from sembus_core.log import Event, Forgotten, Published, Rejected, fold
+from sembus_core.protocol.artifacts import ArtifactName, ref_of
 from sembus_core.protocol.base import Empty
 
 
@@ -87,3 +88,82 @@ async def test_a_reader_resumes_in_the_middle_of_a_batch(own):
     await own.publish("after", "b", batch="b")
     await own.commit("b")
     assert await own.texts(await own.reader("kept")) == ["before", "after"]
+
+
+async def test_a_key_without_an_id_counts_once_for_its_producer_and_type(own, read):
+    first = await own.publish("first", key="k")
+    await own.publish("again", key="k")
+    await own.publish("another key", key="l")
+    await own.publish("another's", key="k", agent="bob")
+    await own.publish("another type", key="k", type="U")
+    log = await read()
+    assert await own.texts(log) == ["first", "another key", "another's", "another type"]
+    await own.forget(f"{log.epoch}-{first}")
+    await own.publish("anew", key="k")
+    assert (await own.texts(log))[-1] == "anew"
+
+
+@pytest.mark.parametrize("limit", ["MAX_BATCH_DOCUMENTS", "MAX_BATCH_BYTES"])
+async def test_a_batch_past_a_limit_is_rejected_whole(own, read, monkeypatch, limit):
+    monkeypatch.setattr(fold, limit, 2)
+    for batch, ids in (("large", "abc"), ("small", "de")):
+        for id in ids:
+            await own.publish(id, id, batch=batch)
+        await own.commit(batch)
+    rejected, *published = await own.entries(await read())
+    assert "split it" in rejected.reason and [entry.artifact.id for entry in published] == ["d", "e"]
+
+
+async def test_pages_of_some_types_have_their_batches_and_all_other_entries(own, read):
+    wanted = []
+    for round in "ab":
+        wanted += await own.publish_many(40, "T", id=round + "{}")
+        await own.publish_many(400, "Other", id=round + "{}")
+    wanted += await own.publish_many(40, "T", batch="b")
+    await own.publish("not wanted", type="Other", batch="b")
+    await own.commit("b")
+    others = [
+        await own.forget("unknown"),
+        await own.write("event.topic.ann"),
+        await own.publish(b"", type="U"),
+    ]
+    log = await read()
+    entries = await own.entries(log, types={"T"})
+    assert [
+        e.artifact.revision if isinstance(e, Published) else e.sequence for e in entries
+    ] == wanted + others
+    assert entries[:120] == [e for e in await own.entries(await own.reader()) if e in entries[:120]]
+
+
+async def test_other_types_are_not_read_again(own):
+    for round in "ab":
+        await own.publish_many(40, "T", id=round + "{}")
+        await own.publish_many(1000, "Other", id=round + "{}")
+    log = await own.resumed()
+    before = own.connection.nc.stats["in_msgs"]
+    assert len(await own.entries(log, types={"T"})) == 80
+    assert own.connection.nc.stats["in_msgs"] - before < 120
+
+
+async def test_a_staged_artifact_has_the_time_of_its_commit(own, read):
+    await own.publish("staged", batch="b")
+    await own.publish("direct")
+    await own.commit("b")
+    direct, staged = await own.entries(await read())
+    assert staged.time_ns > direct.time_ns > 0
+
+
+async def test_the_current_revision_hides_earlier_ones_and_they_can_hide_themselves(own):
+    name, log = ArtifactName(producer="ann", id="x"), await own.reader()
+    public = await own.publish("public", "x")
+    private = await own.publish("private", "x", Visible_To='["cy"]')
+    await own.caught_up(log)
+    assert (await log.get(name, "cy", public)).revision == public and not log.is_visible(name.ref, "bob")
+    for agent, revision in (("bob", None), ("bob", public), ("c", None), ("ann", private + 1)):
+        with pytest.raises(NotFound):
+            await log.get(name, agent, revision)
+    await own.publish("public again", "x")
+    await own.caught_up(log)
+    assert await log.get(name, "bob", public)
+    with pytest.raises(NotFound):
+        await log.get(name, "bob", private)

@@ -2,10 +2,20 @@ from contextlib import closing
 
 import pytest
 
+from sembus_core.log import revisions
+from sembus_core.log.fold import Fold
+from sembus_core.log.records import read_record
 from sembus_core.log.revisions import RevisionIndex
+from sembus_core.nats import Stored
 from sembus_core.protocol.artifacts import ref_of
 
 REF = ref_of("ann", "x")
+
+
+def add(index, sequence, key="key"):
+    headers = {"Sembus-Id": "x", "Sembus-Idempotency-Key": key}
+    message = Stored(sequence, 0, "sembus.publish.ann.T", b"a secret text", headers)
+    list(Fold(index, "epoch", lambda: 0).add(read_record(message, "epoch", 1000), message))
 
 
 @pytest.fixture
@@ -13,7 +23,7 @@ def path(tmp_path):
     """An index that has read two records."""
     with closing(RevisionIndex(tmp_path / "index", "epoch", 0)) as index, index.advancing(2):
         index.forget(REF, 1)
-        index.admit(REF, 2, "a secret key")
+        add(index, 2, "a secret key")
     return tmp_path / "index"
 
 
@@ -34,7 +44,19 @@ def test_it_starts_afresh_if_of_another_log_or_ahead_or_damaged(path, epoch, end
 def test_a_step_that_fails_leaves_nothing(path):
     with closing(RevisionIndex(path, "epoch", 9)) as index:
         with pytest.raises(OSError), index.advancing(4):
-            index.admit(REF, 3, None)
+            add(index, 3)
             index.forget(REF, 4)
             raise OSError
         assert (index.position, index.current(REF), index.is_forgotten(REF, 2)) == (2, 2, False)
+
+
+def test_tombstones_that_left_memory_still_hold(path, monkeypatch):
+    monkeypatch.setattr(revisions, "_RECENT_TOMBSTONES", 2)
+    refs = {sequence: ref_of("ann", str(sequence)) for sequence in range(3, 9)}
+    with closing(RevisionIndex(path, "epoch", 9)) as index, index.advancing(9):
+        for sequence, ref in refs.items():
+            index.forget(ref, sequence)
+        assert len(index._forgotten) <= 2
+        assert all(
+            index.is_forgotten(ref, at - 1) and not index.is_forgotten(ref, at) for at, ref in refs.items()
+        )

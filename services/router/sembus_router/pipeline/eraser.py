@@ -1,102 +1,183 @@
-"""Overwriting what must leave the disk: forgotten artifacts, and batches that were never committed."""
+"""Taking off the disk what is forgotten, what has expired, and batches that were never committed."""
 
 import asyncio
 import time
-from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-import numpy as np
 import structlog
+from prometheus_client import Counter
 
-from sembus_core.log import LogReader
-from sembus_core.nats import MESSAGE_ID, Connection, Stream, StreamReader
+from sembus_core.errors import InvalidInput, NotFound, StoreFull
+from sembus_core.log import LogReader, ranges
+from sembus_core.log.database import State
+from sembus_core.log.revisions import LAST
+from sembus_core.nats import Connection, Outgoing, Stream, StreamReplaced
 from sembus_core.nats.streams import nanoseconds
-from sembus_router.pipeline.checkpoint import Checkpoint
-from sembus_router.pipeline.outbox import origin_of
+from sembus_core.protocol.base import Message
+from sembus_router.pipeline.copies import Copies
+from sembus_router.pipeline.expirer import Expirer
 
 _INTERVAL = 1.0
-_TOMBSTONES = 10_000
+_EXPIRY_INTERVAL = 5.0
+_ROWS = 4_000
 _PARALLEL = 32
 _STAGING_LIFE = 3600
+# From this version the server rewrites a whole block of 8 MB to overwrite one message. Nothing cheaper
+# takes the bytes away: they outlast a plain delete, a purge, and the overwriting of a neighbour.
+_REWRITES_BLOCKS = (2, 11, 7)
+# Expired messages are overwritten while they are few: so many a second, saved up for so many seconds.
+# The others are deleted, and go with their blocks, which such a load soon empties.
+_OVERWRITES = {False: (100.0, 20), True: (0.1, 600)}
+
+_ERASED = Counter("sembus_erased_records", "Records taken out of the log", ["cause"])
 
 logger = structlog.get_logger()
 
 
-def _short(ref: str) -> int:
-    return int(ref[:16], 16)
+class _Progress(Message):
+    """Stored format."""
 
-
-class _Copies:
-    """Which artifact each message of a stream copies, so that the stream is read only once."""
-
-    def __init__(self) -> None:
-        self.epoch: str | None = None
-        self.position = 0
-        self.rows = np.zeros((0, 3), dtype=np.uint64)  # sequence, shortened ref, revision
-
-    async def update(self, connection: Connection, stream: Stream) -> None:
-        state = await connection.jetstream.state(stream)
-        if state.epoch != self.epoch:
-            self.epoch, self.position, self.rows = state.epoch, 0, self.rows[:0]
-        if state.end == self.position:
-            return
-        new = array("Q")
-        async with StreamReader(connection, stream, after=self.position, headers_only=True) as reader:
-            async for messages in reader.drain(state.end):
-                for message in messages:
-                    ref, revision = origin_of(message.headers[MESSAGE_ID])
-                    new.extend((message.sequence, _short(ref), revision))
-            self.position = reader.position
-        unexpired = self.rows[self.rows[:, 0] >= state.first]
-        self.rows = np.concatenate([unexpired, np.array(new, dtype=np.uint64).reshape(-1, 3)])
-
-    def take(self, tombstones: dict[int, int]) -> list[int]:
-        """The sequences of the copies that these tombstones, by shortened ref, cover."""
-        named = np.flatnonzero(np.isin(self.rows[:, 1], np.array(list(tombstones), dtype=np.uint64)))
-        doomed = [row for row in named if self.rows[row, 2] < tombstones[int(self.rows[row, 1])]]
-        sequences: list[int] = self.rows[doomed, 0].tolist()
-        if doomed:
-            self.rows = np.delete(self.rows, doomed, axis=0)
-        return sequences
+    epoch: str  # of the log
+    erased: int  # what was removed up to this sequence has left the streams
 
 
 class Eraser:
-    def __init__(self, connection: Connection, log: LogReader) -> None:
+    """One router runs it. Two at once only repeat work."""
+
+    def __init__(self, connection: Connection, log: LogReader, routed: Callable[[], int] = lambda: 0) -> None:
+        """All up to the sequence `routed()` is routed, but for delayed artifacts that are not yet due."""
         self._connection = connection
         self._log = log
-        self._copies: dict[str, _Copies] = {}
+        self._expirer = Expirer(log, routed)
+        # Not among the checkpoints, where a write would void the lease's compare-and-set.
+        self._subject = f"{connection.subjects.namespace}.erased"
+        self._progress = Stream(connection.subjects.stream("erased"), (self._subject,), last_only=True)
+        self._erased: int | None = None
+        self._copies: dict[str, Copies] = {}
+        self._overwritten_until = float("-inf")  # the time up to which the allowance is spent
 
-    async def run(self, state: Checkpoint) -> None:
+    async def run(self, _checkpoint: object = None) -> None:
+        next_expiry = 0.0
         while True:
-            if tombstones := self._log.revisions.tombstones(state.erased, _TOMBSTONES):
-                await self._erase_forgotten(tombstones)
-                state.erased = tombstones[-1][0]
-                logger.info("erased", artifacts=len(tombstones))
+            await self.erase_removed()
+            more = False
+            if time.monotonic() >= next_expiry:
+                more = await self.expire()
+                next_expiry = 0 if more else time.monotonic() + _EXPIRY_INTERVAL
             await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE))
-            await asyncio.sleep(_INTERVAL)
+            await asyncio.sleep(0 if more else _INTERVAL)
+
+    async def expire(self) -> bool:
+        """One pass over the retention rules. Return whether more is due at once."""
+        await self._delete_finished_copies()
+        try:
+            return await self._expirer.expire(self._erased or 0)
+        except StoreFull:
+            return False  # erasing goes on, and may make room
+
+    async def erase_removed(self) -> None:
+        try:
+            if self._erased is None:
+                self._erased = await self._load()
+            while (found := ranges.removals(self._log.revisions, self._erased, _ROWS))[:2] != ([], []):
+                rows, tombstones, until = found
+                forgotten = [row.sequence for row in rows if row.forgotten]
+                # Repeats go first, because to a new reader one would count once its original is gone.
+                ordered = sorted(rows, key=lambda row: row.state != State.REPEAT)
+                expired = [row.sequence for row in ordered if not row.forgotten]
+                await self._erase(self._connection.streams.log, forgotten)
+                await self._delete(self._connection.streams.log, expired)
+                await self._erase_copies(tombstones, expired)
+                _ERASED.labels("forgotten").inc(len(forgotten))
+                _ERASED.labels("expired").inc(len(expired))
+                if tombstones:
+                    logger.info("erased", artifacts=len(tombstones))
+                await self._save(until)
+        except BaseException:
+            self._copies = {}  # they may have given up rows that are not erased yet
+            raise
 
     async def drop_batches(self, before_ns: int) -> None:
         log = self._log
-        if log.position < log.progress.end:
-            return  # the commit may be among what is still unread
         for batch in log.revisions.abandoned(before_ns):
-            staged = await log.staged(batch, log.position)
-            await self._erase(self._connection.streams.log, [entry.sequence for entry in staged])
-            log.revisions.drop_batch(batch)
+            await log.catch_up()  # the commit may be among what is still unread
+            if log.revisions.batch(batch).committed is None:
+                async for messages in log.staged(batch, log.position):
+                    await self._erase(self._connection.streams.log, [each.sequence for each in messages])
+                log.revisions.drop_batch(batch)
 
-    async def _erase_forgotten(self, tombstones: list[tuple[int, str]]) -> None:
-        connection, revisions = self._connection, self._log.revisions
-        records = {record for sequence, ref in tombstones for record in revisions.records(ref, sequence)}
-        await self._erase(connection.streams.log, sorted(records))
-        latest = {_short(ref): sequence for sequence, ref in tombstones}
+    async def _load(self) -> int:
+        connection, end = self._connection, await self._log.catch_up()
+        with suppress(InvalidInput):
+            if stored := await connection.jetstream.last(self._progress, self._subject):
+                progress = _Progress.decode(stored.body)
+                if progress.epoch == self._log.epoch and progress.erased <= end:
+                    return progress.erased
+        return 0
+
+    async def _save(self, erased: int) -> None:
+        self._erased = erased
+        body = _Progress(epoch=self._log.epoch, erased=erased).encode()
+        with suppress(StoreFull):
+            await self._connection.store(Outgoing(self._progress, self._subject, body))
+
+    async def _erase_copies(self, tombstones: list[tuple[int, str]], expired: list[int]) -> None:
+        connection = self._connection
         names = await connection.jetstream.stream_names(f"{connection.subjects.namespace}.delivery.>")
         shards = [name.split("~")[2:] for name in names]
         deliveries = [connection.streams.deliveries(agent, int(shard)) for agent, shard in shards]
-        for stream in [connection.streams.queues, *deliveries]:
-            copies = self._copies.setdefault(stream.name, _Copies())
-            await copies.update(connection, stream)
-            await self._erase(stream, copies.take(latest))
+        self._copies = {
+            stream.name: self._copies.get(stream.name) or Copies(stream)
+            for stream in (connection.streams.queues, *deliveries)
+        }
+        for copies in self._copies.values():
+            with suppress(NotFound, StreamReplaced):  # a stream ends with its last subscription
+                await copies.update(connection)
+                copies.note_expired(expired)
+                await self._erase(copies.stream, copies.take_forgotten(tombstones))
 
-    async def _erase(self, stream: Stream, sequences: list[int]) -> None:
-        erase = self._connection.jetstream.erase
-        for start in range(0, len(sequences), _PARALLEL):
-            await asyncio.gather(*(erase(stream, each) for each in sequences[start : start + _PARALLEL]))
+    async def _delete_finished_copies(self) -> None:
+        """An expired artifact's delivery stays until it is acknowledged, and a dead entry stays too."""
+        for copies in list(self._copies.values()):
+            if copies.with_expired():
+                with suppress(NotFound, StreamReplaced):
+                    await copies.update(self._connection)  # sequences mean nothing in a stream made anew
+                    for subject in copies.with_expired():
+                        until = await self._finished(copies.stream, subject)
+                        await self._delete(copies.stream, copies.take_expired(subject, until))
+
+    async def _finished(self, stream: Stream, subject: str) -> int:
+        """The sequence up to which no work waits on a subject."""
+        if stream == self._connection.streams.queues:
+            return 0 if subject.split(".")[2] == "dead" else LAST
+        try:
+            info = await self._connection.jetstream.request(
+                f"CONSUMER.INFO.{stream.name}.{subject.rpartition('.')[2]}"
+            )
+        except NotFound:
+            return LAST
+        return int(info["ack_floor"]["stream_seq"])
+
+    @property
+    def _rewrites_blocks(self) -> bool:
+        version = self._connection.nc.connected_server_version
+        return (version.major, version.minor, version.patch) >= _REWRITES_BLOCKS
+
+    async def _delete(self, stream: Stream, sequences: Sequence[int]) -> None:
+        rate, saved = _OVERWRITES[self._rewrites_blocks]
+        spent = max(self._overwritten_until, time.monotonic() - saved) + len(sequences) / rate
+        if overwrite := spent <= time.monotonic():
+            self._overwritten_until = spent
+        await self._erase(stream, sequences, overwrite)
+
+    async def _erase(self, stream: Stream, sequences: Sequence[int], overwrite: bool = True) -> None:
+        async def erase(sequence: int) -> None:
+            with suppress(NotFound):
+                request = {"seq": sequence, "no_erase": not overwrite}
+                await self._connection.jetstream.request(f"STREAM.MSG.DELETE.{stream.name}", request)
+
+        # The stream takes no writes during a rewrite, so those go one at a time.
+        step = 1 if overwrite and self._rewrites_blocks else _PARALLEL
+        for start in range(0, len(sequences), step):
+            await asyncio.gather(*map(erase, sequences[start : start + step]))

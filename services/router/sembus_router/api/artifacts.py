@@ -1,0 +1,76 @@
+"""Requests that read artifacts back from the log. They need no index of retrieval's."""
+
+import re
+import time
+from contextlib import aclosing
+
+from sembus_core.errors import InvalidInput
+from sembus_core.log import LogReader
+from sembus_core.log.listing import Listing
+from sembus_core.log.records import time_of
+from sembus_core.log.revisions import LAST
+from sembus_core.protocol import reading as wire
+from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact
+from sembus_service import Service
+
+_CURSOR = re.compile(r"([0-9]{1,18})-([0-9]{1,18})-([0-9]{1,18})")
+_PAGE_BYTES = 4 * 1024 * 1024
+_PAGE_SECONDS = 2.0
+
+
+class ArtifactApi:
+    def __init__(self, log: LogReader) -> None:
+        self._log = log
+
+    def serve(self, service: Service) -> None:
+        service.handle(wire.GET, self.get)
+        service.handle(wire.REVISIONS, self.revisions, concurrency=8)
+        service.handle(wire.LIST, self.page, concurrency=2)
+        service.handle(wire.COUNT, self.count, concurrency=2)
+
+    async def get(self, request: wire.GetRequest, agent: str) -> StoredArtifact:
+        await self._log.catch_up()
+        name = ArtifactName(producer=request.producer or agent, id=request.id)
+        return await self._log.get(name, agent, request.revision)
+
+    async def revisions(self, request: wire.RevisionsRequest, agent: str) -> wire.RevisionList:
+        current = await self.get(wire.GetRequest(id=request.id, producer=request.producer), agent)
+        ref = bytes.fromhex(ArtifactName(producer=current.producer, id=current.id).ref)
+        found = self._log.revisions.history(ref, agent, request.before or LAST, request.limit)
+        return wire.RevisionList(
+            revisions=[
+                wire.RevisionInfo(
+                    revision=revision,
+                    type=type,
+                    stored_at=time_of(time_ns),
+                )
+                for revision, type, time_ns in found
+            ]
+        )
+
+    async def count(self, request: wire.Selection, agent: str) -> wire.Count:
+        return wire.Count(count=await Listing(self._log, request, agent, await self._log.catch_up()).count())
+
+    async def page(self, request: wire.ListRequest, agent: str) -> wire.ArtifactPage:
+        until, start = await self._log.catch_up(), None
+        if request.cursor is not None:
+            if not (given := _CURSOR.fullmatch(request.cursor)) or int(given[1]) > until:
+                raise InvalidInput("the cursor is not from a page of this bus; start again without one")
+            until, start = int(given[1]), (int(given[2]), int(given[3]))
+        artifacts: list[StoredArtifact] = []
+        size, deadline = 0, time.monotonic() + _PAGE_SECONDS
+        windows = Listing(self._log, request, agent, until).windows(
+            start, request.newest_first, request.limit
+        )
+        async with aclosing(windows):
+            async for window in windows:
+                taken = window.found[: request.limit - len(artifacts)]
+                artifacts += [artifact for _, artifact in taken]
+                size += sum(row.size for row, _ in taken)
+                if len(taken) < len(window.found):
+                    start = taken[-1][0][:2]
+                    break
+                start = None if window.is_last else window.end
+                if len(artifacts) == request.limit or size > _PAGE_BYTES or time.monotonic() > deadline:
+                    break
+        return wire.ArtifactPage(artifacts=artifacts, cursor=start and f"{until}-{start[0]}-{start[1]}")

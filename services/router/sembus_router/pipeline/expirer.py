@@ -1,0 +1,66 @@
+"""Writing the records by which artifacts expire. Every fold of the log then removes the same ones."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from sembus_core.log import LogReader, expiry, ranges
+from sembus_core.log.revisions import LAST, Place
+from sembus_core.nats.streams import nanoseconds
+from sembus_core.protocol.retention import EXPIRY_TOPIC, Expiry, RetentionRule
+
+_AGENT = "router"
+_RECORD_ROWS = 2_000
+_WINDOW = 256
+_WINDOWS = 200  # in one pass, so that a long search holds up no erasure
+
+
+class Expirer:
+    def __init__(self, log: LogReader, routed: Callable[[], int]) -> None:
+        self._log = log
+        self._routed = routed
+        self._settled = 0  # routed a pass ago, which leaves a running `list` time to reach old revisions
+        self._trimmed: dict[tuple[str, int], Place] = {}  # how far each bound on revisions has been applied
+
+    async def expire(self, erased: int) -> bool:
+        """Write at most one record for each rule. Return whether more is due at once."""
+        now, more = time.time_ns(), False
+        routed = min(self._routed(), self._log.position)
+        rules = expiry.rules(self._log.revisions)
+        self._trimmed = {
+            key: self._trimmed.get(key, (0, 0))
+            for rule in rules
+            if (key := (rule.type, rule.revisions or 0))[1]
+        }
+        for rule in rules:
+            before_ns = max(now - nanoseconds(rule.max_age), 0) if rule.max_age else 0
+            until, count = expiry.aged(self._log.revisions, rule.type, routed, before_ns, _RECORD_ROWS)
+            replaced, place, finished = await self._surplus(rule, min(self._settled, routed))
+            if rule not in expiry.rules(self._log.revisions):
+                continue  # changed meanwhile
+            if until or replaced:
+                bounds = {"until": until, "before_ns": before_ns} if until else {}
+                record = Expiry(type=rule.type, replaced=replaced, erased=erased, **bounds)
+                await self._log.append(EXPIRY_TOPIC, _AGENT, record)
+            if rule.revisions:
+                self._trimmed[rule.type, rule.revisions] = place
+            more |= count == _RECORD_ROWS or not finished
+        if not more:
+            self._settled = routed
+        return more
+
+    async def _surplus(self, rule: RetentionRule, until: int) -> tuple[list[Place], Place, bool]:
+        """Old revisions and repeats past the bound, how far the search came, and whether that is all."""
+        if not rule.revisions:
+            return [], (0, 0), True
+        index, place, found = self._log.revisions, self._trimmed[rule.type, rule.revisions], list[Place]()
+        for _ in range(_WINDOWS):
+            rows = ranges.window(index, [rule.type], place, until, _WINDOW)
+            found += filter(None, (expiry.surplus(index, row, rule.revisions, until) for row in rows))
+            if len(rows) < _WINDOW:
+                return found, max(place, (until, LAST)), True
+            place = rows[-1][:2]
+            if len(found) >= _RECORD_ROWS:
+                break
+            await asyncio.sleep(0)
+        return found, place, False

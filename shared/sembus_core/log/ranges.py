@@ -1,0 +1,84 @@
+"""Stretches of the revision index, each short enough to be read on the event loop."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sembus_core.log.database import Row, State
+from sembus_core.log.entries import Forgotten
+from sembus_core.log.revisions import LAST, Place, RevisionIndex
+
+_SCANNED_ROWS = 8192
+
+
+class Removal(NamedTuple):
+    sequence: int
+    state: int
+    forgotten: bool  # else it has expired
+
+
+def further(index: RevisionIndex, type: str | None, after: int, until: int, rows: int) -> int:
+    """The position that lies so many rows on, at most `until`."""
+    query = f"""SELECT position FROM records WHERE position > ?2 {"AND type = ?1" if type else ""}
+        ORDER BY position LIMIT 1 OFFSET ?3"""
+    return min(until, int(index.value(query, type, after, rows) or until))
+
+
+def span(
+    index: RevisionIndex, after: int, until: int, types: Collection[str] | None, limit: int
+) -> tuple[list[Row], list[Forgotten], int]:
+    """About `limit` of the rows that readers see after a position, the tombstones among them, and the end."""
+    until = further(index, None, after, until, _SCANNED_ROWS if types else limit)
+    query = """SELECT sequence FROM tombstones WHERE expired = ? AND sequence > ?
+        ORDER BY sequence LIMIT 1 OFFSET ?"""
+    until = min(until, *(index.value(query, expired, after, limit) or until for expired in (0, 1)))
+    seen = f"""position > ?1 AND position <= ?2 AND +removed IS NULL AND (state <= {State.OTHER}
+        OR state >= 0 AND (?3 IS NULL OR +type IN (SELECT value FROM json_each(?3))))"""
+    chosen = None if types is None else json.dumps(list(types))
+    query = f"SELECT position FROM records WHERE {seen} ORDER BY position LIMIT 1 OFFSET ?4"
+    until = index.value(query, after, until, chosen, limit) or until
+    query = "SELECT * FROM tombstones WHERE expired IN (0, 1) AND sequence > ? AND sequence <= ?"
+    found = index.db.execute(query, (after, until))
+    tombstones = [Forgotten(sequence, ref.hex(), bool(expired)) for sequence, ref, expired in found]
+    return index.rows(f"{seen} ORDER BY position, sequence", after, until, chosen), tombstones, until
+
+
+def window(
+    index: RevisionIndex,
+    types: Collection[str] | None,
+    start: Place,
+    until: int,
+    limit: int,
+    backwards: bool = False,
+) -> list[Row]:
+    """The next rows of these types beyond `start`, up to the position `until`, whatever their state."""
+    beyond, order = ("<", "DESC") if backwards else (">", "ASC")
+    condition = f"""(position, sequence) {beyond} (?, ?) AND {"+" if backwards else ""}position <= ?
+        ORDER BY position {order}, sequence {order} LIMIT ?"""
+    if types is None:
+        return index.rows(condition, *start, until, limit)
+    found = (index.rows(f"type = ? AND {condition}", type, *start, until, limit) for type in set(types))
+    return sorted((row for rows in found for row in rows), reverse=backwards)[:limit]
+
+
+def count(index: RevisionIndex, type: str | None, agent: str, after: int, until: int, as_of: int) -> int:
+    """Of the rows between two positions, those that were current at `as_of` and that the agent may see."""
+    query = f"""SELECT count(*) FROM records WHERE position > ?2 AND position <= ?3
+        AND (state = 0 OR state > ?4) AND (readers IS NULL OR instr(readers, ?5))
+        {"AND type = ?1" if type else ""}"""
+    return int(index.value(query, type, after, until, as_of, f" {agent} "))
+
+
+def removals(
+    index: RevisionIndex, after: int, limit: int
+) -> tuple[list[Removal], list[tuple[int, str]], int]:
+    """About `limit` of the rows removed after a sequence, the tombstones of `forget` there, and the end."""
+    query = "SELECT removed FROM records WHERE removed > ? ORDER BY removed LIMIT 1 OFFSET ?"
+    until = min(index.position, index.value(query, after, limit) or LAST)
+    tombstones = [each for each in index.tombstones(after, limit) if each[0] <= until]
+    if len(tombstones) == limit:
+        until = tombstones[-1][0]
+    query = """SELECT sequence, state,
+        EXISTS (SELECT 1 FROM tombstones WHERE expired = 0 AND sequence = removed)
+        FROM records WHERE removed > ? AND removed <= ?"""
+    return sorted(map(Removal._make, index.db.execute(query, (after, until)))), tombstones, until

@@ -1,0 +1,51 @@
+"""The last pages of the log in memory, so that readers near its end share one read of the stream."""
+
+import bisect
+
+from sembus_core.log.entries import Entry, Page, Published
+
+_ENTRIES = 20_000
+_BYTES = 32 * 1024 * 1024
+
+
+class RecentPages:
+    def __init__(self, after: int) -> None:
+        self.after = after  # all that follows this position is here
+        self._pages: list[tuple[Page, int]] = []  # each with its size in bytes
+        self._entries = self._bytes = 0
+
+    def add(self, page: Page, size: int) -> None:
+        self._pages.append((page, size))
+        self._entries += len(page.entries) + 1
+        self._bytes += size
+        while len(self._pages) > 1 and (self._entries > _ENTRIES or self._bytes > _BYTES):
+            oldest, size = self._pages.pop(0)
+            self.after = oldest.position
+            self._entries -= len(oldest.entries) + 1
+            self._bytes -= size
+
+    def drop(self, revisions: set[int]) -> None:
+        for number in range(self._first(min(revisions) - 1), len(self._pages)):
+            page, size = self._pages[number]
+            kept = [
+                e for e in page.entries if not isinstance(e, Published) or e.brief.revision not in revisions
+            ]
+            self._entries -= len(page.entries) - len(kept)
+            self._pages[number] = Page(kept, page.position), size
+
+    def page(self, after: int, limit: int) -> Page:
+        """About `limit` of the entries that follow a position."""
+        entries: list[Entry] = []
+        position = after
+        for number in range(self._first(after), len(self._pages)):
+            page = self._pages[number][0]
+            entries += (
+                page.entries if entries else [entry for entry in page.entries if entry.sequence > after]
+            )
+            position = page.position
+            if len(entries) >= limit:
+                break
+        return Page(entries, position)
+
+    def _first(self, after: int) -> int:
+        return bisect.bisect_right(self._pages, after, key=lambda kept: kept[0].position)
