@@ -5,7 +5,13 @@ import { jetstream } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 
 const agent = process.env.SEMBUS_AGENT ?? "node";
-const nats = await connect({ servers: process.env.SEMBUS_URL ?? "nats://127.0.0.1:4222" });
+const pass = process.env.SEMBUS_PASSWORD;
+const nats = await connect({
+  servers: process.env.SEMBUS_URL ?? "nats://127.0.0.1:4222",
+  // On a bus with passwords, an agent gets replies only under its own prefix.
+  inboxPrefix: `_INBOX.${agent}`,
+  ...(pass && { user: agent, pass }),
+});
 const streams = jetstream(nats);
 
 const subscription = { name: "security", type: "NodeTicket", semantic_match: "security vulnerability" };

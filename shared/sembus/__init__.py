@@ -9,18 +9,24 @@ if TYPE_CHECKING:
     from sembus._client.bus import Bus
     from sembus._client.delivery import Delivery
     from sembus._client.subscription import Subscription
+    from sembus._client.sync import SyncBus
     from sembus_core.cortex import StateVectorPacket, TransferType
     from sembus_core.protocol.artifacts import Artifact, Receipt
     from sembus_core.protocol.consensus import ConsensusLevel
+    from sembus_core.protocol.coordination import Batch, Join
 
 # ruff: noqa: F405
 __all__ = [
     "Artifact",
+    "Batch",
     "Bus",
     "ConsensusLevel",
     "Delivery",
     "Forbidden",
     "InvalidInput",
+    "Join",
+    "NoAnswer",
+    "NoMatch",
     "NotFound",
     "Overloaded",
     "Receipt",
@@ -29,6 +35,7 @@ __all__ = [
     "StateVectorPacket",
     "StoreFull",
     "Subscription",
+    "SyncBus",
     "TooLarge",
     "TransferType",
     "Unavailable",
@@ -37,12 +44,15 @@ __all__ = [
 # Imported on first use, so that `sembus --help` starts at once.
 _HOMES = {
     "Artifact": "sembus_core.protocol.artifacts",
+    "Batch": "sembus_core.protocol.coordination",
     "Bus": "sembus._client.bus",
     "ConsensusLevel": "sembus_core.protocol.consensus",
     "Delivery": "sembus._client.delivery",
+    "Join": "sembus_core.protocol.coordination",
     "Receipt": "sembus_core.protocol.artifacts",
     "StateVectorPacket": "sembus.cortex",
     "Subscription": "sembus._client.subscription",
+    "SyncBus": "sembus._client.sync",
     "TransferType": "sembus.cortex",
 }
 

@@ -28,6 +28,10 @@ Examples = Annotated[list[str] | None, _option(_MEANING, "--example", "TEXT", "O
 CounterExamples = Annotated[
     list[str] | None, _option(_MEANING, "--counter-example", "TEXT", "One that does not.")
 ]
+ExamplesField = Annotated[
+    str | None,
+    _option(_MEANING, "--examples-field", "PATH", "The one field that examples are compared with."),
+]
 Group = Annotated[
     str | None, _option(_MEANING, "--group", "NAME", "Compete: only the best member gets an artifact.")
 ]
@@ -45,6 +49,7 @@ def conditions(
     examples: list[str] | None,
     counter_examples: list[str] | None,
     group: str | None,
+    examples_field: str | None = None,
 ) -> dict[str, Any]:
     """The options as keywords of `Bus.subscribe` and `Bus.backtest`."""
     if field is not None and not (match or exclude):
@@ -58,6 +63,7 @@ def conditions(
         "semantic_threshold": threshold,
         "examples": examples or None,
         "counter_examples": counter_examples or None,
+        "examples_field": examples_field,
         "group": group,
     }
 

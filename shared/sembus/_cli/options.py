@@ -16,6 +16,8 @@ Where = Annotated[
         help="""A filter as JSON, such as `'{"total": {"$gt": 9}}'`, or FIELD=VALUE. Can be repeated.""",
     ),
 ]
+Owner = Annotated[str | None, typer.Option(metavar="AGENT", help="Another agent's; for operators.")]
+Producer = Annotated[str | None, typer.Option(metavar="AGENT", help="Who published it. Default: this agent.")]
 Encoding = Annotated[
     str, typer.Option("--encoding", help="The file's encoding, such as cp1252, utf-16 or shift_jis.")
 ]
@@ -65,6 +67,11 @@ def parse_json(text: str, option: str) -> Any:
         ) from None
     except (RecursionError, ValueError):
         raise InvalidInput(f"{option} is nested too deep or holds too long a number; simplify it") from None
+
+
+def parse_payload(text: str) -> Any:
+    """A JSON object, or else a plain text."""
+    return parse_json(text, "the payload") if text.lstrip().startswith("{") else text
 
 
 def _one_filter(text: str) -> dict[str, Any]:

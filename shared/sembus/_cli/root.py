@@ -16,12 +16,21 @@ from sembus_core.errors import SembusError
 
 # The sections of `sembus --help`. Commands that are not named here come last.
 _SECTIONS = {
-    "Run a bus": ("demo", "up", "serve", "status", "auth", "export", "import"),
+    "Run a bus": ("demo", "up", "serve", "status", "auth", "export", "import", "backup", "restore"),
     "Publish and receive": (
-        *("publish", "subscribe", "apply", "subscriptions", "unsubscribe", "tail", "retry", "settle"),
+        *("publish", "subscribe", "update", "pause", "resume", "apply", "subscriptions", "unsubscribe"),
+        *("tail", "settle"),
     ),
-    "Teach": ("explain", "teach", "review", "backtest", "calibrate", "admit"),
-    "Search and remember": ("search", "context", "ingest", "note", "forget", "reindex", "index-status"),
+    "Read back and correct": ("get", "list", "count", "peek", "trace", "assign", "queue", "retry", "discard"),
+    "Coordinate": ("ask", "reply", "schedule", "schedules", "unschedule"),
+    "Teach": (
+        *("explain", "teach", "taught", "unteach", "review", "learn", "unlearn", "backtest", "calibrate"),
+        *("admit", "expel"),
+    ),
+    "Search and remember": (
+        *("search", "context", "ingest", "note", "notes", "forget", "retain", "retention", "reindex"),
+        "index-status",
+    ),
 }
 _SHARED = "Common options"
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sembus._client.consensus import Consensus
+from sembus._client.coordination import Questions, Schedules
 from sembus._client.cortex import Cortex
 from sembus._client.embedding import Embeddings
 from sembus._client.handlers import Handlers
+from sembus._client.history import History
 from sembus._client.notes import Notes
 from sembus._client.publishing import Publisher
+from sembus._client.queues import Queues
 from sembus._client.searching import Search
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
@@ -78,7 +81,8 @@ class Bus:
         publisher = Publisher(session, subscriptions)
         self._handlers = Handlers(session, publisher, subscriptions)
         search = Search(session, publisher)
-        parts = (subscriptions, publisher, self._handlers, search, Teaching(session), Embeddings(session))
+        parts = [subscriptions, publisher, self._handlers, search, Questions(session, publisher)]
+        parts += [part(session) for part in (Queues, History, Schedules, Teaching, Embeddings)]
         self._parts: dict[str, Any] = {type(part).__name__: part for part in parts}
         self.notes = Notes(session.agent, publisher, search)
         self.cortex = Cortex(session)
@@ -118,10 +122,23 @@ class Bus:
     subscribe = _offer(Subscriptions.subscribe)
     subscription = _offer(Subscriptions.subscription)
     subscriptions = _offer(Subscriptions.subscriptions)
+    update = _offer(Subscriptions.update)
+    pause = _offer(Subscriptions.pause)
+    resume = _offer(Subscriptions.resume)
+    peek = _offer(Subscriptions.peek)
     unsubscribe = _offer(Subscriptions.unsubscribe)
-    queue = _offer(Subscriptions.queue)
-    retry = _offer(Subscriptions.retry)
+    queue = _offer(Queues.queue)
+    count_queue = _offer(Queues.count_queue)
+    retry = _offer(Queues.retry)
+    discard = _offer(Queues.discard)
+    trace = _offer(History.trace)
+    assign = _offer(History.assign)
+    schedule = _offer(Schedules.schedule)
+    schedules = _offer(Schedules.schedules)
+    unschedule = _offer(Schedules.unschedule)
+    ask = _offer(Questions.ask)
     consumes = _offer(Handlers.consumes)
+    handles = _offer(Handlers.handles)
     run = _offer(Handlers.run)
     teach = _offer(Teaching.teach)
     admit = _offer(Teaching.admit)

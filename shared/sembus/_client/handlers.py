@@ -8,7 +8,7 @@ from typing import Any, TypeVar, Unpack
 
 from sembus._client.arguments import arguments_of
 from sembus._client.conditions import Conditions, Kinds, model_of, spec_of
-from sembus._client.handling import Visibility
+from sembus._client.inheritance import Visibility
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions

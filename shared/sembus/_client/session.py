@@ -49,6 +49,7 @@ class Session:
 
     def name_of(self, artifact: Artifact | ArtifactName | str, producer: str | None = None) -> ArtifactName:
         """What a call names: an artifact, its receipt, or an id and a producer (by default the caller)."""
+        artifact = getattr(artifact, "artifact", artifact)  # of a delivery, a hit or a queue's entry
         if not isinstance(artifact, Artifact | ArtifactName):
             return ArtifactName.checked(id=artifact, producer=producer or self.agent)
         if artifact.id is None:

@@ -1,22 +1,25 @@
-"""Declaring subscriptions, and looking into the built-in queues."""
+"""Declaring and changing subscriptions."""
 
+import warnings
 from contextlib import suppress
 from typing import Unpack
 
-from sembus._client.conditions import Conditions, Kinds, model_of, spec_of
+from sembus._client.conditions import (
+    Changes,
+    Conditions,
+    Kinds,
+    changes_of,
+    dropped_notice,
+    model_of,
+    spec_of,
+    targets_first,
+)
 from sembus._client.session import Session
 from sembus._client.subscription import Subscription, describe
 from sembus_core.errors import Unavailable
-from sembus_core.protocol.deliveries import QUEUE, RETRY, QueueEntry, QueueName, QueueRequest, RetryRequest
-from sembus_core.protocol.subscriptions import (
-    SUBSCRIBE,
-    SUBSCRIPTIONS,
-    UNSUBSCRIBE,
-    ListSubscriptions,
-    Named,
-    SubscriptionInfo,
-    SubscriptionSpec,
-)
+from sembus_core.protocol import subscriptions as wire
+from sembus_core.protocol.deliveries import PEEK, DeliveryRecord, PeekRequest
+from sembus_core.protocol.subscriptions import Named, SubscriptionInfo, SubscriptionSpec
 
 __all__ = ["Conditions", "Kinds", "Subscriptions", "spec_of"]
 
@@ -29,12 +32,15 @@ class Subscriptions:
     async def subscribe(
         self, name: str, type: Kinds = None, **conditions: Unpack[Conditions]
     ) -> Subscription:
-        """Declare a durable subscription, or update it. Whatever is published from now on is matched.
+        """Declare a durable subscription. Whatever is published from now on is matched.
 
-        `type` is a name, a pydantic model or a list of them; by default every type.
+        `type` is a name, a pydantic model or a list of them; by default every type. Declaring it again
+        replaces the whole of it, with a warning if that drops a condition.
         """
         spec = spec_of(name, type, conditions)
-        await self._session.call(SUBSCRIBE, spec)
+        if spec.escalate_to in self._undeclared:
+            await self.declare_now()
+        await self._declare(spec)
         where = conditions.get("where")
         return Subscription(self._session, spec, where if callable(where) else None, model_of(type))
 
@@ -44,37 +50,49 @@ class Subscriptions:
 
     async def subscriptions(self, *, all_agents: bool = False) -> list[SubscriptionInfo]:
         """This agent's subscriptions; for an operator, on request, everyone's."""
-        request = ListSubscriptions(all_agents=all_agents)
-        return (await self._session.call(SUBSCRIPTIONS, request)).subscriptions
+        request = wire.ListSubscriptions(all_agents=all_agents)
+        return (await self._session.call(wire.SUBSCRIPTIONS, request)).subscriptions
 
-    async def unsubscribe(self, name: str) -> None:
-        """End a subscription, with what it was taught and the deliveries that it has not handled."""
-        await self._session.call(UNSUBSCRIBE, Named.checked(name=name))
+    async def update(
+        self, name: str, *, owner: str | None = None, **changes: Unpack[Changes]
+    ) -> SubscriptionInfo:
+        """Change only the conditions and options that are named. None returns one to its default.
 
-    async def queue(self, name: QueueName, *, after: int = 0, limit: int = 100) -> list[QueueEntry]:
-        """Entries of `rejected`, `unmatched` or `dead`, oldest first. Reading removes nothing.
-
-        For the next page, pass the last entry's `sequence` as `after`.
+        Here and below, an operator may name another agent as the subscription's `owner`.
         """
-        request = QueueRequest.checked(queue=name, after=after, limit=limit)
-        return (await self._session.call(QUEUE, request)).entries
+        request = wire.UpdateRequest.checked(name=name, owner=owner, changes=changes_of(changes))
+        return await self._session.call(wire.UPDATE, request)
 
-    async def retry(
-        self, subscription: str | None = None, *, delivery_id: str | None = None, agent: str | None = None
-    ) -> int:
-        """Send dead deliveries back, by default all of this agent's, and say how many."""
-        request = RetryRequest.checked(subscription=subscription, delivery_id=delivery_id, agent=agent)
-        return (await self._session.call(RETRY, request)).count
+    async def pause(self, name: str, *, owner: str | None = None) -> SubscriptionInfo:
+        """Go on collecting a subscription's deliveries, and hand out none."""
+        return await self._session.call(wire.PAUSE, Named.checked(name=name, owner=owner))
+
+    async def resume(self, name: str, *, owner: str | None = None) -> SubscriptionInfo:
+        """Hand out a paused subscription's deliveries again."""
+        return await self._session.call(wire.RESUME, Named.checked(name=name, owner=owner))
+
+    async def peek(self, name: str, limit: int = 100, *, owner: str | None = None) -> list[DeliveryRecord]:
+        """A subscription's unfinished deliveries, oldest first. None is taken or acknowledged."""
+        return (
+            await self._session.call(PEEK, PeekRequest.checked(name=name, owner=owner, limit=limit))
+        ).deliveries
+
+    async def unsubscribe(self, name: str, *, owner: str | None = None) -> None:
+        """End a subscription, with what it was taught and the deliveries that it has not handled."""
+        await self._session.call(wire.UNSUBSCRIBE, Named.checked(name=name, owner=owner))
 
     def declare_later(self, name: str, spec: SubscriptionSpec | None) -> None:
-        self._undeclared.pop(name, None)
-        if spec:
-            self._undeclared[name] = spec
+        """In place of what waited under that name. None declares nothing."""
+        others = {key: each for key, each in self._undeclared.items() if key != name}
+        waiting = others | ({name: spec} if spec else {})
+        if any(each.escalate_to for each in waiting.values()):
+            waiting = {each.name: each for each in targets_first(waiting.values(), self._session.agent)}
+        self._undeclared = waiting
 
     async def declare_now(self) -> None:
         while self._undeclared:
             spec = next(iter(self._undeclared.values()))
-            await self._session.call(SUBSCRIBE, spec)
+            await self._declare(spec)
             if self._undeclared.get(spec.name) is spec:  # `run` and `publish` may both be here
                 del self._undeclared[spec.name]
 
@@ -82,3 +100,7 @@ class Subscriptions:
         """A handler gets what its own bus publishes before `run`. Publishing still needs no service."""
         with suppress(Unavailable):
             await self.declare_now()
+
+    async def _declare(self, spec: SubscriptionSpec) -> None:
+        if dropped := (await self._session.call(wire.SUBSCRIBE, spec)).dropped:
+            warnings.warn(dropped_notice(spec.name, dropped), stacklevel=4)

@@ -11,9 +11,11 @@ from typing import Any
 from sembus._client.delivery import Delivery
 from sembus._client.models import Model, as_model
 from sembus._client.session import Session
+from sembus_core.deliveries_client import read_deliveries
 from sembus_core.errors import InvalidInput, NotFound, TooLarge, Unavailable
 from sembus_core.limits import MAX_FETCH
-from sembus_core.nats.pull import Puller, Stalled
+from sembus_core.nats.pull import Puller, Stalled, metadata_of
+from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.names import shard_of
 from sembus_core.protocol.subscriptions import (
@@ -26,6 +28,7 @@ from sembus_core.protocol.subscriptions import (
 MAX_ATTEMPTS = 5
 BACKOFF = 0.5
 _LONGEST_PULL = 5.0  # also how long a lost pull can go unnoticed
+_WITHOUT_ROUTER = 0.5  # seconds between tries
 
 logger = logging.getLogger("sembus")
 
@@ -105,9 +108,27 @@ class Subscription:
         except Stalled:
             await self._check_exists()
             return []
-        deliveries = [Delivery(self._session, message, self._unanswered) for message in messages]
-        self._unanswered.update((delivery._sequence, delivery._reply) for delivery in deliveries)
+        sequences = [metadata_of(message).sequence for message in messages]
+        self._unanswered.update(zip(sequences, (message.reply for message in messages), strict=True))
+        records = await self._read([message.data for message in messages])
+        deliveries = []
+        for sequence, message, record in zip(
+            sequences, messages, records or [None] * len(messages), strict=True
+        ):
+            if record:
+                deliveries.append(Delivery(self._session, message, record, self._unanswered))
+            elif self._unanswered.pop(sequence, None):  # its members are all gone, or cannot be had now
+                with suppress(Unavailable):
+                    await connection.send(message.reply, b"+ACK" if records else b"-NAK")
         return deliveries
+
+    async def _read(self, bodies: list[bytes]) -> list[DeliveryRecord | None] | None:
+        """The members of a join or a batch come from the router, which may be restarting."""
+        try:
+            return await read_deliveries(self._session.connection, bodies)
+        except Unavailable:
+            await asyncio.sleep(_WITHOUT_ROUTER)
+            return None
 
     async def _check_exists(self) -> None:
         """A pull fails alike on an ended subscription and on a server that is restarting."""

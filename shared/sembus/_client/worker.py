@@ -14,9 +14,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from sembus._client.arguments import Argument
-from sembus._client.delivery import Delivery
-from sembus._client.handling import Visibility, current_delivery, current_visibility
-from sembus._client.publishing import Publisher, as_artifact
+from sembus._client.delivery import ANSWER_TYPE, Delivery
+from sembus._client.drafts import as_artifact
+from sembus._client.handling import current_delivery
+from sembus._client.inheritance import Visibility
+from sembus._client.publishing import Publisher
 from sembus._client.subscription import Subscription
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.protocol.artifacts import Artifact, digest
@@ -36,10 +38,12 @@ class Handler:
 
 def outputs_of(result: Any, delivery: Delivery) -> list[Artifact]:
     """What a handler returned. A repeated delivery gives the same ids and keys, so it adds nothing."""
-    outputs = []
+    outputs, question = [], delivery._question
     for position, item in enumerate(result if isinstance(result, list | tuple) else [result]):
         if item is None:
             continue
+        if question and isinstance(item, dict | str):
+            item = Artifact.checked(type=ANSWER_TYPE, payload=item)
         if not isinstance(item, BaseModel):
             raise InvalidInput(
                 f"the handler returned a {type(item).__name__}, which has no type; return a pydantic model, "
@@ -47,7 +51,7 @@ def outputs_of(result: Any, delivery: Delivery) -> list[Artifact]:
             )
         key = digest(f"{delivery.id}.{position}")
         keyed = isinstance(item, Artifact) and item.idempotency_key is not None  # then its id is the key's
-        outputs.append(as_artifact(item, id=None if keyed else key, idempotency_key=key))
+        outputs.append(as_artifact(item, id=None if keyed else key, idempotency_key=key, reply_to=question))
     return outputs
 
 
@@ -117,7 +121,7 @@ class Worker:
     async def _handle(self, delivery: Delivery) -> None:
         handler = self.handler
         current_delivery.set(delivery)
-        current_visibility.set(handler.visibility)
+        delivery._visibility = handler.visibility
         if delivery.attempt > handler.max_attempts and await delivery._give_up():
             return None
         try:
