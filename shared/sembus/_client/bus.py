@@ -15,6 +15,8 @@ from sembus._client.history import History
 from sembus._client.notes import Notes
 from sembus._client.publishing import Publisher
 from sembus._client.queues import Queues
+from sembus._client.reading import Reading
+from sembus._client.retention import Retention
 from sembus._client.searching import Search
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
@@ -82,7 +84,9 @@ class Bus:
         self._handlers = Handlers(session, publisher, subscriptions)
         search = Search(session, publisher)
         parts = [subscriptions, publisher, self._handlers, search, Questions(session, publisher)]
-        parts += [part(session) for part in (Queues, History, Schedules, Teaching, Embeddings)]
+        parts += [
+            part(session) for part in (Reading, Retention, Queues, History, Schedules, Teaching, Embeddings)
+        ]
         self._parts: dict[str, Any] = {type(part).__name__: part for part in parts}
         self.notes = Notes(session.agent, publisher, search)
         self.cortex = Cortex(session)
@@ -119,6 +123,11 @@ class Bus:
     publish_many = _offer(Publisher.publish_many)
     forget = _offer(Publisher.forget)
     settle = _offer(Publisher.settle)
+    get = _offer(Reading.get)
+    list = _offer(Reading.list)
+    count = _offer(Reading.count)
+    retain = _offer(Retention.retain)
+    retention = _offer(Retention.retention)
     subscribe = _offer(Subscriptions.subscribe)
     subscription = _offer(Subscriptions.subscription)
     subscriptions = _offer(Subscriptions.subscriptions)

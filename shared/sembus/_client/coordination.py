@@ -88,9 +88,10 @@ class Questions:
             nearest = "".join(
                 f" (nearest: {miss.subscription}, {miss.reason})" for miss in answer.near_misses[:1]
             )
-            error = NoMatch(f"no subscription takes this {question.type}{nearest}; add one, or teach one")
-            error.near_misses = answer.near_misses
-            raise error
+            raise NoMatch(
+                f"no subscription takes this {question.type}{nearest}; add one, or teach one",
+                answer.near_misses,
+            )
         if answer.status == "open":
             raise NoAnswer(
                 f"no answer after {timeout:g} s ({answer.reason or 'the question is still open'}); "
