@@ -1,7 +1,24 @@
-# Prometheus rules. Scrape /metrics on every service's HTTP port.
+# Prometheus rules. Scrape /metrics on every service's HTTP port, in jobs whose names start with "sembus".
 groups:
   - name: sembus
     rules:
+      - alert: SembusDown
+        expr: up{job=~"sembus.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer; see its log"}
+      # Under service discovery a dead replica is no target at all, so each service needs a series of its own.
+      - alert: SembusServiceMissing
+        expr: >-
+          absent(sembus_service_info{name="router"}) or absent(sembus_service_info{name="retrieval"})
+          or absent(sembus_service_info{name="consensus"}) or absent(sembus_service_info{name="gateway"})
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No {{ $labels.name }} is running"}
+      - alert: SembusStoreFull
+        expr: sembus_store_full == 1
+        labels: {severity: critical}
+        annotations: {summary: "The store refuses publishes; give the NATS server more room, or forget artifacts"}
       - alert: SembusNotReady
         expr: sembus_ready == 0
         for: 5m

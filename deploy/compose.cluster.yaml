@@ -1,4 +1,4 @@
-# Three NATS servers and two replicas of each service: `docker compose -f deploy/compose.cluster.yaml up`.
+# Three NATS servers with three routers and two of each other service: `docker compose -f deploy/compose.cluster.yaml up`.
 name: sembus-cluster
 
 x-server: &server
@@ -40,6 +40,7 @@ services:
   router:
     <<: *service
     command: [sembus, serve, router]
+    deploy: {replicas: 3}
     volumes: ["router:/data"]
 
   embedder:

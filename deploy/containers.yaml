@@ -15,18 +15,13 @@ services:
     restart: unless-stopped
     init: true
     stop_grace_period: 25s
+    # Any setting may stand in .env at the top of the checkout, such as the lines of auth/services.env.
+    env_file: [{path: ../.env, required: false}, from-shell.env]
     environment:
       SEMBUS_URL: nats://nats:4222
       SEMBUS_DATA_DIR: /data
       SEMBUS_HTTP_HOST: 0.0.0.0
       SEMBUS_HTTP_PORT: "8470"
-      # These come from the shell or from .env, where set.
-      SEMBUS_HTTP_TOKENS:
-      SEMBUS_OPERATORS:
-      SEMBUS_MODEL:
-      SEMBUS_EMBEDDING_URL:
-      SEMBUS_EMBEDDING_MODEL:
-      SEMBUS_EMBEDDING_API_KEY:
     healthcheck:
       test: [CMD, python, -c, "import http.client as h, sys; c = h.HTTPConnection('127.0.0.1:8470'); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
       interval: 10s

@@ -1,3 +1,5 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: sembus}
+metadata:
+  name: sembus
+  labels: {pod-security.kubernetes.io/enforce: restricted}

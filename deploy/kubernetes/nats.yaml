@@ -26,7 +26,11 @@ spec:
   template:
     metadata: {labels: {app: nats}}
     spec:
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -37,6 +41,8 @@ spec:
           image: nats:2.14.5-alpine
           args: [--config, /etc/nats/nats.conf]
           env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
+          resources: {requests: {cpu: 500m, memory: 1Gi}}
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           readinessProbe: {httpGet: {path: "/healthz?js-server-only=true", port: 8222}}
           livenessProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: 8222}, periodSeconds: 30}
           volumeMounts: [{name: data, mountPath: /data}, {name: config, mountPath: /etc/nats}]

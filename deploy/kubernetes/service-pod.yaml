@@ -3,11 +3,14 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: any}
 spec:
-  replicas: 2
   template:
     spec:
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: service
           envFrom:

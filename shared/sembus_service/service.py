@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 _LONGEST_PAUSE = 2.0
 _READY = prometheus_client.Gauge("sembus_ready", "1 while the service is ready")
+_INFO = prometheus_client.Info("sembus_service", "Which service this is")
 _LAG = prometheus_client.Gauge("sembus_lag_records", "Records of the log not yet worked through")
 _UNREADABLE = prometheus_client.Gauge("sembus_unreadable_records", "Stored records that it cannot read")
 
@@ -59,6 +60,7 @@ class Service:
         self._troubles: dict[str, str] = {}
         self._unreadable: dict[str, str] = {}
         _UNREADABLE.set_function(lambda: len(self._unreadable))
+        _INFO.info({"name": name, "version": self.version})
         _READY.set_function(lambda: self.status().ready)
         _LAG.set_function(lambda: self.lag())
 

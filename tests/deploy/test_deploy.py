@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import pytest
 import yaml
 
 from sembus._local.probes import service_problem
-from tests.support.cli import sembus
+from tests.support.cli import environment, sembus
 from tests.support.stack import SERVICES, free_port, http_get, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -58,6 +59,34 @@ def test_each_service_starts_and_passes_its_probe_as_compose_gives_them(nats_sta
             wait_until(lambda e=env: service_problem(int(e["SEMBUS_HTTP_PORT"])) is None, 240)
             subprocess.run(command, env=env, check=True)
         sembus("status", url=nats_stack.url)
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+def test_a_dead_service_raises_an_alert():
+    subprocess.run(["promtool", "test", "rules", Path(__file__).with_name("alerts_test.yaml")], check=True)
+
+
+@pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
+@pytest.mark.parametrize("file", ["compose.yaml", "deploy/compose.cluster.yaml"])
+def test_settings_reach_the_services_from_the_top_env_file_and_from_the_shell(file, tmp_path):
+    shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
+    shutil.copy(ROOT / "compose.yaml", tmp_path)
+    (tmp_path / ".env").write_text("SEMBUS_HTTP_TOKENS=a:b\nSEMBUS_USER=file\nSEMBUS_HISTORY_MAX_AGE=3d\n")
+    command = ["docker-compose", "--file", tmp_path / file, "config"]
+    config = subprocess.check_output(command, env=environment(SEMBUS_USER="shell"))
+    env = yaml.safe_load(config)["services"]["gateway"]["environment"]
+    assert [env[f"SEMBUS_{name}"] for name in ("HTTP_TOKENS", "USER", "HISTORY_MAX_AGE")] == ["a:b", "shell", "3d"]
+
+
+def test_every_pod_asks_for_resources_and_every_service_that_is_named_exists():
+    folder = ROOT / "deploy" / "kubernetes"
+    found = [each for name in ("nats", "services") for each in yaml.safe_load_all((folder / f"{name}.yaml").read_text())]
+    services = {each["metadata"]["name"] for each in found if each["kind"] == "Service"}
+    for each in found:
+        if each["kind"] == "StatefulSet":
+            assert each["spec"]["serviceName"] in services and each["spec"]["podManagementPolicy"] == "Parallel"
+        if pod := each["spec"].get("template"):
+            assert pod["spec"]["containers"][0]["resources"]["requests"].keys() == {"cpu", "memory"}
 
 
 def test_every_metric_that_an_alert_reads_is_exported(stack):

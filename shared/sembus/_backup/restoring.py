@@ -30,7 +30,7 @@ async def restore_bus(
     *others, last = manifest.snapshots
     if not await lock.is_held():
         await _require_empty(connection, log, connection.streams.consensus)
-    elif await _epoch(connection, log) == last.config["description"]:
+    elif await connection.jetstream.epoch(log) == last.config["description"]:
         await lock.release()  # an earlier run was cut short at its very end
         return manifest, set()
     try:
@@ -50,7 +50,7 @@ async def restore_bus(
         await _restore(connection, folder, last, advance)
     except SembusError as error:
         with suppress(SembusError):  # else the lock stays, and the next run clears up
-            if await _epoch(connection, log) != last.config["description"]:
+            if await connection.jetstream.epoch(log) != last.config["description"]:
                 await _delete_all_but_log(connection)
             await lock.release()
         raise type(error)(f"the restore failed, and can be run again: {error}") from None
@@ -74,12 +74,6 @@ async def _require_empty(connection: Connection, *streams: Stream) -> None:
         with suppress(NotFound):
             if (await connection.jetstream.state(stream)).end:
                 raise InvalidInput("this bus is not empty; restore into a new data folder, or a new server")
-
-
-async def _epoch(connection: Connection, stream: Stream) -> str | None:
-    with suppress(NotFound):
-        return (await connection.jetstream.state(stream)).epoch
-    return None
 
 
 async def _delete_all_but_log(connection: Connection) -> None:

@@ -88,6 +88,12 @@ class JetStream:
     async def state(self, stream: Stream) -> StreamState:
         return _state(await self.info(stream))
 
+    async def epoch(self, stream: Stream) -> str | None:
+        """None if there is no such stream."""
+        with suppress(NotFound):
+            return (await self.state(stream)).epoch
+        return None
+
     async def ensure_stream(self, stream: Stream, *, adjust: bool = True) -> StreamState:
         """Create the stream if it is missing. With `adjust`, also make it follow this process's settings."""
         try:

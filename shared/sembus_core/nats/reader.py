@@ -117,11 +117,12 @@ class StreamReader:
         return stored
 
     async def _open(self) -> Puller:
-        state = await self._connection.jetstream.ensure_stream(self._stream, adjust=False)
-        if self.epoch not in (None, state.epoch):
-            raise StreamReplaced(f"the stream {self._stream.name} was deleted and made anew")
-        self.epoch = state.epoch
-        await self._connection.jetstream.require_mark(self._stream, self._mark)
+        jetstream = self._connection.jetstream
+        if self.epoch is None:
+            self.epoch = (await jetstream.ensure_stream(self._stream, adjust=False)).epoch
+        elif self.epoch != await jetstream.epoch(self._stream):
+            raise StreamReplaced(f"the stream {self._stream.name} was deleted, or deleted and made anew")
+        await jetstream.require_mark(self._stream, self._mark)
         self._consumer, self._delivered = secrets.token_hex(8), 0
         config = {
             "name": self._consumer,
