@@ -31,7 +31,7 @@ _NEEDS = {
     "gateway": ("fastapi",),
     "router": ("quotequail", "scipy"),
     "embedder": ("cachetools", "httpx"),
-    "retrieval": ("faiss", "markdown_it", "mdit_py_plugins", "tantivy"),
+    "retrieval": ("faiss", "tantivy"),
     "consensus": (),
 }
 
