@@ -1,104 +1,218 @@
-"""Requests on the built-in queues."""
+"""Requests on the built-in queues, and on a subscription's waiting deliveries."""
 
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import TypeVar
 
-from sembus_core.errors import Forbidden, NotFound
-from sembus_core.log import LogReader
-from sembus_core.nats import MESSAGE_ID, Connection, Stored, StreamReader
+from sembus_core.errors import NotFound
+from sembus_core.nats import Stored, StreamReader
+from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_core.protocol.deliveries import (
     Buried,
     BuryRequest,
     DeliveryRecord,
+    DiscardRequest,
+    EntryCount,
+    JoinedRecord,
+    Members,
+    MembersRequest,
+    Peeked,
+    PeekRequest,
     QueueEntry,
     QueuePage,
     QueueRequest,
+    QueueSelection,
     Retried,
     RetryRequest,
 )
-from sembus_router.pipeline.outbox import DeadEntry, Outbox, origin_of
-from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.api.access import owner_for
+from sembus_router.history.rows import Delivered, Ended, Row
+from sembus_router.history.states import UNFINISHED, deliveries_in, outcome_of
+from sembus_router.pipeline.outbox import AnyRecord, DeadEntry, record_of, revisions_in
+from sembus_router.pipeline.parts import Pipeline
+from sembus_router.pipeline.queues import Queues
+
+SelectionT = TypeVar("SelectionT", bound=QueueSelection)
 
 _PAGE_BYTES = 16 * 1024 * 1024
+_FAILED = "its handler failed; the dead queue has the error"
 
 
 class QueueApi:
-    def __init__(
-        self, connection: Connection, log: LogReader, follower: SubscriptionFollower, outbox: Outbox
-    ) -> None:
-        self._connection = connection
-        self._log = log
-        self._follower = follower
-        self._outbox = outbox
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._settings = pipeline.connection.settings
+        self._follower = pipeline.follower
+        self._outbox = pipeline.outbox
+        self._queues = Queues(pipeline.connection, pipeline.outbox)
 
-    async def read(self, request: QueueRequest, agent: str) -> QueuePage:
-        await self._follower.catch_up()
-        operator = self._connection.settings.is_operator(agent)
+    async def read(self, request: QueueRequest, caller: str) -> QueuePage:
+        selection = await self._own(request, caller)
         entries: list[QueueEntry] = []
         size = 0
-        async with aclosing(
-            self._stored(request.queue, "*" if operator else agent, request.after, request.last)
-        ) as stored:
-            async for message in stored:
-                entry = QueueEntry.decode(message.body)
-                # A producer learns how near others' subscriptions came, but not what they ask for.
-                misses = [
-                    miss if operator or miss.agent == agent else miss.model_copy(update={"scores": []})
-                    for miss in entry.near_misses
-                ]
-                update = {"sequence": message.sequence, "time": message.time, "near_misses": misses}
-                entries.append(entry.model_copy(update=update))
-                size += len(message.body)
-                if len(entries) == request.limit or size > _PAGE_BYTES:
-                    break
-        return QueuePage(entries=entries)
+        async with aclosing(self._queues.entries(selection)) as pages:
+            async for page in pages:
+                for message, entry in page:
+                    entries.append(entry)
+                    size += len(message.body)
+                    if len(entries) == request.limit or size > _PAGE_BYTES:
+                        return QueuePage(entries=await self._shown(entries, caller))
+        return QueuePage(entries=await self._shown(entries, caller))
+
+    async def count(self, request: QueueSelection, caller: str) -> EntryCount:
+        return EntryCount(count=await self._queues.count(await self._own(request, caller)))
+
+    async def discard(self, request: DiscardRequest, caller: str) -> EntryCount:
+        count = 0
+        async for page in self._queues.entries(await self._own(request, caller), request.sequences):
+            dead = [self._record(message) for message, entry in page if entry.queue == "dead"]
+            await self._pipeline.history.write(await self._discarded(dead))
+            await self._queues.erase([message for message, _ in page])
+            count += len(page)
+        return EntryCount(count=count)
 
     async def bury(self, request: BuryRequest, agent: str) -> Buried:
+        pipeline, key = self._pipeline, (agent, request.subscription)
         await self._follower.catch_up()
-        stream, subject = self._outbox.address(agent, request.subscription)
-        message = await self._connection.jetstream.get(stream, request.sequence)
-        if message is None:  # forgotten or expired meanwhile
+        stream, subject = pipeline.consumers.address(key)
+        message = await pipeline.connection.jetstream.get(stream, request.sequence)
+        if message is None or key not in pipeline.state.members:  # forgotten, withdrawn or expired meanwhile
             return Buried()
         if message.subject != subject:
             raise NotFound(f"{request.subscription!r} has no delivery at sequence {request.sequence}")
-        record = DeliveryRecord.decode(message.body)
+        if request.unanswered:
+            answers = (await pipeline.acks.of({key: [request.sequence]}))[key][request.sequence]
+            if any(each.kind == "nak" and each.attempt == request.unanswered for each in answers):
+                return Buried(buried=False)
+        record, id = record_of(message.body), pipeline.state.members[key].id
         await self._outbox.store([self._outbox.dead(agent, record, request.error, request.sequence)])
+        await pipeline.history.write(
+            [
+                Ended(each, id, request.sequence, "dead", _FAILED, request.attempts)
+                for each in revisions_in(record)
+            ]
+        )
         return Buried()
 
     async def retry(self, request: RetryRequest, caller: str) -> Retried:
-        agent = request.agent or caller
-        if agent != caller and not self._connection.settings.is_operator(caller):
-            raise Forbidden("only an operator retries another agent's deliveries; see `sembus auth`")
-        await self._follower.catch_up()
-        if request.subscription:
+        agent = owner_for(self._settings, caller, request.agent, "retries another agent's deliveries")
+        anybody = request.sequences is not None and request.agent is None
+        selection = await self._own(
+            QueueSelection(queue="dead", agent=None if anybody else agent, subscription=request.subscription),
+            caller,
+        )
+        if request.subscription and not anybody:
             self._follower.member(agent, request.subscription)
-        count = 0
-        async for message in self._stored("dead", agent, 0):
-            entry = DeadEntry.decode(message.body)
-            record = DeliveryRecord(**entry.delivery, artifact=entry.artifact)
-            asked = request.subscription in (None, record.subscription) and request.delivery_id in (
-                None,
-                record.id,
+        members, count = self._pipeline.state.members, 0
+        async for page in self._queues.entries(selection, request.sequences):
+            due = [
+                (message, self._record(message), subscription)
+                for message, entry in page
+                if request.delivery_id in (None, entry.delivery_id)
+                and (subscription := members.get((entry.agent, entry.subscription or "")))
+            ]
+            sequences = await self._outbox.store(
+                [
+                    self._outbox.delivery(to.agent, record, f"-retry-{message.sequence}")
+                    for message, record, to in due
+                ]
             )
-            if asked and (agent, record.subscription) in self._follower.state.members:
-                again = self._outbox.to_subscriber(agent, record, f"{record.id}-retry-{message.sequence}")
-                await self._outbox.store([again])
-                await self._connection.jetstream.erase(self._connection.streams.queues, message.sequence)
-                count += 1
+            await self._pipeline.history.write(
+                [
+                    Delivered(revision, to.id, sequence, "retry")
+                    for (_, record, to), sequence in zip(due, sequences, strict=True)
+                    for revision in revisions_in(record)
+                ]
+            )
+            await self._queues.erase([message for message, _, _ in due])
+            count += len(due)
         return Retried(count=count)
 
-    async def _stored(
-        self, queue: str, owner: str, after: int, last: int | None = None
-    ) -> AsyncGenerator[Stored]:
-        connection = self._connection
-        end = (await connection.jetstream.state(connection.streams.queues)).end
-        after = max(after, end - (last or end))
-        subject = connection.subjects.queue(queue, owner)
-        async with StreamReader(
-            connection, connection.streams.queues, after=after, subject=subject
-        ) as reader:
-            async for messages in reader.drain(end):
-                for message in messages:
-                    forgotten = self._log.is_forgotten(*origin_of(message.headers[MESSAGE_ID]))
-                    if message.sequence <= end and not forgotten:
-                        yield message
+    async def peek(self, request: PeekRequest, caller: str) -> Peeked:
+        pipeline = self._pipeline
+        agent = owner_for(self._settings, caller, request.owner, "peeks at another agent's deliveries")
+        await self._follower.catch_up()
+        subscription = self._follower.member(agent, request.name)
+        stream, subject = pipeline.consumers.address(subscription.key)
+        floor = (await pipeline.consumers.sequences(subscription.key))[1]
+        waiting: list[Stored] = []
+        async with StreamReader(pipeline.connection, stream, after=floor, subject=subject) as reader:
+            async for messages in reader.drain():
+                found = await pipeline.outcomes.answers(
+                    {subscription.id: [each.sequence for each in messages]}
+                )
+                consumer, answers = found[subscription.id]
+                waiting += [
+                    each
+                    for each in messages
+                    if outcome_of(each.sequence, answers[each.sequence], consumer).state in UNFINISHED
+                    and not self._outbox.is_forgotten(each.headers)
+                ]
+                if len(waiting) >= request.limit or sum(len(each.body) for each in waiting) > _PAGE_BYTES:
+                    break
+        records = [record_of(each.body) for each in waiting[: request.limit]]
+        named = await self._visible(
+            [r for each in records if isinstance(each, JoinedRecord) for r in each.members], agent
+        )
+        whole = (each.with_artifacts(named) if isinstance(each, JoinedRecord) else each for each in records)
+        return Peeked(deliveries=[each for each in whole if each])
+
+    async def members(self, request: MembersRequest, caller: str) -> Members:
+        await self._follower.catch_up()
+        return Members(artifacts=list((await self._visible(request.revisions, caller)).values()))
+
+    async def _own(self, selection: SelectionT, caller: str) -> SelectionT:
+        """Only an operator selects among other agents' entries."""
+        owner_for(self._settings, caller, selection.agent, "sees other agents' entries")
+        await self._follower.catch_up()
+        return (
+            selection
+            if self._settings.is_operator(caller)
+            else selection.model_copy(update={"agent": caller})
+        )
+
+    async def _visible(self, revisions: list[int], agent: str) -> dict[int, StoredArtifact]:
+        log = self._pipeline.log
+        return {
+            revision: artifact
+            for revision, artifact in (await log.artifacts(revisions)).items()
+            if artifact.is_visible_to(agent) and log.is_visible(ref_of(artifact.producer, artifact.id), agent)
+        }
+
+    async def _shown(self, entries: list[QueueEntry], caller: str) -> list[QueueEntry]:
+        operator = self._settings.is_operator(caller)
+        named = await self._pipeline.log.artifacts([each.members[0] for each in entries if each.members])
+        shown = []
+        for entry in entries:
+            artifact = entry.artifact or (named.get(entry.members[0]) if entry.members else None)
+            # A producer learns how near others' subscriptions came, but not what they ask for.
+            misses = [
+                miss if operator or miss.agent == caller else miss.model_copy(update={"scores": []})
+                for miss in entry.near_misses
+            ]
+            shown.append(entry.model_copy(update={"artifact": artifact, "near_misses": misses}))
+        return shown
+
+    def _record(self, message: Stored) -> AnyRecord:
+        entry = DeadEntry.decode(message.body)
+        if entry.artifact:
+            return DeliveryRecord(**entry.delivery, artifact=entry.artifact)
+        return JoinedRecord(**entry.delivery | {"members": entry.members})
+
+    async def _discarded(self, records: list[AnyRecord]) -> list[Row]:
+        """Rows that end the dead copy of each."""
+        recorded = await self._pipeline.history.read(r for each in records for r in revisions_in(each))
+        return [
+            Ended(
+                revision,
+                ended.subscription,
+                sequence,
+                "discarded",
+                "it was discarded from the dead queue",
+                ended.attempts,
+            )
+            for record in records
+            for revision in revisions_in(record)
+            for delivery in deliveries_in(recorded[revision])
+            for sequence, ended in delivery.copies.items()
+            if ended and ended.state == "dead" and str(ended.subscription) == record.id.split("-")[2]
+        ]

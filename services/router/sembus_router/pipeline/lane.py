@@ -1,206 +1,246 @@
-"""Following the log for one kind of subscription, while reading, embedding and delivering overlap."""
+"""Units that are matched together. A lane reads the log at its own pace, and only while it has work."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from typing import NamedTuple, Protocol
 
-from sembus_core.errors import Unavailable
-from sembus_core.limits import MAX_PASSAGES
-from sembus_core.log import Entry, Event, LogReader, Page, Published, Rejected
-from sembus_core.nats import Outgoing
-from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
+from sembus_core.log import Published
+from sembus_router.checkpoint import Cursor, Winner
+from sembus_router.engine.match_engine import PreparedPlan
+from sembus_router.history.rows import Missed, Row
+from sembus_router.history.verdicts import missed_of
 from sembus_router.matching.batches import Batch
-from sembus_router.matching.matcher import Matcher
-from sembus_router.matching.plan import plan_for
-from sembus_router.matching.reasons import verdict_of
-from sembus_router.pipeline.checkpoint import DELIVERING_LANES, UNMATCHED_LANE, Cursor, Winner
-from sembus_router.pipeline.lease import Lease
-from sembus_router.pipeline.outbox import Outbox
-from sembus_router.subscriptions.follower import SubscriptionFollower
-from sembus_router.subscriptions.state import Subscription, SubscriptionState, is_change, is_teaching
+from sembus_router.matching.matcher import Decision, Matcher
+from sembus_router.matching.plan import Rule, plan_for
+from sembus_router.matching.prefilter import is_costly
+from sembus_router.pipeline.delivering import Match
+from sembus_router.pipeline.parts import Pipeline
+from sembus_router.subscriptions.state import Subscription, Unit, Version
 
-_PAUSE = 0.2
 _AHEAD = 2  # batches at the embedder while one is being delivered
-_MATCHED_REMEMBERED = 500_000
-TOO_LONG = f"its text has more than {MAX_PASSAGES:,} passages, so it is not matched by meaning; split it"
+_SLOW = 0.01  # seconds that a batch may hold up those whom it does not concern
 
 
-@dataclass(frozen=True)
-class Pipeline:
-    """What the routing replica's tasks share."""
+class LaneKind(NamedTuple):
+    """Units share a lane only if they are of one kind."""
 
-    log: LogReader
-    follower: SubscriptionFollower
-    engine: MatchEngine
-    outbox: Outbox
-    lease: Lease
-    matched: set[int] = field(default_factory=set)  # revisions; spares the unmatched lane a second look
+    types: frozenset[str] | None
+    waits_for: str
+    alone: int = 0  # a unit whose fit, filter or join could be slow has a lane to itself
 
-    def report(self, who: str, reason: str | None) -> None:
-        if reason:
-            self.lease.state.waiting[who] = reason
-        else:
-            self.lease.state.waiting.pop(who, None)
+
+@dataclass(slots=True, eq=False)
+class Span:
+    """One version of a unit, for the artifacts after `start`, and up to `end` once it has a successor."""
+
+    unit: Unit
+    version: Version
+    start: Cursor
+    end: int | None = None
+
+    def covers(self, entry: Published) -> bool:
+        started = not self.start.covers(entry.sequence, entry.artifact.revision)
+        return started and (self.end is None or entry.sequence <= self.end)
+
+
+class Host(Protocol):
+    """What a lane asks of the scheduler."""
+
+    def advanced(self, lane: "Lane") -> None: ...
+    def may_split(self, lane: "Lane") -> bool: ...
+    def split(self, lane: "Lane", spans: list[Span], cursor: Cursor) -> None: ...
+    def matched(self, revisions: Iterable[int]) -> None: ...
 
 
 @dataclass(slots=True)
 class _Step:
-    """Once its messages are stored, the lane stands at `cursor`."""
+    """Once it is delivered, the lane stands at `cursor`."""
 
     cursor: Cursor
     batch: Batch = field(default_factory=list)
     matcher: asyncio.Task[Matcher] | None = None
-    messages: list[Outgoing] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
 
 
-def lane_of(member: Subscription) -> str:
-    """By the declaration alone: lanes may see teachings at different moments, and must still agree."""
-    if not member.needs_meaning:
+def waits_for(subscription: Subscription) -> str:
+    """By the declaration alone. These are also the names of the lanes in a checkpoint of version 1."""
+    if not subscription.needs_meaning:
         return "plain"
-    if member.spec.on_degraded == "deliver":
+    if subscription.spec.on_degraded == "deliver":
         return "degradable"
-    return "taught" if member.spec.group or member.spec.examples else "semantic"
+    return "taught" if subscription.spec.group or subscription.spec.examples else "semantic"
+
+
+def kind_of(unit: Unit, members: list[Subscription]) -> LaneKind:
+    first, declared = members[0], [each.spec.type for each in members]
+    types = None if None in declared else frozenset(type for each in declared for type in each or ())
+    fitted = first.spec.group or first.spec.examples or first.spec.counter_examples or first.teachings
+    alone = fitted or first.collects or is_costly(first.spec)
+    return LaneKind(types, waits_for(first), unit.id if alone else 0)
 
 
 class Lane:
-    def __init__(self, name: str, pipeline: Pipeline) -> None:
-        self._name = name
+    def __init__(self, kind: LaneKind, cursor: Cursor, wanted: int, pipeline: Pipeline, host: Host) -> None:
+        self.kind = kind
+        self.cursor = cursor  # all before it is delivered and recorded
+        self.wanted = wanted  # the sequence up to which there is work
+        self.spans: dict[int, Span] = {}  # by unit
+        self.waiting: str | None = None
+        self.changed_at = time.monotonic()
+        self.outdated = 0  # units that are in the plan, and have left the lane
         self._pipeline = pipeline
-        self._state = pipeline.lease.state
-        self._subscriptions = SubscriptionState()
-        for event in pipeline.follower.changes:
-            if event.sequence <= self._state.lanes[name].after:
-                self._subscriptions.apply(event)
-        self._version = -1
-        self._members: list[Subscription] = []
-        self._prepared = PreparedPlan(plan_for([]))
-        self._steps: asyncio.Queue[_Step] = asyncio.Queue(_AHEAD)
+        self._host = host
+        self._by_subscription: dict[int, Span] = {}
+        self._prepared: PreparedPlan | None = None
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._deliver())
-            async for page in self._pages():
-                for step in self._steps_of(page, tasks):
-                    await self._steps.put(step)
+    @property
+    def busy(self) -> bool:
+        return self.cursor.after < self.wanted
 
-    async def _pages(self) -> AsyncIterator[Page]:
-        """It outlasts an election, so that the batches in hand are not thrown away."""
-        position = self._state.lanes[self._name].after
-        while True:
-            with suppress(Unavailable):
-                async for page in self._pipeline.log.pages(position):
-                    position = page.position
-                    yield page
-            await asyncio.sleep(_PAUSE)
+    @property
+    def is_planned(self) -> bool:
+        return self._prepared is not None
 
-    def _steps_of(self, page: Page, tasks: asyncio.TaskGroup) -> Iterator[_Step]:
-        run: list[Published] = []
-        for entry in page.entries:
-            if isinstance(entry, Published):
-                run.append(entry)
-                continue
-            # A teaching may overtake the artifacts before it, so that a burst of them causes one fit.
-            if run and isinstance(entry, Event) and is_change(entry) and not is_teaching(entry):
-                yield from self._match(run, tasks)
-                run = []
-            yield from self._take_in(entry)
-        yield from self._match(run, tasks)
-        yield _Step(Cursor(page.position))
+    def add(self, span: Span) -> None:
+        self.spans[span.unit.id] = span
+        self._by_subscription |= {member.id: span for member in span.version.members}
+        self.replan()
 
-    def _take_in(self, entry: Entry) -> Iterator[_Step]:
-        created = self._subscriptions.apply(entry)
-        if self._name == "plain":  # the lane that never waits
-            if created and created.start != "now":
-                self._state.replays.setdefault(created.id, 0)
-            if isinstance(entry, Rejected):
-                yield _Step(Cursor(), messages=[self._pipeline.outbox.rejected(entry)])
+    def remove(self, span: Span) -> None:
+        """The plan stays, since making it again costs more than ignoring one of its rules."""
+        del self.spans[span.unit.id]
+        for member in span.version.members:
+            del self._by_subscription[member.id]
+        self.outdated += self.is_planned
 
-    def _match(self, run: list[Published], tasks: asyncio.TaskGroup) -> Iterator[_Step]:
-        if not run:
-            return
-        due, report = filter(self._is_due, run), partial(self._pipeline.report, self._name)
-        for batch, matcher in self._pipeline.engine.match(self._current_plan(), due, report):
-            last = batch[-1][0]
-            yield _Step(Cursor(last.sequence - 1, last.artifact.revision), batch, tasks.create_task(matcher))
+    def replan(self) -> None:
+        self._prepared, self.outdated, self.changed_at = None, 0, time.monotonic()
 
-    def _is_due(self, entry: Published) -> bool:
-        return not self._state.is_done(self._name, entry)
-
-    def _is_mine(self, member: Subscription) -> bool:
-        return lane_of(member) == self._name
-
-    def _current_plan(self) -> PreparedPlan:
-        if self._version != self._subscriptions.version:
-            self._version = self._subscriptions.version
-            members = [member for member in self._subscriptions.members.values() if self._is_mine(member)]
-            if members != self._members:
-                self._members, self._prepared = members, PreparedPlan(plan_for(members))
+    def prepared(self) -> PreparedPlan:
+        if self._prepared is None:
+            members: Iterable[Subscription] = (
+                m for span in self.spans.values() for m in span.version.members
+            )
+            if self.kind.alone:
+                members = map(self._pipeline.state.as_taught_now, members)
+            self._prepared = PreparedPlan(plan_for(members))
         return self._prepared
 
-    async def _deliver(self) -> None:
-        while True:
-            step = await self._steps.get()
-            messages = await self._outcome(step.batch, await step.matcher) if step.matcher else step.messages
-            if messages:
-                await self._pipeline.outbox.store(messages)
-            self._state.advance(self._name, step.cursor)
-            self._pipeline.lease.position.advance()
-
-    async def _outcome(self, batch: Batch, matcher: Matcher) -> list[Outgoing]:
+    async def run(self) -> None:
+        """Work until it has caught up. Reading, embedding and delivering overlap."""
         pipeline = self._pipeline
-        recorded: dict[int, dict[str, int]] = {}
-        for won in self._state.winners:
-            recorded.setdefault(won.revision, {})[won.group] = won.id
-        if len(pipeline.matched) > _MATCHED_REMEMBERED:
-            pipeline.matched.clear()
-        messages, winners = [], []
-        for entry, candidate in batch:
-            revision = entry.artifact.revision
-            candidate.winners = recorded.get(revision, candidate.winners)
-            if candidate.too_long:
-                messages.append(pipeline.outbox.refused(entry, TOO_LONG))
-            for decision in matcher.matches(candidate):
-                pipeline.matched.add(revision)
-                member = decision.rule.subscription
-                if member.spec.group and member.spec.group not in candidate.winners:
-                    winners.append(Winner(entry.sequence, revision, member.spec.group, member.id))
-                if pipeline.follower.is_active(member):
-                    messages.append(pipeline.outbox.delivery(entry, decision))
-        if winners:
-            # Recorded first, so that whoever resumes after a crash picks the same, whatever the fit is then.
-            self._state.winners += winners
-            await pipeline.lease.save()
-        return messages
+        for span in list(self.spans.values()):
+            if earlier := pipeline.state.units.get(span.version.follows):
+                await pipeline.progress.until(_passed(pipeline, earlier, span.version.sequence), None)
+        while self.busy and self.spans:
+            steps: asyncio.Queue[_Step | None] = asyncio.Queue(_AHEAD)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._read(steps, tasks))
+                while step := await steps.get():
+                    if step.matcher:
+                        await self._deliver(step.batch, await self._scored(step, step.matcher))
+                    self.cursor = max(self.cursor, step.cursor)
+                    self._host.advanced(self)
 
+    async def _read(self, steps: asyncio.Queue[_Step | None], tasks: asyncio.TaskGroup) -> None:
+        after = self.cursor.after
+        while after < (until := min(self.wanted, self._last_needed())):
+            async for page, entries in self._pipeline.due.pages(after, until, self.kind.types):
+                if due := [entry for entry in entries if self._is_due(entry)]:
+                    prepared = self.prepared()
+                    async for batch, scoring in self._pipeline.engine.match(prepared, due, self._report):
+                        matcher = tasks.create_task(scoring)
+                        await steps.put(_Step(Cursor.at(batch[-1][0]), batch, matcher, prepared.plan.rules))
+                await steps.put(_Step(Cursor(page.position)))
+                if page.position >= self._last_needed():
+                    break
+            after = until
+        await steps.put(None)
 
-class UnmatchedLane(Lane):
-    def __init__(self, pipeline: Pipeline) -> None:
-        super().__init__(UNMATCHED_LANE, pipeline)
-
-    async def _pages(self) -> AsyncIterator[Page]:
-        async for page in super()._pages():
-            await self._pipeline.lease.position.until(partial(self._is_delivered, page), None)
-            yield page
-
-    def _is_delivered(self, page: Page) -> bool:
-        return all(self._state.lanes[lane].after >= page.position for lane in DELIVERING_LANES)
+    def _last_needed(self) -> int:
+        if any(span.end is None for span in self.spans.values()):
+            return 2**63
+        return max((span.end or 0 for span in self.spans.values()), default=0)
 
     def _is_due(self, entry: Published) -> bool:
-        if entry.artifact.revision in self._pipeline.matched:
-            self._pipeline.matched.discard(entry.artifact.revision)
-            return False
-        return super()._is_due(entry)
+        done = self.cursor.covers(entry.sequence, entry.artifact.revision)
+        return not done and any(span.covers(entry) for span in self.spans.values())
 
-    def _is_mine(self, member: Subscription) -> bool:
-        return True
+    def _report(self, reason: str | None) -> None:
+        self.waiting = reason
 
-    async def _outcome(self, batch: Batch, matcher: Matcher) -> list[Outgoing]:
-        return [
-            self._pipeline.outbox.unmatched(
-                entry, [verdict_of(miss, entry.artifact) for miss in matcher.near_misses(candidate)]
-            )
-            for entry, candidate in batch
-            if not candidate.too_long and not matcher.matches(candidate)
+    async def _scored(self, step: _Step, matcher: asyncio.Task[Matcher]) -> Matcher:
+        """While a batch is slow and more is waiting, those whose cheap checks reject all of it go ahead."""
+        while not matcher.done() and len(self.spans) > 1:
+            await asyncio.wait([matcher], timeout=_SLOW)
+            if not matcher.done() and step.cursor.after + 1 < self.wanted and self._host.may_split(self):
+                if idle := self._unconcerned(step):
+                    self._host.split(self, idle, step.cursor)
+                break
+        return await matcher
+
+    def _unconcerned(self, step: _Step) -> list[Span]:
+        idle = [
+            span
+            for rule in step.rules
+            if (span := self._by_subscription.get(rule.subscription.id))
+            and all(each.refusal(rule) for _, each in step.batch)
         ]
+        return idle if len(idle) < len(self.spans) else []
+
+    async def _deliver(self, batch: Batch, matcher: Matcher) -> None:
+        pipeline, group = self._pipeline, self._group()
+        share = pipeline.lease.held[group[1].share] if group else None
+        recorded = (
+            {won.revision: won for won in share.winners if won.group == group[0]} if share and group else {}
+        )
+        sent_before = pipeline.lease.checkpoint.delivered.get(self.kind.waits_for, Cursor())
+        matches: list[Match] = []
+        rows: list[Row] = []
+        winners: list[Winner] = []
+        for entry, candidate in batch:
+            artifact = entry.artifact
+            if won := recorded.get(artifact.revision):
+                candidate.winners = {won.group: won.subscription}
+            taken = self._own(matcher.matches(candidate), entry)
+            misses = self._own(matcher.near_misses(candidate, taken), entry)
+            rows += [missed_of(miss, artifact) for miss in misses] or [Missed(artifact.revision)] * (
+                not taken
+            )
+            for decision in taken:
+                match = Match(entry, decision.rule.subscription, decision)
+                if sent_before.covers(entry.sequence, artifact.revision):
+                    rows.append(match._replace(via="unrecorded").row(0))
+                    continue
+                matches.append(match)
+                if group and not won:
+                    winners.append(Winner(entry.sequence, artifact.revision, group[0], match.subscription.id))
+        if share and winners:
+            # Saved first, so that whoever resumes picks the same, and a replaced router picks none.
+            share.winners += winners
+            await pipeline.lease.save()
+        refused = [(entry, candidate.set_aside) for entry, candidate in batch if candidate.set_aside]
+        await pipeline.deliverer.deliver(matches, rows, refused)
+        self._host.matched(match.entry.artifact.revision for match in matches)
+        if self.kind.alone:
+            members = [m for span in self.spans.values() for m in span.version.members if m.collects]
+            await pipeline.collectors.drop_replaced(members, [entry for entry, _ in batch])
+
+    def _own(self, decisions: list[Decision], entry: Published) -> list[Decision]:
+        spans = self._by_subscription
+        return [
+            each
+            for each in decisions
+            if (span := spans.get(each.rule.subscription.id)) and span.covers(entry)
+        ]
+
+    def _group(self) -> tuple[str, Unit] | None:
+        if self.kind.alone >= 0 or not (span := self.spans.get(self.kind.alone)):
+            return None
+        return span.version.members[0].spec.group or "", span.unit
+
+
+def _passed(pipeline: Pipeline, unit: Unit, sequence: int) -> Callable[[], bool]:
+    return lambda: pipeline.progress.has_passed(unit, sequence)

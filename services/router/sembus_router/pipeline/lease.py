@@ -1,7 +1,8 @@
-"""One replica routes at a time: the one that last wrote the checkpoint, and keeps writing it."""
+"""Which shares this router holds. All routers write one checkpoint, each only if nobody else has since."""
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from sembus_core.errors import SembusError
@@ -9,79 +10,137 @@ from sembus_core.log import LogReader
 from sembus_core.nats import Connection, Outgoing
 from sembus_core.nats.jetstream import Conflict
 from sembus_core.position import Position
-from sembus_core.protocol.base import check_version
-from sembus_router.pipeline.checkpoint import Checkpoint, Cursor
+from sembus_router.checkpoint import Checkpoint, Router, ShareProgress
 
 _TAKEOVER = 5.0
 _HEARTBEAT = 1.0
 _INTERVAL = 0.2  # so much work is done again after a crash
 
 
+class SharesMoved(SembusError):
+    """This router holds other shares than it should, or than it thought."""
+
+
 class Lease:
-    def __init__(self, connection: Connection, log: LogReader, identity: str) -> None:
-        self.state = Checkpoint(epoch=log.epoch)  # a standby's copy follows the stored one
+    def __init__(
+        self, connection: Connection, log: LogReader, identity: str, reads_all: Callable[[], bool]
+    ) -> None:
+        self.checkpoint = Checkpoint.empty(log.epoch)  # as stored, but for the held shares
+        self.held: dict[int, ShareProgress] = {}
+        self.position = Position("routing")  # wakes those who wait for any share
+        self.identity = identity
         self._connection = connection
         self._log = log
-        self._identity = identity
+        self._reads_all = reads_all
         self._subject = connection.subjects.checkpoint("router")
         self._sequence = 0
-        self._saved = b""
-        self._saving = asyncio.Lock()
-        self.position = Position("routing")
+        self._stored = b""
+        self._heard: dict[str, tuple[int, float]] = {}  # each router's beat, and when it last rose
+        self._silent: frozenset[str] = frozenset()
+        self._beat_at = 0.0
+        self._lock = asyncio.Lock()
 
     async def acquire(self) -> None:
+        """Give up what is another's due, and take what is this router's and free. No work may be running."""
         await self._connection.ensure_stream(self._connection.streams.checkpoints)
-        heard = time.monotonic()
-        while True:
-            before = self._sequence
-            await self._load()
-            if self._sequence != before:
-                heard = time.monotonic()
-            if self.state.holder in (None, self._identity) or time.monotonic() - heard > _TAKEOVER:
-                # After a power loss the log may end before what was routed.
-                end = await self._log.end()
-                self.state.lanes = {name: min(at, Cursor(end)) for name, at in self.state.lanes.items()}
-                self.state.erased = min(self.state.erased, end)
-                self.state.holder, self.state.waiting = self._identity, {}
+        end = await self._log.end()
+        async with self._lock:
+            while True:
+                await self._load()
+                self._beat()
+                due = self.checkpoint.due_to(self.identity)
+                for number, share in enumerate(self.checkpoint.shares):
+                    if share.holder in (None, self.identity):
+                        share.holder, share.waiting = self.identity if number in due else None, None
+                        share.rewind(end)
                 with suppress(Conflict):
-                    return await self.save()
-            await asyncio.sleep(_INTERVAL)
+                    await self._store()
+                    break
+            shares = enumerate(self.checkpoint.shares)
+            self.held = {number: share for number, share in shares if share.holder == self.identity}
 
-    async def keep(self) -> None:
-        """Save progress. Raises Conflict once another replica has taken over."""
-        saved = time.monotonic()
+    async def keep(self, note_progress: Callable[[], None]) -> None:
+        """Save progress, and watch the other routers. Raises SharesMoved."""
         while True:
             await asyncio.sleep(_INTERVAL)
-            if time.monotonic() - saved > _HEARTBEAT or self._encoded() != self._saved:
-                await self.save()
-                saved = time.monotonic()
+            await self.refresh()
+            note_progress()
+            await self.save()
+            self.position.advance()
+            due = self.checkpoint.due_to(self.identity)
+            free = {number for number in due if self.checkpoint.shares[number].holder is None}
+            if free or self.held.keys() - due or not self._holds_all():
+                raise SharesMoved
 
-    async def release(self) -> None:
-        """Let another replica take over at once."""
-        self.state.holder = None
-        with suppress(SembusError, TimeoutError):
-            async with asyncio.timeout(1):
-                await self.save()
+    async def refresh(self) -> None:
+        async with self._lock:
+            await self._load()
 
     async def save(self) -> None:
-        async with self._saving:
-            # The stream's sequence and not the subject's: in a cluster, old servers check only that in order.
-            guard = "Nats-Expected-Last-Sequence" if self._sequence else "Nats-Expected-Last-Subject-Sequence"
-            body = self._encoded()
-            message = Outgoing(
-                self._connection.streams.checkpoints, self._subject, body, {guard: str(self._sequence)}
-            )
-            self._sequence, self._saved = await self._connection.store(message), body
+        """Raises SharesMoved, and stores nothing, if another router has taken over."""
+        async with self._lock:
+            while self._holds_all():
+                if time.monotonic() - self._beat_at > _HEARTBEAT:
+                    self._beat()
+                try:
+                    return await self._store()
+                except Conflict:
+                    self._beat_at = 0
+                    await self._load()
+        raise SharesMoved
 
-    def _encoded(self) -> bytes:
-        return self.state.model_dump_json().encode()
+    async def release(self) -> None:
+        """Let the others take over at once."""
+        with suppress(SembusError, TimeoutError):
+            async with asyncio.timeout(1), self._lock:
+                while True:
+                    await self._load()
+                    self.checkpoint.remove(self.identity)
+                    with suppress(Conflict):
+                        return await self._store()
+
+    def is_fresh(self) -> bool:
+        """Whether no other router can have taken over yet."""
+        return time.monotonic() - self._beat_at < _TAKEOVER / 2
+
+    def _holds_all(self) -> bool:
+        return all(self.checkpoint.shares[number] is share for number, share in self.held.items())
+
+    def _beat(self) -> None:
+        checkpoint, self._beat_at = self.checkpoint, time.monotonic()
+        own = checkpoint.routers.get(self.identity, Router(0, True))
+        checkpoint.routers[self.identity] = Router(own.beat + 1, self._reads_all())
+        for name in checkpoint.routers.keys() & self._silent:
+            checkpoint.remove(name)
+
+    async def _store(self) -> None:
+        if (body := self.checkpoint.encode()) == self._stored:
+            return
+        # The stream's sequence and not the subject's: in a cluster, old servers check only that in order.
+        guard = "Nats-Expected-Last-Sequence" if self._sequence else "Nats-Expected-Last-Subject-Sequence"
+        stream = self._connection.streams.checkpoints
+        self._stored = b""  # if this fails, the next load starts from what is stored
+        self._sequence = await self._connection.store(
+            Outgoing(stream, self._subject, body, {guard: str(self._sequence)})
+        )
+        self._stored = body
 
     async def _load(self) -> None:
         stored = await self._connection.jetstream.last(self._connection.streams.checkpoints, self._subject)
-        self._sequence = stored.sequence if stored else 0
-        state = Checkpoint.model_validate_json(stored.body) if stored else None
-        if state:
-            check_version(str(state.version))
-        epoch = self._log.epoch
-        self.state = state if state and state.epoch == epoch else Checkpoint(epoch=epoch)
-        self.position.advance()
+        if not self._stored or not stored or stored.sequence != self._sequence:
+            checkpoint = Checkpoint.decode(stored.body) if stored else None
+            if checkpoint is None or checkpoint.epoch != self._log.epoch:
+                checkpoint = Checkpoint.empty(self._log.epoch)
+            for number, share in self.held.items():
+                if checkpoint.shares[number].holder == self.identity:
+                    share.holder, checkpoint.shares[number] = self.identity, share
+            self.checkpoint = checkpoint
+            self._sequence, self._stored = (stored.sequence, stored.body) if stored else (0, b"")
+            self.position.advance()
+        now = time.monotonic()
+        self._heard = {
+            name: heard if (heard := self._heard.get(name, (-1, 0)))[0] == router.beat else (router.beat, now)
+            for name, router in self.checkpoint.routers.items()
+            if name != self.identity
+        }
+        self._silent = frozenset(name for name, (_, since) in self._heard.items() if now - since > _TAKEOVER)

@@ -1,7 +1,7 @@
 """Storing deliveries and entries of the built-in queues.
 
-Each has a message id that starts `<ref>-<revision>-`. By it the server drops a repeat, and the eraser
-finds what a forgotten artifact has left behind without reading any text.
+Each has a message id by which the server drops a repeat. If it holds a copy of an artifact, that id starts
+`<ref>-<revision>-`, so the eraser finds what a forgotten artifact has left behind without reading any text.
 """
 
 from collections.abc import Sequence
@@ -9,19 +9,21 @@ from typing import Any
 
 from prometheus_client import Counter
 
-from sembus_core.limits import MAX_CAUSAL_DEPTH
 from sembus_core.log import LogReader, Published, Rejected
-from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stream
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing
 from sembus_core.nats.connection import HEADER_ROOM
-from sembus_core.protocol.deliveries import DeliveryRecord, QueueEntry, Verdict
-from sembus_core.protocol.names import shard_of
-from sembus_router.matching.matcher import Decision
+from sembus_core.protocol.deliveries import DeliveryRecord, JoinedRecord, QueueEntry, Verdict
+from sembus_router.subscriptions.consumers import Consumers
+
+JOINED = "joined"  # in place of a ref, where a message only names artifacts
 
 _DELIVERIES = Counter("sembus_deliveries", "Deliveries made", ["degraded"])
 _QUEUED = Counter("sembus_queued", "Entries made in the built-in queues", ["queue"])
 _BY_DEGRADED = {flag: _DELIVERIES.labels(str(flag).lower()) for flag in (False, True)}
 _BY_QUEUE = {name: _QUEUED.labels(name) for name in ("rejected", "unmatched", "dead")}
 _BODY_SHOWN = 1000
+
+AnyRecord = DeliveryRecord | JoinedRecord
 
 
 class DeadEntry(QueueEntry):
@@ -35,54 +37,42 @@ def origin_of(message_id: str) -> tuple[str, int]:
     return ref, int(revision)
 
 
+def record_of(body: bytes) -> AnyRecord:
+    return (JoinedRecord if JoinedRecord.is_one(body) else DeliveryRecord).decode(body)
+
+
+def revisions_in(record: AnyRecord) -> list[int]:
+    return record.members if isinstance(record, JoinedRecord) else [record.artifact.revision]
+
+
 class Outbox:
-    def __init__(self, connection: Connection, log: LogReader) -> None:
+    def __init__(self, connection: Connection, log: LogReader, consumers: Consumers) -> None:
         self._connection = connection
         self._log = log
-        self._addresses: dict[tuple[str, str], tuple[Stream, str]] = {}
+        self._consumers = consumers
 
-    def address(self, agent: str, name: str) -> tuple[Stream, str]:
-        """The stream and the subject of a subscription's deliveries."""
-        if (agent, name) not in self._addresses:
-            connection, shard = self._connection, shard_of(name)
-            stream = connection.streams.deliveries(agent, shard)
-            self._addresses[agent, name] = stream, connection.subjects.delivery(agent, shard, name)
-        return self._addresses[agent, name]
+    def delivery(self, agent: str, record: AnyRecord, occasion: str = "") -> Outgoing:
+        """`occasion` tells a deliberate second copy from a repeat."""
+        _BY_DEGRADED[isinstance(record, DeliveryRecord) and record.degraded].inc()
+        address = self._consumers.address((agent, record.subscription))
+        return Outgoing(*address, record.encode(), {MESSAGE_ID: record.id + occasion})
 
-    def delivery(self, entry: Published, decision: Decision) -> Outgoing:
-        member, artifact = decision.rule.subscription, entry.artifact
-        record = DeliveryRecord(
-            id=f"{entry.ref}-{artifact.revision}-{member.id}",
-            subscription=member.spec.name,
-            artifact=artifact,
-            score=decision.score,
-            scores=decision.scores,
-            probability=decision.probability,
-            passage=decision.passage,
-            degraded=decision.check == "degraded",
-        )
-        if artifact.depth >= MAX_CAUSAL_DEPTH:
-            reason = f"{artifact.depth} handlers in a row led to it, which looks like a loop"
-            return self.dead(member.agent, record, reason, "loop")
-        message = self.to_subscriber(member.agent, record, record.id)
-        if not self._fits(message.body):
-            return self.refused(entry, "with its envelope and passage it is too large to deliver; split it")
-        return message
-
-    def to_subscriber(self, agent: str, record: DeliveryRecord, message_id: str) -> Outgoing:
-        _BY_DEGRADED[record.degraded].inc()
-        return Outgoing(*self.address(agent, record.subscription), record.encode(), {MESSAGE_ID: message_id})
-
-    def dead(self, agent: str, record: DeliveryRecord, reason: str, occasion: object) -> Outgoing:
+    def dead(self, agent: str, record: AnyRecord, reason: str, occasion: object) -> Outgoing:
         entry = DeadEntry(
             queue="dead",
             agent=agent,
             reason=reason,
-            artifact=record.artifact,
+            artifact=record.artifact if isinstance(record, DeliveryRecord) else None,
+            members=record.members if isinstance(record, JoinedRecord) else [],
             subscription=record.subscription,
             delivery_id=record.id,
             delivery=record.model_dump(mode="json", exclude={"artifact"}),
         )
+        if not self.fits(entry.encode(), room=0):
+            bare = {"id": record.id, "subscription": record.subscription}
+            entry = entry.model_copy(
+                update={"artifact": None, "members": revisions_in(record), "delivery": bare}
+            )
         return self._queued(entry, f"{record.id}-dead-{occasion}")
 
     def unmatched(self, entry: Published, near_misses: list[Verdict]) -> Outgoing:
@@ -94,8 +84,9 @@ class Outbox:
             artifact=artifact,
             near_misses=near_misses,
         )
-        if not self._fits(queued.encode(), room=0):
-            queued = queued.model_copy(update={"artifact": None, "id": artifact.id, "near_misses": []})
+        if not self.fits(queued.encode()):
+            named = {"artifact": None, "id": artifact.id, "members": [artifact.revision], "near_misses": []}
+            queued = queued.model_copy(update=named)
         return self._queued(queued, f"{entry.ref}-{artifact.revision}-unmatched")
 
     def rejected(self, entry: Rejected) -> Outgoing:
@@ -103,7 +94,7 @@ class Outbox:
             queue="rejected",
             agent=entry.producer,
             reason=entry.reason[:_BODY_SHOWN],
-            id=entry.id,
+            id=entry.id[: 16 * _BODY_SHOWN],
             subject=entry.subject,
             body=entry.body[:_BODY_SHOWN].decode(errors="replace"),
         )
@@ -117,21 +108,25 @@ class Outbox:
             Rejected(artifact.revision, entry.ref, artifact.producer, artifact.id, subject, b"", reason)
         )
 
-    async def store(self, messages: Sequence[Outgoing]) -> None:
-        messages = [message for message in messages if not self._is_forgotten(message)]
-        sequences = await self._connection.store_many(messages)
-        for message, sequence in zip(messages, sequences, strict=True):
-            if self._is_forgotten(message):  # meanwhile, so the eraser may have been here already
-                await self._connection.jetstream.erase(message.stream, sequence)
+    async def store(self, messages: Sequence[Outgoing]) -> list[int]:
+        """The sequence of each; 0 for those of forgotten artifacts, which are left out."""
+        kept = [place for place, message in enumerate(messages) if not self.is_forgotten(message.headers)]
+        stored = await self._connection.store_many([messages[place] for place in kept])
+        sequences = [0] * len(messages)
+        for place, sequence in zip(kept, stored, strict=True):
+            sequences[place] = sequence
+            if self.is_forgotten(messages[place].headers):  # meanwhile, so the eraser may have been here
+                await self._connection.jetstream.erase(messages[place].stream, sequence)
+        return sequences
 
-    def _is_forgotten(self, message: Outgoing) -> bool:
-        return self._log.is_forgotten(*origin_of(message.headers[MESSAGE_ID]))
+    def is_forgotten(self, headers: dict[str, str]) -> bool:
+        return self._log.is_forgotten(*origin_of(headers[MESSAGE_ID]))
+
+    def fits(self, body: bytes, room: int = 16 * 1024) -> bool:
+        """By default with room for what is added when it ends in a queue."""
+        return len(body) + room + HEADER_ROOM <= self._connection.nc.max_payload
 
     def _queued(self, entry: QueueEntry, message_id: str) -> Outgoing:
         _BY_QUEUE[entry.queue].inc()
         subject = self._connection.subjects.queue(entry.queue, entry.agent)
         return Outgoing(self._connection.streams.queues, subject, entry.encode(), {MESSAGE_ID: message_id})
-
-    def _fits(self, body: bytes, room: int = 16 * 1024) -> bool:
-        """By default with room for the error, should it end in the dead queue."""
-        return len(body) + room + HEADER_ROOM <= self._connection.nc.max_payload

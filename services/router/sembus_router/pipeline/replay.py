@@ -1,113 +1,139 @@
-"""Giving a new subscription what came before it. Its lane has all that follows `id`, and this the rest."""
+"""Giving a new subscription what came before it. Its lane has all that follows its declaration."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from datetime import datetime
-from functools import partial
 
 from sembus_core.log import Published
-from sembus_core.nats import MESSAGE_ID, Connection, StreamReader
+from sembus_core.nats import MESSAGE_ID, StreamReader
 from sembus_router.engine.match_engine import PreparedPlan
+from sembus_router.history.rows import Delivered
 from sembus_router.matching.plan import plan_for
-from sembus_router.pipeline.lane import Pipeline, lane_of
+from sembus_router.pipeline.delivering import Match
+from sembus_router.pipeline.lane import LaneKind, kind_of
 from sembus_router.pipeline.outbox import origin_of
+from sembus_router.pipeline.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 
 _LONGEST_GATHERING = 5.0
 
 
 class Replays:
-    def __init__(self, connection: Connection, pipeline: Pipeline) -> None:
-        self._connection = connection
+    def __init__(self, pipeline: Pipeline, tasks: asyncio.TaskGroup) -> None:
+        self.waiting: str | None = None
         self._pipeline = pipeline
-        self._state = pipeline.lease.state
+        self._state = pipeline.state
+        self._held = pipeline.lease.held
+        self._tasks = tasks
+        self._noted: set[int] = set()
         self._running: set[int] = set()
-        self._one_group_at_a_time = asyncio.Lock()
+        self._wanted = asyncio.Event()
+        self._group_turns: dict[str, asyncio.Lock] = {}
+
+    def note(self, subscriptions: Iterable[Subscription], resumed: Mapping[int, int]) -> None:
+        """Those declared after the place from which their share resumed have yet to begin their replay."""
+        for each in subscriptions:
+            if each.start != "now" and each.id not in self._noted and (now := self._state.by_id.get(each.id)):
+                self._noted.add(each.id)
+                if each.id > resumed.get(share := self._state.unit_of(now).share, each.id):
+                    self._held[share].replays.setdefault(each.id, 0)
+                    self._wanted.set()
 
     async def run(self) -> None:
-        follower = self._pipeline.follower
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                await self._pipeline.lease.position.until(
-                    lambda: self._state.replays.keys() - self._running, None
+        while True:
+            if not self._due():
+                await self._wanted.wait()
+            # Subscriptions declared together share one pass, and a group is whole before it is asked.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._pipeline.follower.wait_for_pause(), _LONGEST_GATHERING)
+            self._wanted.clear()
+            cohorts: dict[LaneKind, list[Subscription]] = {}
+            for id, number in self._due():
+                if (known := self._state.by_id.get(id)) and self._is_own(known, number):
+                    self._running.add(id)
+                    cohorts.setdefault(kind_of(self._state.unit_of(known), [known]), []).append(known)
+                else:
+                    del self._held[number].replays[id]
+            self._pipeline.lease.position.advance()
+            for kind, cohort in cohorts.items():
+                self._tasks.create_task(self._replay(cohort, kind.types))
+
+    def _due(self) -> list[tuple[int, int]]:
+        return [(id, n) for n, share in self._held.items() for id in share.replays if id not in self._running]
+
+    def _is_own(self, subscription: Subscription, number: int) -> bool:
+        """A checkpoint of version 1 gives its replays to every share."""
+        migrated = subscription.id <= self._pipeline.lease.checkpoint.history_from
+        return not migrated or self._state.unit_of(subscription).share == number
+
+    async def _replay(self, cohort: list[Subscription], types: frozenset[str] | None) -> None:
+        pipeline, group = self._pipeline, cohort[0].spec.group
+        own = {each.id for each in cohort}
+        async with self._group_turns.setdefault(group, asyncio.Lock()) if group else nullcontext():
+            if known := self._state.groups.get(group or ""):
+                # What live routing gives to a group's older members must be known first.
+                await pipeline.progress.until(
+                    lambda: pipeline.progress.has_passed(known.unit, max(own)), None
                 )
-                # Subscriptions declared together share one pass, and a group is whole before it is asked.
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(follower.wait_for_pause(), _LONGEST_GATHERING)
-                due = self._state.replays.keys() - self._running
-                await follower.position.reach(max(due))
-                cohorts: dict[str, list[Subscription]] = {}
-                for member in follower.state.members.values():
-                    if member.id in due:
-                        self._running.add(member.id)
-                        cohorts.setdefault(lane_of(member), []).append(member)
-                self._finish(due - self._running)
-                for cohort in cohorts.values():
-                    tasks.create_task(self._replay(cohort))
+            await self._pass(cohort, types)
+        for share in self._held.values():
+            share.replays = {id: after for id, after in share.replays.items() if id not in own}
+        self._running -= own
+        pipeline.lease.position.advance()
 
-    async def _replay(self, cohort: list[Subscription]) -> None:
-        grouped = [member for member in cohort if member.spec.group]
-        async with self._one_group_at_a_time if grouped else nullcontext():
-            # What live routing gives to a group's older members must be known first.
-            newest = max((member.id for member in grouped), default=0)
-            await self._pipeline.lease.position.until(
-                lambda: self._state.lanes["taught"].after >= newest, None
-            )
-            await self._pass(cohort)
-        self._finish({member.id for member in cohort})
-
-    async def _pass(self, cohort: list[Subscription]) -> None:
-        pipeline = self._pipeline
-        own = {member.id for member in cohort}
-        members = {
-            each.key: each for member in cohort for each in (*pipeline.follower.rivals(member), member)
-        }
-        taken = await self._given_to(member for member in members.values() if member.spec.group)
+    async def _pass(self, cohort: list[Subscription], types: frozenset[str] | None) -> None:
+        pipeline, own = self._pipeline, {each.id for each in cohort}
+        members = {each.key: each for one in cohort for each in (*pipeline.follower.rivals(one), one)}
+        grouped = {each.id: each for each in members.values() if each.spec.group}
+        taken = await self._in_streams_of(grouped.values())
         prepared = PreparedPlan(plan_for(members.values()))
-        who = f"replay {min(own)}"
-        async for page in pipeline.log.pages(min(self._state.replays[id] for id in own), max(own)):
-            current = (
-                entry
-                for entry in page.entries
-                if isinstance(entry, Published) and pipeline.log.current(entry.ref) == entry.artifact.revision
-            )
-            for batch, scoring in pipeline.engine.match(prepared, current, partial(pipeline.report, who)):
+        shares = [share for share in self._held.values() if own & share.replays.keys()]
+        after = min(after for share in shares for id, after in share.replays.items() if id in own)
+        async for page, entries in pipeline.due.pages(after, max(own), types):
+            current = [e for e in entries if pipeline.log.current(e.ref) == e.artifact.revision]
+            recorded = await pipeline.history.read(e.artifact.revision for e in current if grouped)
+            for revision, rows in recorded.items():
+                if any(
+                    isinstance(row, Delivered) and row.subscription in grouped.keys() - own for _, row in rows
+                ):
+                    taken.add(revision)
+            open = [entry for entry in current if entry.artifact.revision not in taken]
+            async for batch, scoring in pipeline.engine.match(prepared, open, self._report):
                 matcher = await scoring
-                await pipeline.outbox.store(
+                await pipeline.deliverer.deliver(
                     [
-                        pipeline.outbox.delivery(entry, decision)
+                        Match(entry, subscription, decision, "replay")
                         for entry, candidate in batch
                         for decision in matcher.matches(candidate)
-                        if (member := decision.rule.subscription).id in own
-                        and _is_in_range(entry, member)
-                        and (member.spec.group, entry.artifact.revision) not in taken
-                        and pipeline.follower.is_active(member)
+                        if (subscription := decision.rule.subscription).id in own
+                        and _is_in_range(entry, subscription)
                     ]
                 )
-            self._state.replays.update(dict.fromkeys(own, page.position))
-            if not any(map(pipeline.follower.is_active, cohort)):
+            for share in shares:
+                share.replays.update(dict.fromkeys(own & share.replays.keys(), page.position))
+            if own.isdisjoint(self._state.by_id):
                 return
 
-    async def _given_to(self, members: Iterable[Subscription]) -> set[tuple[str | None, int]]:
-        """The revisions that each group has already handed to a member."""
+    def _report(self, reason: str | None) -> None:
+        self.waiting = reason
+
+    async def _in_streams_of(self, members: Iterable[Subscription]) -> set[int]:
+        """The revisions that a group has handed out, also where there is no history of that."""
         taken = set()
         for member in members:
-            stream, subject = self._pipeline.outbox.address(*member.key)
-            async with StreamReader(self._connection, stream, subject=subject, headers_only=True) as reader:
+            stream, subject = self._pipeline.consumers.address(member.key)
+            async with StreamReader(
+                self._pipeline.connection, stream, subject=subject, headers_only=True
+            ) as reader:
                 async for messages in reader.drain():
                     ids = [message.headers[MESSAGE_ID] for message in messages]
-                    mine = [id for id in ids if id.split("-")[2] == str(member.id)]
-                    taken |= {(member.spec.group, origin_of(id)[1]) for id in mine}
+                    taken |= {origin_of(id)[1] for id in ids if id.split("-")[2] == str(member.id)}
         return taken
 
-    def _finish(self, finished: set[int]) -> None:
-        self._running -= finished
-        for id in finished:
-            del self._state.replays[id]
-        self._pipeline.lease.position.advance()
 
-
-def _is_in_range(entry: Published, member: Subscription) -> bool:
-    too_old = isinstance(member.start, datetime) and entry.artifact.created_at < member.start
-    return entry.sequence < member.id and not too_old
+def _is_in_range(entry: Published, subscription: Subscription) -> bool:
+    start = subscription.start
+    return entry.sequence < subscription.id and not (
+        isinstance(start, datetime) and entry.artifact.created_at < start
+    )

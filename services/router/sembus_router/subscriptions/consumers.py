@@ -1,55 +1,110 @@
 """The JetStream consumer from which a subscription's workers pull."""
 
+import asyncio
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from sembus_core.errors import InvalidInput, NotFound, Unavailable
 from sembus_core.nats import Connection, Stream
 from sembus_core.nats.streams import nanoseconds
-from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_core.protocol.names import shard_of
+from sembus_router.subscriptions.state import Key
+
+_REPORT_ACKS = {"sample_freq": "100%"}
+# Older servers cannot pause a consumer. These limits make them refuse every pull instead.
+_PAUSED = {"max_expires": nanoseconds(0.001), "max_bytes": 1}
+_LONGEST_PULL = 6.0
 
 
 class Consumers:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._request = connection.jetstream.request
+        self.address = lru_cache(100_000)(self._address)
 
-    async def ensure(self, stream: Stream, subject: str, spec: SubscriptionSpec) -> None:
-        end = (await self._connection.ensure_stream(stream)).end
-        info = await self._info(stream, spec.name)
-        if info is None:
+    def _address(self, key: Key) -> tuple[Stream, str]:
+        """The stream and the subject of a subscription's deliveries."""
+        (agent, name), shard = key, shard_of(key[1])
+        connection = self._connection
+        return connection.streams.deliveries(agent, shard), connection.subjects.delivery(agent, shard, name)
+
+    async def ensure(self, key: Key, ack_wait: float, paused: bool = False) -> None:
+        stream, subject = self.address(key)
+        wanted = {"ack_wait": nanoseconds(ack_wait), **_REPORT_ACKS}
+        wanted |= _PAUSED if paused else dict.fromkeys(_PAUSED, 0)
+        if (info := await self._info(key)) is None:
             config = {
-                "durable_name": spec.name,
+                "durable_name": key[1],
                 "filter_subject": subject,
                 # An earlier subscription of this name may have left deliveries.
                 "deliver_policy": "by_start_sequence",
-                "opt_start_seq": end + 1,
+                "opt_start_seq": (await self._connection.ensure_stream(stream)).end + 1,
                 "ack_policy": "explicit",
-                "ack_wait": nanoseconds(spec.ack_wait),
                 "max_ack_pending": -1,
             }
             try:
-                return await self._write(stream, config)
+                return await self._write(stream, config | wanted)
             except (InvalidInput, Unavailable):
-                if (info := await self._info(stream, spec.name)) is None:  # else another worker came first
+                if (info := await self._info(key)) is None:  # else another worker came first
                     raise
-        if info["config"]["ack_wait"] != nanoseconds(spec.ack_wait):
-            await self._write(stream, info["config"] | {"ack_wait": nanoseconds(spec.ack_wait)})
-        return None
+        return await self._adjust(stream, info, wanted)
 
-    async def delete(self, stream: Stream, name: str) -> None:
+    async def upgrade(self, key: Key) -> None:
+        """Bring what an earlier release, or other settings, made up to date."""
+        stream, _ = self.address(key)
+        if info := await self._info(key):
+            await self._connection.ensure_stream(stream)
+            await self._adjust(stream, info, _REPORT_ACKS)
+
+    async def outlast_pulls(self, key: Key) -> None:
+        """The server still serves the pulls that were waiting when a consumer was paused."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_PULL):
+                while (info := await self._info(key)) and info["num_waiting"]:  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+
+    async def delete(self, key: Key) -> bool:
+        """With its last consumer goes the stream, and then this is true."""
+        stream, _ = self.address(key)
         with suppress(NotFound):
-            await self._connection.jetstream.request(f"CONSUMER.DELETE.{stream.name}.{name}")
+            await self._request(f"CONSUMER.DELETE.{stream.name}.{key[1]}")
+        with suppress(NotFound):
+            if not (await self._request(f"STREAM.INFO.{stream.name}"))["state"]["consumer_count"]:
+                await self._request(f"STREAM.DELETE.{stream.name}")
+                return True
+        return False
 
-    async def pending(self, stream: Stream, name: str) -> int | None:
-        info = await self._info(stream, name)
+    async def withdraw(self, key: Key, sequence: int) -> None:
+        """Take a delivery back. A worker that holds it finishes, but it never comes again."""
+        stream, _ = self.address(key)
+        await self._connection.send(f"$JS.ACK.{stream.name}.{key[1]}.1.{sequence}.0.0.0", b"+TERM")
+        await self._connection.jetstream.erase(stream, sequence)
+
+    async def pending(self, key: Key) -> int | None:
+        info = await self._info(key)
         return info["num_pending"] + info["num_ack_pending"] if info else None
+
+    async def sequences(self, key: Key) -> tuple[int, int, int]:
+        """The oldest that is kept, and those up to which all are finished, and handed out."""
+        with suppress(NotFound):
+            state = await self._connection.jetstream.state(self.address(key)[0])
+            if info := await self._info(key):
+                handed = info["delivered"]["stream_seq"]
+                floor = info["ack_floor"]["stream_seq"] if info["num_ack_pending"] else handed
+                return state.first, floor, handed
+        return 0, 0, 0
+
+    async def _adjust(self, stream: Stream, info: dict[str, Any], wanted: dict[str, Any]) -> None:
+        if any(info["config"].get(name, 0) != value for name, value in wanted.items()):
+            await self._write(stream, info["config"] | wanted)
 
     async def _write(self, stream: Stream, config: dict[str, Any]) -> None:
         operation = f"CONSUMER.DURABLE.CREATE.{stream.name}.{config['durable_name']}"
-        await self._connection.jetstream.request(operation, {"stream_name": stream.name, "config": config})
+        await self._request(operation, {"stream_name": stream.name, "config": config})
 
-    async def _info(self, stream: Stream, name: str) -> dict[str, Any] | None:
+    async def _info(self, key: Key) -> dict[str, Any] | None:
         try:
-            return await self._connection.jetstream.request(f"CONSUMER.INFO.{stream.name}.{name}")
+            return await self._request(f"CONSUMER.INFO.{self.address(key)[0].name}.{key[1]}")
         except NotFound:
             return None

@@ -1,148 +1,175 @@
 """Who subscribes to what: a pure fold over the changes in the log.
 
-Changes share the log with artifacts, so a subscription applies to exactly the artifacts that follow it.
+Changes share the log with artifacts, so a declaration applies to exactly the artifacts that follow it.
+A unit is what is routed as one: a group, or a subscription that is in none.
 """
 
+import bisect
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
-from pydantic_core import from_json
-
-from sembus_core.filters import compile_filter
 from sembus_core.log.entries import Entry, Event, Forgotten
+from sembus_core.protocol.artifacts import digest
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
-from sembus_core.protocol.subscriptions import Query, SubscriptionSpec
+from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_router.subscriptions.shares import Shares
+from sembus_router.subscriptions.subscription import Key, Subscription, Teaching, declared_name, spec_of
 
-Key = tuple[str, str]  # agent and name
+__all__ = ["Key", "Subscription", "SubscriptionState", "Teaching", "Unit", "Version"]
 
 
-class Teaching(NamedTuple):
+class Version(NamedTuple):
+    """A unit's members as they were declared, for the artifacts after `sequence`."""
+
     sequence: int
-    ref: str | None  # the artifact that it came from, and is forgotten with
-    text: str
-    belongs: bool
+    members: tuple[Subscription, ...]
+    follows: int = 0  # the unit that one of them came from, whose deliveries go first
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Subscription:
-    """A subscription. `id` is the sequence of its first declaration, and so names this life of it."""
-
-    agent: str
-    spec: SubscriptionSpec
-    id: int
-    start: Literal["now", "beginning"] | datetime = "now"
-    teachings: tuple[Teaching, ...] = ()
-
-    @property
-    def key(self) -> Key:
-        return self.agent, self.spec.name
-
-    @property
-    def teachable(self) -> bool:
-        return bool(self.spec.semantic_match or self.spec.examples)
-
-    @property
-    def needs_meaning(self) -> bool:
-        return self.teachable or bool(self.spec.semantic_exclude)
+@dataclass(slots=True, eq=False)
+class Unit:
+    id: int  # its subscription's; for a group, minus the sequence that made it
+    share: int
+    versions: list[Version] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Group:
     creator: str
     admitted: set[str]
+    unit: Unit
     members: set[Key] = field(default_factory=set)
+
+
+class Ended(NamedTuple):
+    agent: str
+    name: str
+    group: str | None
+    time: datetime
 
 
 class SubscriptionState:
     def __init__(self) -> None:
         self.members: dict[Key, Subscription] = {}
+        self.by_id: dict[int, Subscription] = {}
+        self.ended: dict[int, Ended] = {}  # history still names them
         self.groups: dict[str, Group] = {}
+        self.units: dict[int, Unit] = {}
+        self.shares = Shares()
+        self.changes: list[tuple[int, Unit]] = []  # the sequence of each change to a unit
         self.unreadable: dict[int, str] = {}  # why, by sequence
         self.version = 0  # rises with every change
 
     def may_join(self, agent: str, group: str | None) -> bool:
         return group is None or group not in self.groups or agent in self.groups[group].admitted
 
-    def apply(self, entry: Entry) -> Subscription | None:
-        """Take in an entry of any kind, and return the subscription that it creates, if it does."""
-        if isinstance(entry, Forgotten):
-            self._forget(entry.ref)
-        if not is_change(entry):
-            return None
-        assert isinstance(entry, Event)
-        self.version += 1
-        change, spec = _read(entry.body)
-        if spec:
-            return self._subscribe(entry, spec)
-        if change is None:
-            # Its earlier declaration may admit what this one forbids, so that ends too.
-            self.unreadable[entry.sequence] = f"{entry.agent} changed a subscription; upgrade the router"
-            change = SubscriptionChange(unsubscribe=_declared_name(entry.body))
-        if change.unsubscribe and (member := self.members.pop((entry.agent, change.unsubscribe), None)):
-            self._leave(member)
-        if change.teach and (member := self.members.get((entry.agent, change.teach.name))):
-            teaching = Teaching(entry.sequence, entry.ref, change.teach.text, change.teach.belongs)
-            self.members[member.key] = replace(member, teachings=(*member.teachings, teaching))
+    def unit_of(self, subscription: Subscription) -> Unit:
+        group = subscription.spec.group
+        return self.groups[group].unit if group else self.units[subscription.id]
+
+    def as_taught_now(self, declared: Subscription) -> Subscription:
+        """What is taught holds at once, also for artifacts that came before and are not yet routed."""
+        now = self.by_id.get(declared.id, declared)
+        return now if now.spec is declared.spec else replace(now, spec=declared.spec)
+
+    def trim(self, routed: int) -> None:
+        """Drop what no artifact after that sequence needs."""
+        done = bisect.bisect_right(self.changes, routed, key=lambda change: change[0])
+        for _, unit in self.changes[:done]:
+            del unit.versions[: max(sum(each.sequence <= routed for each in unit.versions) - 1, 0)]
+        del self.changes[:done]
+
+    def apply(self, entry: Entry) -> None:
+        """Take in an entry of any kind."""
+        if isinstance(entry, Forgotten) and not entry.expired:
+            for each in [each for each in self.members.values() if each.teachings]:
+                self._keep(each, [one for one in each.teachings if one.ref != entry.ref], entry.sequence)
+        elif isinstance(entry, Event) and entry.topic == TOPIC:
+            self.version += 1
+            try:
+                change = SubscriptionChange.decode(entry.body)
+                spec = change.subscribe and spec_of(change.subscribe)
+            except ValueError:
+                # Its earlier declaration may admit what this one forbids, so that is not routed by either.
+                self.unreadable[entry.sequence] = f"{entry.agent} changed a subscription; upgrade the router"
+                change, spec = SubscriptionChange(unsubscribe=declared_name(entry.body)), None
+            if spec:
+                self._subscribe(entry, spec)
+            else:
+                self._change(entry, change)
+
+    def _change(self, event: Event, change: SubscriptionChange) -> None:
+        def named(name: str | None) -> Subscription | None:
+            return self.members.get((event.agent, name or ""))
+
+        if known := named(change.unsubscribe):
+            del self.members[known.key], self.by_id[known.id]
+            self.ended[known.id] = Ended(*known.key, known.spec.group, event.time)
+            self._leave(known, event.sequence)
+        if (taught := change.teach) and (known := named(taught.name)):
+            teaching = Teaching(event.sequence, event.ref, taught.text, taught.belongs)
+            self._keep(known, [*known.teachings, teaching], event.sequence)
+        if (untaught := change.unteach) and (known := named(untaught.name)):
+            kept = [each for each in known.teachings if digest(each.text) != untaught.digest]
+            self._keep(known, kept, event.sequence)
+        if known := named(change.pause or change.resume):
+            self._set(replace(known, paused=bool(change.pause)))
         if change.admit and (group := self.groups.get(change.admit.group)):
             group.admitted.add(change.admit.agent)
-        return None
+        if change.expel and (group := self.groups.get(change.expel.group)):
+            group.admitted.discard(change.expel.agent)
 
-    def _subscribe(self, event: Event, spec: SubscriptionSpec) -> Subscription | None:
-        agent = event.agent
+    def _subscribe(self, event: Event, spec: SubscriptionSpec) -> None:
+        agent, sequence = event.agent, event.sequence
         # Decided here and not only by the request's handler, because two agents can race for a new group.
         if not self.may_join(agent, spec.group):
-            return None
+            return
         old = self.members.get((agent, spec.name))
-        member = replace(old, spec=spec) if old else Subscription(agent, spec, event.sequence, spec.start)
-        self.members[member.key] = member
-        if old and old.spec.group != spec.group:
-            self._leave(old)
+        new = replace(old, spec=spec) if old else Subscription(agent, spec, sequence, spec.start)
+        self._set(new)
+        moved = old is not None and old.spec.group != spec.group
+        follows = self._leave(old, sequence).id if old and moved else 0
+        if spec.group and spec.group not in self.groups:
+            self.groups[spec.group] = Group(agent, {agent}, self._new_unit(-sequence, spec))
         if spec.group:
-            self.groups.setdefault(spec.group, Group(agent, {agent})).members.add(member.key)
-        return None if old else member
+            self.groups[spec.group].members.add(new.key)
+        elif new.id not in self.units:
+            self._new_unit(new.id, spec)
+        unit = self.unit_of(new)
+        self.shares.sizes[unit.share] += old is None or moved
+        self.shares.want(unit.share, spec.type, sequence)
+        keys = sorted(self.groups[spec.group].members) if spec.group else [new.key]
+        self._add_version(unit, Version(sequence, tuple(self.members[key] for key in keys), follows))
 
-    def _leave(self, member: Subscription) -> None:
-        if name := member.spec.group:
-            self.groups[name].members.discard(member.key)
-            if not self.groups[name].members:
+    def _new_unit(self, id: int, spec: SubscriptionSpec) -> Unit:
+        unit = self.units[id] = Unit(id, self.shares.choose(spec.type))
+        return unit
+
+    def _leave(self, subscription: Subscription, sequence: int) -> Unit:
+        unit, rest = self.unit_of(subscription), set[Key]()
+        if name := subscription.spec.group:
+            rest = self.groups[name].members
+            rest.discard(subscription.key)
+            if not rest:
                 del self.groups[name]
+        self.shares.sizes[unit.share] -= 1
+        self._add_version(unit, Version(sequence, tuple(self.members[key] for key in sorted(rest))))
+        return unit
 
-    def _forget(self, ref: str) -> None:
-        for member in [member for member in self.members.values() if member.teachings]:
-            kept = tuple(teaching for teaching in member.teachings if teaching.ref != ref)
-            if len(kept) < len(member.teachings):
-                self.members[member.key] = replace(member, teachings=kept)
-                self.version += 1
+    def _add_version(self, unit: Unit, version: Version) -> None:
+        unit.versions.append(version)
+        self.changes.append((version.sequence, unit))
 
+    def _keep(self, subscription: Subscription, teachings: list[Teaching], sequence: int) -> None:
+        if len(teachings) != len(subscription.teachings):
+            self.revise(replace(subscription, teachings=tuple(teachings)), sequence)
 
-def is_change(entry: Entry) -> bool:
-    return isinstance(entry, Event) and entry.topic == TOPIC
+    def revise(self, subscription: Subscription, sequence: int) -> None:
+        """It is declared as before, but has learnt something else."""
+        self._set(subscription)
+        self.changes.append((sequence, self.unit_of(subscription)))
+        self.version += 1
 
-
-def is_teaching(event: Event) -> bool:
-    change, _ = _read(event.body)
-    return bool(change and change.teach)
-
-
-@lru_cache(64)  # every lane folds the same changes
-def _read(body: bytes) -> tuple[SubscriptionChange | None, SubscriptionSpec | None]:
-    try:
-        change = SubscriptionChange.decode(body)
-        if (declared := change.subscribe) is None:
-            return change, None
-        compile_filter(declared.where or {})
-    except ValueError:
-        return None, None
-    fields: dict[str, Any] = {name: list(each) if type(each) is tuple else each for name, each in declared}
-    for name in ("semantic_match", "semantic_exclude"):
-        fields[name] = fields[name] and [Query.model_construct(**dict(each)) for each in fields[name]]
-    return change, SubscriptionSpec.model_construct(**fields)
-
-
-def _declared_name(body: bytes) -> str | None:
-    try:
-        return str(from_json(body)["subscribe"]["name"])
-    except (ValueError, LookupError, TypeError):
-        return None
+    def _set(self, subscription: Subscription) -> None:
+        self.members[subscription.key] = self.by_id[subscription.id] = subscription

@@ -1,0 +1,149 @@
+"""The request that delivers an artifact to a subscription, whatever its score."""
+
+from sembus_core.errors import Forbidden, InvalidInput, Unavailable
+from sembus_core.log import Published
+from sembus_core.position import DEADLINE
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.history import Assigned, AssignRequest
+from sembus_router.api.teach import TeachApi
+from sembus_router.history.rows import Delivered, Ended, Queued
+from sembus_router.history.states import UNFINISHED, Outcome, RecordedDelivery, deliveries_in
+from sembus_router.pipeline.delivering import Match
+from sembus_router.pipeline.parts import Pipeline
+from sembus_router.pipeline.places import place_of
+from sembus_router.pipeline.queues import Queues
+from sembus_router.subscriptions.state import Subscription
+
+
+class AssignApi:
+    def __init__(self, pipeline: Pipeline, teaching: TeachApi) -> None:
+        self._pipeline = pipeline
+        self._state = pipeline.state
+        self._teaching = teaching
+        self._queues = Queues(pipeline.connection, pipeline.outbox)
+
+    async def assign(self, request: AssignRequest, caller: str) -> Assigned:
+        pipeline = self._pipeline
+        await pipeline.follower.catch_up()
+        target = self._target(request, caller)
+        source = pipeline.follower.member(caller, request.instead_of) if request.instead_of else None
+        artifact = await pipeline.log.get(request.artifact, caller, request.revision)
+        self._check(artifact, request.artifact.ref, target, source)
+        # Routing comes first, or a group could still choose another member afterwards.
+        if not (sequence := (await place_of(pipeline, artifact)).sequence):
+            raise InvalidInput(
+                "the artifact is delayed and not yet due; assign it then, or publish it again now"
+            )
+        if not await pipeline.progress.reach(artifact.type, sequence, DEADLINE):
+            raise Unavailable(
+                f"it is still being routed ({pipeline.progress.lagging(sequence)}); try again later"
+            )
+        entry = Published(artifact.revision, request.artifact.ref, artifact)
+
+        own = [
+            outcome
+            for delivery, outcome in await self._recorded(artifact)
+            if delivery.origin.subscription == target.id
+        ]
+        delivered = not any(outcome.state in (*UNFINISHED, "acked") for outcome in own)
+        if delivered:
+            rows = (await pipeline.history.read([artifact.revision]))[artifact.revision]
+            earlier = sum(isinstance(row, Ended) and row.subscription == target.id for _, row in rows)
+            occasion = f"-assigned-{earlier}" if own else ""
+            await pipeline.deliverer.deliver([Match(entry, target, via="assign", occasion=occasion)])
+        withdrawn = await self._withdraw(entry, target, source, delivered)
+        await self._resolve(entry, target)
+        taught = request.teach and target.teachable
+        if taught:
+            await self._teaching.teach_artifact(target, artifact)
+        if request.teach and source and not (source.spec.group and source.spec.group == target.spec.group):
+            await self._teaching.teach_artifact(source, artifact, belongs=False)
+        return Assigned(delivered=delivered, withdrawn=withdrawn, taught=taught)
+
+    def _target(self, request: AssignRequest, caller: str) -> Subscription:
+        state = self._state
+        groups = [
+            group for group in state.groups.values() if any(agent == caller for agent, _ in group.members)
+        ]
+        mates = sorted({key for group in groups for key in group.members if key[1] == request.name})
+        key = request.owner or caller, request.name
+        if request.owner is None and key not in state.members and mates:
+            if len(mates) > 1:
+                owners = " and ".join(agent for agent, _ in mates)
+                raise InvalidInput(f"{owners} each have a subscription {request.name!r}; name the owner")
+            key = mates[0]
+        if (
+            key[0] != caller
+            and key not in mates
+            and not self._pipeline.connection.settings.is_operator(caller)
+        ):
+            raise Forbidden(
+                f"only {key[0]}, an agent in that subscription's group, or an operator assigns to it"
+            )
+        return self._pipeline.follower.member(*key)
+
+    def _check(
+        self, artifact: StoredArtifact, ref: str, target: Subscription, source: Subscription | None
+    ) -> None:
+        name = target.spec.name
+        if source is target:
+            raise InvalidInput(f"the delivery is {name}'s already; name another subscription, or use `nak`")
+        if target.spec.type and artifact.type not in target.spec.type:
+            raise InvalidInput(
+                f"{name} does not take the type {artifact.type}; add that with `update`, or choose another"
+            )
+        if not (artifact.is_visible_to(target.agent) and self._pipeline.log.is_visible(ref, target.agent)):
+            raise Forbidden(
+                f"{target.agent} may not see this artifact; publish it again with that agent in `visible_to`"
+            )
+
+    async def _recorded(self, artifact: StoredArtifact) -> list[tuple[RecordedDelivery, Outcome]]:
+        rows = (await self._pipeline.history.read([artifact.revision]))[artifact.revision]
+        deliveries = [each for each in deliveries_in(rows) if each.origin.subscription in self._state.by_id]
+        return list(zip(deliveries, await self._pipeline.outcomes.of(deliveries), strict=True))
+
+    async def _withdraw(
+        self, entry: Published, target: Subscription, source: Subscription | None, delivered: bool
+    ) -> list[str]:
+        """Take it from the rest of the group. Of two assignments at once, the later one stands."""
+        pipeline, revision = self._pipeline, entry.artifact.revision
+        rivals = {each.id: each for each in [*pipeline.follower.rivals(target), *filter(None, [source])]}
+        recorded = await self._recorded(entry.artifact)
+        assigned = {d.origin.subscription: d.time_ns for d, _ in recorded if d.origin.via == "assign"}
+        winner = max(
+            (id for id in (*rivals, target.id) if id in assigned), key=assigned.__getitem__, default=0
+        )
+        if delivered and winner in rivals:
+            rivals[target.id], target = target, rivals.pop(winner)
+        detail, withdrawn = f"it was assigned to {target.spec.name}", []
+        for delivery, outcome in recorded:
+            if (rival := rivals.get(delivery.origin.subscription)) is None:
+                continue
+            if outcome.state not in UNFINISHED:
+                # A crash may have come between recording it and taking it back.
+                for sequence in delivery.sequences if outcome.state == "rerouted" else ():
+                    await pipeline.consumers.withdraw(rival.key, sequence)
+                continue
+            if delivery.first:
+                continue  # it has left in a join or a batch, whose other members are rightly there
+            if not delivery.sequences:
+                await pipeline.collectors.remove(rival, {entry.ref: revision + 1}, detail)
+            await pipeline.history.write(
+                [
+                    Ended(revision, rival.id, each, "rerouted", detail, outcome.attempts)
+                    for each in delivery.copies
+                ]
+            )
+            for sequence in delivery.sequences:
+                await pipeline.consumers.withdraw(rival.key, sequence)
+            withdrawn.append(rival.spec.name)
+        return withdrawn
+
+    async def _resolve(self, entry: Published, target: Subscription) -> None:
+        artifact = entry.artifact
+        rows = [row for _, row in (await self._pipeline.history.read([artifact.revision]))[artifact.revision]]
+        queued = [row.sequence for row in rows if isinstance(row, Queued) and row.queue == "unmatched"]
+        unrecorded = not any(isinstance(row, Delivered) and row.via != "assign" for row in rows)
+        if queued or unrecorded:
+            origin = f"{entry.ref}-{artifact.revision}-"
+            await self._queues.resolve(artifact.producer, origin, max(queued, default=None), target.spec.name)

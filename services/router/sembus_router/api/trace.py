@@ -1,0 +1,178 @@
+"""Requests about what was recorded for an artifact."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from sembus_core.nats.streams import nanoseconds
+from sembus_core.protocol.artifacts import Receipt, StoredArtifact, ref_of
+from sembus_core.protocol.deliveries import Verdict
+from sembus_core.protocol.history import (
+    MAX_CAUSED,
+    Trace,
+    TracedDelivery,
+    TraceRequest,
+    Traces,
+    TracesRequest,
+)
+from sembus_router.coordination.collectors import joined_id
+from sembus_router.history.rows import Caused, Delivered, Missed, Queued, Released, Timed
+from sembus_router.history.states import Outcome, RecordedDelivery, deliveries_in
+from sembus_router.history.verdicts import names_of, near_misses, passage_of
+from sembus_router.matching.evidence import evidence_of
+from sembus_router.matching.reasons import reason_of
+from sembus_router.pipeline.delivering import delivery_id
+from sembus_router.pipeline.parts import Pipeline
+from sembus_router.pipeline.places import place_of
+
+_ROUTING_WAIT = 2.0  # so that the trace of what was just published is seldom half done
+
+
+class TraceApi:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._log = pipeline.log
+        self._state = pipeline.state
+        self._is_operator = pipeline.connection.settings.is_operator
+
+    async def trace(self, request: TraceRequest, caller: str) -> Trace:
+        pipeline = self._pipeline
+        await pipeline.follower.catch_up()
+        artifact = await self._log.get(request.artifact, caller, request.revision)
+        end, progress = self._log.position, pipeline.progress
+        await progress.until(lambda: pipeline.lease.checkpoint.shares[0].upkeep >= end, _ROUTING_WAIT)
+        if sequence := (await place_of(pipeline, artifact)).sequence:
+            await progress.reach(artifact.type, sequence, _ROUTING_WAIT)
+        return (await self.of([artifact], caller))[0]
+
+    async def traces(self, request: TracesRequest, caller: str) -> Traces:
+        await self._pipeline.follower.catch_up()
+        found = await self._log.artifacts(request.revisions)
+        visible = [
+            each for r in request.revisions if (each := found.get(r)) and self._is_visible(each, caller)
+        ]
+        return Traces(traces=await self.of(visible, caller))
+
+    async def of(self, artifacts: Sequence[StoredArtifact], caller: str) -> list[Trace]:
+        pipeline = self._pipeline
+        # First, so that the rows of what counts as routed are all there.
+        places = await asyncio.gather(*(place_of(pipeline, each) for each in artifacts))
+        routed = [
+            0 < at.sequence <= pipeline.progress.routed(e.type)
+            for e, at in zip(artifacts, places, strict=True)
+        ]
+        since_ns, first = pipeline.history.kept_from_ns, pipeline.lease.checkpoint.history_from
+        kept = [
+            at.stored_ns >= since_ns and e.revision > first for e, at in zip(artifacts, places, strict=True)
+        ]
+        rows = await pipeline.history.read(each.revision for each in artifacts)
+        shown = [
+            (artifact, delivery)
+            for artifact in artifacts
+            for delivery in deliveries_in(rows[artifact.revision])
+            if (names := names_of(self._state, delivery.origin.subscription))
+            and (self._is_operator(caller) or caller in (names[0], artifact.producer))
+        ]
+        outcomes = await pipeline.outcomes.of([delivery for _, delivery in shown])
+        deliveries: dict[int, list[TracedDelivery]] = {}
+        for (artifact, delivery), outcome in zip(shown, outcomes, strict=True):
+            deliveries.setdefault(artifact.revision, []).append(
+                await self._traced(artifact, delivery, outcome, caller)
+            )
+        return [
+            Trace(
+                artifact=artifact,
+                status=self._status(artifact, rows[artifact.revision], done, complete),
+                deliveries=deliveries.get(artifact.revision, []),
+                near_misses=self.near_misses(artifact, rows[artifact.revision], caller),
+                caused=await self._caused(rows[artifact.revision], caller),
+                complete=complete,
+            )
+            for artifact, done, complete in zip(artifacts, routed, kept, strict=True)
+        ]
+
+    def near_misses(self, artifact: StoredArtifact, rows: list[Timed], caller: str) -> list[Verdict]:
+        """A producer learns how near others' subscriptions came, but not what they ask for."""
+        return [
+            miss
+            if self._is_operator(caller) or miss.agent == caller
+            else miss.model_copy(update={"scores": []})
+            for miss in near_misses(self._state, rows, artifact)
+            if self._is_operator(caller) or caller in (miss.agent, artifact.producer)
+        ]
+
+    def _is_visible(self, artifact: StoredArtifact, caller: str) -> bool:
+        ref = ref_of(artifact.producer, artifact.id)
+        return artifact.is_visible_to(caller) and self._log.is_visible(ref, caller)
+
+    async def _traced(
+        self, artifact: StoredArtifact, delivery: RecordedDelivery, outcome: Outcome, caller: str
+    ) -> TracedDelivery:
+        row, ref = delivery.origin, ref_of(artifact.producer, artifact.id)
+        agent, name, group = names_of(self._state, row.subscription) or ("", "", None)
+        known, own = self._state.by_id.get(row.subscription), self._is_operator(caller) or agent == caller
+        fields: dict[str, Any] = {"id": delivery_id(ref, row.revision, row.subscription, row.source)}
+        if delivery.first:
+            fields["id"] = joined_id(delivery.first, row.subscription)
+        if not delivery.sequences and outcome.state == "waiting" and known:
+            lacking = (await self._pipeline.collectors.view(known, fresh=True)).fold.state.waits_for(ref)
+            detail = f"its join waits for {', '.join(lacking)}" if lacking else "its batch is still open"
+            fields |= {"id": None, "waits_for": lacking, "detail": detail}
+        if own and (scored := row.scored):
+            fields |= {
+                "check": scored.check,
+                "score": scored.score,
+                "threshold": scored.threshold,
+                "probability": scored.probability,
+                "passage": passage_of(scored, artifact),
+                "evidence": scored.grounds and evidence_of(scored.grounds, artifact, known),
+            }
+        return TracedDelivery(
+            **{"detail": outcome.detail, **fields},
+            agent=agent,
+            subscription=name,
+            group=group,
+            via=row.via if row.via in ("replay", "assign", "escalation") else "match",  # type: ignore[arg-type]
+            reason=self._reason(row, artifact, own),
+            state=outcome.state,
+            attempts=outcome.attempts,
+            delivered_at=_time(delivery.time_ns),
+            finished_at=_time(outcome.finished_ns),
+        )
+
+    def _reason(self, row: Delivered, artifact: StoredArtifact, own: bool) -> str:
+        if source := names_of(self._state, row.source):
+            return f"{source[1]} did not acknowledge it by its deadline"
+        if row.via == "assign":
+            return "it was assigned"
+        return reason_of(row.scored, True, artifact) if own and row.scored else "it matched"
+
+    def _status(self, artifact: StoredArtifact, rows: list[Timed], routed: bool, complete: bool) -> Any:
+        kinds = {type(row) for _, row in rows}
+        if Delivered not in kinds and any(
+            isinstance(row, Queued) and row.queue == "rejected" for _, row in rows
+        ):
+            return "rejected"
+        if artifact.deliver_at and kinds.isdisjoint((Delivered, Missed, Released)):
+            if self._log.current(ref_of(artifact.producer, artifact.id)) != artifact.revision:
+                return "cancelled"
+            if nanoseconds(artifact.deliver_at.timestamp()) > time.time_ns():
+                return "delayed"
+        if not routed:
+            return "routing"
+        return "routed" if Delivered in kinds or artifact.reply_to or not complete else "unmatched"
+
+    async def _caused(self, rows: list[Timed], caller: str) -> list[Receipt]:
+        effects = sorted({row.effect for _, row in rows if isinstance(row, Caused)})[:MAX_CAUSED]
+        found = (await self._log.artifacts(effects)).values()
+        return [
+            Receipt(producer=each.producer, id=each.id, revision=each.revision)
+            for each in sorted(found, key=lambda each: each.revision)
+            if self._is_visible(each, caller)
+        ]
+
+
+def _time(time_ns: int | None) -> datetime | None:
+    return datetime.fromtimestamp(time_ns / 1e9, UTC) if time_ns else None

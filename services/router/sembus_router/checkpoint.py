@@ -1,0 +1,140 @@
+"""Stored format: who routes which share, and how far each has come. It holds none of the users' text."""
+
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, Field
+from pydantic_core import from_json
+
+from sembus_core.log.entries import Published
+from sembus_core.protocol.base import check_version
+from sembus_router.subscriptions.shares import SHARES
+
+
+class Cursor(NamedTuple):
+    """All up to the sequence `after` is done; of a batch committed next, the revisions up to `within`."""
+
+    after: int = 0
+    within: int = 0
+
+    @classmethod
+    def at(cls, entry: Published) -> "Cursor":
+        return cls(entry.sequence - 1, entry.artifact.revision)
+
+    def covers(self, sequence: int, revision: int) -> bool:
+        return (sequence - 1, revision) <= self
+
+
+class Winner(NamedTuple):
+    sequence: int
+    revision: int
+    group: str
+    subscription: int
+
+
+class Behind(NamedTuple):
+    """Units that have not come as far as the rest of their share."""
+
+    cursor: Cursor
+    units: list[int]
+    types: list[str] | None
+
+
+class ShareProgress(BaseModel):
+    """Only the router that holds the share changes it."""
+
+    holder: str | None = None
+    after: int = 0
+    behind: list[Behind] = Field(default_factory=list)
+    unmatched: int = 0  # how far it is decided whether anybody matched
+    waiting: str | None = None  # why something stands still
+    winners: list[Winner] = Field(default_factory=list)  # chosen, and perhaps not yet delivered
+    replays: dict[int, int] = Field(default_factory=dict)  # by subscription: how far each has come
+    open: dict[int, int] = Field(default_factory=dict)  # by subscription: its open joins or batches
+    acks: tuple[str, int] = ("", 0)  # the epoch of the acknowledgements, and its first chunk not yet read
+    # The first share also has the work that concerns the whole bus.
+    upkeep: int = 0
+    ticks: dict[int, datetime] = Field(default_factory=dict)  # by schedule: the last that was published
+
+    def routed(self, type: str | None = None) -> int:
+        """How far the subscriptions that want a type have come; by default all."""
+        wanting = (each for each in self.behind if type is None or each.types is None or type in each.types)
+        return min((each.cursor.after for each in wanting), default=self.after)
+
+    def cursor_of(self, unit: int) -> Cursor:
+        return next((each.cursor for each in self.behind if unit in each.units), Cursor(self.after))
+
+    def rewind(self, end: int) -> None:
+        """After a power loss the log may end before what was routed."""
+        self.after, self.unmatched = min(self.after, end), min(self.unmatched, end)
+        self.upkeep = min(self.upkeep, end)
+        self.behind = [each for each in self.behind if each.cursor.after < end]
+        self.winners = [each for each in self.winners if each.sequence <= end]
+
+
+class Router(NamedTuple):
+    beat: int  # rises while it lives
+    reads_all: bool
+
+
+class Checkpoint(BaseModel):
+    version: Literal[2]
+    epoch: str  # of the log
+    routers: dict[str, Router] = Field(default_factory=dict)
+    shares: list[ShareProgress]
+    # How far version 1, which kept no history, had delivered for each kind of subscription.
+    delivered: dict[str, Cursor] = Field(default_factory=dict)
+
+    @classmethod
+    def empty(cls, epoch: str) -> Self:
+        return cls(version=2, epoch=epoch, shares=[ShareProgress() for _ in range(SHARES)])
+
+    @classmethod
+    def decode(cls, body: bytes) -> Self:
+        stored = from_json(body)
+        if stored["version"] != 2:
+            check_version(str(stored["version"]))
+        return cls.model_validate(_from_version_1(stored) if stored["version"] == 1 else stored)
+
+    def encode(self) -> bytes:
+        return self.model_dump_json(exclude_defaults=True).encode()
+
+    @property
+    def routed(self) -> int:
+        return min(self.shares[0].upkeep, *(min(each.routed(), each.unmatched) for each in self.shares))
+
+    @property
+    def routed_for_good(self) -> int:
+        """Nor does a replay still need what came before."""
+        return min([self.routed, *(after for share in self.shares for after in share.replays.values())])
+
+    @property
+    def history_from(self) -> int:
+        return max((cursor.after + bool(cursor.within) for cursor in self.delivered.values()), default=0)
+
+    def due_to(self, router: str) -> set[int]:
+        """Shares are dealt out in turn. A router that cannot read all records gets none while others can."""
+        able = sorted(name for name, each in self.routers.items() if each.reads_all) or sorted(self.routers)
+        return set(range(able.index(router), SHARES, len(able))) if router in able else set()
+
+    def remove(self, router: str) -> None:
+        self.routers.pop(router, None)
+        for share in self.shares:
+            if share.holder == router:
+                share.holder = None
+
+
+def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """All goes on from the slowest lane. What a faster one had delivered is recorded, and not sent again."""
+    lanes = stored["lanes"]
+    slowest = min(after for after, _ in lanes.values())
+    share = {"holder": stored["holder"], "after": slowest, "unmatched": slowest}
+    share |= {"winners": stored["winners"], "replays": stored["replays"]}
+    first = share | {"upkeep": lanes["plain"][0]}
+    return {
+        "version": 2,
+        "epoch": stored["epoch"],
+        "routers": {stored["holder"]: (0, True)} if stored["holder"] else {},
+        "shares": [first, *[share] * (SHARES - 1)],
+        "delivered": lanes,
+    }

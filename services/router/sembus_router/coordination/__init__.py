@@ -1,0 +1,1 @@
+"""Joins, batches, deadlines, delays and schedules."""

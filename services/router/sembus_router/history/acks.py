@@ -1,0 +1,157 @@
+"""What subscribers answered, whichever client they use.
+
+The server reports each answer to a stream. That is read in chunks, which the shares take in turn, and each
+answer is stored again in a few bytes, under a subject by which it can be found.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Literal
+
+import structlog
+from pydantic_core import from_json, to_json
+
+from sembus_core.errors import InvalidInput, NotFound
+from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
+from sembus_router.checkpoint import Checkpoint, ShareProgress
+from sembus_router.history.rows import BLOCK, VERSION, Answer
+from sembus_router.history.store import messages_on
+from sembus_router.subscriptions.shares import SHARES
+from sembus_router.subscriptions.state import Key
+
+_CHUNK = 2_048
+_INTERVAL = 1.0
+_PURGE_EVERY = 8  # chunks
+_KINDS: dict[str, Literal["ack", "nak", "term"]] = {
+    "ACK": "ack",
+    "MSG_NAKED": "nak",
+    "MSG_TERMINATED": "term",
+}
+
+logger = structlog.get_logger()
+
+
+class Acks:
+    def __init__(self, connection: Connection, checkpoint: Callable[[], Checkpoint]) -> None:
+        self._connection = connection
+        self._checkpoint = checkpoint
+        self._stream = connection.streams.acks
+        self._prefix = connection.subjects.stream("deliveries", "")
+        self._heard = False
+        # The reports that may not be in the history yet, by their sequence.
+        self._recent: deque[tuple[int, Key, Answer]] = deque()
+        self._position = ("", 0)
+        self._lock = asyncio.Lock()
+
+    async def open(self) -> None:
+        try:
+            await self._connection.jetstream.ensure_stream(self._stream, adjust=False)
+            self._heard = True
+        except InvalidInput as error:  # another stream has these subjects; consumers still tell most states
+            logger.warning("acknowledgements_not_recorded", error=str(error))
+
+    async def of(self, wanted: Mapping[Key, Iterable[int]]) -> dict[Key, dict[int, list[Answer]]]:
+        """The answers to some deliveries of some subscriptions."""
+        found: dict[Key, dict[int, list[Answer]]] = {
+            key: {each: [] for each in own} for key, own in wanted.items()
+        }
+        # First, because what is purged meanwhile is in the history by then.
+        answers = [(key, answer) for _, key, answer in await self._read_recent() if key in found]
+        connection = self._connection
+        for key, own in found.items():
+            for block in {sequence // BLOCK for sequence in own}:
+                subject = connection.subjects.history("acks", *key, block)
+                async for message in messages_on(connection, connection.streams.history, subject, 0):
+                    version, stored = from_json(message.body)
+                    answers += [
+                        (key, Answer(*each)) for each in stored if version == VERSION and each[0] in own
+                    ]
+        for key, answer in dict.fromkeys(answers):
+            if answer.sequence in found[key]:
+                found[key][answer.sequence].append(answer)
+        return found
+
+    async def run(self, held: Mapping[int, ShareProgress]) -> None:
+        """Move this router's chunks into the history as they fill."""
+        purged = 0
+        while self._heard and held:
+            state = await self._connection.jetstream.ensure_stream(self._stream, adjust=False)
+            while True:
+                floor = max(state.first - 1, 0) // _CHUNK
+                chunk, number = min((_next_chunk(each, n, state.epoch, floor), n) for n, each in held.items())
+                if (chunk + 1) * _CHUNK > state.end:
+                    break
+                await self._move(chunk)
+                held[number].acks = state.epoch, chunk + SHARES
+            if 0 in held and (moved := self._moved(state.epoch)) >= purged + _PURGE_EVERY * _CHUNK:
+                await self._purge(purged := moved)
+            await asyncio.sleep(_INTERVAL)
+
+    def _moved(self, epoch: str) -> int:
+        """The sequence up to which every report is in the history."""
+        shares = enumerate(self._checkpoint().shares)
+        return min(_next_chunk(share, number, epoch, 0) for number, share in shares) * _CHUNK
+
+    async def _move(self, chunk: int) -> None:
+        connection, end = self._connection, (chunk + 1) * _CHUNK
+        blocks: dict[tuple[str, str, int], list[Answer]] = {}
+        async with StreamReader(connection, self._stream, after=chunk * _CHUNK) as reader:
+            async for messages in reader.drain(end):
+                for sequence, key, answer in self._parsed(messages):
+                    if sequence <= end:
+                        blocks.setdefault((*key, answer.sequence // BLOCK), []).append(answer)
+        stream, subject = connection.streams.history, connection.subjects.history
+        await connection.store_many(
+            [
+                Outgoing(stream, subject("acks", *where), to_json([VERSION, own]))
+                for where, own in blocks.items()
+            ]
+        )
+
+    async def _purge(self, until: int) -> None:
+        """Other buses of the account share the stream, and their reports stay."""
+        request, name = self._connection.jetstream.request, self._stream.name
+        with suppress(NotFound):
+            subjects = (await request(f"STREAM.INFO.{name}", {"subjects_filter": ">"}))["state"].get(
+                "subjects", {}
+            )
+            own = [each for each in subjects if each.split(".")[5].startswith(self._prefix)]
+            streams = {".".join(each.split(".")[:6]) + ".*" for each in own}
+            for which in [{}] if len(own) == len(subjects) else [{"filter": each} for each in streams]:
+                await request(f"STREAM.PURGE.{name}", {"seq": until + 1, **which})
+
+    async def _read_recent(self) -> deque[tuple[int, Key, Answer]]:
+        if not self._heard:
+            return self._recent
+        async with self._lock:
+            state = await self._connection.jetstream.ensure_stream(self._stream, adjust=False)
+            moved = self._moved(state.epoch)
+            if self._position[0] != state.epoch:
+                self._recent.clear()
+                self._position = state.epoch, 0
+            while self._recent and self._recent[0][0] <= moved:
+                self._recent.popleft()
+            if (after := max(self._position[1], moved)) < state.end:
+                async with StreamReader(self._connection, self._stream, after=after) as reader:
+                    async for messages in reader.drain(state.end):
+                        self._recent += self._parsed(messages)
+                        self._position = state.epoch, reader.position
+        return self._recent
+
+    def _parsed(self, messages: list[Stored]) -> Iterable[tuple[int, Key, Answer]]:
+        for message in messages:
+            *_, kind, stream, consumer = message.subject.split(".")
+            if stream.startswith(self._prefix):
+                report = from_json(message.body)
+                answer = Answer(
+                    report["stream_seq"], _KINDS[kind], report["deliveries"], message.time_ns // 10**6
+                )
+                yield message.sequence, (stream.split("~")[2], consumer), answer
+
+
+def _next_chunk(share: ShareProgress, number: int, epoch: str, floor: int) -> int:
+    """The first of a share's chunks that is not in the history, from `floor` on."""
+    chunk = max(share.acks[1] if share.acks[0] == epoch else 0, floor)
+    return chunk + (number - chunk) % SHARES

@@ -1,0 +1,120 @@
+"""Stored format: the rows of the history. They hold numbers and fixed words, and no payload text.
+
+A subscription is named by its id, and `sequence` is a delivery's place in its stream: 0 where it has none.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from sembus_core.protocol.deliveries import Check
+
+VERSION = 2
+BLOCK = 256  # revisions, or sequences, whose rows share a subject
+
+Via = Literal["match", "replay", "assign", "escalation", "retry", "unrecorded"]
+EndState = Literal["dead", "expired", "rerouted", "discarded"]
+Cited = tuple[int, int, int, str | None]  # start, end, chunk, and the field that the subscription reads
+
+
+class Scored(NamedTuple):
+    check: Check
+    score: float | None = None
+    threshold: float | None = None
+    probability: float | None = None
+    passage: Cited | None = None
+    grounds: Any = None
+
+
+class Delivered(NamedTuple):
+    revision: int
+    subscription: int
+    sequence: int
+    via: Via
+    scored: Scored | None = None
+    source: int = 0  # the subscription that it was escalated from
+
+
+class Missed(NamedTuple):
+    """A near miss. With no subscription, it says only that somebody wanted the type."""
+
+    revision: int
+    subscription: int = 0
+    scored: Scored | None = None
+    rival: int = 0
+    scores: list[tuple[float, float]] | None = None  # each query's, and its threshold
+
+
+class Joined(NamedTuple):
+    """It left a join or a batch, in the delivery whose first member is `first`."""
+
+    revision: int
+    subscription: int
+    sequence: int
+    first: int
+
+
+class Ended(NamedTuple):
+    revision: int
+    subscription: int
+    sequence: int
+    state: EndState
+    detail: str
+    attempts: int = 0
+
+
+class Queued(NamedTuple):
+    revision: int
+    queue: Literal["unmatched", "rejected"]
+    sequence: int
+
+
+class Released(NamedTuple):
+    """It was delayed, and became due at this sequence of the log."""
+
+    revision: int
+    sequence: int
+
+
+class Caused(NamedTuple):
+    revision: int
+    effect: int
+    answers: bool
+
+
+class Answer(NamedTuple):
+    """What a subscriber said of a delivery."""
+
+    sequence: int
+    kind: Literal["ack", "nak", "term"]
+    attempt: int
+    time_ms: int
+
+
+Row = Delivered | Missed | Joined | Ended | Queued | Released | Caused
+Timed = tuple[int, Row]  # with the time in nanoseconds
+
+_KINDS: dict[str, Any] = {
+    kind.__name__[0]: kind for kind in (Delivered, Missed, Joined, Ended, Queued, Released, Caused)
+}
+_LETTERS = {kind: letter for letter, kind in _KINDS.items()}
+
+
+def encode(rows: Iterable[Row], time_ns: int) -> bytes:
+    return to_json([VERSION, time_ns, [(_LETTERS[type(row)], *row) for row in rows]])
+
+
+def decode(body: bytes) -> list[Timed]:
+    """Raises ValueError for a record of another version."""
+    try:
+        version, time_ns, stored = from_json(body)
+        if version != VERSION:
+            raise ValueError(f"it is of version {version}; upgrade the router")
+        rows = [_KINDS[letter](*fields) for letter, *fields in stored]
+        return [
+            (time_ns, row._replace(scored=Scored(*row.scored)) if getattr(row, "scored", None) else row)
+            for row in rows
+        ]
+    except (TypeError, KeyError):
+        raise ValueError("it has rows of an unknown kind; upgrade the router") from None

@@ -1,0 +1,103 @@
+"""Writing and reading the history. A subject holds one block, so a look-up needs no index."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from sembus_core.nats import Connection, Outgoing, Stored, Stream, StreamReader
+from sembus_core.nats.streams import nanoseconds
+from sembus_router.history.rows import BLOCK, Row, Timed, decode, encode
+
+_CACHED_BLOCKS = 64
+_ROWS_PER_MESSAGE = 1_500
+_SINGLY = 4  # messages; for more, a consumer is quicker
+
+
+async def messages_on(
+    connection: Connection, stream: Stream, subject: str, after: int
+) -> AsyncIterator[Stored]:
+    """One subject's messages after a sequence, up to its present end."""
+    jetstream = connection.jetstream
+    last = await jetstream.last(stream, subject)
+    for _ in range(_SINGLY):
+        if (
+            last is None
+            or last.sequence <= after
+            or not (message := await jetstream.next(stream, after, subject))
+        ):
+            return
+        after = message.sequence
+        yield message
+    if last and after < last.sequence:
+        async with StreamReader(connection, stream, after=after, subject=subject) as reader:
+            async for messages in reader.drain(last.sequence):
+                for message in messages:
+                    yield message
+
+
+@dataclass
+class _Block:
+    position: int = 0
+    rows: dict[int, list[Timed]] = field(default_factory=dict)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class History:
+    def __init__(self, connection: Connection, report: Callable[[str, str], None]) -> None:
+        self._connection = connection
+        self._stream = connection.streams.history
+        self._report = report
+        self._blocks: LRUCache[int, _Block] = LRUCache(_CACHED_BLOCKS)
+
+    @property
+    def kept_from_ns(self) -> int:
+        return time.time_ns() - nanoseconds(self._stream.max_age)
+
+    async def write(self, rows: Sequence[Row], time_ns: int | None = None) -> None:
+        if not rows:
+            return
+        blocks: dict[int, list[Row]] = {}
+        for row in rows:
+            blocks.setdefault(row.revision // BLOCK, []).append(row)
+        await self._connection.store_many(
+            [
+                Outgoing(
+                    self._stream,
+                    self._subject(block),
+                    encode(own[start : start + _ROWS_PER_MESSAGE], time_ns or time.time_ns()),
+                )
+                for block, own in blocks.items()
+                for start in range(0, len(own), _ROWS_PER_MESSAGE)
+            ]
+        )
+
+    async def read(self, revisions: Iterable[int]) -> dict[int, list[Timed]]:
+        """Each revision's rows, in the order in which they were written."""
+        wanted, since = list(revisions), self.kept_from_ns
+        blocks = {number: await self._block(number) for number in {each // BLOCK for each in wanted}}
+        return {
+            revision: [
+                timed for timed in blocks[revision // BLOCK].rows.get(revision, ()) if timed[0] >= since
+            ]
+            for revision in wanted
+        }
+
+    async def _block(self, number: int) -> _Block:
+        block = self._blocks.setdefault(number, _Block())
+        async with block.lock:
+            async for message in messages_on(
+                self._connection, self._stream, self._subject(number), block.position
+            ):
+                block.position = message.sequence
+                try:
+                    for timed in decode(message.body):
+                        block.rows.setdefault(timed[1].revision, []).append(timed)
+                except ValueError as error:
+                    self._report(f"history record {message.sequence}", str(error))
+        return block
+
+    def _subject(self, block: int) -> str:
+        return self._connection.subjects.history("artifacts", block)

@@ -1,0 +1,103 @@
+"""A decision as rows of the history, and back. Passages are kept as positions, so no text is recorded."""
+
+from collections.abc import Iterable
+
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.deliveries import QueryScore, Verdict
+from sembus_core.protocol.passages import Passage
+from sembus_core.text import Text, text_of
+from sembus_router.history.rows import Cited, Missed, Scored, Timed
+from sembus_router.matching.matcher import NEAR_MISSES, Decision
+from sembus_router.matching.reasons import reason_of
+from sembus_router.subscriptions.state import SubscriptionState
+
+
+def scored_of(decision: Decision, artifact: StoredArtifact) -> Scored:
+    return Scored(
+        decision.check,
+        decision.score,
+        decision.threshold,
+        decision.probability,
+        decision.passage and _cited(decision, decision.passage, artifact),
+        decision.evidence,
+    )
+
+
+def missed_of(decision: Decision, artifact: StoredArtifact) -> Missed:
+    return Missed(
+        artifact.revision,
+        decision.rule.subscription.id,
+        scored_of(decision, artifact),
+        decision.rival.subscription.id if decision.rival else 0,
+        [(each.score, each.threshold) for each in decision.scores] if len(decision.scores) > 1 else None,
+    )
+
+
+def passage_of(scored: Scored, artifact: StoredArtifact) -> Passage | None:
+    if scored.passage is None:
+        return None
+    start, end, chunk, field = scored.passage
+    text = _text(artifact, field)
+    return text.passage(start, end or len(text.joined), chunk)
+
+
+def names_of(state: SubscriptionState, id: int) -> tuple[str, str, str | None] | None:
+    """A subscription's agent, name and group, also after it has ended."""
+    if known := state.by_id.get(id):
+        return known.agent, known.spec.name, known.spec.group
+    return ended[:3] if (ended := state.ended.get(id)) else None
+
+
+def near_misses(state: SubscriptionState, rows: Iterable[Timed], artifact: StoredArtifact) -> list[Verdict]:
+    """The nearest among those that each lane recorded."""
+    misses = {row.subscription: row for _, row in rows if isinstance(row, Missed)}
+    verdicts = [verdict for row in misses.values() if (verdict := _verdict(state, row, artifact))]
+    if on_meaning := [each for each in verdicts if each.score is not None]:
+        verdicts = sorted(on_meaning, key=lambda each: (each.threshold or 0) - (each.score or 0))
+    return verdicts[:NEAR_MISSES]
+
+
+def _verdict(state: SubscriptionState, row: Missed, artifact: StoredArtifact) -> Verdict | None:
+    if (scored := row.scored) is None or (names := names_of(state, row.subscription)) is None:
+        return None
+    known, rival = state.by_id.get(row.subscription), names_of(state, row.rival)
+    queries = (known and known.spec.semantic_match) or []
+    scores = row.scores or (
+        [(scored.score or 0, scored.threshold or 0)] if scored.check == "semantic_match" else []
+    )
+    return Verdict(
+        agent=names[0],
+        subscription=names[1],
+        group=names[2],
+        matched=False,
+        check=scored.check,
+        reason=reason_of(scored, False, artifact, rival[1] if rival else None),
+        score=scored.score,
+        threshold=scored.threshold,
+        probability=scored.probability,
+        passage=passage_of(scored, artifact),
+        scores=[
+            QueryScore(query=query.query, field=query.field, score=score, threshold=threshold)
+            for query, (score, threshold) in zip(queries, scores, strict=False)
+            if len(queries) == len(scores)
+        ],
+    )
+
+
+def _cited(decision: Decision, passage: Passage, artifact: StoredArtifact) -> Cited | None:
+    rule = decision.rule
+    fields = [rule.trained.field] if rule.trained else []
+    for field in dict.fromkeys([*fields, *(query.field for query in rule.matches + rule.excludes)]):
+        if (start := _text(artifact, field).joined.find(passage.text)) >= 0:
+            return start, start + len(passage.text), passage.chunk, field
+    return None
+
+
+_last: list[tuple[StoredArtifact, str | None, Text]] = []
+
+
+def _text(artifact: StoredArtifact, field: str | None) -> Text:
+    """An artifact's rows are made one after the other, so one remembered text serves them all."""
+    if not _last or _last[0][0] is not artifact or _last[0][1] != field:
+        _last[:] = [(artifact, field, text_of(artifact.payload, [field] if field else artifact.text_fields))]
+    return _last[0][2]

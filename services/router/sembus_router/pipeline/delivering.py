@@ -1,0 +1,104 @@
+"""Giving artifacts to subscriptions, and recording it. Lanes, replays, `assign` and deadlines all do so here."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sembus_core.limits import MAX_CAUSAL_DEPTH
+from sembus_core.log import Published
+from sembus_core.nats import Outgoing
+from sembus_core.protocol.deliveries import DeliveryRecord
+from sembus_router.coordination.collectors import Collectors
+from sembus_router.history.rows import Delivered, Ended, Queued, Row, Via
+from sembus_router.history.store import History
+from sembus_router.history.verdicts import scored_of
+from sembus_router.matching.matcher import Decision
+from sembus_router.pipeline.outbox import Outbox
+from sembus_router.subscriptions.state import Subscription, SubscriptionState
+
+_TOO_LARGE = "with its envelope and passage it is too large to deliver; split it"
+
+
+class Match(NamedTuple):
+    entry: Published
+    subscription: Subscription
+    decision: Decision | None = None
+    via: Via = "match"
+    source: int = 0  # the subscription that it is escalated from
+    occasion: str = ""  # tells a deliberate second copy from a repeat
+
+    def record(self) -> DeliveryRecord:
+        artifact, decision = self.entry.artifact, self.decision
+        id = delivery_id(self.entry.ref, artifact.revision, self.subscription.id, self.source)
+        if decision is None:
+            return DeliveryRecord(id=id, subscription=self.subscription.spec.name, artifact=artifact)
+        return DeliveryRecord(
+            id=id,
+            subscription=self.subscription.spec.name,
+            artifact=artifact,
+            score=decision.score,
+            scores=decision.scores,
+            probability=decision.probability,
+            passage=decision.passage,
+            degraded=decision.check == "degraded",
+        )
+
+    def row(self, sequence: int) -> Delivered:
+        artifact = self.entry.artifact
+        scored = self.decision and scored_of(self.decision, artifact)
+        return Delivered(artifact.revision, self.subscription.id, sequence, self.via, scored, self.source)
+
+
+def delivery_id(ref: str, revision: int, subscription: int, source: int = 0) -> str:
+    return f"{ref}-{revision}-{subscription}" + (f"-{source}" if source else "")
+
+
+class Deliverer:
+    def __init__(
+        self, state: SubscriptionState, outbox: Outbox, history: History, collectors: Collectors
+    ) -> None:
+        self._state = state
+        self._outbox = outbox
+        self._history = history
+        self._collectors = collectors
+
+    async def deliver(
+        self,
+        matches: Sequence[Match],
+        rows: Sequence[Row] = (),
+        refused: Sequence[tuple[Published, str]] = (),
+    ) -> None:
+        """`rows` are recorded too, and `refused` goes to the rejected queue with its reason."""
+        outbox, started = self._outbox, time.time_ns()
+        recorded, rejected = list(rows), list(refused)
+        sent: list[Match] = []
+        deliveries: list[Outgoing] = []
+        dead: list[Outgoing] = []
+        collected: dict[int, list[Match]] = {}
+        for match in matches:
+            artifact, subscription = match.entry.artifact, match.subscription
+            if subscription.id not in self._state.by_id:  # it has ended meanwhile
+                recorded.append(match.row(0))
+            elif artifact.depth >= MAX_CAUSAL_DEPTH:
+                reason = f"{artifact.depth} handlers in a row led to it, which looks like a loop"
+                dead.append(outbox.dead(subscription.agent, match.record(), reason, "loop"))
+                recorded += [match.row(0), Ended(artifact.revision, subscription.id, 0, "dead", reason)]
+            elif subscription.collects:
+                collected.setdefault(subscription.id, []).append(match)
+                recorded.append(match.row(0))
+            elif outbox.fits(
+                (message := outbox.delivery(subscription.agent, match.record(), match.occasion)).body
+            ):
+                sent.append(match)
+                deliveries.append(message)
+            else:
+                rejected.append((match.entry, _TOO_LARGE))
+        sequences = await outbox.store([*deliveries, *(outbox.refused(*each) for each in rejected), *dead])
+        recorded += [match.row(sequence) for match, sequence in zip(sent, sequences, strict=False)]
+        recorded += [
+            Queued(entry.artifact.revision, "rejected", sequence)
+            for (entry, _), sequence in zip(rejected, sequences[len(sent) :], strict=False)
+        ]
+        await self._history.write(recorded, started)
+        for own in collected.values():
+            await self._collectors.add([(each.entry, each.subscription, each.via) for each in own])

@@ -1,0 +1,76 @@
+"""The log as routing sees it: a delayed artifact stands where it became due, and not where it was stored."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, suppress
+
+from cachetools import LRUCache
+
+from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.log import Entry, Event, LogReader, Page, Published
+from sembus_core.nats import Connection
+from sembus_core.nats.streams import nanoseconds
+from sembus_core.protocol.artifacts import ref_of
+from sembus_core.protocol.changes import DUE_TOPIC, Due
+
+_PAUSE = 0.2
+
+
+def due_ns(entry: Published) -> int | None:
+    """When it is to be routed, if that is later than it was stored."""
+    if entry.artifact.deliver_at is None:
+        return None
+    due = nanoseconds(entry.artifact.deliver_at.timestamp())
+    return due if due > entry.time_ns else None
+
+
+class DueLog:
+    def __init__(self, connection: Connection, log: LogReader, report: Callable[[str, str], None]) -> None:
+        self._connection = connection
+        self._log = log
+        self._report = report
+        self._read: LRUCache[int, list[int]] = LRUCache(1_024)
+
+    async def pages(
+        self, after: int, until: int | None = None, types: frozenset[str] | None = None
+    ) -> AsyncIterator[tuple[Page, list[Published]]]:
+        """Each page, with what is to be routed there. It outlasts an election, so work in hand is kept."""
+        while until is None or after < until:
+            with suppress(Unavailable):
+                async with aclosing(self._log.pages(after, until, types=types)) as pages:
+                    async for page in pages:
+                        yield page, await self._to_route(page.entries, types)
+                        after = page.position
+                return
+            await asyncio.sleep(_PAUSE)
+
+    async def revisions(self, event: Event) -> list[int]:
+        """Those that a record makes due. One from a router that had been replaced counts for nothing."""
+        if (revisions := self._read.get(event.sequence)) is None:
+            connection = self._connection
+            try:
+                due = Due.decode(event.body)
+            except InvalidInput:
+                self._report(f"log record {event.sequence}", "delayed artifacts are due; upgrade the router")
+                return []
+            subject = connection.subjects.event(DUE_TOPIC, event.agent)
+            first = await connection.jetstream.next(connection.streams.log, due.seen, subject)
+            revisions = sorted(due.revisions) if first and first.sequence == event.sequence else []
+            self._read[event.sequence] = revisions
+        return revisions
+
+    async def _to_route(self, entries: list[Entry], types: frozenset[str] | None) -> list[Published]:
+        found = []
+        for entry in entries:
+            if isinstance(entry, Published):
+                if due_ns(entry) is None:
+                    found.append(entry)
+            elif isinstance(entry, Event) and entry.topic == DUE_TOPIC:
+                artifacts = await self._log.artifacts(await self.revisions(entry))
+                time_ns = nanoseconds(entry.time.timestamp())
+                found += [
+                    Published(entry.sequence, ref_of(artifact.producer, artifact.id), artifact, time_ns)
+                    for _, artifact in sorted(artifacts.items())
+                    if types is None or artifact.type in types
+                ]
+        return found

@@ -1,0 +1,85 @@
+"""Deciding, from the verdicts that were recorded, which artifacts nobody matched."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sembus_core.log import Published
+from sembus_router.history.rows import Delivered, Missed, Queued, Timed
+from sembus_router.history.verdicts import near_misses
+from sembus_router.pipeline.parts import Pipeline
+
+_MATCHED_REMEMBERED = 100_000
+
+
+@dataclass(slots=True)
+class _Work:
+    after: int
+    until: int
+
+
+def is_unmatched(rows: Iterable[Timed]) -> bool:
+    """Somebody wanted its type, nobody took it, and it is in no queue yet."""
+    kinds = {type(row) for _, row in rows}
+    return Missed in kinds and kinds.isdisjoint((Delivered, Queued))
+
+
+class Unmatched:
+    """Each type is decided at its own pace, by the router that holds its home share."""
+
+    def __init__(self, pipeline: Pipeline, tasks: asyncio.TaskGroup) -> None:
+        self._pipeline = pipeline
+        self._tasks = tasks
+        self._work: dict[tuple[str, int], _Work] = {}  # by type and share
+        self._matched: set[int] = set()  # revisions; spares reading their rows back
+
+    def matched(self, revisions: Iterable[int]) -> None:
+        if len(self._matched) > _MATCHED_REMEMBERED:
+            self._matched.clear()
+        self._matched.update(revisions)
+
+    def decided(self, share: int, head: int) -> int:
+        return min((work.after for (_, home), work in self._work.items() if home == share), default=head)
+
+    def wake(self, entries: list[Published], after: int, until: int) -> None:
+        shares, held = self._pipeline.state.shares, self._pipeline.lease.held
+        for type, home in {
+            (each.artifact.type, shares.home(each.artifact.type, each.sequence)) for each in entries
+        }:
+            if work := self._work.get((type, home)):
+                work.until = until
+            elif home in held and held[home].unmatched < until and shares.wanting(type):
+                self._work[type, home] = _Work(max(after, held[home].unmatched), until)
+                self._tasks.create_task(self._run(type, home))
+
+    async def _run(self, type: str, home: int) -> None:
+        pipeline, work = self._pipeline, self._work[type, home]
+        while work.after < work.until:
+            async for page, entries in pipeline.due.pages(work.after, work.until, frozenset([type])):
+                if entries:
+                    await pipeline.progress.reach(type, entries[-1].sequence, None)
+                    await self._decide(
+                        [e for e in entries if pipeline.state.shares.home(type, e.sequence) == home]
+                    )
+                work.after = page.position
+        del self._work[type, home]
+        pipeline.lease.position.advance()
+
+    async def _decide(self, entries: list[Published]) -> None:
+        pipeline = self._pipeline
+        # An answer is for whoever asked, who needs no subscription.
+        unsure = [e for e in entries if e.artifact.revision not in self._matched and not e.artifact.reply_to]
+        self._matched.difference_update(entry.artifact.revision for entry in entries)
+        rows = await pipeline.history.read(entry.artifact.revision for entry in unsure)
+        unmatched = [entry for entry in unsure if is_unmatched(rows[entry.artifact.revision])]
+        sequences = await pipeline.outbox.store(
+            [
+                pipeline.outbox.unmatched(
+                    e, near_misses(pipeline.state, rows[e.artifact.revision], e.artifact)
+                )
+                for e in unmatched
+            ]
+        )
+        await pipeline.history.write(
+            [Queued(e.artifact.revision, "unmatched", at) for e, at in zip(unmatched, sequences, strict=True)]
+        )
