@@ -19,8 +19,9 @@ from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.subscriptions import SubscriptionSpec
 from sembus_router.matching.candidate import read
 from sembus_router.matching.matcher import Matcher
+from sembus_router.matching.passages import split
 from sembus_router.matching.plan import plan_for
-from sembus_router.matching.scorer import scorer_for
+from sembus_router.matching.scorer import Scorer
 from sembus_router.subscriptions.state import Subscription
 
 SUBSCRIPTIONS, DELIVERIES, MESSAGES = 10_000, 3, 20_000
@@ -31,9 +32,8 @@ def match_all(matcher, artifacts, vectors):
     started, matches = time.perf_counter(), 0
     for start in range(0, len(artifacts), 256):
         candidates = [read(matcher.plan, artifact) for artifact in artifacts[start : start + 256]]
-        for parts in (parts for candidate in candidates for parts in candidate.passages.values()):
-            parts.vectors = np.stack([vectors[text] for text in parts.texts()])
-        matcher.scorer.score(candidates)
+        matcher.scorer.texts(candidates)
+        matcher.scorer.score(candidates, vectors)
         matches += sum(len(matcher.matches(candidate)) for candidate in candidates)
     return len(artifacts) / (time.perf_counter() - started), matches / len(artifacts)
 
@@ -56,20 +56,20 @@ async def matching(texts, repeats):
         )
         return plan_for(Subscription("bench", spec, 1) for spec in specs)
 
-    draft = plan(0.5)
-    passages = [parts for artifact in artifacts for parts in read(draft, artifact).passages.values()]
-    needed = queries + [text for parts in passages for text in parts.texts()]
+    needed = queries + [text[start:end] for text in messages for start, end in split(text)]
     matrix = await encode(await open_model(), needed)
     sample = matrix[SUBSCRIPTIONS:][:1000] @ matrix[:SUBSCRIPTIONS].T
     threshold = float(np.quantile(sample, 1 - DELIVERIES / SUBSCRIPTIONS))
     vectors, final = dict(zip(needed, matrix, strict=True)), plan(threshold)
-    matcher = Matcher(final, scorer_for(final, "model", vectors, {}))
+    matcher = Matcher(final, Scorer(final, vectors))
     with threadpool_limits(1):
         rate, matches = sorted(match_all(matcher, artifacts, vectors) for _ in range(repeats))[repeats // 2]
 
     with running(("router", "embedder", "retrieval")) as stack:
         async with stack.bus("bench") as bus:
-            await asyncio.gather(*(bus.subscribe(**rule.subscription.spec.model_dump()) for rule in final.rules))
+            await asyncio.gather(
+                *(bus.subscribe(**rule.subscription.spec.model_dump()) for rule in final.rules)
+            )
             await bus.publish_many(messages, type="Message")
             await bus.settle(timeout=600)
             memory = resident_mb(stack, "router")

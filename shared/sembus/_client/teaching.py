@@ -1,25 +1,49 @@
 """Teaching subscriptions, and asking them why."""
 
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Unpack
 
 from sembus._client.publishing import Publishable, as_artifact
 from sembus._client.session import Session
 from sembus._client.subscribing import Conditions, Kinds, spec_of
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import InvalidInput, SembusError
+from sembus_core.limits import MAX_QUERY_CHARS
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact
 from sembus_core.protocol.deliveries import Verdict
+from sembus_core.protocol.learning import (
+    LEARN,
+    LEARN_PROGRESS,
+    UNLEARN,
+    GroupName,
+    LearnProgress,
+    LearnReport,
+)
 from sembus_core.protocol.teaching import (
     ADMIT,
     BACKTEST,
+    EXPEL,
     EXPLAIN,
+    TAUGHT,
     TEACH,
+    TEACH_MANY,
+    UNTEACH,
     AdmitRequest,
     Backtest,
     BacktestRequest,
     ExplainRequest,
+    Owned,
+    Taught,
+    TeachManyRequest,
     TeachRequest,
+    TextTeaching,
+    UnteachRequest,
 )
+
+_PROGRESS_SECONDS = 0.25
+_REQUEST_BYTES = 256 * 1024
 
 
 class Teaching:
@@ -34,18 +58,66 @@ class Teaching:
         *,
         producer: str | None = None,
         text: str | None = None,
+        owner: str | None = None,
     ) -> None:
-        """Add an example or a counter-example: a stored artifact (itself, its receipt or id) or a text."""
+        """Add an example or a counter-example: a stored artifact (itself, its receipt or id) or a text.
+
+        `owner` is the subscription's agent, which an operator may name.
+        """
         stored = None if artifact is None else self._session.name_of(artifact, producer)
         revision = getattr(artifact, "revision", None)
-        await self._session.call(
-            TEACH,
-            TeachRequest.checked(name=name, artifact=stored, revision=revision, text=text, belongs=belongs),
+        request = TeachRequest.checked(
+            name=name, owner=owner, artifact=stored, revision=revision, text=text, belongs=belongs
         )
+        await self._session.call(TEACH, request)
+
+    async def taught(self, name: str, *, owner: str | None = None) -> list[Taught]:
+        """What a subscription was taught, oldest first. Its declared examples are in its `spec`."""
+        return (await self._session.call(TAUGHT, Owned.checked(name=name, owner=owner))).teachings
+
+    async def unteach(
+        self,
+        name: str,
+        text: str | Artifact | ArtifactName,
+        *,
+        producer: str | None = None,
+        owner: str | None = None,
+    ) -> None:
+        """Take back a taught text, or a taught artifact: itself, its receipt, or its id with `producer`."""
+        if isinstance(text, str) and producer is None:
+            request = UnteachRequest.checked(name=name, owner=owner, text=text[:MAX_QUERY_CHARS])
+        else:
+            request = UnteachRequest.checked(
+                name=name, owner=owner, artifact=self._session.name_of(text, producer)
+            )
+        await self._session.call(UNTEACH, request)
 
     async def admit(self, group: str, agent: str) -> None:
         """Let another agent's subscriptions join a group; for its creator or an operator."""
         await self._session.call(ADMIT, AdmitRequest.checked(group=group, agent=agent))
+
+    async def expel(self, group: str, agent: str) -> list[str]:
+        """Undo `admit`. The agent's members leave the group and are paused; their names are returned."""
+        return (await self._session.call(EXPEL, AdmitRequest.checked(group=group, agent=agent))).subscriptions
+
+    async def learn(
+        self, group: str, *, progress: Callable[[LearnProgress], None] | None = None
+    ) -> LearnReport:
+        """Improve a group from the unlabelled artifacts on the bus. `progress` hears how far it is."""
+        request = GroupName.checked(group=group)
+        learning = asyncio.create_task(self._session.call(LEARN, request))
+        try:
+            while progress and not (await asyncio.wait([learning], timeout=_PROGRESS_SECONDS))[0]:
+                with suppress(SembusError):  # `learning` raises what matters
+                    if (state := await self._session.call(LEARN_PROGRESS, request)).stage:
+                        progress(state)
+            return await learning
+        finally:
+            learning.cancel()
+
+    async def unlearn(self, group: str) -> None:
+        """Undo `learn`. Examples and teachings stay."""
+        await self._session.call(UNLEARN, GroupName.checked(group=group))
 
     async def explain(
         self,
@@ -88,3 +160,16 @@ class Teaching:
         return await self._session.call(
             BACKTEST, BacktestRequest.checked(draft=draft, since=since, last=last, limit=limit)
         )
+
+
+async def teach_many(session: Session, name: str, teachings: Sequence[tuple[str, bool]]) -> None:
+    """Teach texts in their order, each with whether it belongs. What is known already is skipped."""
+    checked = [TextTeaching.checked(text=text, belongs=belongs) for text, belongs in teachings]
+    part: list[TextTeaching] = []
+    size = 0
+    for number, teaching in enumerate(checked, 1):
+        part.append(teaching)
+        size += len(teaching.encode())
+        if size >= _REQUEST_BYTES or number == len(checked):
+            await session.call(TEACH_MANY, TeachManyRequest.checked(name=name, teachings=part))
+            part, size = [], 0

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from sembus_core.errors import InvalidInput
+from sembus_core.limits import MAX_EXAMPLES
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, UtcTime
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.deliveries import Verdict
@@ -12,20 +13,54 @@ from sembus_core.protocol.names import Name
 from sembus_core.protocol.subscriptions import Phrase, SubscriptionInfo, SubscriptionSpec
 
 
-class TeachRequest(Request):
-    """An example for a subscription: a stored artifact (erased with it) or a plain text."""
-
+class Owned(Request):
     name: Name
+    owner: Name | None = Field(default=None, description="The subscription's agent; another's for operators")
+
+
+class UnteachRequest(Owned):
+    """What was taught: an artifact or a text."""
+
     artifact: ArtifactName | None = None
-    revision: int | None = Field(default=None, description="Of the artifact; by default the current one")
     text: Phrase | None = None
-    belongs: bool = True
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.artifact is None) == (self.text is None):
             raise InvalidInput("give either an artifact or a text")
         return self
+
+
+class TeachRequest(UnteachRequest):
+    """An example for a subscription: a stored artifact (erased with it) or a plain text."""
+
+    revision: int | None = Field(default=None, description="Of the artifact; by default the current one")
+    belongs: bool = True
+
+
+class TextTeaching(Request):
+    text: Phrase
+    belongs: bool = True
+
+
+class TeachManyRequest(Owned):
+    teachings: list[TextTeaching] = Field(max_length=MAX_EXAMPLES, description="What is known is skipped")
+
+
+class Taught(Message):
+    """One thing that a subscription was taught."""
+
+    text: str | None = Field(description="Null if it is of an artifact that the caller may not see")
+    belongs: bool
+    from_artifact: bool = Field(description="Then it is erased with that artifact")
+
+
+class TaughtList(Message):
+    teachings: list[Taught] = Field(description="Oldest first, with the latest word on each text")
+
+
+class Expelled(Message):
+    subscriptions: list[str] = Field(description="The agent's members, now outside the group and paused")
 
 
 class AdmitRequest(Request):
@@ -54,6 +89,7 @@ class Explanation(Message):
 
 class BacktestRequest(Request):
     draft: SubscriptionSpec
+    owner: Name | None = Field(default=None, description="Whose draft it is; another's for operators")
     since: UtcTime | None = None
     last: int | None = Field(default=None, ge=1, description="Look only at the log's last so many records")
     limit: int = Field(default=20, ge=0, le=1000, description="How many matches and near misses to show")
@@ -92,6 +128,10 @@ RECENT = Endpoint(
     "router", "recent", RecentRequest, Recent, "Show the latest artifacts, and who would get each now."
 )
 TEACH = Endpoint("router", "teach", TeachRequest, SubscriptionInfo, "Add an example or a counter-example.")
+TEACH_MANY = Endpoint("router", "teach_many", TeachManyRequest, Empty, "Teach several texts.")
+TAUGHT = Endpoint("router", "taught", Owned, TaughtList, "List what a subscription was taught.")
+UNTEACH = Endpoint("router", "unteach", UnteachRequest, Empty, "Take a teaching back.")
+EXPEL = Endpoint("router", "expel", AdmitRequest, Expelled, "Take an agent out of a group.")
 ADMIT = Endpoint("router", "admit", AdmitRequest, Empty, "Let another agent join a group.")
 EXPLAIN = Endpoint("router", "explain", ExplainRequest, Explanation, "Say who would get this, and why.")
 BACKTEST = Endpoint(

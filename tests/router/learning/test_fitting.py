@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sembus_router.learning import TrainingSet, classifier, fit
+from sembus_router.learning import Fit, Rows, TrainingSet, classifier
 from sembus_router.learning.validation import NOBODY, Labelled, counter_examples, cross_validate
 
 DIMENSION = 96
@@ -31,7 +31,7 @@ def training_set(examples=NONE, queries=NONE, counters=NONE):
 
 def winners(training_sets, vectors):
     """As the router decides: a member's position, or -1."""
-    prediction = fit(training_sets).predict(vectors)
+    prediction = Fit(training_sets).predict(vectors)
     best = (prediction.score if prediction.probability is None else prediction.probability).argmax(axis=1)
     accepted = (prediction.fits & ~prediction.countered)[np.arange(len(best)), best]
     return np.where(accepted, best, -1)
@@ -42,18 +42,18 @@ def test_positive_examples_alone_define_a_subscription(count):
     alone = [training_set(near(0, count))]
     assert (winners(alone, near(0, 50, seed=1, noise=0.5)) == 0).all()
     assert (winners(alone, near(1, 50)) == -1).all()
-    assert fit(alone).predict(near(0, 1)).probability is None
+    assert Fit(alone).predict(near(0, 1)).probability is None
 
 
 def test_a_query_with_counter_examples_keeps_its_cosine_and_the_default_threshold():
     query, texts = near(0, 1), near(0, 5, seed=1)
-    prediction = fit([training_set(queries=query, counters=near(1, 2))]).predict(texts)
+    prediction = Fit([training_set(queries=query, counters=near(1, 2))]).predict(texts)
     assert prediction.score == pytest.approx(texts @ query.T, abs=1e-5)
     assert prediction.threshold == pytest.approx(0.4)
 
 
 def test_tighter_examples_set_a_higher_threshold():
-    tight, loose = (fit([training_set(near(0, 10, noise=noise))]).thresholds[0] for noise in (0.4, 1.2))
+    tight, loose = (Fit([training_set(near(0, 10, noise=noise))]).thresholds[0] for noise in (0.4, 1.2))
     assert tight > loose + 0.1
 
 
@@ -73,7 +73,7 @@ def test_a_member_with_one_row_holds_its_own_against_a_large_one():
 
 def test_a_member_fits_whatever_its_rivals_score():
     between = unit(np.eye(DIMENSION)[:1] + 0.9 * np.eye(DIMENSION)[1:2])
-    prediction = fit([training_set(near(t, 10, noise=1)) for t in range(3)]).predict(between)
+    prediction = Fit([training_set(near(t, 10, noise=1)) for t in range(3)]).predict(between)
     assert prediction.fits.tolist() == [[True, True, False]]
 
 
@@ -103,20 +103,20 @@ def test_members_taught_alike_tie_exactly(others):
         *(training_set(near(t + 1, 7)) for t in range(others)),
         training_set(rows[::-1]),
     ]
-    probability = fit(group).predict(near(0, 40, seed=1)).probability
+    probability = Fit(group).predict(near(0, 40, seed=1)).probability
     assert (probability[:, 0] == probability[:, -1]).all()
 
 
 def test_neither_the_order_of_examples_nor_repeats_change_a_fit():
     first, second, texts = near(0, 9), near(1, 9), near(0, 20, seed=1)
-    one = fit([training_set(first), training_set(second)]).predict(texts)
-    other = fit([training_set(np.vstack([first[::-1], first])), training_set(second)]).predict(texts)
+    one = Fit([training_set(first), training_set(second)]).predict(texts)
+    other = Fit([training_set(np.vstack([first[::-1], first])), training_set(second)]).predict(texts)
     assert (one.probability == other.probability).all()
     assert (one.threshold == other.threshold).all()
 
 
 def test_a_verdict_does_not_depend_on_the_rest_of_the_batch():
-    fitted, texts = fit([training_set(near(t, 10)) for t in range(4)]), near(0, 700, seed=1, noise=2)
+    fitted, texts = Fit([training_set(near(t, 10)) for t in range(4)]), near(0, 700, seed=1, noise=2)
     assert fitted.predict(texts).probability[600] == pytest.approx(
         fitted.predict(texts[600:601]).probability[0], abs=1e-4
     )
@@ -138,14 +138,16 @@ def test_rows_past_the_classifiers_budget_still_count(monkeypatch):
 # Few directions, opposites among them, so that rows repeat, cancel out and contradict each other.
 AXES = np.vstack([np.eye(3), -np.eye(3), unit(np.ones((1, 3)))]).astype(np.float32)
 ROWS = st.lists(st.integers(0, len(AXES) - 1), max_size=4).map(lambda chosen: AXES[chosen])
-LESSONS = st.builds(TrainingSet, ROWS, ROWS, ROWS).filter(lambda one: len(one.queries) or len(one.examples))
+TRAINING_SETS = st.builds(TrainingSet, ROWS, ROWS, ROWS).filter(
+    lambda one: len(one.queries) or len(one.examples)
+)
 
 
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=150)
-@given(st.lists(LESSONS, min_size=1, max_size=4))
-def test_any_lessons_give_cosines_and_probabilities(training_sets):
-    prediction = fit(training_sets).predict(AXES)
+@given(st.lists(TRAINING_SETS, min_size=1, max_size=4))
+def test_any_training_sets_give_cosines_and_probabilities(training_sets):
+    prediction = Fit(training_sets).predict(AXES)
     assert ((prediction.score >= 0) & (prediction.score <= 1)).all()
     assert (prediction.fits == (prediction.score >= prediction.threshold)).all()
     if len(training_sets) > 1:
@@ -153,8 +155,8 @@ def test_any_lessons_give_cosines_and_probabilities(training_sets):
 
 
 def labelled(vectors, labels, competing=True):
-    queries = [NONE] * (max(labels) + 1)
-    return Labelled(vectors, vectors, np.arange(len(vectors) + 1), np.array(labels), queries, competing)
+    queries = [Rows(NONE)] * (max(labels) + 1)
+    return Labelled(Rows(vectors), np.array(labels), queries, competing)
 
 
 @pytest.mark.parametrize("competing", [True, False])
@@ -171,6 +173,6 @@ def test_a_row_of_nobodys_warns_only_the_nearest_member_of_a_group():
     assert [rows.tolist() for rows in counter_examples(data, np.arange(7))] == [[], [6]]
 
 
-def test_scikit_learn_is_not_imported_until_a_group_is_fitted():
-    code = "import sys, sembus_router.learning.validation; sys.exit('sklearn' in sys.modules)"
+def test_scipy_is_not_imported_until_a_group_is_fitted():
+    code = "import sys, sembus_router.learning.validation; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

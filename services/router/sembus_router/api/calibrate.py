@@ -4,20 +4,21 @@ import asyncio
 
 import numpy as np
 
-from sembus_core.errors import InvalidInput, TooLarge
+from sembus_core.errors import InvalidInput, TooLarge, Unavailable
 from sembus_core.protocol.calibration import MAX_LABELS, CalibrateRequest, Calibration, LabelFigures, Misroute
-from sembus_router.engine.embeddings import Embeddings
-from sembus_router.learning import validation
+from sembus_router.engine.embeddings import MIXED_MODELS, Embeddings
+from sembus_router.learning import Rows, validation
 from sembus_router.learning.training_set import Matrix
+from sembus_router.learning.training_texts import TrainingTexts
 from sembus_router.learning.validation import NOBODY, Labelled, Routed
-from sembus_router.matching.passages import EXAMPLE_UNITS, split
+from sembus_router.matching.fitted_group import GroupTexts, matrix_of
 
 
 class CalibrateApi:
     def __init__(self, vectors: Embeddings) -> None:
         self._vectors = vectors
 
-    async def calibrate(self, request: CalibrateRequest, _caller: str) -> Calibration:
+    async def calibrate(self, request: CalibrateRequest, caller: str) -> Calibration:
         rows = request.rows
         names = sorted({row.label for row in rows if row.label is not None})
         if not names:
@@ -26,26 +27,38 @@ class CalibrateApi:
             raise TooLarge(
                 f"there are {len(names):,} labels and the limit is {MAX_LABELS:,}; give it a sample"
             )
-        passages = [[row.text[start:end] for start, end in split(row.text, EXAMPLE_UNITS)] for row in rows]
-        examples, flat = [row.text for row in rows], [text for texts in passages for text in texts]
-        queries = [request.queries.get(name, []) for name in names]
-        found = (
-            await self._vectors.embed(examples + flat + [q for each in queries for q in each], "bulk")
-        ).rows
+        texts = await asyncio.to_thread(GroupTexts, _by_label(request, names))
+        queries = await self._vectors.embed(texts.queries, "bulk", caller, "query")
+        model, starts = await self._vectors.embed(list(texts.starts.values()), "bulk", caller)
+        if queries.model != model:
+            raise Unavailable(MIXED_MODELS)
 
-        def matrix(texts: list[str]) -> Matrix:
-            return np.array([found[text] for text in texts], np.float32).reshape(-1, len(found[examples[0]]))
+        def rows_of(given: list[str], embedded: list[str], vectors: dict[str, Matrix]) -> Rows:
+            words = [texts.excerpts[text].words for text in given]
+            return Rows(matrix_of(embedded, vectors, model.dimension), words)
 
-        places = {name: place for place, name in enumerate(names)}
-        data = Labelled(
-            examples=matrix(examples),
-            passages=matrix(flat),
-            starts=np.cumsum([0, *map(len, passages)]),
-            labels=np.array([NOBODY if row.label is None else places[row.label] for row in rows]),
-            queries=[matrix(texts) for texts in queries],
-            competing=request.competing,
-        )
-        return await asyncio.to_thread(_report, data, names, min(request.folds, len(rows)), request.limit)
+        def report() -> Calibration:
+            places, asked = {name: place for place, name in enumerate(names)}, request.queries
+            data = Labelled(
+                rows=rows_of([row.text for row in rows], [texts.starts[row.text] for row in rows], starts),
+                labels=np.array([NOBODY if row.label is None else places[row.label] for row in rows]),
+                queries=[rows_of(asked.get(name, []), asked.get(name, []), queries.rows) for name in names],
+                competing=request.competing,
+                related=model.threshold,
+            )
+            return _report(data, names, min(request.folds, len(rows)), request.limit)
+
+        return await asyncio.to_thread(report)
+
+
+def _by_label(request: CalibrateRequest, names: list[str]) -> list[TrainingTexts]:
+    texts: dict[str | None, list[str]] = {name: [] for name in (*names, None)}
+    for row in request.rows:
+        texts[row.label].append(row.text)
+    return [
+        TrainingTexts(tuple(request.queries.get(name or "", ())), tuple(own), ())
+        for name, own in texts.items()
+    ]
 
 
 def _report(data: Labelled, names: list[str], folds: int, limit: int) -> Calibration:

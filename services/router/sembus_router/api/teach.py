@@ -1,63 +1,140 @@
-"""The request that adds an example to a subscription."""
+"""Requests that add examples to a subscription, list them and take them back."""
 
-import numpy as np
-
-from sembus_core.errors import InvalidInput, TooLarge
+from sembus_core.errors import InvalidInput, NotFound, TooLarge
 from sembus_core.limits import MAX_EXAMPLES
 from sembus_core.log import LogReader
-from sembus_core.protocol.changes import SubscriptionChange, Taught
+from sembus_core.nats import Connection
+from sembus_core.protocol.artifacts import StoredArtifact, digest, ref_of
+from sembus_core.protocol.base import Empty
+from sembus_core.protocol.changes import TOPIC, SubscriptionChange, Untaught
+from sembus_core.protocol.changes import Taught as StoredTeaching
 from sembus_core.protocol.subscriptions import SubscriptionInfo
-from sembus_core.protocol.teaching import TeachRequest
-from sembus_core.text import text_of
-from sembus_router.api.explain import stored_artifact
+from sembus_core.protocol.teaching import (
+    Owned,
+    Taught,
+    TaughtList,
+    TeachManyRequest,
+    TeachRequest,
+    UnteachRequest,
+)
 from sembus_router.api.subscriptions import info_of
-from sembus_router.engine.match_engine import MatchEngine
-from sembus_router.learning.training_set import closeness
-from sembus_router.learning.training_texts import common_field, training_texts
-from sembus_router.matching.passages import EXAMPLE_UNITS, split
+from sembus_router.learning.training_texts import common_field
+from sembus_router.matching.excerpts import WINDOW, as_example, text_in
 from sembus_router.subscriptions.follower import SubscriptionFollower
-from sembus_router.subscriptions.state import Subscription
+from sembus_router.subscriptions.state import Subscription, Teaching
 
 
 class TeachApi:
-    def __init__(self, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine) -> None:
+    def __init__(self, connection: Connection, log: LogReader, follower: SubscriptionFollower) -> None:
+        self._connection = connection
         self._log = log
         self._follower = follower
-        self._engine = engine
 
     async def teach(self, request: TeachRequest, agent: str) -> SubscriptionInfo:
-        await self._follower.catch_up()
-        subscription = self._follower.member(agent, request.name)
-        if not subscription.teachable:
-            raise InvalidInput(
-                f"{request.name!r} does not match by meaning; give it a semantic_match or examples first"
-            )
-        if len(subscription.teachings) >= MAX_EXAMPLES:
-            raise TooLarge(f"{request.name!r} has been taught {MAX_EXAMPLES:,} times, which is the limit")
-        field = common_field([subscription, *self._follower.rivals(subscription)])
-        text = request.text or ""
-        if request.artifact:
-            artifact = await stored_artifact(self._log, request.artifact, agent, request.revision)
-            text = text_of(artifact.payload, [field] if field else artifact.text_fields).joined
-        taught = Taught(
-            name=request.name,
-            text=await self._best_passage(text, subscription, field),
-            belongs=request.belongs,
-        )
-        await self._follower.change(
-            agent, SubscriptionChange(teach=taught), request.artifact.ref if request.artifact else None
-        )
-        return info_of(self._follower.member(agent, request.name))
+        subscription = await self._owned(request, agent)
+        _check_teachable(subscription, 1)
+        if request.artifact is None:
+            await self._append(subscription, request.text or "", request.belongs)
+        else:
+            for reader in dict.fromkeys((agent, subscription.agent)):
+                artifact = await self._log.get(request.artifact, reader, request.revision)
+            if not await self.teach_artifact(subscription, artifact, request.belongs):
+                field = self._field(subscription)
+                lacks = f"no text in {field[:80]!r}, the field that examples read" if field else "no text"
+                raise InvalidInput(f"the artifact has {lacks}; teach another, or give a text")
+        return info_of(self._follower.member(*subscription.key))
 
-    async def _best_passage(self, text: str, subscription: Subscription, field: str | None) -> str:
-        """A long text is judged by its best passage, so that is the one to learn from."""
-        passages = [text[start:end] for start, end in split(text, EXAMPLE_UNITS)]
-        if not passages:
-            raise InvalidInput("the artifact has no text to learn from; teach another, or give a text")
-        if len(passages) == 1:
-            return passages[0]
-        [training] = training_texts([subscription], field)
-        known = [*training.queries, *training.examples]
-        rows = (await self._engine.vectors.embed([*passages, *known], "query")).rows
-        scores = closeness(*(np.stack([rows[text] for text in texts]) for texts in (passages, known)))
-        return passages[int(scores.argmax())]
+    async def teach_many(self, request: TeachManyRequest, agent: str) -> Empty:
+        subscription = await self._owned(request, agent)
+        known = {each.text: each.belongs for each in subscription.teachings if each.ref is None}
+        wanted = {each.text: each.belongs for each in request.teachings}
+        new = {text: belongs for text, belongs in wanted.items() if known.get(text) != belongs}
+        _check_teachable(subscription, len(new))
+        for text, belongs in new.items():
+            await self._append(subscription, text, belongs)
+        return Empty()
+
+    async def teach_artifact(
+        self, subscription: Subscription, artifact: StoredArtifact, belongs: bool = True
+    ) -> bool:
+        """For a caller that is known to be allowed. False where there is nothing to teach, or no room."""
+        text = as_example(text_in(artifact, self._field(subscription)))
+        if not text.strip() or not subscription.teachable or len(subscription.teachings) >= MAX_EXAMPLES:
+            return False
+        ref = ref_of(artifact.producer, artifact.id)
+        sequence = await self._append(subscription, text, belongs, ref)
+        if self._log.is_forgotten(ref, artifact.revision):
+            # A tombstone covers only what came before it, and this one may have got in first.
+            await self._connection.jetstream.erase(self._connection.streams.log, sequence)
+            now = self._follower.state.members.get(subscription.key)
+            if now and any(each.sequence == sequence for each in now.teachings):
+                await self._take_back(subscription, text)
+            raise NotFound(f"{artifact.id[:80]!r} was forgotten meanwhile, so nothing was taught")
+        return True
+
+    async def taught(self, request: Owned, agent: str) -> TaughtList:
+        latest: dict[str, Teaching] = {}
+        for teaching in (await self._owned(request, agent)).teachings:
+            latest.pop(teaching.text, None)
+            latest[teaching.text] = teaching
+        return TaughtList(
+            teachings=[
+                Taught(
+                    text=None if self._is_hidden(each, agent) else each.text,
+                    belongs=each.belongs,
+                    from_artifact=each.ref is not None,
+                )
+                for each in latest.values()
+            ]
+        )
+
+    async def unteach(self, request: UnteachRequest, agent: str) -> Empty:
+        subscription = await self._owned(request, agent)
+        if request.artifact:
+            texts = {each.text for each in subscription.teachings if each.ref == request.artifact.ref}
+        else:
+            asked = (request.text or "")[:WINDOW].split()
+            texts = {each.text for each in subscription.teachings if each.text[:WINDOW].split() == asked}
+        if not texts and request.text in (*subscription.spec.examples, *subscription.spec.counter_examples):
+            raise NotFound(f"that text is in the declaration of {request.name!r}; remove it with `update`")
+        if not texts:
+            raise NotFound(f"{request.name!r} was not taught that; see `sembus taught {request.name}`")
+        for text in texts:
+            await self._take_back(subscription, text)
+        return Empty()
+
+    async def _owned(self, request: Owned, agent: str) -> Subscription:
+        if request.owner not in (None, agent):
+            self._connection.settings.require_operator(agent, "see or change what another agent has taught")
+        await self._follower.catch_up()
+        return self._follower.member(request.owner or agent, request.name)
+
+    def _field(self, subscription: Subscription) -> str | None:
+        return common_field([subscription, *self._follower.rivals(subscription)])
+
+    def _is_hidden(self, teaching: Teaching, agent: str) -> bool:
+        """A teaching outlives an artifact that expires, which then hides nothing."""
+        ref = teaching.ref
+        return ref is not None and self._log.current(ref) is not None and not self._log.is_visible(ref, agent)
+
+    async def _append(
+        self, subscription: Subscription, text: str, belongs: bool, ref: str | None = None
+    ) -> int:
+        change = SubscriptionChange(
+            teach=StoredTeaching(name=subscription.spec.name, text=text, belongs=belongs)
+        )
+        sequence = await self._log.append(TOPIC, subscription.agent, change, about=ref)
+        await self._follower.position.reach(sequence)
+        return sequence
+
+    async def _take_back(self, subscription: Subscription, text: str) -> None:
+        untaught = Untaught(name=subscription.spec.name, digest=digest(text))
+        await self._follower.change(subscription.agent, SubscriptionChange(unteach=untaught))
+
+
+def _check_teachable(subscription: Subscription, count: int) -> None:
+    name = subscription.spec.name
+    if not subscription.teachable:
+        raise InvalidInput(f"{name!r} does not match by meaning; give it a semantic_match or examples first")
+    if len(subscription.teachings) + count > MAX_EXAMPLES:
+        raise TooLarge(f"{name!r} can be taught {MAX_EXAMPLES:,} times; take some back with `sembus unteach`")

@@ -1,75 +1,62 @@
 """Fetch the vectors and fits for a plan, and score candidates. Heavy work runs in threads."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-
-import numpy as np
-from cachetools import LRUCache
-from prometheus_client import Counter
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from typing import TypeVar
 
 from sembus_core.errors import Overloaded, Unavailable
 from sembus_core.log import Published
 from sembus_core.protocol.embedding import Priority
-from sembus_router.engine.embeddings import Embedded, Embeddings
-from sembus_router.learning import Fit, TrainingSet, fit
-from sembus_router.learning.training_texts import TrainingTexts
+from sembus_router.engine.embeddings import MIXED_MODELS, Embeddings, Model
+from sembus_router.engine.fits import Fits, Fitted
+from sembus_router.engine.learned_rows import LearnedRows
 from sembus_router.matching.batches import Batch, batches
 from sembus_router.matching.candidate import Candidate
+from sembus_router.matching.fitted_group import FittedGroup, matrix_of
+from sembus_router.matching.group_scorer import GroupScorer
 from sembus_router.matching.matcher import Matcher
 from sembus_router.matching.plan import Plan, TrainedGroup
-from sembus_router.matching.scorer import Scorer, scorer_for
+from sembus_router.matching.scorer import Scorer
 
-_FITS = Counter("sembus_fits", "Groups and subscriptions fitted to their examples")
-_CACHED_ROWS = 100_000
-_INLINE_PRODUCT = 100_000  # cosines; fewer take less time than the hand-over to a thread
+# Less work than either takes less time than the hand-over to a thread.
+_INLINE_CHARACTERS = 2_000
+_INLINE_COSINES = 100_000
+_COSINES_PER_MEMBER = 5_000  # what a member of a group costs for one text
 _RETRY_SECONDS = 0.25
 
 Report = Callable[[str | None], None]
-_FitKey = tuple[str, tuple[TrainingTexts, ...]]
+T = TypeVar("T")
 
 
 class MatchEngine:
-    def __init__(self, vectors: Embeddings, *, semantic: bool) -> None:
+    def __init__(self, vectors: Embeddings, learned: LearnedRows, *, semantic: bool) -> None:
         self.semantic = semantic
         self.vectors = vectors
-        self._fits: LRUCache[_FitKey, tuple[Fit, int]] = LRUCache(_CACHED_ROWS, lambda kept: kept[1])
-        self._fitting: dict[_FitKey, asyncio.Task[Fit]] = {}
+        self.fits = Fits(vectors, learned)
 
     async def matcher(
         self, prepared: "PreparedPlan", candidates: Sequence[Candidate], priority: Priority
     ) -> Matcher:
         """Score the candidates. Raises Unavailable if a subscription would wait for the embedder."""
-        plan = prepared.plan
-        passages = [parts for candidate in candidates for parts in candidate.passages.values()]
+        plan, with_text = prepared.plan, [candidate for candidate in candidates if candidate.passages]
         if not self.semantic:
             return Matcher(plan, None)
-        if not passages:
-            return Matcher(plan, Scorer(plan, "", {}, {}, {}))
-        all_texts = [parts.texts() for parts in passages]
+        if not with_text:
+            return Matcher(plan, Scorer(plan, {}))
         try:
-            embedded = await self.vectors.embed([text for texts in all_texts for text in texts], priority)
-            scorer = await prepared.scorer(self, embedded.model)
+            return Matcher(plan, await self._score(prepared, with_text, priority))
         except Unavailable as error:
-            waits = any(
-                prefilter.waits for each in candidates if each.passages for prefilter in each.passed()
-            )
+            for candidate in with_text:
+                candidate.clear_scores()
+            waits = any(prefilter.waits for each in with_text for prefilter in each.passed())
             if waits or isinstance(error, Overloaded):
                 raise
             return Matcher(plan, None)
-        for parts, texts in zip(passages, all_texts, strict=True):
-            rows = embedded.rows
-            parts.vectors = (
-                rows[texts[0]][None] if len(texts) == 1 else np.stack([rows[text] for text in texts])
-            )
-        if len(embedded.rows) * len(plan.rules) * (100 if plan.trained_groups else 1) < _INLINE_PRODUCT:
-            scorer.score(candidates)
-        else:
-            await asyncio.to_thread(scorer.score, candidates)
-        return Matcher(plan, scorer)
 
-    def match(
+    async def match(
         self, prepared: "PreparedPlan", entries: Iterable[Published], report: Report | None = None
-    ) -> Iterator[tuple[Batch, Coroutine[None, None, Matcher]]]:
+    ) -> AsyncIterator[tuple[Batch, Coroutine[None, None, Matcher]]]:
         """The one loop that reads and matches. With `report` it waits for the embedder, and tells why."""
         for batch in batches(prepared.plan, entries):
             yield batch, self._when_possible(prepared, [candidate for _, candidate in batch], report)
@@ -89,53 +76,74 @@ class MatchEngine:
                 report(None)
                 return matcher
 
-    async def prepare(self, plan: Plan) -> Scorer:
-        embedded = await self.vectors.embed(plan.phrases(), "query", phrases=True)
-        fits = {trained: await self._fit(trained, embedded) for trained in plan.trained_groups}
-        return scorer_for(plan, embedded.model, embedded.rows, fits)
+    async def _score(
+        self, prepared: "PreparedPlan", candidates: list[Candidate], priority: Priority
+    ) -> Scorer:
+        plan, sizes = prepared.plan, Counter[str]()
+        for candidate in candidates:
+            sizes[candidate.artifact.producer] += candidate.characters()
+        # A batch is done only when all of it is, so it counts for the producer that made it large.
+        agent, long = sizes.most_common(1)[0][0], sizes.total() > _INLINE_CHARACTERS
+        entering = {each: [c for c in candidates if c.enters(each)] for each in plan.trained_groups}
+        groups = [GroupScorer(trained, own) for trained, own in entering.items() if own]
+        scorer, fits = await prepared.scorer(self, [group.trained for group in groups])
 
-    async def _fit(self, trained: TrainedGroup, embedded: Embedded) -> Fit:
-        key = (embedded.model, trained.training_texts)
-        if kept := self._fits.get(key):
-            return kept[0]
-        if key not in self._fitting:
-            _FITS.inc()
-            self._fitting[key] = asyncio.create_task(
-                asyncio.to_thread(_fit, trained.training_texts, embedded)
-            )
-        try:
-            fitted = await asyncio.shield(self._fitting[key])
-        finally:
-            self._fitting.pop(key, None)
-        rows = sum(len(texts) for training in trained.training_texts for texts in training)
-        self._fits[key] = fitted, min(2 * rows, _CACHED_ROWS)
-        return fitted
+        def texts() -> list[str]:
+            starts = [text for group in groups for text in group.starts(fits[group.trained])]
+            return scorer.texts(candidates) + starts
+
+        embedded = await self.vectors.embed(await _run(texts, long), priority, agent)
+        if embedded.model != prepared.model:
+            scorer, fits = await prepared.scorer(self, [group.trained for group in groups])
+        _require(prepared.model, embedded.model)
+
+        def score() -> list[str]:
+            scorer.score(candidates, embedded.rows)
+            for group in groups:
+                group.score(fits[group.trained], embedded.rows)
+            return [text for group in groups for text in group.passages()]
+
+        members = sum(len(group.trained.rules) for group in groups)
+        cosines = len(embedded.rows) * (len(plan.rules) + members * _COSINES_PER_MEMBER)
+        if passages := await _run(score, long or cosines > _INLINE_COSINES):
+            more = await self.vectors.embed(passages, priority, agent)
+            _require(more.model, embedded.model)
+            for group in groups:
+                await asyncio.to_thread(group.rescore, more.rows)
+        return scorer
 
 
 class PreparedPlan:
-    """A plan, and its scorer from the moment that an artifact first needs one."""
+    """A plan, with its queries' vectors and its fits from the moment that an artifact first needs them."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._scorer: Scorer | None = None
-        self._lock = asyncio.Lock()
+        self.model: Model | None = None
+        self._scorer = Scorer(plan, {})
+        self._fits: dict[TrainedGroup, Fitted] = {}
 
-    async def scorer(self, engine: MatchEngine, model: str | None = None) -> Scorer:
-        async with self._lock:
-            if self._scorer is None or model not in (None, self._scorer.model):
-                self._scorer = await engine.prepare(self.plan)
-        if model not in (None, self._scorer.model):
-            raise Unavailable("the embedders run different models; give all of them the same one")
-        return self._scorer
+    async def scorer(
+        self, engine: MatchEngine, groups: Sequence[TrainedGroup] | None = None
+    ) -> tuple[Scorer, dict[TrainedGroup, FittedGroup]]:
+        """For the embedder's latest model. By default every group is fitted."""
+        groups = self.plan.trained_groups if groups is None else groups
+        for _ in range(2):  # the first answers may show that the model has changed
+            fits = {trained: await engine.fits.get(trained, self._fits.get(trained)) for trained in groups}
+            self._fits |= fits
+            if self.model is None or self.model != engine.vectors.model:
+                queries, agent = self.plan.queries(), self.plan.rules[0].subscription.agent
+                model, rows = await engine.vectors.embed(queries, "query", agent, "query")
+                vectors = dict(zip(queries, matrix_of(queries, rows, model.dimension), strict=True))
+                self.model, self._scorer = model, Scorer(self.plan, vectors, model.threshold)
+            if all(fitted.model == self.model for fitted in fits.values()):
+                return self._scorer, {trained: fitted.group for trained, fitted in fits.items()}
+        raise Unavailable(MIXED_MODELS)
 
 
-def _fit(training_texts: Sequence[TrainingTexts], embedded: Embedded) -> Fit:
-    width = len(next(iter(embedded.rows.values())))
-    return fit(
-        [
-            TrainingSet(
-                *(np.array([embedded.rows[t] for t in texts], np.float32).reshape(-1, width) for texts in one)
-            )
-            for one in training_texts
-        ]
-    )
+def _require(model: Model | None, expected: Model) -> None:
+    if model != expected:
+        raise Unavailable(MIXED_MODELS)
+
+
+async def _run(work: Callable[[], T], heavy: bool) -> T:
+    return await asyncio.to_thread(work) if heavy else work()

@@ -5,17 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sembus_router.learning.classifier import Classifier
+from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
+from sembus_router.learning.classifier import Classifier, one_hot, thinned
 from sembus_router.learning.thresholds import group_thresholds, lone_threshold
-from sembus_router.learning.training_set import SAME_TEXT, Mask, Matrix, TrainingSet, closeness
+from sembus_router.learning.training_set import (
+    SAME_TEXT,
+    Mask,
+    Matrix,
+    Positions,
+    Rows,
+    TrainingSet,
+    closeness,
+)
+from sembus_router.learning.words import Words, length_of
 
 # Log-odds per unit of score and of the classifier's vote, set so that probabilities are calibrated.
 _SCORE_WEIGHT = 12.0
 _VOTE_WEIGHT = 8.0
+# Long texts of one kind are about many things, so among long examples the score says less.
+_LONG_SCORE_WEIGHT = 4.0
 # What was taught outweighs anything inferred.
 _TAUGHT_WEIGHT = 30.0
-# Vectors are predicted in blocks, which bounds the memory that one call takes.
-_BLOCK = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,54 +33,88 @@ class Prediction:
     """Arrays of shape (vectors, training sets); `threshold` broadcasts to it."""
 
     score: Matrix
+    against: Matrix  # the score of the counter-examples
     probability: Matrix | None
     threshold: Matrix
     fits: Mask
     countered: Mask
 
+    def winners(self) -> Positions:
+        winners: Positions = (self.score if self.probability is None else self.probability).argmax(axis=1)
+        return winners
+
+    def accepts(self, members: Positions) -> Mask:
+        """Whether each row's given member would take it."""
+        return (self.fits & ~self.countered)[np.arange(len(members)), members]
+
 
 class Fit:
-    """A fitted subscription or group. Immutable, so any thread may predict with it."""
+    """A lone subscription (one training set) or a group (its members in tie-break order), fitted.
 
-    def __init__(self, training_sets: Sequence[TrainingSet]) -> None:
+    `related` is the model's default threshold. `prior` is what the group has learned from traffic: the
+    examples are fitted to the errors that it makes on them, so where the two disagree the examples prevail.
+    A fit is immutable, so any thread may predict with it.
+    """
+
+    def __init__(
+        self,
+        training_sets: Sequence[TrainingSet],
+        related: float = DEFAULT_THRESHOLD,
+        prior: Classifier | None = None,
+    ) -> None:
         # Members taught alike share one column. They then tie exactly, with no rounding to pick a winner.
-        keys = [(each.wanted.tobytes(), each.unwanted.tobytes()) for each in training_sets]
-        distinct = dict(zip(keys, training_sets, strict=True))
-        position = {key: column for column, key in enumerate(distinct)}
-        self._columns = [position[key] for key in keys]
-        self._training_sets = list(distinct.values())
-        self._classifier = Classifier(self._training_sets) if len(self._training_sets) > 1 else None
+        keys = [hash((*each.rows.keys(), each.unwanted.tobytes())) for each in training_sets]
+        self._members = [keys.index(key) for key in dict.fromkeys(keys)]
+        self._columns = [self._members.index(keys.index(key)) for key in keys]
+        self._training_sets = [training_sets[member] for member in self._members]
+        self._prior = prior
+        length = length_of([words for each in self._training_sets for words in each.rows.words])
+        self._score_weight = _SCORE_WEIGHT + length * (_LONG_SCORE_WEIGHT - _SCORE_WEIGHT)
+        self._classifier = self._fit_classifier() if len(self._members) > 1 else None
         if len(training_sets) > 1:
-            self.thresholds = group_thresholds(self._training_sets)[self._columns]
+            self.thresholds = group_thresholds(self._training_sets, related, length)[self._columns]
         else:
-            self.thresholds = np.array([lone_threshold(training_sets[0])], dtype=np.float32)
+            self.thresholds = np.array([lone_threshold(training_sets[0], related)], dtype=np.float32)
 
-    def predict(self, vectors: Matrix) -> Prediction:
-        """Each vector's verdict depends on that vector alone, and `fits` on no other member's score."""
-        shape = (len(vectors), len(self._training_sets))
+    def predict(self, vectors: Matrix, words: Sequence[Words] = ()) -> Prediction:
+        """Each text's verdict depends on that text alone, and `fits` on no other member's score."""
+        rows, shape = Rows(vectors, words), (len(vectors), len(self._training_sets))
         score, against, votes = (np.zeros(shape, dtype=np.float32) for _ in range(3))
-        for start in range(0, len(vectors), _BLOCK):
-            block = slice(start, start + _BLOCK)
+        for block, part in rows.blocks():
             for column, training_set in enumerate(self._training_sets):
-                score[block, column] = closeness(vectors[block], training_set.wanted)
-                against[block, column] = closeness(vectors[block], training_set.unwanted)
-            if self._classifier:
-                votes[block] = self._classifier.votes(vectors[block])
+                score[block, column] = closeness(part.vectors, training_set.wanted)
+                if len(training_set.unwanted):
+                    against[block, column] = closeness(part.vectors, training_set.unwanted)
+        if self._classifier:
+            votes = self._classifier.votes(rows) + self._prior_votes(rows)
         score, against, votes = (values[:, self._columns] for values in (score, against, votes))
         countered = (against > score) | (against >= SAME_TEXT)
-        probability = _probability(score, votes, countered) if len(self._columns) > 1 else None
-        return Prediction(score, probability, self.thresholds[None], score >= self.thresholds, countered)
+        logits = self._score_weight * score + _VOTE_WEIGHT * votes
+        probability = _probability(logits, score, countered) if len(self._columns) > 1 else None
+        fits = score >= self.thresholds
+        return Prediction(score, against, probability, self.thresholds[None], fits, countered)
+
+    def contributions(self, words: Words, member: int) -> Matrix | None:
+        """What each of a text's features adds to a member's vote; None where there is no classifier."""
+        if self._classifier is None:
+            return None
+        added = self._classifier.contributions(words, self._columns[member])
+        return added + self._prior.contributions(words, member) if self._prior else added
+
+    def _fit_classifier(self) -> Classifier:
+        kept = thinned([training_set.rows for training_set in self._training_sets])
+        rows = Rows.joined(kept)
+        targets = one_hot(np.repeat(np.arange(len(kept)), [len(each) for each in kept]), len(kept))
+        return Classifier(rows, targets - self._prior_votes(rows))
+
+    def _prior_votes(self, rows: Rows) -> Matrix | np.float32:
+        return self._prior.votes(rows)[:, self._members] if self._prior else np.float32(0)
 
 
-def fit(training_sets: Sequence[TrainingSet]) -> Fit:
-    """Fit a lone subscription (one training set) or a group (its members in tie-break order)."""
-    return Fit(training_sets)
-
-
-def _probability(score: Matrix, votes: Matrix, countered: Mask) -> Matrix:
+def _probability(logits: Matrix, score: Matrix, countered: Mask) -> Matrix:
     # A countered member steps back, so that the runner-up can have the text.
     taught = np.where(countered, np.float32(-1), score >= SAME_TEXT)
-    logits = _SCORE_WEIGHT * score + _VOTE_WEIGHT * votes + _TAUGHT_WEIGHT * taught
+    logits = logits + _TAUGHT_WEIGHT * taught
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     probability: Matrix = odds / odds.sum(axis=1, keepdims=True)
     return probability

@@ -13,7 +13,9 @@ class TrainingTexts(NamedTuple):
 
 
 def common_field(members: Sequence[Subscription]) -> str | None:
-    """Examples are compared with the whole text, unless every query reads the same one field."""
+    """What examples read: the `examples_field`, else the field that every query reads, else all text."""
+    if named := [member.spec.examples_field for member in members if member.spec.examples_field]:
+        return min(named)
     fields = {query.field for member in members for query in member.spec.semantic_match or ()}
     return fields.pop() if len(fields) == 1 and all(each.spec.semantic_match for each in members) else None
 
@@ -36,7 +38,7 @@ def training_texts(members: Sequence[Subscription], field: str | None) -> list[T
 
 def _texts_of(member: Subscription, labels: dict[str, bool], field: str | None) -> TrainingTexts:
     asked = member.spec.semantic_match or []
-    queries = tuple(query.query for query in asked if query.field == field)
+    queries = tuple(query.query for query in asked if query.field in (field, None))
     examples = tuple(text for text, belongs in labels.items() if belongs)
     if not queries and not examples:
         # A fit needs something to stand for the member.

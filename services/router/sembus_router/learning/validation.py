@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sembus_router.learning.fitting import Prediction, fit
-from sembus_router.learning.training_set import Mask, Matrix, TrainingSet, closeness
-
-Positions = NDArray[np.intp]
+from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
+from sembus_router.learning.fitting import Fit
+from sembus_router.learning.training_set import Mask, Matrix, Positions, Rows, TrainingSet, closeness
 
 NOBODY = -1
 # Only the rows nearest a label tell it anything, and each one makes its subscription larger.
@@ -18,14 +16,11 @@ _MAX_COUNTER_EXAMPLES = 200
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """Row i is `examples[i]` as an example, and `passages[starts[i]:starts[i + 1]]` as an artifact."""
-
-    examples: Matrix
-    passages: Matrix
-    starts: Positions
+    rows: Rows
     labels: Positions  # a position in `queries`, or NOBODY
-    queries: Sequence[Matrix]
+    queries: Sequence[Rows]
     competing: bool
+    related: float = DEFAULT_THRESHOLD
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +48,10 @@ def cross_validate(data: Labelled, folds: int) -> Routed:
 def thresholds(data: Labelled, counters: Sequence[Positions]) -> list[float]:
     """Each label's threshold when it is fitted on all rows."""
     training_sets = _training_sets(data, np.arange(len(data.labels)), counters)
-    fits = (fit([training_sets[label] for label in members]) for members in _groups(data, training_sets))
+    fits = (
+        Fit([training_sets[label] for label in members], data.related)
+        for members in _groups(data, training_sets)
+    )
     return [float(threshold) for one in fits for threshold in one.thresholds]
 
 
@@ -64,9 +62,9 @@ def counter_examples(data: Labelled, rows: Positions) -> list[Positions]:
     """
     labels = data.labels[rows]
     others = rows[labels == NOBODY] if data.competing else rows
-    vectors = data.examples[others]
+    vectors = data.rows.vectors[others]
     scores = np.stack(
-        [closeness(vectors, data.examples[rows[labels == label]]) for label in range(len(data.queries))]
+        [closeness(vectors, data.rows.vectors[rows[labels == label]]) for label in range(len(data.queries))]
     )
     nearest_label = scores.argmax(axis=0)
     chosen = []
@@ -81,9 +79,10 @@ def _training_sets(data: Labelled, rows: Positions, counters: Sequence[Positions
     """A label whose only row is held out, and that has no query, is left out of that fold."""
     training_sets = {}
     for label, queries in enumerate(data.queries):
-        examples = data.examples[rows[data.labels[rows] == label]]
+        examples = data.rows.take(rows[data.labels[rows] == label])
         if len(examples) or len(queries):
-            training_sets[label] = TrainingSet(queries, examples, data.examples[counters[label]])
+            unwanted, words = data.rows.vectors[counters[label]], [*examples.words, *queries.words]
+            training_sets[label] = TrainingSet(queries.vectors, examples.vectors, unwanted, words)
     return training_sets
 
 
@@ -93,19 +92,11 @@ def _groups(data: Labelled, training_sets: dict[int, TrainingSet]) -> list[list[
 
 def _route(data: Labelled, rows: Positions, training_sets: dict[int, TrainingSet], routed: Routed) -> None:
     members = np.array(list(training_sets))
-    counts = data.starts[rows + 1] - data.starts[rows]
-    ends = np.cumsum(counts)
-    passages = np.arange(ends[-1]) + np.repeat(data.starts[rows] - (ends - counts), counts)
-    prediction = fit(list(training_sets.values())).predict(data.passages[passages])
-    for row, start, end in zip(rows, ends - counts, ends, strict=True):
-        score, probability, accepted = _by_best_passage(prediction, slice(start, end))
-        winner = probability.argmax()
-        routed.score[row, members] = score
-        routed.probability[row, members] = probability
-        routed.delivered[row, members[winner]] = accepted[winner]
-
-
-def _by_best_passage(prediction: Prediction, passages: slice) -> tuple[Matrix, Matrix, Mask]:
-    best = passages.start + prediction.score[passages].max(axis=1).argmax()
-    probability = np.ones(1, np.float32) if prediction.probability is None else prediction.probability[best]
-    return prediction.score[best], probability, prediction.fits[best] & ~prediction.countered[best]
+    held_out = data.rows.take(rows)
+    prediction = Fit(list(training_sets.values()), data.related).predict(held_out.vectors, held_out.words)
+    winners = prediction.winners()
+    routed.score[np.ix_(rows, members)] = prediction.score
+    routed.probability[np.ix_(rows, members)] = (
+        1 if prediction.probability is None else prediction.probability
+    )
+    routed.delivered[rows, members[winners]] = prediction.accepts(winners)

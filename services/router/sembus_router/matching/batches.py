@@ -7,7 +7,7 @@ from sembus_router.matching.candidate import Candidate, read
 from sembus_router.matching.plan import Plan
 
 _ARTIFACTS = 256
-_PASSAGES = 1024
+_CHARACTERS = 100_000
 _WINNERS = 4096  # they are written to the checkpoint
 
 Batch = list[tuple[Published, Candidate]]
@@ -20,14 +20,14 @@ def batches(plan: Plan, entries: Iterable[Published]) -> Iterator[Batch]:
     groups = sum(trained.group is not None for trained in plan.trained_groups)
     size = min(_ARTIFACTS, max(1, _WINNERS // max(groups, 1)))
     batch: Batch = []
-    passages = 0
+    characters = 0
     for entry in entries:
         candidate = read(plan, entry.artifact)
         if candidate.refusals:
             batch.append((entry, candidate))
-            passages += sum(len(parts.bounds) for parts in candidate.passages.values())
-            if len(batch) == size or passages >= _PASSAGES:
+            characters += candidate.characters()
+            if len(batch) == size or characters >= _CHARACTERS:
                 yield batch
-                batch, passages = [], 0
+                batch, characters = [], 0
     if batch:
         yield batch

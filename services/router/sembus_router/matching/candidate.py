@@ -9,21 +9,25 @@ from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Check
 from sembus_core.protocol.passages import Passage
 from sembus_core.text import Text, text_of
-from sembus_router.learning import Prediction
 from sembus_router.learning.training_set import Matrix
-from sembus_router.matching.passages import Bounds, split
+from sembus_router.matching.excerpts import WINDOW, text_in
+from sembus_router.matching.fitted_group import Predicted
+from sembus_router.matching.passages import EXAMPLE_UNITS, Bounds
 from sembus_router.matching.plan import Plan, Rule, TrainedGroup
-from sembus_router.matching.prefilter import Prefilter, View
+from sembus_router.matching.prefilter import Prefilter, View, personal_refusal
+
+TOO_LONG = f"its text has more than {MAX_PASSAGES:,} passages, so it is not matched by meaning; split it"
+REFUSED = "the embedding model refuses its text, so it is not matched by meaning; see the embedder's log"
 
 _NO_VECTORS = np.zeros((0, 0), dtype=np.float32)
 
 
 @dataclass(slots=True, eq=False)
 class Passages:
-    """A text as passages, and later their vectors."""
+    """A text, and later its passages and their vectors."""
 
     text: Text
-    bounds: list[Bounds]
+    bounds: list[Bounds] = field(default_factory=list)
     vectors: Matrix = field(default_factory=lambda: _NO_VECTORS)
     _cited: dict[int, Passage] = field(default_factory=dict)
 
@@ -41,39 +45,55 @@ class Candidate:
     artifact: StoredArtifact
     refusals: dict[Prefilter, Check | None]  # for the prefilters of its type
     passages: dict[View, Passages] = field(default_factory=dict)  # none for a view without text
-    too_long: bool = False
+    set_aside: str | None = None  # why it cannot be matched by meaning; known once it is scored
     scores: dict[str | None, Matrix] = field(default_factory=dict)  # each query's best, by field
     shortlist: list[Rule] = field(default_factory=list)
-    predictions: dict[TrainedGroup, tuple[Prediction, slice]] = field(default_factory=dict)
+    predictions: dict[TrainedGroup, Predicted] = field(default_factory=dict)
     winners: dict[str, int] = field(default_factory=dict)  # decided earlier: the `id` of each group's
 
     def passed(self) -> list[Prefilter]:
         return [prefilter for prefilter, refusal in self.refusals.items() if refusal is None]
 
+    def refusal(self, rule: Rule) -> Check | None:
+        """The first cheap check that it fails."""
+        return self.refusals.get(rule.prefilter, "type") or personal_refusal(rule.subscription, self.artifact)
+
+    def enters(self, trained: TrainedGroup) -> bool:
+        has_text = (trained.field, EXAMPLE_UNITS) in self.passages
+        return has_text and not trained.prefilters.isdisjoint(self.passed())
+
+    def characters(self) -> int:
+        """About how much text matching will read."""
+        return sum(
+            min(len(parts.text.joined), WINDOW) if units == EXAMPLE_UNITS else len(parts.text.joined)
+            for (_, units), parts in self.passages.items()
+        )
+
+    def clear_scores(self) -> None:
+        self.scores, self.shortlist, self.predictions = {}, [], {}
+
+    def drop(self, view: View, reason: str) -> None:
+        """Go on as if it had no such text."""
+        self.passages.pop(view, None)
+        self.predictions = {t: p for t, p in self.predictions.items() if (t.field, EXAMPLE_UNITS) != view}
+        self.set_aside = reason
+
 
 def read(plan: Plan, artifact: StoredArtifact) -> Candidate:
-    """Make the cheap checks, and cut only the texts that some subscription will then look at."""
+    """Make the cheap checks, and find only the texts that some subscription will then look at."""
     candidate = Candidate(
         artifact,
         {prefilter: prefilter.refusal(artifact) for prefilter in plan.prefilters.of_type(artifact.type)},
     )
     for view in {view for prefilter in candidate.passed() for view in prefilter.views}:
-        fields = artifact.text_fields if view[0] is None else [view[0]]
-        _add_passages(candidate, view, text_of(artifact.payload, fields))
+        if (text := text_in(artifact, view[0])).joined:
+            candidate.passages[view] = Passages(text)
     return candidate
 
 
 def read_bare(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """For a text with no envelope: it passes every cheap check, and stands for every field."""
     candidate = Candidate(artifact, dict.fromkeys(plan.prefilters))
-    for view in {view for prefilter in plan.prefilters for view in prefilter.views}:
-        _add_passages(candidate, view, text_of(artifact.payload))
+    if (text := text_of(artifact.payload)).joined:
+        candidate.passages = {view: Passages(text) for each in plan.prefilters for view in each.views}
     return candidate
-
-
-def _add_passages(candidate: Candidate, view: View, text: Text) -> None:
-    bounds = split(text.joined, view[1])
-    if len(bounds) > MAX_PASSAGES:
-        candidate.too_long = True
-    elif bounds:
-        candidate.passages[view] = Passages(text, bounds)

@@ -7,9 +7,9 @@ import numpy as np
 from sembus_core.protocol.deliveries import Check, QueryScore
 from sembus_core.protocol.passages import Passage
 from sembus_router.matching.candidate import Candidate
+from sembus_router.matching.evidence import Explained, Grounds
 from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
 from sembus_router.matching.plan import Plan, QueryThreshold, Rule, TrainedGroup
-from sembus_router.matching.prefilter import personal_refusal
 from sembus_router.matching.scorer import Scorer
 
 _NEAR_MISSES = 3
@@ -26,6 +26,12 @@ class Decision:
     scores: list[QueryScore] = field(default_factory=list)
     probability: float | None = None
     rival: Rule | None = None  # the member that the group preferred
+    explained: Explained | None = None  # where examples decided
+
+    @property
+    def evidence(self) -> Grounds | None:
+        """The words and examples that decided, in a form that holds no text."""
+        return self.explained.grounds() if self.explained else None
 
 
 @dataclass(frozen=True)
@@ -65,27 +71,44 @@ class Matcher:
 
     def near_misses(self, candidate: Candidate) -> list[Decision]:
         """Those that came closest on meaning, or else some that wanted its type."""
+        found = self._by_margin(candidate, _NEAR_MISSES)
+        found += [
+            near for each in candidate.predictions for near in self._ranked(each, candidate, _NEAR_MISSES)
+        ]
+        found.sort(key=_shortfall)
+        if not found:
+            found = [each for each in self.decisions(candidate) if each.check not in ("type", "visibility")]
+        return found[:_NEAR_MISSES]
+
+    def nearest(self, candidate: Candidate, limit: int) -> list[Decision]:
+        """The likeliest on meaning, taking it or not: up to `limit` of each group, in its order."""
+        rankings = [[each] for each in self._by_margin(candidate, limit)]
+        for trained in candidate.predictions:
+            ranked = self._ranked(trained, candidate, limit)
+            if len(ranked) < min(limit, len(trained.rules)):  # then also those that a counter-example vetoes
+                taken = {each.rule for each in ranked}
+                ranked += [self._as_member(rule, candidate) for rule in trained.rules if rule not in taken]
+            rankings.append(ranked)
+        return [
+            each for ranked in sorted(rankings, key=lambda ranked: _shortfall(ranked[0])) for each in ranked
+        ]
+
+    def _by_margin(self, candidate: Candidate, limit: int) -> list[Decision]:
+        """Of the subscriptions that go by queries alone, those nearest their thresholds or furthest above."""
         rules: list[Rule] = []
         for name, scores in candidate.scores.items():
             assert self.scorer
             shortlisted = self.plan.columns[name].rules
             margins = scores[: len(shortlisted)] - self.scorer.thresholds[name]
             for position in np.argsort(-margins, kind="stable").tolist():
-                if len(rules) >= _NEAR_MISSES * len(candidate.scores):
+                if len(rules) >= limit * len(candidate.scores):
                     break
-                if _refusal(shortlisted[position], candidate) is None:
+                if candidate.refusal(shortlisted[position]) is None:
                     rules.append(shortlisted[position])
-        found = [self._ungrouped(rule, candidate) for rule in rules]
-        found += [
-            near for each in candidate.predictions for near in self._ranked(each, candidate, _NEAR_MISSES)
-        ]
-        found.sort(key=lambda decision: (decision.threshold or 0) - (decision.score or 0))
-        if not found:
-            found = [each for each in self.decisions(candidate) if each.check not in ("type", "visibility")]
-        return found[:_NEAR_MISSES]
+        return [self._ungrouped(rule, candidate) for rule in rules]
 
     def _ungrouped(self, rule: Rule, candidate: Candidate) -> Decision:
-        if refusal := _refusal(rule, candidate):
+        if refusal := candidate.refusal(rule):
             return Decision(rule, False, refusal)
         if not rule.subscription.needs_meaning:
             return Decision(rule, True, "cheap_checks")
@@ -97,22 +120,24 @@ class Matcher:
         return self._by_queries(rule, candidate)
 
     def _by_queries(self, rule: Rule, candidate: Candidate) -> Decision:
+        assert self.scorer
+        threshold = self.scorer.threshold_of
         scored = [(_score(query, candidate), query) for query in rule.matches]
         scores = [
-            QueryScore(query=query.query, field=query.field, score=score, threshold=query.threshold)
+            QueryScore(query=query.query, field=query.field, score=score, threshold=threshold(query))
             for score, query in scored
         ]
 
         def decided(matched: bool, check: Check, pairs: list[tuple[float, QueryThreshold]]) -> Decision:
             score, query = min(pairs, key=lambda pair: pair[0])
             return Decision(
-                rule, matched, check, score, query.threshold, self._passage(query, candidate), scores
+                rule, matched, check, score, threshold(query), self._passage(query, candidate), scores
             )
 
-        if failed := [pair for pair in scored if pair[0] < pair[1].threshold]:
+        if failed := [pair for pair in scored if pair[0] < threshold(pair[1])]:
             return decided(False, "semantic_match", failed)
         for query in rule.excludes:
-            if query.field in candidate.scores and (score := _score(query, candidate)) >= query.threshold:
+            if query.field in candidate.scores and (score := _score(query, candidate)) >= threshold(query):
                 return decided(False, "semantic_exclude", [(score, query)])
         return decided(True, "semantic_match", scored) if scored else Decision(rule, True, "cheap_checks")
 
@@ -129,13 +154,13 @@ class Matcher:
         if not decision.matched or self.scorer is None:
             return decision
         assert rule.trained
-        prediction, rows = candidate.predictions[rule.trained]
-        index = _best_passage(rule.trained, candidate)
-        row = rows.start + index
+        predicted = candidate.predictions[rule.trained]
+        prediction, row = predicted.prediction, predicted.row
         decision.score = _clamped(prediction.score[row, rule.position])
         fitted = _clamped(prediction.threshold[0, rule.position])
         decision.threshold = fitted if rule.threshold is None else rule.threshold
-        decision.passage = candidate.passages[rule.trained.field, EXAMPLE_UNITS].passage(index)
+        decision.explained = Explained(predicted, rule.position)
+        decision.passage = decision.explained.passage()
         decision.check = "examples"
         if prediction.probability is not None:
             decision.probability = _clamped(prediction.probability[row, rule.position])
@@ -148,11 +173,9 @@ class Matcher:
     def _ranked(self, trained: TrainedGroup, candidate: Candidate, limit: int) -> list[Decision]:
         """The best members that may win. Only the first can match, and only if it fits."""
         rules = trained.rules
-        if trained in candidate.predictions:
-            prediction, rows = candidate.predictions[trained]
-            if prediction.probability is not None:
-                odds = prediction.probability[rows.start + _best_passage(trained, candidate)]
-                rules = [rules[position] for position in np.argsort(-odds, kind="stable").tolist()]
+        if (predicted := candidate.predictions.get(trained)) and predicted.prediction.probability is not None:
+            odds = predicted.prediction.probability[predicted.row]
+            rules = [rules[position] for position in np.argsort(-odds, kind="stable").tolist()]
         if (id := candidate.winners.get(trained.group or "")) is not None:
             recorded = [self._as_member(rule, candidate) for rule in rules if rule.subscription.id == id]
             for decision in recorded:
@@ -160,8 +183,10 @@ class Matcher:
             return recorded
         eligible: list[Decision] = []
         for rule in rules:
-            if len(eligible) < limit and (decision := self._as_member(rule, candidate)).matched:
+            if (decision := self._as_member(rule, candidate)).matched:
                 eligible.append(decision)
+                if len(eligible) == limit:
+                    break
         for decision in eligible:
             if (decision.score or 0) < (decision.threshold or 0):
                 decision.matched = False
@@ -170,25 +195,14 @@ class Matcher:
         return eligible
 
 
-def _refusal(rule: Rule, candidate: Candidate) -> Check | None:
-    return candidate.refusals.get(rule.prefilter, "type") or personal_refusal(
-        rule.subscription, candidate.artifact
-    )
+def _shortfall(decision: Decision) -> float:
+    return (decision.threshold or 0) - (decision.score or 0)
 
 
 def _has_text(rule: Rule, candidate: Candidate) -> bool:
     if rule.trained and (rule.trained.field, EXAMPLE_UNITS) not in candidate.passages:
         return False
     return all((query.field, PASSAGE_UNITS) in candidate.passages for query in rule.matches)
-
-
-def _best_passage(trained: TrainedGroup, candidate: Candidate) -> int:
-    """The one that comes closest to any member that passes the cheap checks."""
-    prediction, rows = candidate.predictions[trained]
-    if rows.stop - rows.start == 1:
-        return 0
-    positions = [rule.position for rule in trained.rules if _refusal(rule, candidate) is None]
-    return int(prediction.score[rows][:, positions].max(axis=1, initial=0).argmax())
 
 
 def _score(query: QueryThreshold, candidate: Candidate) -> float:

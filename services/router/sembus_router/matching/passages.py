@@ -6,6 +6,7 @@ one token of each, so the router needs none of its own.
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 PASSAGE_UNITS = 32
 # Examples are whole messages, so what is compared with them stays whole for longer.
@@ -26,7 +27,7 @@ def split(text: str, whole: int = PASSAGE_UNITS) -> list[Bounds]:
     """Start and end of each passage. A text of at most `whole` units is one, and a blank text has none."""
     if not text or text.isspace():
         return []
-    if len(text) <= whole or len(_UNIT.findall(text)) <= whole:
+    if end_of_units(text, whole) == len(text):
         return [(0, len(text))]
     passages: list[list[Bounds]] = []
     growing = False
@@ -40,6 +41,12 @@ def split(text: str, whole: int = PASSAGE_UNITS) -> list[Bounds]:
             passages.append(sentence)
         growing = len(passages[-1]) < _ENOUGH_UNITS
     return [(units[0][0], units[-1][1]) for units in passages]
+
+
+def end_of_units(text: str, count: int) -> int:
+    """Where the unit after the first `count` starts, or else the text ends."""
+    beyond = next(islice(_UNIT.finditer(text), count, None), None) if len(text) > count else None
+    return beyond.start() if beyond else len(text)
 
 
 def _sentences(text: str) -> Iterator[list[Bounds]]:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import NamedTuple
 
-from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD, Query
+from sembus_core.protocol.subscriptions import Query
 from sembus_router.learning.training_texts import TrainingTexts, common_field, training_texts
 from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
 from sembus_router.matching.prefilter import Prefilter, Prefilters
@@ -18,7 +17,7 @@ class QueryThreshold:
 
     query: str
     field: str | None
-    threshold: float
+    threshold: float | None  # None for the model's default
     column: int = 0
 
 
@@ -34,8 +33,6 @@ class Rule:
     position: int = 0  # in the trained group
     threshold: float | None = None  # on the trained group's score; None where it is fitted
 
-    member = property(lambda self: self.subscription)
-
 
 @dataclass(slots=True, eq=False)
 class TrainedGroup:
@@ -46,6 +43,10 @@ class TrainedGroup:
     training_texts: tuple[TrainingTexts, ...]
     rules: list[Rule]
     prefilters: set[Prefilter]
+
+    @property
+    def members(self) -> list[Subscription]:
+        return [rule.subscription for rule in self.rules]
 
 
 class Columns(NamedTuple):
@@ -63,11 +64,12 @@ class Plan:
     columns: dict[str | None, Columns] = field(default_factory=dict)
     without_query: dict[Prefilter, list[Rule]] = field(default_factory=dict)  # and without examples
 
-    def phrases(self) -> list[str]:
-        """Every text that needs a vector before anything can be matched."""
-        queries = [query.query for columns in self.columns.values() for query in columns.queries]
-        taught = [text for each in self.trained_groups for one in each.training_texts for text in chain(*one)]
-        return list(dict.fromkeys(queries + taught))
+    def queries(self) -> list[str]:
+        return list(dict.fromkeys(query.query for each in self.columns.values() for query in each.queries))
+
+    def phrases(self) -> bool:
+        """Whether anything needs a vector before it can be matched."""
+        return bool(self.columns or self.trained_groups)
 
 
 def plan_for(subscriptions: Iterable[Subscription]) -> Plan:
@@ -88,7 +90,7 @@ def plan_for(subscriptions: Iterable[Subscription]) -> Plan:
 
 def _add_rule(plan: Plan, subscription: Subscription, checked: Sequence[Query]) -> Rule:
     spec = subscription.spec
-    default = DEFAULT_THRESHOLD if spec.semantic_threshold is None else spec.semantic_threshold
+    default = spec.semantic_threshold
     matches, excludes = (
         [
             QueryThreshold(each.query, each.field, default if each.threshold is None else each.threshold)
@@ -112,7 +114,9 @@ def _add_trained_group(plan: Plan, members: list[Subscription]) -> None:
         # A query becomes one more example, unless it has terms of its own or all of several must match.
         all_needed = len(members) == 1 and len(queries) > 1
         checked = [
-            each for each in queries if all_needed or each.threshold is not None or each.field != field
+            each
+            for each in queries
+            if all_needed or each.threshold is not None or each.field not in (field, None)
         ]
         rule = _add_rule(plan, member, checked)
         rule.trained, rule.position = trained, position

@@ -17,7 +17,8 @@ _FIXED = {
 }
 
 
-def verdict_of(decision: Decision, artifact: StoredArtifact) -> Verdict:
+def verdict_of(decision: Decision, artifact: StoredArtifact, *, evidence: bool = False) -> Verdict:
+    """`evidence` quotes the subscriber's examples, so it is for the subscriber and operators alone."""
     subscription = decision.rule.subscription
     return Verdict(
         agent=subscription.agent,
@@ -31,12 +32,15 @@ def verdict_of(decision: Decision, artifact: StoredArtifact) -> Verdict:
         probability=decision.probability,
         passage=decision.passage,
         scores=decision.scores,
+        evidence=decision.explained.evidence() if evidence and decision.explained else None,
     )
 
 
 def _reason(decision: Decision, artifact: StoredArtifact) -> str:
     if decision.check == "type":
         return f"the type {artifact.type} is not subscribed to"
+    if decision.check == "no_text" and (trained := decision.rule.trained) and trained.field:
+        return f"the field {trained.field[:80]!r}, which its examples read, is missing or blank"
     if decision.check in _FIXED:
         return _FIXED[decision.check]
     if decision.rival:

@@ -1,43 +1,67 @@
-"""Score a batch: one matrix product for all queries on a field, and one prediction for each trained group."""
+"""Score a batch against queries: one matrix product for all the queries on a field."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 
-from sembus_router.learning import Fit
+from sembus_core.limits import MAX_PASSAGES
+from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
 from sembus_router.learning.training_set import Matrix
-from sembus_router.matching.candidate import Candidate
-from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
-from sembus_router.matching.plan import Plan, TrainedGroup
+from sembus_router.matching.candidate import REFUSED, TOO_LONG, Candidate
+from sembus_router.matching.passages import PASSAGE_UNITS, split
+from sembus_router.matching.plan import Plan, QueryThreshold
 
 _BLOCK = 1024  # passages in one product, which bounds its memory
 _ROUNDING = 1e-5
+_SHORT = 200
+
+# Every lane that wants a text splits it.
+_split_long = cached(LRUCache(64), lock=Lock())(split)
 
 
-@dataclass(frozen=True, eq=False)
 class Scorer:
-    """A plan with the vectors of one model."""
+    """A plan's queries as the vectors of one model."""
 
-    plan: Plan
-    model: str
-    queries: Mapping[str | None, Matrix]
-    thresholds: Mapping[str | None, Matrix]
-    fits: Mapping[TrainedGroup, Fit]
+    def __init__(self, plan: Plan, vectors: Mapping[str, Matrix], default: float = DEFAULT_THRESHOLD) -> None:
+        self.plan, self._default = plan, default
+        self.queries: dict[str | None, Matrix] = {}
+        self.thresholds: dict[str | None, Matrix] = {}
+        for field, columns in plan.columns.items() if vectors else ():
+            self.queries[field] = np.stack([vectors[query.query] for query in columns.queries])
+            asked = np.array([self.threshold_of(rule.matches[0]) for rule in columns.rules], np.float32)
+            # Only a shortlist, so it errs on the wide side. A negative cosine counts as 0.
+            self.thresholds[field] = np.where(asked > 0, asked - np.float32(_ROUNDING), np.float32(-2))
 
-    def score(self, candidates: Sequence[Candidate]) -> None:
+    def threshold_of(self, query: QueryThreshold) -> float:
+        return self._default if query.threshold is None else query.threshold
+
+    def texts(self, candidates: Sequence[Candidate]) -> list[str]:
+        """Split the candidates into passages, and return those, to be embedded."""
+        texts = []
         for field in self.queries:
-            self._score_queries(
-                field, [each for each in candidates if (field, PASSAGE_UNITS) in each.passages]
-            )
-        for trained in self.plan.trained_groups:
-            admitted = [
-                each
-                for each in candidates
-                if (trained.field, EXAMPLE_UNITS) in each.passages
-                and not trained.prefilters.isdisjoint(each.passed())
-            ]
-            self._predict(trained, admitted)
+            for candidate in candidates:
+                if parts := candidate.passages.get((field, PASSAGE_UNITS)):
+                    text = parts.text.joined
+                    parts.bounds = split(text) if len(text) <= _SHORT else _split_long(text)
+                    if len(parts.bounds) > MAX_PASSAGES:
+                        candidate.drop((field, PASSAGE_UNITS), TOO_LONG)
+                    else:
+                        texts += parts.texts()
+        return texts
+
+    def score(self, candidates: Sequence[Candidate], vectors: Mapping[str, Matrix]) -> None:
+        """`vectors` lacks the texts that the model refused."""
+        for field in self.queries:
+            view = field, PASSAGE_UNITS
+            for candidate in candidates:
+                if parts := candidate.passages.get(view):
+                    try:
+                        parts.vectors = np.array([vectors[text] for text in parts.texts()])
+                    except KeyError:
+                        candidate.drop(view, REFUSED)
+            self._score_queries(field, [each for each in candidates if view in each.passages])
 
     def _score_queries(self, field: str | None, candidates: list[Candidate]) -> None:
         if not candidates:
@@ -50,28 +74,6 @@ class Scorer:
         rules = self.plan.columns[field].rules
         for passed in np.flatnonzero(scores[:, : len(rules)] >= self.thresholds[field]).tolist():
             candidates[passed // len(rules)].shortlist.append(rules[passed % len(rules)])
-
-    def _predict(self, trained: TrainedGroup, candidates: list[Candidate]) -> None:
-        if not candidates:
-            return
-        passages = [each.passages[trained.field, EXAMPLE_UNITS].vectors for each in candidates]
-        prediction = self.fits[trained].predict(np.concatenate(passages))
-        start = 0
-        for candidate, own in zip(candidates, passages, strict=True):
-            candidate.predictions[trained] = prediction, slice(start, start + len(own))
-            start += len(own)
-
-
-def scorer_for(
-    plan: Plan, model: str, vectors: Mapping[str, Matrix], fits: Mapping[TrainedGroup, Fit]
-) -> Scorer:
-    queries, thresholds = {}, {}
-    for field, columns in plan.columns.items():
-        queries[field] = np.stack([vectors[query.query] for query in columns.queries])
-        asked = np.array([rule.matches[0].threshold for rule in columns.rules], dtype=np.float32)
-        # Only a shortlist, so it errs on the wide side. A negative cosine counts as 0.
-        thresholds[field] = np.where(asked > 0, asked - np.float32(_ROUNDING), np.float32(-2))
-    return Scorer(plan, model, queries, thresholds, fits)
 
 
 def _best_scores(texts: list[Matrix], queries: Matrix) -> Matrix:

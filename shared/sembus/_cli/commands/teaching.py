@@ -1,4 +1,4 @@
-"""sembus explain, teach, admit and backtest"""
+"""sembus explain, teach, taught, unteach, admit, expel and backtest"""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,6 +48,15 @@ async def explain(
     output.show(
         verdicts, columns, empty=f"{bus.agent} has no subscriptions; add one with `sembus subscribe`."
     )
+    for verdict in [] if output.wants_json() else [each for each in verdicts if each.matched] or verdicts[:1]:
+        if evidence := verdict.evidence:
+            nearest = "counter-examples" if verdict.check == "counter_examples" else "examples"
+            output.write(
+                f"\nWords for {verdict.subscription}: {output.cell(', '.join(evidence.words) or 'none')}"
+            )
+            output.write(f"Its nearest {nearest}:")
+            for example in evidence.examples:
+                output.write(f"  {output.cell(example)}")
 
 
 @app.command()
@@ -65,6 +74,45 @@ async def teach(
         await bus.teach(name, id, belongs=not counter, producer=producer, text=text)
     what = "a counter-example" if counter else "an example"
     output.say(f"Taught {name} {what}.", {"subscription": name, "belongs": not counter})
+
+
+@app.command()
+@asynchronous
+async def taught(name: Annotated[str, typer.Argument(help="The subscription.")]) -> None:
+    """List what a subscription was taught, oldest first."""
+    async with connect() as bus:
+        teachings = await bus.taught(name)
+    columns = {"belongs": "belongs", "from artifact": "from_artifact", "text": "text"}
+    output.show(
+        teachings, columns, empty=f"{name} was taught nothing; see `sembus teach` and `sembus review`."
+    )
+
+
+@app.command()
+@asynchronous
+async def unteach(
+    name: Annotated[str, typer.Argument(help="The subscription.")],
+    text: Annotated[str | None, typer.Argument(help="A text that it was taught.")] = None,
+    id: Id = None,
+    producer: Producer = None,
+) -> None:
+    """Take back an example or a counter-example that was taught."""
+    _require_one(text, id)
+    async with connect() as bus:
+        await bus.unteach(name, text or id or "", producer=None if id is None else producer or bus.agent)
+    output.say(f"{name} no longer goes by that.", {"subscription": name})
+
+
+@app.command()
+@asynchronous
+async def expel(group: str, member: Annotated[str, typer.Argument(metavar="AGENT")]) -> None:
+    """Take an agent out of a group. Its members keep their deliveries, and are paused."""
+    async with connect() as bus:
+        names = await bus.expel(group, member)
+    left = f" Now outside it, and paused: {', '.join(names)}." if names else ""
+    output.say(
+        f"Expelled {member} from {group}.{left}", {"group": group, "agent": member, "subscriptions": names}
+    )
 
 
 @app.command()

@@ -1,0 +1,42 @@
+"""The request that takes an agent out of a group."""
+
+from collections.abc import Awaitable, Callable
+
+from sembus_core.errors import Forbidden, InvalidInput, NotFound
+from sembus_core.protocol.changes import SubscriptionChange
+from sembus_core.protocol.teaching import AdmitRequest, Expelled
+from sembus_core.settings import Settings
+from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.subscriptions.state import Subscription
+
+Pause = Callable[[Subscription], Awaitable[None]]
+
+
+class ExpelApi:
+    def __init__(self, settings: Settings, follower: SubscriptionFollower, pause: Pause) -> None:
+        self._settings = settings
+        self._follower = follower
+        self._pause = pause
+
+    async def expel(self, request: AdmitRequest, agent: str) -> Expelled:
+        """Its members lose nothing, but are paused: outside the group they would double its work."""
+        follower = self._follower
+        await follower.catch_up()
+        group = follower.state.groups.get(request.group)
+        if group is None:
+            raise NotFound(f"there is no group {request.group!r}; see `sembus subscriptions`")
+        if agent != group.creator and not self._settings.is_operator(agent):
+            raise Forbidden(f"only {group.creator}, who made the group, or an operator expels from it")
+        if request.agent == group.creator:
+            raise InvalidInput(
+                f"{group.creator} made the group and cannot be expelled; unsubscribe its members"
+            )
+        if request.agent in group.admitted:
+            await follower.change(agent, SubscriptionChange.checked(expel=dict(request)))
+        names = sorted(name for owner, name in group.members if owner == request.agent)
+        for name in names:
+            member = follower.member(request.agent, name)
+            await self._pause(member)
+            alone = member.spec.model_dump() | {"group": None}
+            await follower.change(member.agent, SubscriptionChange.checked(subscribe=alone))
+        return Expelled(subscriptions=names)

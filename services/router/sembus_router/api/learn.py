@@ -1,0 +1,224 @@
+"""Requests that improve a group from its unlabelled traffic, and undo that."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import numpy as np
+
+from sembus_core.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
+from sembus_core.log import LogReader
+from sembus_core.protocol.base import Empty
+from sembus_core.protocol.learning import (
+    TOPIC,
+    GroupName,
+    LearnedMember,
+    LearningChange,
+    LearnProgress,
+    LearnReport,
+)
+from sembus_core.settings import Settings
+from sembus_router.engine.embeddings import MIXED_MODELS
+from sembus_router.engine.fits import Fitted, read_all
+from sembus_router.engine.match_engine import MatchEngine
+from sembus_router.engine.traffic import unlabelled
+from sembus_router.learning import Rows
+from sembus_router.learning.self_training import FOLDS, Embedding, Labels, label, left_out_results
+from sembus_router.learning.training_set import Mask, Matrix, spread
+from sembus_router.learning.words import Words
+from sembus_router.matching.fitted_group import matrix_of
+from sembus_router.matching.plan import TrainedGroup, plan_for
+from sembus_router.subscriptions.follower import SubscriptionFollower
+
+# The newest traffic is read until either is reached, which bounds the time that embedding it takes.
+MAX_TRAFFIC_ROWS = 20_000
+MAX_TRAFFIC_CHARS = 2_000_000
+MAX_TEACHER_ROWS = 5_000
+
+_CLEARLY_WORSE = 0.02
+_STEP = 256  # texts between two reports of progress
+
+
+@dataclass(frozen=True)
+class _Row:
+    ref: str
+    revision: int
+    start: str
+    words: Words
+
+
+class LearnApi:
+    def __init__(
+        self, settings: Settings, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine
+    ) -> None:
+        self._settings = settings
+        self._log = log
+        self._follower = follower
+        self._engine = engine
+        self._progress: dict[str, LearnProgress] = {}
+
+    async def learn(self, request: GroupName, agent: str) -> LearnReport:
+        group = request.group
+        await self._allow(group, agent)
+        if not self._engine.semantic:
+            raise Unavailable("this bus runs without an embedder, so it cannot learn; unset SEMBUS_EMBEDDER")
+        if group in self._progress:
+            raise Conflict(f"{group!r} is learning already; wait for that to end")
+        self._show(group, "fitting the examples")
+        try:
+            return await self._learn(group, agent)
+        finally:
+            del self._progress[group]
+
+    async def progress(self, request: GroupName, agent: str) -> LearnProgress:
+        await self._allow(request.group, agent)
+        return self._progress.get(request.group, LearnProgress())
+
+    async def unlearn(self, request: GroupName, agent: str) -> Empty:
+        await self._allow(request.group, agent)
+        await self._log.append(TOPIC, agent, LearningChange(group=request.group))
+        return Empty()
+
+    async def _learn(self, group: str, agent: str) -> LearnReport:
+        trained = self._trained(group)
+        # Afresh each time: labels that built on earlier labels would drift.
+        fitted = await self._engine.fits.with_learned(trained, None)
+        count, rows = await self._read(group, trained, fitted)
+        teacher = await self._engine.vectors.teacher()
+        if teacher:
+            rows = [rows[row] for row in spread(len(rows), MAX_TEACHER_ROWS)]
+        by_teacher = [await self._by_teacher(group, rows, fitted, agent)] if teacher else []
+        embeddings = [await self._by_model(group, rows, fitted, agent), *by_teacher]
+        self._show(group, "labelling")
+        labels = await asyncio.to_thread(label, embeddings)
+        before, after = await self._estimates(group, embeddings) if len(labels.rows) else (None, None)
+        adopted = False
+        if not len(labels.rows):
+            reason = "none of the traffic is close enough to a member; add examples like it, and learn again"
+        elif before is not None and after is not None and after < before - _CLEARLY_WORSE:
+            reason = "it is clearly worse on left-out examples; run `sembus review`, and learn again"
+        else:
+            await self._adopt(group, agent, trained, rows, labels)
+            adopted = True
+            reason = "no example could be left out to check it"
+            if before is not None:
+                reason = "it is not clearly worse on left-out examples"
+        return LearnReport(
+            group=group,
+            rows=count,
+            used=len(labels.rows),
+            before=before,
+            after=after,
+            adopted=adopted,
+            reason=reason,
+            teacher=teacher,
+        )
+
+    async def _read(self, group: str, trained: TrainedGroup, fitted: Fitted) -> tuple[int, list[_Row]]:
+        """How many artifacts count, and one row for each distinct text that is not an example."""
+        agents, texts = {member.agent for member in trained.members}, fitted.group.texts
+        rows: list[_Row] = []
+        async with aclosing(unlabelled(self._log, trained.members)) as pages:
+            async for page in pages:
+                self._show(group, "reading the traffic", len(rows))
+                entries = [each for each in page if all(map(each.artifact.is_visible_to, agents))]
+                read = await asyncio.to_thread(
+                    read_all, [each.artifact for each in entries], trained.field, texts
+                )
+                rows += [
+                    _Row(entry.ref, entry.artifact.revision, start, words)
+                    for entry, (start, words) in zip(entries, read, strict=True)
+                    if start
+                ]
+                if len(rows) >= MAX_TRAFFIC_ROWS or sum(len(row.start) for row in rows) >= MAX_TRAFFIC_CHARS:
+                    break
+        del rows[MAX_TRAFFIC_ROWS:]
+        examples = set(texts.starts.values())
+        distinct = {row.start: row for row in reversed(rows) if row.start not in examples}
+        if not distinct:
+            lacks = f"text in {trained.field[:80]!r}" if trained.field else "text"
+            raise InvalidInput(
+                f"there is no traffic to learn from: no artifact of the types of {group!r} has {lacks}, "
+                "may be seen by all its members and is not an example already; publish some first"
+            )
+        return len(rows), list(distinct.values())
+
+    async def _by_model(self, group: str, rows: Sequence[_Row], fitted: Fitted, agent: str) -> Embedding:
+        vectors: dict[str, Matrix] = {}
+        for start in range(0, len(rows), _STEP):
+            self._show(group, "embedding", start, len(rows))
+            texts = [row.start for row in rows[start : start + _STEP]]
+            embedded = await self._engine.vectors.embed(texts, "bulk", agent)
+            if embedded.model != fitted.model:
+                raise Unavailable(MIXED_MODELS)
+            vectors |= embedded.rows
+        traffic = await asyncio.to_thread(_traffic, rows, vectors, fitted.model.dimension)
+        return Embedding(fitted.group.training_sets, traffic, fitted.model.threshold)
+
+    async def _by_teacher(self, group: str, rows: Sequence[_Row], fitted: Fitted, agent: str) -> Embedding:
+        self._show(group, "loading the teacher")
+        known, embed = fitted.group.texts, self._engine.vectors.by_teacher
+        model, queries = await embed([*known.queries, "text"], agent, "query")
+        texts, vectors = [*known.starts.values(), *(row.start for row in rows)], dict[str, Matrix]()
+        for start in range(0, len(texts), _STEP):
+            self._show(group, "embedding with the teacher", start, len(texts))
+            vectors |= (await embed(texts[start : start + _STEP], agent)).rows
+        training_sets = await asyncio.to_thread(known.training_sets, queries, vectors, model.dimension)
+        traffic = await asyncio.to_thread(_traffic, rows, vectors, model.dimension)
+        return Embedding(training_sets, traffic, model.threshold)
+
+    async def _estimates(
+        self, group: str, embeddings: Sequence[Embedding]
+    ) -> tuple[float | None, float | None]:
+        folds, results = left_out_results(embeddings), list[tuple[Mask, Mask]]()
+        self._show(group, "checking on left-out examples", 0, FOLDS)
+        while result := await asyncio.to_thread(next, folds, None):
+            results.append(result)
+            self._show(group, "checking on left-out examples", len(results), FOLDS)
+        if not results:
+            return None, None
+        before, after = (float(np.concatenate(each).mean()) for each in zip(*results, strict=True))
+        return before, after
+
+    async def _adopt(
+        self, group: str, agent: str, trained: TrainedGroup, rows: Sequence[_Row], labels: Labels
+    ) -> None:
+        self._show(group, "fitting")
+        await self._follower.catch_up()
+        now = self._trained(group)
+        if [member.id for member in now.members] != [member.id for member in trained.members]:
+            raise Conflict(f"the members of {group!r} changed while it learned; learn again")
+        refs: list[list[str]] = [[] for _ in trained.members]
+        for position, member in zip(labels.rows.tolist(), labels.members.tolist(), strict=True):
+            if self._log.current((row := rows[position]).ref) == row.revision:
+                refs[member].append(row.ref)
+        members = [
+            LearnedMember(agent=member.agent, name=member.spec.name, refs=own)
+            for member, own in zip(trained.members, refs, strict=True)
+        ]
+        await self._log.append(TOPIC, agent, LearningChange(group=group, members=members))
+        await self._engine.fits.get(now)
+
+    def _trained(self, group: str) -> TrainedGroup:
+        state = self._follower.state
+        keys = state.groups[group].members if group in state.groups else ()
+        if len(keys) < 2:
+            raise InvalidInput(
+                f"{group!r} has one member, so there is nothing to tell apart; subscribe another"
+            )
+        return plan_for(state.members[key] for key in keys).trained_groups[0]
+
+    async def _allow(self, name: str, agent: str) -> None:
+        await self._follower.catch_up()
+        if (group := self._follower.state.groups.get(name)) is None:
+            raise NotFound(f"there is no group {name!r}; see `sembus subscriptions`")
+        if agent not in group.admitted and not self._settings.is_operator(agent):
+            raise Forbidden(f"{agent} is not in the group {name!r}; have {group.creator} admit it")
+
+    def _show(self, group: str, stage: str, done: int = 0, total: int = 0) -> None:
+        self._progress[group] = LearnProgress(stage=stage, done=done, total=total)
+
+
+def _traffic(rows: Sequence[_Row], vectors: dict[str, Matrix], dimension: int) -> Rows:
+    return Rows(matrix_of([row.start for row in rows], vectors, dimension), [row.words for row in rows])

@@ -1,0 +1,46 @@
+"""Wire the match engine, and the requests that teach it."""
+
+import sys
+
+from sembus_core.log import LogReader
+from sembus_core.protocol.calibration import CALIBRATE
+from sembus_core.protocol.learning import LEARN, LEARN_PROGRESS, REVIEW, UNLEARN
+from sembus_core.protocol.teaching import EXPEL, TAUGHT, TEACH, TEACH_MANY, UNTEACH
+from sembus_router.api.calibrate import CalibrateApi
+from sembus_router.api.expel import ExpelApi, Pause
+from sembus_router.api.learn import LearnApi
+from sembus_router.api.review import ReviewApi
+from sembus_router.api.teach import TeachApi
+from sembus_router.engine.embeddings import Embeddings
+from sembus_router.engine.learned_rows import LearnedRows
+from sembus_router.engine.match_engine import MatchEngine
+from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_service import Service
+
+# While a thread reads long texts, the event loop waits this long for the interpreter after every system call.
+_SWITCH_SECONDS = 0.0005
+
+
+def wire_engine(service: Service, log: LogReader) -> MatchEngine:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    learned = LearnedRows(log, service.unreadable)
+    service.spawn("following what groups have learned", learned.follow)
+    return MatchEngine(Embeddings(service.connection), learned, semantic=service.settings.embedder != "none")
+
+
+def wire_teaching(
+    service: Service, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine, pause: Pause
+) -> TeachApi:
+    teach = TeachApi(service.connection, log, follower)
+    learn = LearnApi(service.settings, log, follower, engine)
+    service.handle(TEACH, teach.teach)
+    service.handle(TEACH_MANY, teach.teach_many)
+    service.handle(TAUGHT, teach.taught)
+    service.handle(UNTEACH, teach.unteach)
+    service.handle(EXPEL, ExpelApi(service.settings, follower, pause).expel)
+    service.handle(LEARN, learn.learn, concurrency=2)
+    service.handle(LEARN_PROGRESS, learn.progress)
+    service.handle(UNLEARN, learn.unlearn)
+    service.handle(REVIEW, ReviewApi(service.settings, log, follower, engine).review, concurrency=2)
+    service.handle(CALIBRATE, CalibrateApi(engine.vectors).calibrate, concurrency=1)
+    return teach

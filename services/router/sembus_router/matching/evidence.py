@@ -1,0 +1,123 @@
+"""The words and the examples that decided, for `explain` and `trace`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.deliveries import Evidence
+from sembus_core.protocol.passages import Passage
+from sembus_router.learning.words import word_bounds
+from sembus_router.matching.excerpts import text_in
+from sembus_router.matching.fitted_group import Predicted
+from sembus_router.matching.passages import Bounds
+from sembus_router.subscriptions.state import Subscription
+
+_WORDS = 5
+_EXAMPLES = 3
+_EXAMPLE_CHARS = 200
+_LEAST_SHARE = 0.2  # of what the strongest word adds
+
+
+class Grounds(NamedTuple):
+    """Evidence as it is recorded: positions and checksums, which a `forget` need not reach."""
+
+    words: list[Bounds]
+    examples: list[str]
+    field: str | None
+
+
+class Explained:
+    """One member's part of a prediction. Nothing is worked out until it is asked for."""
+
+    __slots__ = ("_member", "_predicted", "_words")
+
+    def __init__(self, predicted: Predicted, member: int) -> None:
+        self._predicted = predicted
+        self._member = member
+        self._words: list[Bounds] | None = None
+
+    def passage(self) -> Passage:
+        """The passage that decided, or else the stretch of the start that holds the strongest word."""
+        text, runs = self._predicted.text, self._predicted.start.runs
+        if passage := self._predicted.passage:
+            return text.passage(*passage[1], chunk=passage[0])
+        words = self.words() if len(runs) > 1 else []
+        holding = (n for word, _ in words for n, (start, end) in enumerate(runs) if start <= word < end)
+        number = next(holding, 0)
+        return text.passage(*runs[number], chunk=number)
+
+    def grounds(self) -> Grounds:
+        return Grounds(self.words(), [_id_of(text) for text in self.examples()], self._predicted.field)
+
+    def evidence(self) -> Evidence:
+        return _evidence(self._predicted.text.joined, self.words(), self.examples())
+
+    def examples(self) -> list[str]:
+        """The nearest first; counter-examples where they veto."""
+        predicted, member = self._predicted, self._member
+        texts, rows = predicted.fitted.texts.members[member], predicted.fitted.training_sets[member]
+        if predicted.prediction.countered[predicted.row, member]:
+            among, cosines = texts.counter_examples, rows.counter_examples @ predicted.vector
+        elif texts.examples:
+            among, cosines = texts.examples, rows.examples @ predicted.vector
+        else:
+            among, cosines = texts.queries, rows.queries @ predicted.vector
+        return [among[row] for row in (-cosines).argsort(kind="stable")[:_EXAMPLES].tolist()]
+
+    def words(self) -> list[Bounds]:
+        """Those that add most to the member's vote, or else the longest that the nearest example shares."""
+        if self._words is None:
+            excerpt, fitted = self._predicted.excerpt, self._predicted.fitted
+            words = excerpt.words
+            added = fitted.fit.contributions(words, self._member)
+            if added is None:
+                shared = np.isin(words.ids, fitted.texts.excerpts[self.examples()[0]].words.ids)
+                bounds = word_bounds(excerpt.written, int(words.positions.max(initial=0)) + 1)
+                alone = [bounds[position] for position in words.positions[shared & (words.ids >> 32 == 0)]]
+                self._words = sorted(alone, key=lambda word: word[0] - word[1])[:_WORDS]
+            else:
+                best = (-added).argsort(kind="stable")[: 2 * _WORDS]
+                best = best[added[best] > max(0, _LEAST_SHARE * added.max(initial=0))]
+                pairs = zip(words.positions[best].tolist(), (words.ids[best] >> 32).tolist(), strict=True)
+                self._words = _apart(excerpt.written, [(first, first + bool(pair)) for first, pair in pairs])
+        return self._words
+
+
+def evidence_of(grounds: Grounds, artifact: StoredArtifact, subscription: Subscription | None) -> Evidence:
+    """Recorded grounds in words. An example that the subscription no longer has is left out."""
+    known: dict[str, str] = {}
+    if subscription:
+        spec = subscription.spec
+        texts = [*spec.examples, *spec.counter_examples, *(each.text for each in subscription.teachings)]
+        known = {_id_of(text): text for text in (*texts, *(each.query for each in spec.semantic_match or ()))}
+    words, examples, field = grounds
+    return _evidence(text_in(artifact, field).joined, words, [known[id] for id in examples if id in known])
+
+
+def _apart(text: str, ranges: Sequence[tuple[int, int]]) -> list[Bounds]:
+    """The bounds of the first few ranges of words that do not overlap."""
+    bounds = word_bounds(text, max((last for _, last in ranges), default=-1) + 1)
+    taken: set[int] = set()
+    found = []
+    for first, last in ranges:
+        # The words of a pair can stand on either side of something that was left out.
+        if taken.isdisjoint((first, last)) and bounds[last][0] - bounds[first][1] <= 4:
+            taken.update((first, last))
+            found.append((bounds[first][0], bounds[last][1]))
+    return found[:_WORDS]
+
+
+def _evidence(text: str, words: Sequence[Bounds], examples: Sequence[str]) -> Evidence:
+    return Evidence(
+        words=[" ".join(text[start:end].split()) for start, end in words],
+        examples=[
+            each if len(each) <= _EXAMPLE_CHARS else f"{each[: _EXAMPLE_CHARS - 1]}…" for each in examples
+        ],
+    )
+
+
+def _id_of(text: str) -> str:
+    return f"{crc32(text.encode()):08x}"

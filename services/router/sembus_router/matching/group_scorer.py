@@ -1,0 +1,110 @@
+"""Score a batch against a trained group.
+
+A text is judged by its start and its words. Only where that finds nobody are the passages of a long text
+tried, so that a request under a long preamble is not lost.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from sembus_core.limits import MAX_PASSAGES
+from sembus_router.learning.training_set import Matrix
+from sembus_router.matching.candidate import REFUSED, TOO_LONG, Candidate
+from sembus_router.matching.excerpts import Excerpt, Start, as_example
+from sembus_router.matching.fitted_group import FittedGroup, Predicted
+from sembus_router.matching.passages import EXAMPLE_UNITS, Bounds, split
+from sembus_router.matching.plan import TrainedGroup
+
+_excerpt = lru_cache(256)(Excerpt)  # every group that wants a text reads it
+
+
+class GroupScorer:
+    """For one batch: `starts`, `score`, `passages` and `rescore`, in that order."""
+
+    def __init__(self, trained: TrainedGroup, candidates: Sequence[Candidate]) -> None:
+        self.trained = trained
+        self._view = trained.field, EXAMPLE_UNITS
+        self._candidates = candidates
+        self._read: dict[Candidate, tuple[Excerpt, Start]] = {}
+        self._open: dict[Candidate, list[Bounds]] = {}
+
+    def starts(self, fitted: FittedGroup) -> list[str]:
+        """The texts to embed for `score`."""
+        for candidate in self._candidates:
+            excerpt = _excerpt(as_example(candidate.passages[self._view].text))
+            self._read[candidate] = excerpt, excerpt.start(fitted.texts.boilerplate)
+        return [start.text for _, start in self._read.values()]
+
+    def score(self, fitted: FittedGroup, vectors: Mapping[str, Matrix]) -> None:
+        for candidate, (_, start) in list(self._read.items()):
+            if start.text not in vectors:
+                candidate.drop(self._view, REFUSED)
+            if self._view not in candidate.passages:
+                del self._read[candidate]
+        if not self._read:
+            return
+        matrix = np.array([vectors[start.text] for _, start in self._read.values()])
+        prediction = fitted.fit.predict(matrix, [excerpt.words for excerpt, _ in self._read.values()])
+        for row, (candidate, (excerpt, start)) in enumerate(self._read.items()):
+            text = candidate.passages[self._view].text
+            candidate.predictions[self.trained] = Predicted(
+                fitted, self.trained.field, text, excerpt, start, matrix[row], prediction, row
+            )
+
+    def passages(self) -> list[str]:
+        """The texts to embed for `rescore`."""
+        for candidate in self._read:
+            if (predicted := candidate.predictions.get(self.trained)) is None:
+                continue
+            # A lone subscription's query keeps its rule: the best passage anywhere in the text.
+            by_query = len(self.trained.rules) == 1 and bool(predicted.fitted.texts.queries)
+            if (predicted.start.is_all and not by_query) or self._is_settled(candidate, predicted):
+                continue
+            if by_query:
+                bounds = split(predicted.text.joined, EXAMPLE_UNITS)
+            else:
+                bounds = predicted.excerpt.passages(predicted.fitted.texts.boilerplate)
+            if len(bounds) > MAX_PASSAGES:
+                candidate.drop(self._view, TOO_LONG)
+            elif len(bounds) > 1:
+                self._open[candidate] = bounds
+        return [text for candidate in self._open for text in self._passage_texts(candidate)]
+
+    def rescore(self, vectors: Mapping[str, Matrix]) -> None:
+        for candidate, bounds in self._open.items():
+            if (predicted := candidate.predictions.get(self.trained)) is None:
+                continue
+            texts = self._passage_texts(candidate)
+            if not all(text in vectors for text in texts):
+                candidate.drop(self._view, REFUSED)
+                continue
+            matrix, members = np.array([vectors[text] for text in texts]), self._admitting(candidate)
+            scores = predicted.fitted.fit.predict(matrix).score[:, members].max(axis=1)
+            best = int(scores.argmax())
+            if scores[best] > predicted.prediction.score[predicted.row, members].max():
+                predicted.prediction = predicted.fitted.fit.predict(matrix[[best]], [predicted.excerpt.words])
+                predicted.row, predicted.vector, predicted.passage = 0, matrix[best], (best, bounds[best])
+
+    def _is_settled(self, candidate: Candidate, predicted: Predicted) -> bool:
+        """Whether the likeliest member takes it, or a counter-example covers it."""
+        prediction, row, members = predicted.prediction, predicted.row, self._admitting(candidate)
+        if (
+            not members
+            or (prediction.countered[row] & (prediction.against[row] >= prediction.threshold)).any()
+        ):
+            return True
+        odds = prediction.score if prediction.probability is None else prediction.probability
+        best = members[odds[row, members].argmax()]
+        threshold = self.trained.rules[best].threshold
+        return bool(
+            prediction.fits[row, best] if threshold is None else prediction.score[row, best] >= threshold
+        )
+
+    def _admitting(self, candidate: Candidate) -> list[int]:
+        return [rule.position for rule in self.trained.rules if candidate.refusal(rule) is None]
+
+    def _passage_texts(self, candidate: Candidate) -> list[str]:
+        predicted = candidate.predictions.get(self.trained)
+        return [predicted.text.joined[start:end] for start, end in self._open[candidate]] if predicted else []
