@@ -1,5 +1,6 @@
 """Reading what was pulled from a subscription."""
 
+from sembus_core.protocol.artifacts import StoredArtifact
 from collections.abc import Sequence
 
 from sembus_core.nats import Connection
@@ -18,7 +19,7 @@ async def read_deliveries(connection: Connection, bodies: Sequence[bytes]) -> li
         (JoinedRecord if JoinedRecord.is_one(body) else DeliveryRecord).decode(body) for body in bodies
     ]
     wanted = [revision for each in records if isinstance(each, JoinedRecord) for revision in each.members]
-    found = {}
+    found: dict[int, StoredArtifact] = {}
     for start in range(0, len(wanted), MAX_MEMBERS_PER_REQUEST):
         request = MembersRequest(revisions=wanted[start : start + MAX_MEMBERS_PER_REQUEST])
         found |= {each.revision: each for each in (await connection.call(MEMBERS, request)).artifacts}

@@ -20,7 +20,7 @@ from sembus_core.errors import SembusError
 from sembus_core.log import LogReader
 from sembus_core.nats import Connection, StreamReplaced
 from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
-from sembus_core.protocol.progress import ServiceStatus
+from sembus_core.protocol.progress import ServiceStatus, ShareStatus
 from sembus_core.settings import Settings
 from sembus_service.dispatcher import Guard, Offer
 from sembus_service.health import health_app
@@ -48,6 +48,7 @@ class Service:
         self.resources = AsyncExitStack()  # closed after the requests and loops have ended
         self.http = health_app(self.status)
         self.lag: Callable[[], int] = lambda: 0
+        self.shares: Callable[[], list[ShareStatus]] = list
         self.stopping = asyncio.Event()
         self.failure: str | None = None
         self.started = False
@@ -185,6 +186,7 @@ class Service:
             reason=reason,
             semantic=self.settings.embedder != "none",
             lag=self.lag(),
+            shares=self.shares(),
             unreadable=[": ".join(each) for each in itertools.islice(self._unreadable.items(), 10)],
         )
 

@@ -1,65 +1,80 @@
 """Wire the router."""
 
 import secrets
+from functools import partial
 
-from prometheus_client import Gauge
-
-from sembus_core.protocol.calibration import CALIBRATE
-from sembus_core.protocol.deliveries import BURY, QUEUE, RETRY
+from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching
 from sembus_core.protocol.progress import ROUTER_PROGRESS
-from sembus_core.protocol.subscriptions import SUBSCRIBE, SUBSCRIPTIONS, UNSUBSCRIBE
-from sembus_core.protocol.teaching import ADMIT, BACKTEST, EXPLAIN, RECENT, TEACH
-from sembus_router.api.calibrate import CalibrateApi
+from sembus_router.api.ask import AskApi
+from sembus_router.api.assign import AssignApi
 from sembus_router.api.explain import ExplainApi
+from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
+from sembus_router.api.progress import ProgressApi
 from sembus_router.api.queues import QueueApi
+from sembus_router.api.schedules import ScheduleApi
 from sembus_router.api.subscriptions import SubscriptionApi
-from sembus_router.api.teach import TeachApi
-from sembus_router.engine.current_plan import CurrentPlan
-from sembus_router.engine.embeddings import Embeddings
-from sembus_router.engine.match_engine import MatchEngine
-from sembus_router.pipeline.lane import Pipeline
-from sembus_router.pipeline.leader import Leader
-from sembus_router.pipeline.lease import Lease
-from sembus_router.pipeline.outbox import Outbox
+from sembus_router.api.trace import TraceApi
+from sembus_router.pipeline.parts import Pipeline, pipeline_of
+from sembus_router.pipeline.routing import route
 from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_service import Service, run_service
 
-_WAITING = Gauge("sembus_waiting_for_embedder", "1 while subscriptions wait for the embedder")
-
 
 async def wire(service: Service) -> None:
-    connection = service.connection
+    connection, streams = service.connection, service.connection.streams
     log = await service.log()
-    await service.attempt("opening the queues", lambda: connection.ensure_stream(connection.streams.queues))
+    for stream in (streams.queues, streams.history, streams.coordination):
+        await service.attempt("opening the streams", partial(connection.ensure_stream, stream))
     follower = SubscriptionFollower(log, service.unreadable)
     await service.attempt("reading the subscriptions", follower.load)
-    engine = MatchEngine(Embeddings(connection), semantic=service.settings.embedder != "none")
-    outbox = Outbox(connection, log)
-    lease = Lease(connection, log, _identity(service))
-    leader = Leader(service, Pipeline(log, follower, engine, outbox, lease))
+    service.replica = _identity(service)
+    pipeline = pipeline_of(service, log, follower, wire_engine(service, log))
+    await service.attempt("opening the streams", pipeline.acks.open)
     service.spawn("following the subscriptions", follower.follow)
-    plan = CurrentPlan(follower)
-    service.spawn("fitting", lambda: plan.keep_fitted(engine))
-    service.spawn("routing", leader.run)
-    service.lag = leader.lag
-    _WAITING.set_function(lambda: bool(lease.state.waiting))
+    service.spawn("routing", partial(route, service, pipeline))
+    _answer_requests(service, pipeline)
 
-    subscriptions = SubscriptionApi(connection, follower, outbox)
-    queues = QueueApi(connection, log, follower, outbox)
-    explain = ExplainApi(service.settings, log, follower, engine, plan)
-    service.handle(SUBSCRIBE, subscriptions.subscribe, concurrency=16)
-    service.handle(UNSUBSCRIBE, subscriptions.unsubscribe)
-    service.handle(SUBSCRIPTIONS, subscriptions.subscriptions)
-    service.handle(ADMIT, subscriptions.admit)
-    service.handle(QUEUE, queues.read, concurrency=8)
-    service.handle(BURY, queues.bury)
-    service.handle(RETRY, queues.retry, concurrency=1)
-    service.handle(TEACH, TeachApi(log, follower, engine).teach)
-    service.handle(EXPLAIN, explain.explain, concurrency=8)
-    service.handle(RECENT, explain.recent, concurrency=2)
-    service.handle(BACKTEST, explain.backtest, concurrency=2)
-    service.handle(CALIBRATE, CalibrateApi(engine.vectors).calibrate, concurrency=1)
-    service.handle(ROUTER_PROGRESS, leader.progress, concurrency=256)
+
+def _answer_requests(service: Service, pipeline: Pipeline) -> None:
+    handle = service.handle
+    progress = ProgressApi(pipeline)
+    service.lag, service.shares = progress.lag, progress.shares
+    handle(ROUTER_PROGRESS, progress.progress, concurrency=256)
+
+    declaring = SubscriptionApi(pipeline)
+    handle(subscriptions.SUBSCRIBE, declaring.subscribe, concurrency=16)
+    handle(subscriptions.UPDATE, declaring.update, concurrency=16)
+    handle(subscriptions.PAUSE, declaring.pause)
+    handle(subscriptions.RESUME, declaring.resume)
+    handle(subscriptions.UNSUBSCRIBE, declaring.unsubscribe)
+    handle(subscriptions.SUBSCRIPTIONS, declaring.subscriptions)
+    handle(teaching.ADMIT, declaring.admit)
+
+    queues = QueueApi(pipeline)
+    handle(deliveries.QUEUE, queues.read, concurrency=8)
+    handle(deliveries.COUNT_QUEUE, queues.count, concurrency=8)
+    handle(deliveries.DISCARD, queues.discard, concurrency=1)
+    handle(deliveries.BURY, queues.bury)
+    handle(deliveries.RETRY, queues.retry, concurrency=1)
+    handle(deliveries.PEEK, queues.peek, concurrency=4)
+    handle(deliveries.MEMBERS, queues.members, concurrency=8)
+
+    teach = wire_teaching(service, pipeline.log, pipeline.follower, pipeline.engine, declaring.hold)
+    traces = TraceApi(pipeline)
+    handle(history.TRACE, traces.trace, concurrency=16)
+    handle(history.TRACES, traces.traces, concurrency=4)
+    handle(history.ASSIGN, AssignApi(pipeline, teach).assign, concurrency=8)
+
+    explain = ExplainApi(pipeline)
+    handle(teaching.EXPLAIN, explain.explain, concurrency=8)
+    handle(teaching.RECENT, explain.recent, concurrency=2)
+    handle(teaching.BACKTEST, explain.backtest, concurrency=2)
+
+    schedules = ScheduleApi(pipeline)
+    handle(coordination.SCHEDULE, schedules.schedule, concurrency=1)
+    handle(coordination.SCHEDULES, schedules.schedules)
+    handle(coordination.UNSCHEDULE, schedules.unschedule)
+    handle(coordination.ANSWER, AskApi(pipeline, traces).answer, concurrency=256)
 
 
 def _identity(service: Service) -> str:

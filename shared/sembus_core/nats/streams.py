@@ -9,6 +9,11 @@ from sembus_core.protocol.names import Subjects
 from sembus_core.settings import Settings
 
 MESSAGE_ID = "Nats-Msg-Id"
+_ANSWER_REPORTS = (
+    "$JS.EVENT.METRIC.CONSUMER.ACK.>",
+    "$JS.EVENT.ADVISORY.CONSUMER.MSG_NAKED.>",
+    "$JS.EVENT.ADVISORY.CONSUMER.MSG_TERMINATED.>",
+)
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -72,11 +77,17 @@ class Streams:
         )
         self.queues = Stream(subjects.stream("queues"), (subjects.queue("*", "*"),), self._max_age)
         self.consensus = Stream(subjects.stream("consensus"), (subjects.consensus(),))
+        self.history = Stream(subjects.stream("history"), (subjects.history(">"),), settings.history_max_age)
+        self.coordination = Stream(subjects.stream("coordination"), (subjects.coordination("*"),))
+        # Streams cannot share subjects, so all the buses of an account share this one.
+        self.acks = Stream("sembus-acks", _ANSWER_REPORTS, settings.history_max_age)
         self.checkpoints = Stream(subjects.stream("checkpoints"), (subjects.checkpoint("*"),), last_only=True)
 
     def deliveries(self, agent: str, shard: int) -> Stream:
+        # The router expires deliveries, and says so. The server removes what it has left.
+        grace = min(max(self._max_age, 10), 3600)
         subject = self._subjects.delivery(agent, shard, "*")
-        return Stream(self._subjects.delivery_stream(agent, shard), (subject,), self._max_age)
+        return Stream(self._subjects.delivery_stream(agent, shard), (subject,), self._max_age + grace)
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """The request that delivers an artifact to a subscription, whatever its score."""
 
+
 from sembus_core.errors import Forbidden, InvalidInput, Unavailable
 from sembus_core.log import Published
 from sembus_core.position import DEADLINE

@@ -1,10 +1,13 @@
 """Requests that ask what routing would do, and deliver nothing."""
 
+import asyncio
 from datetime import UTC, datetime
 
-from sembus_core.errors import Forbidden, NotFound, TooLarge
-from sembus_core.log import LogReader, Published
-from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, check_payload
+from cachetools import LRUCache
+
+from sembus_core.errors import Forbidden, InvalidInput, TooLarge
+from sembus_core.log import Published
+from sembus_core.protocol.artifacts import Artifact, StoredArtifact, check_payload
 from sembus_core.protocol.deliveries import Verdict
 from sembus_core.protocol.teaching import (
     Backtest,
@@ -16,84 +19,77 @@ from sembus_core.protocol.teaching import (
     RecentRequest,
     Routed,
 )
-from sembus_core.settings import Settings
-from sembus_router.engine.current_plan import CurrentPlan
-from sembus_router.engine.match_engine import MatchEngine, PreparedPlan
-from sembus_router.matching.candidate import read, read_bare
+from sembus_router.api.access import owner_for, require_operator
+from sembus_router.engine.match_engine import PreparedPlan
+from sembus_router.history.states import deliveries_in
+from sembus_router.matching.candidate import TOO_LONG, read, read_bare
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.reasons import verdict_of
-from sembus_router.pipeline.lane import TOO_LONG
-from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.pipeline.parts import Pipeline
+from sembus_router.pipeline.places import place_of
 from sembus_router.subscriptions.state import Subscription
 
 _BINS = 20
+_PLANS = 16
+_DIFFERS = {
+    **dict.fromkeys(("match", "replay", "retry"), "it was delivered here when it was routed; see `trace`"),
+    "assign": "it was assigned here; see `trace`",
+    "escalation": "it was escalated here; see `trace`",
+    "missed": "it was not delivered here when it was routed; see `trace`",
+    "later": "it was routed before this subscription was declared",
+}
 _CHEAP = ("type", "from_agents", "tags", "visibility", "self_trigger", "where")
 
 
-async def stored_artifact(
-    log: LogReader, name: ArtifactName, agent: str, revision: int | None = None
-) -> StoredArtifact:
-    """What an agent may not see does not exist for it."""
-    revision = revision or log.current(name.ref)
-    artifact = await log.artifact(revision) if revision else None
-    if (
-        artifact
-        and (artifact.producer, artifact.id) == (name.producer, name.id)
-        and artifact.is_visible_to(agent)
-    ):
-        return artifact
-    raise NotFound(f"{name.producer} has no artifact {name.id[:80]!r}; check the id and the producer")
-
-
 class ExplainApi:
-    def __init__(
-        self,
-        settings: Settings,
-        log: LogReader,
-        follower: SubscriptionFollower,
-        engine: MatchEngine,
-        plan: CurrentPlan,
-    ) -> None:
-        self._settings = settings
-        self._log = log
-        self._follower = follower
-        self._engine = engine
-        self._plan = plan
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._settings = pipeline.connection.settings
+        self._log = pipeline.log
+        self._follower = pipeline.follower
+        self._engine = pipeline.engine
+        self._plans: LRUCache[tuple[int, str | None], PreparedPlan] = LRUCache(_PLANS)
 
     async def explain(self, request: ExplainRequest, agent: str) -> Explanation:
-        self._allow(agent, request.all_agents)
-        await self._follower.catch_up()
+        prepared = await self._plan_for(agent, request.all_agents)
         if request.stored:
-            artifact = await stored_artifact(self._log, request.stored, agent)
+            artifact = await self._log.get(request.stored, agent)
         else:
             artifact = _as_stored(
                 request.draft or Artifact(type="Text", payload={"text": request.text}), agent
             )
-        prepared = self._plan.get()
-        candidate = (read if request.text is None else read_bare)(prepared.plan, artifact)
-        if candidate.too_long:
-            raise TooLarge(TOO_LONG)
+        candidate = await asyncio.to_thread(
+            read if request.text is None else read_bare, prepared.plan, artifact
+        )
         matcher = await self._engine.matcher(prepared, [candidate], "query")
-        verdicts = [
-            verdict_of(decision, artifact)
-            for decision in matcher.decisions(candidate)
-            if request.all_agents or decision.rule.subscription.agent == agent
+        if candidate.set_aside:
+            raise (TooLarge if candidate.set_aside == TOO_LONG else InvalidInput)(candidate.set_aside)
+        own = [
+            d
+            for d in matcher.decisions(candidate)
+            if request.all_agents or d.rule.subscription.agent == agent
         ]
-        verdicts.sort(key=lambda each: (not each.matched, each.score is None, -(each.score or 0)))
+        own.sort(key=lambda each: (not each.matched, each.score is None, -(each.score or 0)))
+        verdicts = [verdict_of(decision, artifact, evidence=True) for decision in own]
+        if request.stored and (recipients := await self._recipients(artifact)) is not None:
+            for place, decision in enumerate(own):
+                id = decision.rule.subscription.id
+                if decision.matched != (id in recipients):
+                    differs = _DIFFERS[recipients.get(id, "later" if id > artifact.revision else "missed")]
+                    verdicts[place] = verdicts[place].model_copy(update={"differs": differs})
         return Explanation(verdicts=verdicts)
 
     async def recent(self, request: RecentRequest, agent: str) -> Recent:
-        self._allow(agent, request.all_agents)
-        await self._follower.catch_up()
-        end, prepared = self._follower.position.value, self._plan.get()
+        prepared = await self._plan_for(agent, request.all_agents)
+        end = self._follower.position.value
         entries = [
             entry
             async for page in self._log.pages(max(request.after, end - request.limit, 0), end)
             for entry in page.entries
-            if isinstance(entry, Published) and entry.artifact.is_visible_to(agent)
+            if isinstance(entry, Published) and self._is_visible(entry, agent)
         ][-request.limit :]
         matches: dict[int, list[Verdict]] = {}
-        for batch, scoring in self._engine.match(prepared, entries):
+        async for batch, scoring in self._engine.match(prepared, entries):
             matcher = await scoring
             for entry, candidate in batch:
                 matches[entry.artifact.revision] = [
@@ -104,7 +100,8 @@ class ExplainApi:
         routed = [Routed(artifact=e.artifact, matches=matches.get(e.artifact.revision, [])) for e in entries]
         return Recent(routed=routed, position=end)
 
-    async def backtest(self, request: BacktestRequest, agent: str) -> Backtest:
+    async def backtest(self, request: BacktestRequest, caller: str) -> Backtest:
+        agent = owner_for(self._settings, caller, request.owner, "tries a draft as another agent")
         await self._follower.catch_up()
         log, spec = self._log, request.draft
         if not self._follower.state.may_join(agent, spec.group):
@@ -117,15 +114,16 @@ class ExplainApi:
         tally = _BacktestTotals(request.limit)
         after = max(0, self._follower.position.value - request.last) if request.last else 0
         async for page in log.pages(after, self._follower.position.value):
-            current = (
+            current = [
                 entry
                 for entry in page.entries
                 if isinstance(entry, Published)
-                and entry.artifact.is_visible_to(agent)
+                and self._is_visible(entry, agent)
+                and self._is_visible(entry, caller)
                 and (request.since is None or entry.artifact.created_at >= request.since)
                 and log.current(entry.ref) == entry.artifact.revision
-            )
-            for batch, scoring in self._engine.match(prepared, current):
+            ]
+            async for batch, scoring in self._engine.match(prepared, current):
                 matcher = await scoring
                 for entry, candidate in batch:
                     decision = matcher.decision(rule, candidate)
@@ -135,9 +133,35 @@ class ExplainApi:
                         )
         return tally.result()
 
-    def _allow(self, agent: str, all_agents: bool) -> None:
-        if all_agents and not self._settings.is_operator(agent):
-            raise Forbidden("only an operator sees other agents' subscriptions; see `sembus auth`")
+    async def _plan_for(self, agent: str, all_agents: bool) -> PreparedPlan:
+        """An agent's subscriptions and the rest of their groups, so that nobody else's cost it anything."""
+        if all_agents:
+            require_operator(self._settings, agent, "sees other agents' subscriptions")
+        await self._follower.catch_up()
+        state = self._follower.state
+        if (key := (state.version, None if all_agents else agent)) not in self._plans:
+            groups = {each.spec.group for each in state.members.values() if each.agent == agent} - {None}
+            own = (
+                e for e in state.members.values() if all_agents or e.agent == agent or e.spec.group in groups
+            )
+            for old in [old for old in self._plans if old[0] != state.version]:
+                del self._plans[old]
+            self._plans[key] = PreparedPlan(plan_for(own))
+        return self._plans[key]
+
+    async def _recipients(self, artifact: StoredArtifact) -> dict[int, str] | None:
+        """How each came by it, as it was recorded; None if that is not known."""
+        pipeline, place = self._pipeline, await place_of(self._pipeline, artifact)
+        unrecorded = artifact.revision <= pipeline.lease.checkpoint.history_from
+        if unrecorded or place.stored_ns < pipeline.history.kept_from_ns:
+            return None
+        if not 0 < place.sequence <= pipeline.progress.routed(artifact.type):
+            return None
+        rows = (await pipeline.history.read([artifact.revision]))[artifact.revision]
+        return {each.origin.subscription: each.origin.via for each in deliveries_in(rows)}
+
+    def _is_visible(self, entry: Published, agent: str) -> bool:
+        return entry.artifact.is_visible_to(agent) and self._log.is_visible(entry.ref, agent)
 
 
 class _BacktestTotals:

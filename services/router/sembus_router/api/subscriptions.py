@@ -67,6 +67,9 @@ class SubscriptionApi:
         await self._consumers.outlast_pulls(paused.key)
         return info_of(paused)
 
+    async def hold(self, subscription: Subscription) -> None:
+        await self.pause(Named(name=subscription.spec.name), subscription.agent)
+
     async def resume(self, request: Named, caller: str) -> SubscriptionInfo:
         return info_of(await self._set_paused(request, caller, SubscriptionChange(resume=request.name)))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from typing import TypeVar
 
 from sembus_core.errors import Overloaded, Unavailable
@@ -55,10 +55,11 @@ class MatchEngine:
             return Matcher(plan, None)
 
     async def match(
-        self, prepared: "PreparedPlan", entries: Iterable[Published], report: Report | None = None
+        self, prepared: "PreparedPlan", entries: Sequence[Published], report: Report | None = None
     ) -> AsyncIterator[tuple[Batch, Coroutine[None, None, Matcher]]]:
         """The one loop that reads and matches. With `report` it waits for the embedder, and tells why."""
-        for batch in batches(prepared.plan, entries):
+        read, costly = batches(prepared.plan, entries), prepared.plan.prefilters.costly
+        while batch := await _run(lambda: next(read, None), costly):
             yield batch, self._when_possible(prepared, [candidate for _, candidate in batch], report)
 
     async def _when_possible(

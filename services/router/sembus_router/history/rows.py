@@ -8,23 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from sembus_core.protocol.deliveries import Check
+from sembus_router.matching.scored import Scored
 
 VERSION = 2
 BLOCK = 256  # revisions, or sequences, whose rows share a subject
 
 Via = Literal["match", "replay", "assign", "escalation", "retry", "unrecorded"]
 EndState = Literal["dead", "expired", "rerouted", "discarded"]
-Cited = tuple[int, int, int, str | None]  # start, end, chunk, and the field that the subscription reads
-
-
-class Scored(NamedTuple):
-    check: Check
-    score: float | None = None
-    threshold: float | None = None
-    probability: float | None = None
-    passage: Cited | None = None
-    grounds: Any = None
 
 
 class Delivered(NamedTuple):

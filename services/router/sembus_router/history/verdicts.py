@@ -6,9 +6,10 @@ from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import QueryScore, Verdict
 from sembus_core.protocol.passages import Passage
 from sembus_core.text import Text, text_of
-from sembus_router.history.rows import Cited, Missed, Scored, Timed
+from sembus_router.history.rows import Missed, Timed
 from sembus_router.matching.matcher import NEAR_MISSES, Decision
 from sembus_router.matching.reasons import reason_of
+from sembus_router.matching.scored import Cited, Scored
 from sembus_router.subscriptions.state import SubscriptionState
 
 
@@ -19,7 +20,7 @@ def scored_of(decision: Decision, artifact: StoredArtifact) -> Scored:
         decision.threshold,
         decision.probability,
         decision.passage and _cited(decision, decision.passage, artifact),
-        decision.evidence,
+        decision.evidence if decision.matched else None,
     )
 
 
@@ -38,7 +39,7 @@ def passage_of(scored: Scored, artifact: StoredArtifact) -> Passage | None:
         return None
     start, end, chunk, field = scored.passage
     text = _text(artifact, field)
-    return text.passage(start, end or len(text.joined), chunk)
+    return text.passage(start, end, chunk)
 
 
 def names_of(state: SubscriptionState, id: int) -> tuple[str, str, str | None] | None:

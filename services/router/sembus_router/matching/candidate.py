@@ -14,7 +14,7 @@ from sembus_router.matching.excerpts import WINDOW, text_in
 from sembus_router.matching.fitted_group import Predicted
 from sembus_router.matching.passages import EXAMPLE_UNITS, Bounds
 from sembus_router.matching.plan import Plan, Rule, TrainedGroup
-from sembus_router.matching.prefilter import Prefilter, View, personal_refusal
+from sembus_router.matching.prefilter import Prefilter, Refusals, View, personal_refusal
 
 TOO_LONG = f"its text has more than {MAX_PASSAGES:,} passages, so it is not matched by meaning; split it"
 REFUSED = "the embedding model refuses its text, so it is not matched by meaning; see the embedder's log"
@@ -43,7 +43,7 @@ class Passages:
 @dataclass(slots=True, eq=False)
 class Candidate:
     artifact: StoredArtifact
-    refusals: dict[Prefilter, Check | None]  # for the prefilters of its type
+    refusals: Refusals
     passages: dict[View, Passages] = field(default_factory=dict)  # none for a view without text
     set_aside: str | None = None  # why it cannot be matched by meaning; known once it is scored
     scores: dict[str | None, Matrix] = field(default_factory=dict)  # each query's best, by field
@@ -52,15 +52,15 @@ class Candidate:
     winners: dict[str, int] = field(default_factory=dict)  # decided earlier: the `id` of each group's
 
     def passed(self) -> list[Prefilter]:
-        return [prefilter for prefilter, refusal in self.refusals.items() if refusal is None]
+        return self.refusals.passed()
 
     def refusal(self, rule: Rule) -> Check | None:
         """The first cheap check that it fails."""
-        return self.refusals.get(rule.prefilter, "type") or personal_refusal(rule.subscription, self.artifact)
+        return self.refusals.of(rule.prefilter) or personal_refusal(rule.subscription, self.artifact)
 
     def enters(self, trained: TrainedGroup) -> bool:
         has_text = (trained.field, EXAMPLE_UNITS) in self.passages
-        return has_text and not trained.prefilters.isdisjoint(self.passed())
+        return has_text and not all(map(self.refusals.of, trained.prefilters))
 
     def characters(self) -> int:
         """About how much text matching will read."""
@@ -81,11 +81,8 @@ class Candidate:
 
 def read(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """Make the cheap checks, and find only the texts that some subscription will then look at."""
-    candidate = Candidate(
-        artifact,
-        {prefilter: prefilter.refusal(artifact) for prefilter in plan.prefilters.of_type(artifact.type)},
-    )
-    for view in {view for prefilter in candidate.passed() for view in prefilter.views}:
+    candidate = Candidate(artifact, Refusals(plan.prefilters, artifact))
+    for view in candidate.refusals.views():
         if (text := text_in(artifact, view[0])).joined:
             candidate.passages[view] = Passages(text)
     return candidate
@@ -93,7 +90,7 @@ def read(plan: Plan, artifact: StoredArtifact) -> Candidate:
 
 def read_bare(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """For a text with no envelope: it passes every cheap check, and stands for every field."""
-    candidate = Candidate(artifact, dict.fromkeys(plan.prefilters))
+    candidate = Candidate(artifact, Refusals(plan.prefilters, artifact, bare=True))
     if (text := text_of(artifact.payload)).joined:
         candidate.passages = {view: Passages(text) for each in plan.prefilters for view in each.views}
     return candidate

@@ -1,6 +1,8 @@
 """Who gets a scored artifact. Routing, explanations and backtests all decide here, so they agree."""
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +14,8 @@ from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
 from sembus_router.matching.plan import Plan, QueryThreshold, Rule, TrainedGroup
 from sembus_router.matching.scorer import Scorer
 
-_NEAR_MISSES = 3
+NEAR_MISSES = 3
+_UNTOLD = ("type", "visibility")
 
 
 @dataclass(slots=True)
@@ -42,7 +45,7 @@ class Matcher:
     scorer: Scorer | None
 
     def matches(self, candidate: Candidate) -> list[Decision]:
-        prefilters = candidate.passed()
+        prefilters = candidate.passed() if self.plan.without_query or self.scorer is None else []
         if self.scorer is None and any(prefilter.views for prefilter in prefilters):
             return [decision for decision in self.decisions(candidate) if decision.matched]
         without_query = [
@@ -69,16 +72,18 @@ class Matcher:
         ranked = self._ranked(rule.trained, candidate, len(rule.trained.rules))
         return next((each for each in ranked if each.rule is rule), None) or self._as_member(rule, candidate)
 
-    def near_misses(self, candidate: Candidate) -> list[Decision]:
-        """Those that came closest on meaning, or else some that wanted its type."""
-        found = self._by_margin(candidate, _NEAR_MISSES)
-        found += [
-            near for each in candidate.predictions for near in self._ranked(each, candidate, _NEAR_MISSES)
-        ]
+    def near_misses(self, candidate: Candidate, matches: Sequence[Decision] = ()) -> list[Decision]:
+        """Of the others, those that came closest on meaning. With no match, else some that wanted its type."""
+        taken = {each.rule for each in matches}
+        found = self._by_margin(candidate, NEAR_MISSES, taken)
+        for trained in candidate.predictions:
+            ranked = self._ranked(trained, candidate, NEAR_MISSES + bool(taken))
+            found += [each for each in ranked if each.rule not in taken]
         found.sort(key=_shortfall)
-        if not found:
-            found = [each for each in self.decisions(candidate) if each.check not in ("type", "visibility")]
-        return found[:_NEAR_MISSES]
+        if not found and not matches:
+            refused = (self.decision(rule, candidate) for rule in self.plan.rules)
+            return list(islice((each for each in refused if each.check not in _UNTOLD), NEAR_MISSES))
+        return found[:NEAR_MISSES]
 
     def nearest(self, candidate: Candidate, limit: int) -> list[Decision]:
         """The likeliest on meaning, taking it or not: up to `limit` of each group, in its order."""
@@ -93,7 +98,7 @@ class Matcher:
             each for ranked in sorted(rankings, key=lambda ranked: _shortfall(ranked[0])) for each in ranked
         ]
 
-    def _by_margin(self, candidate: Candidate, limit: int) -> list[Decision]:
+    def _by_margin(self, candidate: Candidate, limit: int, but: Container[Rule] = ()) -> list[Decision]:
         """Of the subscriptions that go by queries alone, those nearest their thresholds or furthest above."""
         rules: list[Rule] = []
         for name, scores in candidate.scores.items():
@@ -103,7 +108,7 @@ class Matcher:
             for position in np.argsort(-margins, kind="stable").tolist():
                 if len(rules) >= limit * len(candidate.scores):
                     break
-                if candidate.refusal(shortlisted[position]) is None:
+                if shortlisted[position] not in but and candidate.refusal(shortlisted[position]) is None:
                     rules.append(shortlisted[position])
         return [self._ungrouped(rule, candidate) for rule in rules]
 

@@ -3,6 +3,7 @@
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Verdict
 from sembus_router.matching.matcher import Decision
+from sembus_router.matching.scored import Scored
 
 _FIXED = {
     "from_agents": "its producer is not among `from_agents`",
@@ -37,21 +38,29 @@ def verdict_of(decision: Decision, artifact: StoredArtifact, *, evidence: bool =
 
 
 def _reason(decision: Decision, artifact: StoredArtifact) -> str:
-    if decision.check == "type":
-        return f"the type {artifact.type} is not subscribed to"
     if decision.check == "no_text" and (trained := decision.rule.trained) and trained.field:
         return f"the field {trained.field[:80]!r}, which its examples read, is missing or blank"
+    return reason_of(
+        decision, decision.matched, artifact, decision.rival and decision.rival.subscription.spec.name
+    )
+
+
+def reason_of(
+    decision: Decision | Scored, matched: bool, artifact: StoredArtifact, rival: str | None = None
+) -> str:
+    if decision.check == "type":
+        return f"the type {artifact.type} is not subscribed to"
     if decision.check in _FIXED:
         return _FIXED[decision.check]
-    if decision.rival:
-        return f"the group prefers {decision.rival.subscription.spec.name}"
+    if rival:
+        return f"the group prefers {rival}"
     score, threshold = f"{decision.score:.3f}", f"{decision.threshold:.3f}"
     if score == threshold:
         score, threshold = str(decision.score), str(decision.threshold)
     if decision.check == "semantic_exclude":
         return f"it scores {score} on an excluded meaning, which vetoes from {threshold}"
     against = " against the examples" if decision.check == "examples" else ""
-    if not decision.matched:
+    if not matched:
         return f"it scores {score}{against}, under the threshold of {threshold}"
     won = ", and is the group's first choice" if decision.probability is not None else ""
     return f"it scores {score}{against}, reaches the threshold of {threshold}{won}"

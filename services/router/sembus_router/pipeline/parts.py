@@ -40,10 +40,10 @@ class Pipeline:
 
 
 def pipeline_of(
-    service: Service, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine, identity: str
+    service: Service, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine
 ) -> Pipeline:
     connection, state = service.connection, follower.state
-    lease = Lease(connection, log, identity, lambda: follower.reads_all)
+    lease = Lease(connection, log, service.replica, lambda: follower.reads_all)
     consumers = Consumers(connection)
     outbox = Outbox(connection, log, consumers)
     history = History(connection, service.unreadable)
