@@ -1,9 +1,9 @@
 """Reading what was pulled from a subscription."""
 
-from sembus_core.protocol.artifacts import StoredArtifact
 from collections.abc import Sequence
 
 from sembus_core.nats import Connection
+from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import (
     MAX_MEMBERS_PER_REQUEST,
     MEMBERS,

@@ -5,17 +5,19 @@ from functools import partial
 
 from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching
 from sembus_core.protocol.progress import ROUTER_PROGRESS
+from sembus_router.api.artifacts import ArtifactApi
 from sembus_router.api.ask import AskApi
 from sembus_router.api.assign import AssignApi
 from sembus_router.api.explain import ExplainApi
 from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
 from sembus_router.api.progress import ProgressApi
 from sembus_router.api.queues import QueueApi
+from sembus_router.api.retention import RetentionApi
 from sembus_router.api.schedules import ScheduleApi
 from sembus_router.api.subscriptions import SubscriptionApi
 from sembus_router.api.trace import TraceApi
 from sembus_router.pipeline.parts import Pipeline, pipeline_of
-from sembus_router.pipeline.routing import route
+from sembus_router.routing import route
 from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_service import Service, run_service
 
@@ -40,6 +42,9 @@ def _answer_requests(service: Service, pipeline: Pipeline) -> None:
     progress = ProgressApi(pipeline)
     service.lag, service.shares = progress.lag, progress.shares
     handle(ROUTER_PROGRESS, progress.progress, concurrency=256)
+
+    ArtifactApi(pipeline.log).serve(service)
+    RetentionApi(pipeline.connection, pipeline.log).serve(service)
 
     declaring = SubscriptionApi(pipeline)
     handle(subscriptions.SUBSCRIBE, declaring.subscribe, concurrency=16)

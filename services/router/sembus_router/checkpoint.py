@@ -19,7 +19,7 @@ class Cursor(NamedTuple):
 
     @classmethod
     def at(cls, entry: Published) -> "Cursor":
-        return cls(entry.sequence - 1, entry.artifact.revision)
+        return cls(entry.sequence - 1, entry.brief.revision)
 
     def covers(self, sequence: int, revision: int) -> bool:
         return (sequence - 1, revision) <= self
@@ -65,7 +65,7 @@ class ShareProgress(BaseModel):
         return next((each.cursor for each in self.behind if unit in each.units), Cursor(self.after))
 
     def rewind(self, end: int) -> None:
-        """After a power loss the log may end before what was routed."""
+        """After a power loss the log may have lost its end, and have grown anew from there."""
         self.after, self.unmatched = min(self.after, end), min(self.unmatched, end)
         self.upkeep = min(self.upkeep, end)
         self.behind = [each for each in self.behind if each.cursor.after < end]
@@ -80,6 +80,7 @@ class Router(NamedTuple):
 class Checkpoint(BaseModel):
     version: Literal[2]
     epoch: str  # of the log
+    mark: tuple[int, int] = (0, 0)  # the sequence and time of a record that no share has passed
     routers: dict[str, Router] = Field(default_factory=dict)
     shares: list[ShareProgress]
     # How far version 1, which kept no history, had delivered for each kind of subscription.

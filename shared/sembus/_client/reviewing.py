@@ -4,11 +4,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sembus_core.protocol.history import ASSIGN, AssignRequest
-
 from sembus_core.errors import NotFound
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Verdict
+from sembus_core.protocol.history import ASSIGN, AssignRequest
 from sembus_core.protocol.learning import MAX_SKIPPED, REVIEW, ReviewRequest
 from sembus_core.text import text_of
 

@@ -66,7 +66,11 @@ class AskApi:
             after = recorded
         async for page in self._log.pages(after, until):
             for entry in page.entries:
-                if isinstance(entry, Published) and self._answers(entry.artifact, question, ref):
+                if (
+                    isinstance(entry, Published)
+                    and isinstance(entry.brief, StoredArtifact)
+                    and self._answers(entry.brief, question, ref)
+                ):
                     return entry.artifact
         return None
 

@@ -19,7 +19,7 @@ from sembus_core.protocol.teaching import (
     RecentRequest,
     Routed,
 )
-from sembus_router.api.access import owner_for, require_operator
+from sembus_router.api.access import owner_for
 from sembus_router.engine.match_engine import PreparedPlan
 from sembus_router.history.states import deliveries_in
 from sembus_router.matching.candidate import TOO_LONG, read, read_bare
@@ -101,7 +101,7 @@ class ExplainApi:
         return Recent(routed=routed, position=end)
 
     async def backtest(self, request: BacktestRequest, caller: str) -> Backtest:
-        agent = owner_for(self._settings, caller, request.owner, "tries a draft as another agent")
+        agent = owner_for(self._settings, caller, request.owner, "try a draft as another agent")
         await self._follower.catch_up()
         log, spec = self._log, request.draft
         if not self._follower.state.may_join(agent, spec.group):
@@ -136,7 +136,7 @@ class ExplainApi:
     async def _plan_for(self, agent: str, all_agents: bool) -> PreparedPlan:
         """An agent's subscriptions and the rest of their groups, so that nobody else's cost it anything."""
         if all_agents:
-            require_operator(self._settings, agent, "sees other agents' subscriptions")
+            self._settings.require_operator(agent, "see other agents' subscriptions")
         await self._follower.catch_up()
         state = self._follower.state
         if (key := (state.version, None if all_agents else agent)) not in self._plans:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sembus_core.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
+from sembus_core.errors import Forbidden, InvalidInput, NotFound, Unavailable
 from sembus_core.log import LogReader
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.learning import (
@@ -64,7 +64,7 @@ class LearnApi:
         if not self._engine.semantic:
             raise Unavailable("this bus runs without an embedder, so it cannot learn; unset SEMBUS_EMBEDDER")
         if group in self._progress:
-            raise Conflict(f"{group!r} is learning already; wait for that to end")
+            raise InvalidInput(f"{group!r} is learning already; wait for that to end")
         self._show(group, "fitting the examples")
         try:
             return await self._learn(group, agent)
@@ -188,7 +188,7 @@ class LearnApi:
         await self._follower.catch_up()
         now = self._trained(group)
         if [member.id for member in now.members] != [member.id for member in trained.members]:
-            raise Conflict(f"the members of {group!r} changed while it learned; learn again")
+            raise InvalidInput(f"the members of {group!r} changed while it learned; learn again")
         refs: list[list[str]] = [[] for _ in trained.members]
         for position, member in zip(labels.rows.tolist(), labels.members.tolist(), strict=True):
             if self._log.current((row := rows[position]).ref) == row.revision:

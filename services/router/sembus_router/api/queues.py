@@ -27,7 +27,7 @@ from sembus_core.protocol.deliveries import (
 from sembus_router.api.access import owner_for
 from sembus_router.history.rows import Delivered, Ended, Row
 from sembus_router.history.states import UNFINISHED, deliveries_in, outcome_of
-from sembus_router.pipeline.outbox import AnyRecord, DeadEntry, record_of, revisions_in
+from sembus_router.outbox import AnyRecord, DeadEntry, record_of, revisions_in
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.pipeline.queues import Queues
 
@@ -94,7 +94,7 @@ class QueueApi:
         return Buried()
 
     async def retry(self, request: RetryRequest, caller: str) -> Retried:
-        agent = owner_for(self._settings, caller, request.agent, "retries another agent's deliveries")
+        agent = owner_for(self._settings, caller, request.agent, "retry another agent's deliveries")
         anybody = request.sequences is not None and request.agent is None
         selection = await self._own(
             QueueSelection(queue="dead", agent=None if anybody else agent, subscription=request.subscription),
@@ -129,7 +129,7 @@ class QueueApi:
 
     async def peek(self, request: PeekRequest, caller: str) -> Peeked:
         pipeline = self._pipeline
-        agent = owner_for(self._settings, caller, request.owner, "peeks at another agent's deliveries")
+        agent = owner_for(self._settings, caller, request.owner, "peek at another agent's deliveries")
         await self._follower.catch_up()
         subscription = self._follower.member(agent, request.name)
         stream, subject = pipeline.consumers.address(subscription.key)
@@ -162,7 +162,7 @@ class QueueApi:
 
     async def _own(self, selection: SelectionT, caller: str) -> SelectionT:
         """Only an operator selects among other agents' entries."""
-        owner_for(self._settings, caller, selection.agent, "sees other agents' entries")
+        owner_for(self._settings, caller, selection.agent, "see other agents' entries")
         await self._follower.catch_up()
         return (
             selection

@@ -1,6 +1,7 @@
 """Requests that declare, list and end schedules."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from sembus_core.errors import InvalidInput, NotFound, TooLarge
 from sembus_core.protocol.artifacts import Artifact
@@ -14,10 +15,10 @@ from sembus_core.protocol.coordination import (
     ScheduleSpec,
     UnscheduleRequest,
 )
-from sembus_router.api.access import owner_for, require_operator
-from sembus_router.coordination.ticks import tick_message
+from sembus_router.api.access import owner_for
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.subscriptions.schedules import Schedule, cron_ticks
+from sembus_router.timing.ticks import tick_message
 
 
 class ScheduleApi:
@@ -50,13 +51,13 @@ class ScheduleApi:
 
     async def schedules(self, request: ListSchedules, caller: str) -> ScheduleList:
         if request.all_agents:
-            require_operator(self._settings, caller, "lists other agents' schedules")
+            self._settings.require_operator(caller, "list other agents' schedules")
         await self._follower.catch_up()
         keys = sorted(key for key in self._known if request.all_agents or key[0] == caller)
         return ScheduleList(schedules=[self._info(self._known[key]) for key in keys])
 
     async def unschedule(self, request: UnscheduleRequest, caller: str) -> Empty:
-        agent = owner_for(self._settings, caller, request.owner, "ends another agent's schedule")
+        agent = owner_for(self._settings, caller, request.owner, "end another agent's schedule")
         await self._follower.catch_up()
         if (agent, request.name) not in self._known:
             raise NotFound(f"{agent} has no schedule {request.name!r}; see `sembus schedules`")
@@ -66,7 +67,7 @@ class ScheduleApi:
         return Empty()
 
     def _info(self, schedule: Schedule) -> ScheduleInfo:
-        fields = dict(schedule.stored) | {
+        fields: dict[str, Any] = dict(schedule.stored) | {
             "name": schedule.name,
             "artifact": Artifact(**schedule.stored.artifact),
         }

@@ -16,7 +16,7 @@ from sembus_core.protocol.subscriptions import (
     UpdateRequest,
 )
 from sembus_core.protocol.teaching import AdmitRequest
-from sembus_router.api.access import owner_for, require_operator
+from sembus_router.api.access import owner_for
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.subscriptions.state import Key, Subscription
 
@@ -25,7 +25,7 @@ _CONDITIONS = (
     *("type", "from_agents", "tags", "where", "semantic_match", "semantic_exclude", "semantic_threshold"),
     *("examples", "counter_examples", "examples_field", "group", "join", "batch", "deadline", "escalate_to"),
 )
-_CHANGES = "changes another agent's subscription"
+_CHANGES = "change another agent's subscription"
 _AT_ONCE = 32
 
 
@@ -93,10 +93,10 @@ class SubscriptionApi:
                     await self._ensure(each)
 
     async def subscriptions(self, request: ListSubscriptions, caller: str) -> SubscriptionList:
-        action = "lists other agents' subscriptions"
+        action = "list other agents' subscriptions"
         agent = owner_for(self._settings, caller, request.owner, action)
         if request.all_agents:
-            require_operator(self._settings, caller, action)
+            self._settings.require_operator(caller, action)
         await self._follower.catch_up()
         if request.name:
             found = [self._follower.member(agent, request.name)]

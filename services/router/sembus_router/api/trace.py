@@ -17,10 +17,10 @@ from sembus_core.protocol.history import (
     Traces,
     TracesRequest,
 )
-from sembus_router.coordination.collectors import joined_id
 from sembus_router.history.rows import Caused, Delivered, Missed, Queued, Released, Timed
 from sembus_router.history.states import Outcome, RecordedDelivery, deliveries_in
 from sembus_router.history.verdicts import names_of, near_misses, passage_of
+from sembus_router.joins.collectors import joined_id
 from sembus_router.matching.evidence import evidence_of
 from sembus_router.matching.reasons import reason_of
 from sembus_router.pipeline.delivering import delivery_id
@@ -134,7 +134,7 @@ class TraceApi:
             agent=agent,
             subscription=name,
             group=group,
-            via=row.via if row.via in ("replay", "assign", "escalation") else "match",  # type: ignore[arg-type]
+            via=row.via if row.via in ("replay", "assign", "escalation") else "match",
             reason=self._reason(row, artifact, own),
             state=outcome.state,
             attempts=outcome.attempts,

@@ -19,7 +19,7 @@ def scored_of(decision: Decision, artifact: StoredArtifact) -> Scored:
         decision.score,
         decision.threshold,
         decision.probability,
-        decision.passage and _cited(decision, decision.passage, artifact),
+        _cited(decision, decision.passage, artifact) if decision.passage else None,
         decision.evidence if decision.matched else None,
     )
 

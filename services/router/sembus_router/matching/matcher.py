@@ -73,7 +73,7 @@ class Matcher:
         return next((each for each in ranked if each.rule is rule), None) or self._as_member(rule, candidate)
 
     def near_misses(self, candidate: Candidate, matches: Sequence[Decision] = ()) -> list[Decision]:
-        """Of the others, those that came closest on meaning. With no match, else some that wanted its type."""
+        """Others that came closest on meaning; failing those and any match, some that wanted its type."""
         taken = {each.rule for each in matches}
         found = self._by_margin(candidate, NEAR_MISSES, taken)
         for trained in candidate.predictions:

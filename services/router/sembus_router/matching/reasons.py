@@ -41,7 +41,10 @@ def _reason(decision: Decision, artifact: StoredArtifact) -> str:
     if decision.check == "no_text" and (trained := decision.rule.trained) and trained.field:
         return f"the field {trained.field[:80]!r}, which its examples read, is missing or blank"
     return reason_of(
-        decision, decision.matched, artifact, decision.rival and decision.rival.subscription.spec.name
+        decision,
+        decision.matched,
+        artifact,
+        decision.rival.subscription.spec.name if decision.rival else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Giving artifacts to subscriptions, and recording it. Lanes, replays, `assign` and deadlines all do so here."""
+"""Giving artifacts to subscriptions, and recording it. It is the one way, for all who deliver."""
 
 import time
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from sembus_core.limits import MAX_CAUSAL_DEPTH
 from sembus_core.log import Published
 from sembus_core.nats import Outgoing
 from sembus_core.protocol.deliveries import DeliveryRecord
-from sembus_router.coordination.collectors import Collectors
 from sembus_router.history.rows import Delivered, Ended, Queued, Row, Via
 from sembus_router.history.store import History
 from sembus_router.history.verdicts import scored_of
+from sembus_router.joins.collectors import Collectors
 from sembus_router.matching.matcher import Decision
-from sembus_router.pipeline.outbox import Outbox
+from sembus_router.outbox import Outbox
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
 
 _TOO_LARGE = "with its envelope and passage it is too large to deliver; split it"
@@ -45,7 +45,7 @@ class Match(NamedTuple):
 
     def row(self, sequence: int) -> Delivered:
         artifact = self.entry.artifact
-        scored = self.decision and scored_of(self.decision, artifact)
+        scored = scored_of(self.decision, artifact) if self.decision else None
         return Delivered(artifact.revision, self.subscription.id, sequence, self.via, scored, self.source)
 
 

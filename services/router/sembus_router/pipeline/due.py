@@ -18,9 +18,9 @@ _PAUSE = 0.2
 
 def due_ns(entry: Published) -> int | None:
     """When it is to be routed, if that is later than it was stored."""
-    if entry.artifact.deliver_at is None:
+    if entry.brief.deliver_at is None:
         return None
-    due = nanoseconds(entry.artifact.deliver_at.timestamp())
+    due = nanoseconds(entry.brief.deliver_at.timestamp())
     return due if due > entry.time_ns else None
 
 

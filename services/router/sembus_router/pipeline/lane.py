@@ -41,7 +41,7 @@ class Span:
     end: int | None = None
 
     def covers(self, entry: Published) -> bool:
-        started = not self.start.covers(entry.sequence, entry.artifact.revision)
+        started = not self.start.covers(entry.sequence, entry.brief.revision)
         return started and (self.end is None or entry.sequence <= self.end)
 
 
@@ -165,7 +165,7 @@ class Lane:
         return max((span.end or 0 for span in self.spans.values()), default=0)
 
     def _is_due(self, entry: Published) -> bool:
-        done = self.cursor.covers(entry.sequence, entry.artifact.revision)
+        done = self.cursor.covers(entry.sequence, entry.brief.revision)
         return not done and any(span.covers(entry) for span in self.spans.values())
 
     def _report(self, reason: str | None) -> None:
@@ -223,7 +223,7 @@ class Lane:
             await pipeline.lease.save()
         refused = [(entry, candidate.set_aside) for entry, candidate in batch if candidate.set_aside]
         await pipeline.deliverer.deliver(matches, rows, refused)
-        self._host.matched(match.entry.artifact.revision for match in matches)
+        self._host.matched(match.entry.brief.revision for match in matches)
         if self.kind.alone:
             members = [m for span in self.spans.values() for m in span.version.members if m.collects]
             await pipeline.collectors.drop_replaced(members, [entry for entry, _ in batch])

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from sembus_core.errors import SembusError
 from sembus_core.log import LogReader
-from sembus_core.nats import Connection, Outgoing
+from sembus_core.nats import Connection, Outgoing, StreamReplaced
 from sembus_core.nats.jetstream import Conflict
-from sembus_core.position import Position
+from sembus_core.position import Mark, Position
 from sembus_router.checkpoint import Checkpoint, Router, ShareProgress
 
 _TAKEOVER = 5.0
@@ -43,16 +43,15 @@ class Lease:
     async def acquire(self) -> None:
         """Give up what is another's due, and take what is this router's and free. No work may be running."""
         await self._connection.ensure_stream(self._connection.streams.checkpoints)
-        end = await self._log.end()
         async with self._lock:
             while True:
                 await self._load()
+                await self._follow_rewind()
                 self._beat()
                 due = self.checkpoint.due_to(self.identity)
                 for number, share in enumerate(self.checkpoint.shares):
                     if share.holder in (None, self.identity):
                         share.holder, share.waiting = self.identity if number in due else None, None
-                        share.rewind(end)
                 with suppress(Conflict):
                     await self._store()
                     break
@@ -103,6 +102,26 @@ class Lease:
         """Whether no other router can have taken over yet."""
         return time.monotonic() - self._beat_at < _TAKEOVER / 2
 
+    async def _follow_rewind(self) -> None:
+        checkpoint, jetstream, stream = (
+            self.checkpoint,
+            self._connection.jetstream,
+            self._connection.streams.log,
+        )
+        mark = Mark(*checkpoint.mark)
+        try:
+            await jetstream.require_mark(stream, mark if mark.sequence else None)
+            end = await self._log.end()
+        except StreamReplaced:
+            end, above = 0, min(mark.sequence, await self._log.end())
+            while end < above:  # the last record that is older than the mark
+                middle = (end + above + 1) // 2
+                found = await jetstream.next(stream, middle - 1)
+                end, above = (middle, above) if found and found.time_ns <= mark.time_ns else (end, middle - 1)
+            checkpoint.mark = 0, 0
+        for share in checkpoint.shares:
+            share.rewind(end)
+
     def _holds_all(self) -> bool:
         return all(self.checkpoint.shares[number] is share for number, share in self.held.items())
 
@@ -114,6 +133,7 @@ class Lease:
             checkpoint.remove(name)
 
     async def _store(self) -> None:
+        self.checkpoint.mark = max(self.checkpoint.mark, self._log.progress.mark or (0, 0))
         if (body := self.checkpoint.encode()) == self._stored:
             return
         # The stream's sequence and not the subject's: in a cluster, old servers check only that in order.

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from sembus_core.log import LogReader
 from sembus_core.nats import Connection
-from sembus_router.coordination.collectors import Collectors
 from sembus_router.engine.match_engine import MatchEngine
 from sembus_router.history.acks import Acks
 from sembus_router.history.outcomes import Outcomes
 from sembus_router.history.store import History
+from sembus_router.joins.collectors import Collectors
+from sembus_router.outbox import Outbox
 from sembus_router.pipeline.delivering import Deliverer
 from sembus_router.pipeline.due import DueLog
 from sembus_router.pipeline.lease import Lease
-from sembus_router.pipeline.outbox import Outbox
 from sembus_router.pipeline.progress import RoutingProgress
 from sembus_router.subscriptions.consumers import Consumers
 from sembus_router.subscriptions.follower import SubscriptionFollower

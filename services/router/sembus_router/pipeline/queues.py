@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Collection, Sequence
 
 from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stored, StreamReader
 from sembus_core.protocol.deliveries import QueueEntry, QueueRequest, QueueSelection
-from sembus_router.pipeline.outbox import Outbox
+from sembus_router.outbox import Outbox
 
 _RESOLVED = "resolved"
 _FIRST_WINDOW = 256

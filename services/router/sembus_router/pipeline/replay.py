@@ -10,9 +10,9 @@ from sembus_core.nats import MESSAGE_ID, StreamReader
 from sembus_router.engine.match_engine import PreparedPlan
 from sembus_router.history.rows import Delivered
 from sembus_router.matching.plan import plan_for
+from sembus_router.outbox import origin_of
 from sembus_router.pipeline.delivering import Match
 from sembus_router.pipeline.lane import LaneKind, kind_of
-from sembus_router.pipeline.outbox import origin_of
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 

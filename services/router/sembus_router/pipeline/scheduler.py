@@ -116,7 +116,7 @@ class Scheduler:
             if unit.share in self._held:
                 self._change(unit, sequence)
         self._changed_at = self._pipeline.follower.position.value
-        types = {entry.artifact.type for entry in entries}
+        types = {entry.brief.type for entry in entries}
         for lane in {lane for type in (*types, None) if types for lane in self._by_type.get(type, ())}:
             self._wake(lane, page.position)
         self._unmatched.wake(entries, self._head, page.position)

@@ -44,7 +44,7 @@ class Unmatched:
     def wake(self, entries: list[Published], after: int, until: int) -> None:
         shares, held = self._pipeline.state.shares, self._pipeline.lease.held
         for type, home in {
-            (each.artifact.type, shares.home(each.artifact.type, each.sequence)) for each in entries
+            (each.brief.type, shares.home(each.brief.type, each.sequence)) for each in entries
         }:
             if work := self._work.get((type, home)):
                 work.until = until
@@ -68,18 +68,16 @@ class Unmatched:
     async def _decide(self, entries: list[Published]) -> None:
         pipeline = self._pipeline
         # An answer is for whoever asked, who needs no subscription.
-        unsure = [e for e in entries if e.artifact.revision not in self._matched and not e.artifact.reply_to]
-        self._matched.difference_update(entry.artifact.revision for entry in entries)
-        rows = await pipeline.history.read(entry.artifact.revision for entry in unsure)
-        unmatched = [entry for entry in unsure if is_unmatched(rows[entry.artifact.revision])]
+        unsure = [e for e in entries if e.brief.revision not in self._matched and not e.artifact.reply_to]
+        self._matched.difference_update(entry.brief.revision for entry in entries)
+        rows = await pipeline.history.read(entry.brief.revision for entry in unsure)
+        unmatched = [entry for entry in unsure if is_unmatched(rows[entry.brief.revision])]
         sequences = await pipeline.outbox.store(
             [
-                pipeline.outbox.unmatched(
-                    e, near_misses(pipeline.state, rows[e.artifact.revision], e.artifact)
-                )
+                pipeline.outbox.unmatched(e, near_misses(pipeline.state, rows[e.brief.revision], e.artifact))
                 for e in unmatched
             ]
         )
         await pipeline.history.write(
-            [Queued(e.artifact.revision, "unmatched", at) for e, at in zip(unmatched, sequences, strict=True)]
+            [Queued(e.brief.revision, "unmatched", at) for e, at in zip(unmatched, sequences, strict=True)]
         )

@@ -27,7 +27,7 @@ class Shares:
         return share
 
     def want(self, share: int, types: list[str] | None, sequence: int) -> None:
-        for type in types or [None]:
+        for type in [*types] if types else [None]:
             self._wanting.setdefault(type, set()).add(share)
             if type:
                 self._homes.setdefault(type, (sequence, share))

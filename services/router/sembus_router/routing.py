@@ -1,18 +1,19 @@
 """A router's work on the shares that it holds, begun anew whenever they change."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
 
-from sembus_router.coordination.deadlines import Deadlines
-from sembus_router.coordination.ticks import publish_ticks
-from sembus_router.coordination.timers import Timers
 from sembus_router.pipeline.eraser import Eraser
 from sembus_router.pipeline.lease import SharesMoved
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.pipeline.scheduler import Scheduler
-from sembus_router.pipeline.upkeep import follow_for_the_bus
+from sembus_router.timing.deadlines import Deadlines
+from sembus_router.timing.ticks import publish_ticks
+from sembus_router.timing.timers import Timers
+from sembus_router.upkeep import follow_for_the_bus
 from sembus_service import Service
 
 logger = structlog.get_logger()
@@ -41,7 +42,7 @@ async def _work(service: Service, pipeline: Pipeline) -> None:
             return
         tasks.create_task(Scheduler(pipeline, tasks).run())
         # Each of these tries again by itself, so that its trouble never stops routing.
-        duties = {
+        duties: dict[str, Callable[[], Awaitable[None]]] = {
             "closing joins and batches": partial(pipeline.collectors.run, lease.held),
             "watching deadlines": Deadlines(pipeline).run,
             "recording acknowledgements": partial(pipeline.acks.run, lease.held),
@@ -52,9 +53,7 @@ async def _work(service: Service, pipeline: Pipeline) -> None:
                 "recording causes": partial(follow_for_the_bus, pipeline, timers),
                 "routing what is due": timers.run,
                 "publishing ticks": partial(publish_ticks, pipeline),
-                "erasing": Eraser(
-                    pipeline.connection, pipeline.log, lambda: lease.checkpoint.routed_for_good
-                ).run,
+                "erasing": Eraser(pipeline.connection, pipeline.log, timers.expirable).run,
             }
         for what, duty in duties.items():
             tasks.create_task(service.attempt(what, duty))

@@ -1,9 +1,10 @@
 """Following the log for the whole bus: messages that cannot be read, causes, and delays."""
 
 from sembus_core.log import Published, Rejected
-from sembus_router.coordination.timers import Timers
+from sembus_core.log.entries import Brief
 from sembus_router.history.rows import Caused, Released, Row
 from sembus_router.pipeline.parts import Pipeline
+from sembus_router.timing.timers import Timers
 
 
 async def follow_for_the_bus(pipeline: Pipeline, timers: Timers) -> None:
@@ -13,9 +14,7 @@ async def follow_for_the_bus(pipeline: Pipeline, timers: Timers) -> None:
         if rejected := [outbox.rejected(entry) for entry in page.entries if isinstance(entry, Rejected)]:
             await outbox.store(rejected)
         rows: list[Row] = [row for entry in published for row in _causes(pipeline, entry)]
-        rows += [
-            Released(each.artifact.revision, each.sequence) for each in routed if each.artifact.deliver_at
-        ]
+        rows += [Released(each.brief.revision, each.sequence) for each in routed if each.brief.deliver_at]
         await pipeline.history.write(rows)
         await timers.take_in(page)
         share.upkeep = page.position
@@ -23,8 +22,8 @@ async def follow_for_the_bus(pipeline: Pipeline, timers: Timers) -> None:
 
 
 def _causes(pipeline: Pipeline, entry: Published) -> list[Caused]:
-    artifact, log = entry.artifact, pipeline.log
-    if not artifact.caused_by and not artifact.reply_to:
+    artifact, log = entry.brief, pipeline.log
+    if isinstance(artifact, Brief) or not (artifact.caused_by or artifact.reply_to):
         return []
     rows = []
     for cause in dict.fromkeys(filter(None, [*artifact.caused_by, artifact.reply_to])):

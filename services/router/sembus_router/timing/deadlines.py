@@ -13,8 +13,8 @@ from sembus_core.protocol.artifacts import ref_of
 from sembus_core.protocol.durations import spelt
 from sembus_router.history.rows import Ended, EndState, Row
 from sembus_router.history.states import UNFINISHED, outcome_of
+from sembus_router.outbox import AnyRecord, record_of, revisions_in
 from sembus_router.pipeline.delivering import Match
-from sembus_router.pipeline.outbox import AnyRecord, record_of, revisions_in
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 
@@ -27,7 +27,7 @@ logger = structlog.get_logger()
 
 
 class Deadlines:
-    """It stores nothing of its own: an overdue delivery leaves its stream, and the consumer knows the rest."""
+    """It stores nothing of its own: what is overdue leaves its stream, and the consumer knows the rest."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline

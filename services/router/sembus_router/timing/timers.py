@@ -9,7 +9,7 @@ from typing import Any, Literal
 from sembus_core.log import Event, Forgotten, Page, Published
 from sembus_core.protocol.changes import DUE_TOPIC, Due, Whole
 from sembus_core.protocol.coordination import MAX_TIMERS
-from sembus_router.coordination.recorded import RecordedFold
+from sembus_router.joins.recorded import RecordedFold
 from sembus_router.pipeline.due import due_ns
 from sembus_router.pipeline.parts import Pipeline
 
@@ -84,6 +84,14 @@ class Timers:
         self._loaded = False
         self._seen = 0  # the place in the log that the fold reflects
         self._changed = asyncio.Event()
+        self._released: dict[int, int] = {}  # by the sequence at which some became due: the oldest of them
+
+    def expirable(self) -> int:
+        """The sequence up to which all is routed, but for what is not yet due."""
+        routed = self._pipeline.lease.checkpoint.routed_for_good
+        self._released = {at: oldest for at, oldest in self._released.items() if at > routed}
+        overdue = [revision for due, revision in self._fold.state.earliest(1) if due <= time.time_ns()]
+        return min([routed + 1, *self._released.values()]) - 1 if self._loaded and not overdue else 0
 
     async def take_in(self, page: Page) -> None:
         async with self._fold.lock:
@@ -131,8 +139,8 @@ class Timers:
         for entry in page.entries:
             if isinstance(entry, Published) and (due := due_ns(entry)):
                 if len(pending) + len(added) < MAX_TIMERS or entry.ref in pending.by_ref:
-                    added[entry.ref] = entry.artifact.revision
-                    steps.append((entry.sequence, entry.ref, entry.artifact.revision, due))
+                    added[entry.ref] = entry.brief.revision
+                    steps.append((entry.sequence, entry.ref, entry.brief.revision, due))
                 else:
                     refused.append(entry)
             elif isinstance(entry, Published | Forgotten) and (
@@ -141,7 +149,9 @@ class Timers:
                 steps.append((entry.sequence, entry.ref, 0, 0))
             elif isinstance(entry, Event) and entry.topic == DUE_TOPIC:
                 refs = {revision: ref for ref, revision in added.items()}
-                for revision in await self._pipeline.due.revisions(entry):
+                if revisions := await self._pipeline.due.revisions(entry):
+                    self._released[entry.sequence] = revisions[0]
+                for revision in revisions:
                     ref = refs.get(revision) or pending.refs.get(revision)
                     if ref and added.get(ref, revision) == revision:
                         steps.append((entry.sequence, ref, 0, 0))

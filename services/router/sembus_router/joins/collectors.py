@@ -9,7 +9,9 @@ from sembus_core.log import LogReader, Published
 from sembus_core.nats import Connection, Outgoing
 from sembus_core.protocol.deliveries import JoinedRecord
 from sembus_router.checkpoint import ShareProgress
-from sembus_router.coordination.collecting import (
+from sembus_router.history.rows import Ended, Joined, Row
+from sembus_router.history.store import History
+from sembus_router.joins.collecting import (
     Arrival,
     Collecting,
     CollectorRecord,
@@ -17,10 +19,8 @@ from sembus_router.coordination.collecting import (
     arrival_of,
     terms_of,
 )
-from sembus_router.coordination.recorded import RecordedFold
-from sembus_router.history.rows import Ended, Joined, Row
-from sembus_router.history.store import History
-from sembus_router.pipeline.outbox import JOINED, Outbox
+from sembus_router.joins.recorded import RecordedFold
+from sembus_router.outbox import JOINED, Outbox
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
 
 _INTERVAL = 0.1

@@ -1,1 +1,0 @@
-"""Joins, batches, deadlines, delays and schedules."""

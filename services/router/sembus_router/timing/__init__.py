@@ -1,0 +1,1 @@
+"""What happens at a time: deadlines, delays and the ticks of schedules."""
