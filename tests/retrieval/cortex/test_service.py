@@ -95,6 +95,18 @@ async def test_a_packet_waits_for_its_target_and_applies_once(team):
     assert np.allclose(first.state_vector, vector) and await cook.cortex.apply(packet) == first
 
 
+async def test_a_packet_that_the_first_release_stored_arrives_before_a_new_one(team):
+    dba, cook = team
+    old, new = (StateVectorPacket(id, "dba", "cook", "full_state", np.ones(384)) for id in ("old", "new"))
+    await dba.cortex.send(new)
+    connection = dba._session.connection
+    headers = {"Nats-Msg-Id": f"{'0' * 32}-0-packet"}
+    await connection.store(
+        Outgoing(connection.streams.queues, "sembus.queue.packets.cook", old.serialize(), headers)
+    )
+    assert [await cook.cortex.receive() for _ in range(3)] == [old, new, None]
+
+
 async def test_bad_input_changes_nothing(team):
     dba, _ = team
     before = await dba.cortex.state()

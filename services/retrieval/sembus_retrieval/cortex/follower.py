@@ -15,9 +15,12 @@ from sembus_core.log import Entry, Event, Forgotten, LogReader, Published
 from sembus_core.nats import Connection
 from sembus_core.position import Position
 from sembus_core.protocol import cortex as wire
+from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.text import text_of
 from sembus_retrieval.cortex.state import AgentInputs, CortexMembers
 from sembus_retrieval.storage.vectors.models import Model
+
+_AT_ONCE = 32  # artifacts in memory, each of which may be large
 
 
 class CortexFollower:
@@ -53,7 +56,7 @@ class CortexFollower:
         return sequence
 
     async def embed(self, text: str) -> np.ndarray:
-        return np.asarray((await embed(self._connection, [text])).matrix[0])
+        return np.asarray((await embed(self._connection, [text], kind="document")).matrix[0])
 
     async def team(self) -> Team:
         async with self._reading:
@@ -121,17 +124,23 @@ class CortexFollower:
                 revisions.append(sequence)
             elif model is None or observed.model in (None, model.name):
                 inputs[sequence] = _input_of(observed)
-        if model and revisions:
-            found = await asyncio.gather(*map(self._log.artifact, revisions))
-            artifacts = [artifact for artifact in found if artifact]
-            vectors = await embed(
-                self._connection, [text_of(a.payload, a.text_fields).joined for a in artifacts]
-            )
-            if vectors.model != model.name:
-                raise Unavailable("the embedder changed its model; try again")
-            for artifact, vector in zip(artifacts, unit(vectors.matrix.astype(np.float64)), strict=True):
-                inputs[artifact.revision] = Input(vector, artifact.created_at)
+        for start in range(0, len(revisions) if model else 0, _AT_ONCE):
+            found = await asyncio.gather(*map(self._log.artifact, revisions[start : start + _AT_ONCE]))
+            inputs |= await self._embedded([artifact for artifact in found if artifact])
         self._inputs = inputs
+
+    async def _embedded(self, artifacts: list[StoredArtifact]) -> dict[int, Input]:
+        """A text that the model refuses is no input, and does not keep the team's state from being read."""
+        texts = [text_of(artifact.payload, artifact.text_fields).joined for artifact in artifacts]
+        try:
+            vectors = await embed(self._connection, texts, kind="document")
+        except InvalidInput:
+            alone = [await self._embedded([each]) for each in artifacts] if len(artifacts) > 1 else []
+            return {revision: step for found in alone for revision, step in found.items()}
+        if self._model is None or vectors.model != self._model.name:
+            raise Unavailable("the embedder changed its model; try again")
+        pairs = zip(artifacts, unit(vectors.matrix.astype(np.float64)) if texts else (), strict=True)
+        return {artifact.revision: Input(vector, artifact.created_at) for artifact, vector in pairs}
 
 
 def _input_of(observed: wire.Observed) -> Input:

@@ -1,19 +1,23 @@
-"""Packets on their way. They wait beside the built-in queues, and as long."""
-
-import secrets
+"""Packets on their way. They wait in a stream of their own, for as long as deliveries do."""
 
 from sembus_core.cortex import StateVectorPacket
 from sembus_core.errors import Forbidden, InvalidInput
-from sembus_core.nats import MESSAGE_ID, Connection, Outgoing
+from sembus_core.nats import Connection, Outgoing
+from sembus_core.nats.streams import Stream
 from sembus_core.protocol import cortex as wire
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.names import check_name
+
+# Tells the sequences of the two streams apart, and is exact in any reader of JSON.
+_OFFSET = 2**48
 
 
 class PacketApi:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._stream = connection.streams.queues
+        subjects, streams = connection.subjects, connection.streams
+        self._prefix = f"{subjects.namespace}.packet."
+        self._stream = Stream(subjects.stream("packets"), (f"{self._prefix}*",), streams.queues.max_age)
 
     async def send(self, request: wire.Packet, caller: str) -> Empty:
         packet = StateVectorPacket.deserialize(request.packet)
@@ -21,25 +25,25 @@ class PacketApi:
             raise InvalidInput("the packet is corrupt (wrong checksum); make it again")
         if packet.source_instance != caller and not self._connection.settings.is_operator(caller):
             raise Forbidden(f"{caller} cannot send as {packet.source_instance}; name yourself as the source")
-        # Every message of this stream has an id that starts with a ref and a revision.
-        headers = {MESSAGE_ID: f"{secrets.token_hex(16)}-0-packet"}
-        subject = self._subject(check_name(packet.target_instance))
-        await self._connection.store(Outgoing(self._stream, subject, request.packet.encode(), headers))
+        subject = self._prefix + check_name(packet.target_instance)
+        await self._connection.ensure_stream(self._stream)
+        await self._connection.store(Outgoing(self._stream, subject, request.packet.encode()))
         return Empty()
 
     async def receive(self, _request: Empty, caller: str) -> wire.Received:
-        message = await self._connection.jetstream.next(self._stream, 0, self._subject(caller))
-        return (
-            wire.Received(packet=message.body.decode(), sequence=message.sequence)
-            if message
-            else wire.Received()
-        )
+        for stream, subject, offset in self._places(caller):
+            if message := await self._connection.jetstream.next(stream, 0, subject):
+                return wire.Received(packet=message.body.decode(), sequence=offset + message.sequence)
+        return wire.Received()
 
     async def acknowledge(self, request: wire.AckRequest, caller: str) -> Empty:
-        message = await self._connection.jetstream.get(self._stream, request.sequence)
-        if message and message.subject == self._subject(caller):
-            await self._connection.jetstream.erase(self._stream, request.sequence)
+        stream, subject, offset = self._places(caller)[request.sequence > _OFFSET]
+        message = await self._connection.jetstream.get(stream, request.sequence - offset)
+        if message and message.subject == subject:
+            await self._connection.jetstream.erase(stream, message.sequence)
         return Empty()
 
-    def _subject(self, agent: str) -> str:
-        return self._connection.subjects.queue("packets", agent)
+    def _places(self, agent: str) -> list[tuple[Stream, str, int]]:
+        """The first release kept packets with the built-in queues. Those are the oldest, and come first."""
+        earlier = self._connection.streams.queues, self._connection.subjects.queue("packets", agent), 0
+        return [earlier, (self._stream, self._prefix + agent, _OFFSET)]
