@@ -70,7 +70,7 @@ def index_alone(folder, epoch, mixer, queries):
         for query in queries:
             wanted = Search(query if mode == "hybrid" else None, mixer.known[query], 0.3, 10)
             started = time.perf_counter()
-            search(index, Scope("local"), wanted, index.models.current)
+            search(index, Scope("local"), wanted, index.models.current).hits()
             seconds.append(time.perf_counter() - started)
         medians.append(float(np.median(seconds)) * 1000)
     index.close()

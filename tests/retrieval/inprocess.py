@@ -35,8 +35,8 @@ class Running(threading.Thread):
 
     def stop(self):
         self.loop.call_soon_threadsafe(self.service.stop)
-        self.join(60)
-        assert not self.is_alive()
+        self.join(20)
+        assert not self.is_alive(), "\n".join(map(repr, asyncio.all_tasks(self.loop)))
 
 
 class InProcess:

@@ -16,8 +16,12 @@ from sembus_retrieval.indexing.compression import compress
 from sembus_retrieval.indexing.embedding_jobs import EmbeddingJobs
 from sembus_retrieval.indexing.eraser import erase
 from sembus_retrieval.indexing.indexer import Indexer, Loop
+from sembus_retrieval.indexing.upgrade import upgrade
 from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import IndexWorker
+from sembus_retrieval.snapshots.buckets import Buckets
+from sembus_retrieval.snapshots.keeper import SnapshotKeeper
+from sembus_retrieval.snapshots.restore import INDEX, restore
 from sembus_service import Service, run_service
 
 _ARTIFACTS = prometheus_client.Gauge("sembus_index_artifacts", "Artifacts that can be found")
@@ -26,6 +30,7 @@ _VECTOR_LAG = prometheus_client.Gauge("sembus_index_vector_lag_records", "Record
 
 
 async def wire(service: Service) -> None:
+    await service.attempt("restoring a snapshot", partial(restore, service.connection, service.folder))
     log = await service.log()
     worker = IndexWorker()
     words, progress = WordWriter(worker), worker.progress
@@ -33,8 +38,10 @@ async def wire(service: Service) -> None:
     upkeep: list[Loop] = [words.run, partial(erase, worker, words), partial(compress, worker, words)]
     if embeds := service.settings.embedder != "none":
         jobs = EmbeddingJobs(service.connection, worker)
-        upkeep += [jobs.run, jobs.run, jobs.retry]
-    service.spawn("indexing", Indexer(log, worker, words, service.folder / "index", upkeep).run)
+        upkeep += [jobs.run, jobs.retry]
+    upkeep.append(SnapshotKeeper(Buckets(service.connection, log.epoch), worker, words, service.folder).run)
+    upkeep.append(partial(upgrade, worker, words, embeds))
+    service.spawn("indexing", Indexer(log, worker, words, service.folder / INDEX, upkeep).run)
     service.require(lambda: progress.unready)
     service.lag = lambda: max(log.progress.end - progress.value, 0)
     _ARTIFACTS.set_function(lambda: progress.artifacts)

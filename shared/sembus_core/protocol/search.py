@@ -171,6 +171,7 @@ class IngestedDocument(Message):
     id: str
     revision: int
     unchanged: bool = Field(description="The bus already had this content, so nothing was published")
+    replaced: bool = Field(default=False, description="The bus had other content under this id")
     chunks: int | None = Field(description="Null if the retrieval service did not answer")
     error: str | None = Field(description="Why it cannot be found by meaning")
 

@@ -1,5 +1,6 @@
 """Restarts, damage and changes of model, with a provider whose vectors a test can predict."""
 
+import asyncio
 import random
 import shutil
 
@@ -7,16 +8,11 @@ import numpy as np
 import pytest
 
 from sembus import Unavailable
+from sembus_core.protocol.search import CONTEXT, ContextRequest
 from tests.support.cli import sembus
 from tests.support.stack import eventually
 
 WORDS = ["amber", "birch", "cedar", "delta", "ember", "fjord"]
-
-
-@pytest.fixture
-async def bus(own):
-    async with own.bus() as bus:
-        yield bus
 
 
 async def ids(bus, query, mode="lexical", top_k=100, **options):
@@ -148,3 +144,21 @@ async def test_a_service_that_is_down_is_named(own, bus):
     own.stop("retrieval")
     with pytest.raises(Unavailable, match="retrieval service is not running"):
         await bus.search("amber")
+
+
+async def test_context_waits_for_vectors_that_are_rebuilt_or_says_so(own, bus, provider, monkeypatch):
+    await bus.publish_many([f"slow text {n}" for n in range(5)], type="T")
+    await bus.settle()
+    own.stop("retrieval", "embedder")
+    shutil.rmtree(own.data_dir / "retrieval")
+    provider.open.clear()
+    own.start("embedder", "retrieval")
+    request = ContextRequest(query="text", min_similarity=0)
+    with monkeypatch.context() as patch:
+        patch.setattr("sembus_retrieval.indexing.progress._FIELD_WAIT", 0.05)
+        assert (await bus._session.call(CONTEXT, request)).degraded
+    waiting = asyncio.ensure_future(bus._session.call(CONTEXT, request))
+    await bus.index_status()
+    provider.open.set()
+    page = await waiting
+    assert len(page.artifacts) == 5 and not page.degraded

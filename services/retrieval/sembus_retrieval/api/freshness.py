@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import NamedTuple
 
 from sembus_core.embedder_client import embed
 from sembus_core.errors import SembusError, Unavailable
@@ -13,6 +14,15 @@ from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.storage.vectors.models import Model
 
 _QUERY_WAIT, _MODEL_WAIT = 10, 1
+
+
+class Meaning(NamedTuple):
+    """A query's vector, with the model's own default floor and the cosine of a real match."""
+
+    model: Model
+    vector: Floats
+    floor: float
+    threshold: float
 
 
 class Freshness:
@@ -33,15 +43,15 @@ class Freshness:
             raise Unavailable(f"the retrieval service is catching up ({lagging}); try again later")
         return after
 
-    async def embed(self, query: str) -> tuple[Model, Floats] | tuple[None, None]:
+    async def embed(self, query: str, agent: str | None) -> Meaning | None:
         if self._embeds:
             # The answer is then marked as degraded, which is how the caller hears of it.
             with suppress(SembusError, TimeoutError), self._worker.urgent():
                 async with asyncio.timeout(_QUERY_WAIT):
-                    vectors = await embed(self._connection, [query])
+                    vectors = await embed(self._connection, [query], agent=agent, kind="query")
                 await self._use(model := Model(vectors.model, vectors.dimension))
-                return model, vectors.matrix[0]
-        return None, None
+                return Meaning(model, vectors.matrix[0], vectors.min_similarity, vectors.threshold)
+        return None
 
     async def notice_model(self) -> None:
         """With nothing to embed, a change of model would go unseen until the next search."""

@@ -1,10 +1,10 @@
 """Searches. Each request waits for what it must reflect, and is then answered."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,21 +19,23 @@ from sembus_core.protocol.search import (
     SearchRequest,
     SearchResult,
 )
-from sembus_retrieval.api.freshness import Freshness
+from sembus_retrieval.api.filtering import Filtering
+from sembus_retrieval.api.freshness import Freshness, Meaning
 from sembus_retrieval.arrays import Floats
 from sembus_retrieval.filtering import encode
-from sembus_retrieval.filtering.selection import Undecided
 from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.search import query
 from sembus_retrieval.search.candidates import Search
+from sembus_retrieval.search.hits import Answer
 from sembus_retrieval.search.query import Scope
 from sembus_retrieval.storage.index import Index
 from sembus_retrieval.storage.vectors.models import Model
 
 T = TypeVar("T")
 
-_LAZY_TRIES = 2
+# The hits of artifacts with more bytes than this take milliseconds to make.
+_SMALL_ANSWER = 50_000
 
 
 class SearchApi:
@@ -42,32 +44,43 @@ class SearchApi:
         self._progress = worker.progress
         self._words = words
         self._fresh = fresh
+        self._filtering = Filtering(worker)
 
     async def search(self, request: SearchRequest, caller: str) -> SearchResult:
         scope = _scope(request, caller)
         position = await self._fresh.catch_up(request.after)
-        model, vector = (None, None) if request.mode == "lexical" else await self._fresh.embed(request.query)
-        by_word = request.mode != "semantic" or vector is None
+        meaning = None if request.mode == "lexical" else await self._fresh.embed(request.query, caller)
+        by_word = request.mode != "semantic" or meaning is None
         if by_word:
             await self._words.commit(position)
-        await self._prepare(request, model)
-        now = encode.number(request.now or datetime.now(UTC))
-        text = request.query if by_word else None
-        wanted = Search(text, vector, _floor(request), request.top_k, request.profile, now)
-        answer = await self._decided(scope, partial(query.search, scope=scope, wanted=wanted, model=model))
-        degraded = answer.degraded or (vector is None and request.mode != "lexical")
-        return SearchResult(hits=answer.hits, stale=answer.stale, degraded=degraded, position=position)
+        wanted = replace(
+            await self._prepare(request, meaning, request.top_k),
+            text=request.query if by_word else None,
+            profile=request.profile,
+            now=encode.number(request.now or datetime.now(UTC)),
+        )
+        answer = await self._answer(scope, wanted, meaning)
+        hits = await self._finished(scope, answer, partial(answer.hits, request.passages))
+        return SearchResult(
+            hits=hits,
+            stale=answer.stale,
+            degraded=answer.degraded or (meaning is None and request.mode != "lexical"),
+            position=position,
+            no_match=answer.no_match(hits, *((meaning.floor, meaning.threshold) if meaning else (0, 1))),
+        )
 
     async def context(self, request: ContextRequest, caller: str) -> ContextPage:
         scope = _scope(request, caller)
         position = await self._fresh.catch_up(request.after)
-        model, vector = await self._fresh.embed(request.query)
-        if model is None:
-            return ContextPage(artifacts=[], position=position)
-        await self._prepare(request, model)
-        wanted = Search(None, vector, _floor(request), request.skip + request.count)
-        similar = partial(query.similar, scope=scope, wanted=wanted, model=model, skip=request.skip)
-        return ContextPage(artifacts=await self._decided(scope, similar), position=position)
+        if (meaning := await self._fresh.embed(request.query, caller)) is None:
+            return ContextPage(artifacts=[], position=position, degraded=True)
+        wanted = await self._prepare(request, meaning, request.skip + request.count)
+        if request.field is None and not request.skip:
+            await self._progress.await_rebuilding(None)
+        # A handler takes what it gets for the type that it asked for.
+        answer = await self._answer(scope, replace(wanted, corrections_filtered=True), meaning, request.skip)
+        artifacts = await self._finished(scope, answer, answer.artifacts)
+        return ContextPage(artifacts=artifacts, position=position, degraded=answer.degraded)
 
     async def best_per_producer(
         self,
@@ -79,16 +92,21 @@ class SearchApi:
     ) -> list[Hit]:
         """Each producer's closest unrestricted artifact, best first. Without an embedder, by word."""
         position = await self._fresh.catch_up(after)
-        model, vector = await self._fresh.embed(query)
+        meaning = await self._fresh.embed(query, None)
+        vector = meaning.vector if meaning else None
         if vector is None:
             await self._words.commit(position)
         else:
             await self._progress.await_vectors(position)
-        wanted = Search(query if vector is None else None, vector, 0, MAX_TOP_K // 5)
+        wanted = Search(
+            query if vector is None else None, vector, 0, MAX_TOP_K // 5, corrections_filtered=True
+        )
         best: dict[str, Hit] = {}
         while len(best) < limit:
             among = {"$nin": list(best)} | ({} if producers is None else {"$in": list(producers)})
-            hits = await self._public({"@producer": among}, wanted, model)
+            scope = Scope(None, compile_filter({"@producer": among}))
+            answer = await self._answer(scope, wanted, meaning)
+            hits = await self._finished(scope, answer, answer.hits)
             for hit in hits:
                 best.setdefault(hit.artifact.producer, hit)
             if len(hits) < wanted.count:
@@ -115,38 +133,38 @@ class SearchApi:
             None, None if producers is None else compile_filter({"@producer": {"$in": [*producers]}})
         )
 
-        def find(index: Index) -> list[Hit]:
-            if index.models.current != origin:
-                return []
-            return query.search(index, scope, Search(None, unit, 0, limit), origin).hits
+        wanted = Search(None, unit, 0, limit, corrections_filtered=True)
 
-        return await self._decided(scope, find)
+        def find(index: Index) -> Answer:
+            return (
+                query.search(index, scope, wanted, origin)
+                if index.models.current == origin
+                else Answer(wanted)
+            )
 
-    async def _public(self, where: dict[str, Any], wanted: Search, model: Model | None) -> list[Hit]:
-        scope = Scope(None, compile_filter(where))
-        return (
-            await self._decided(scope, partial(query.search, scope=scope, wanted=wanted, model=model))
-        ).hits
+        answer = await self._filtering.answer(scope, find)
+        return await self._finished(scope, answer, answer.hits)
 
-    async def _prepare(self, request: Question, model: Model | None) -> None:
+    async def _prepare(self, request: Question, meaning: Meaning | None, count: int) -> Search:
+        """Wait for the field and the vectors that the request needs, and return its search by meaning."""
         if request.field is not None:
             await self._words.ensure(request.field)
-            if model is not None:
-                await self._progress.await_field(request.field)
-        if model is not None:
-            await self._progress.await_vectors(min(request.settled, self._progress.value))
+        if meaning is None:
+            return Search(None, None, 0, count)
+        if request.field is not None:
+            await self._progress.await_field(request.field)
+        await self._progress.await_vectors(min(request.settled, self._progress.value))
+        floor = meaning.floor if request.min_similarity is None else request.min_similarity
+        return Search(None, meaning.vector, floor, count)
 
-    async def _decided(self, scope: Scope, answer: Callable[[Index], T]) -> T:
-        """Most filters need few payloads read, if any. One that needs many reads all, a turn at a time."""
-        worker = self._worker
-        while True:
-            for _ in range(_LAZY_TRIES):
-                with suppress(Undecided), worker.urgent():
-                    return await worker.turn(answer)
-            while True:
-                with suppress(Undecided):
-                    await worker.turn(query.decide_all, scope)
-                    break
+    async def _answer(self, scope: Scope, wanted: Search, meaning: Meaning | None, skip: int = 0) -> Answer:
+        model = meaning.model if meaning else None
+        return await self._filtering.answer(
+            scope, lambda index: query.search(index, scope, wanted, model, skip)
+        )
+
+    async def _finished(self, scope: Scope, answer: Answer, finish: Callable[[], T]) -> T:
+        return finish() if answer.size < _SMALL_ANSWER else await self._filtering.aside(scope.agent, finish)
 
 
 def _scope(request: Question, caller: str) -> Scope:
@@ -154,7 +172,3 @@ def _scope(request: Question, caller: str) -> Scope:
     if request.type is not None:
         conditions.append(Condition(("@type",), "$in", tuple(request.type)))
     return Scope(caller, Filter(all_of(conditions)) if conditions else None, request.field)
-
-
-def _floor(request: Question) -> float:
-    return 0.3 if request.min_similarity is None else request.min_similarity

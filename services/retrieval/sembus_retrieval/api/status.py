@@ -32,10 +32,14 @@ class StatusApi:
 
     async def documents(self, request: DocumentsRequest, caller: str) -> DocumentStates:
         progress = self._progress
-        position = await self._fresh.catch_up(request.after)
-        if self._embeds:
-            await progress.until(lambda: progress.embedded >= position or progress.outage, request.wait)
+        await self._fresh.catch_up(request.after)
         refs = [ref_of_digest(caller, id_digest) for id_digest in request.digests]
+        deadline = time.monotonic() + request.wait
+        while self._embeds and not progress.outage and time.monotonic() < deadline:
+            seen = progress.changes
+            if not await self._worker.turn(status.awaited, refs):
+                break
+            await progress.changed(seen, deadline - time.monotonic())
         outage = progress.outage if self._embeds else _NO_EMBEDDER
         return DocumentStates(documents=await self._worker.turn(status.documents, refs, outage))
 

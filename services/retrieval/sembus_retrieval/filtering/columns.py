@@ -36,7 +36,7 @@ class Columns:
         self._unlisted = GrowingArray(np.int32)  # rows with a cell for which there was no room
         self.count = 0  # of live rows
         # These must never be the ones left out.
-        for name in (encode.RESTRICTED, encode.READER, encode.OPAQUE, encode.CHUNKS):
+        for name in (encode.RESTRICTED, encode.READER, encode.OPAQUE, encode.CHUNKS, encode.SUPERSEDES):
             self._columns[as_int(name)] = _Column()
         for field in ENVELOPE_FIELDS:
             for kind in ("symbol", "number", "container"):
@@ -98,6 +98,19 @@ class Columns:
 
     def rows_of(self, keys: Sequence[int] | Ints) -> Ints:
         return np.searchsorted(self.keys, keys)
+
+    def live_rows(self, keys: Ints) -> Ints:
+        """The rows of those keys that are current."""
+        rows = self.rows_of(keys)
+        known = rows < len(self)
+        rows = rows[known][self.keys[rows[known]] == keys[known]]
+        live: Ints = rows[self.live[rows]]
+        return live
+
+    def cells(self, name: bytes) -> tuple[Ints, Ints]:
+        """The rows and values of a column that always exists."""
+        column = self._columns[as_int(name)]
+        return column.rows.all, column.values.all
 
     def values(self, name: bytes) -> NDArray[np.int64]:
         column = self._columns.get(as_int(name))

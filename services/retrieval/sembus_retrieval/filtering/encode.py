@@ -4,17 +4,23 @@ Strings are kept as hashes, so cells are small and hold no text.
 """
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sembus_core.filters import ENVELOPE_FIELDS
+import numpy as np
+
+from sembus_core.filters import DECIMAL_FIELDS, ENVELOPE_FIELDS
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_retrieval.arrays import Ints
 
 CELL_BYTES = 16
 # A payload with more values is left to the filter code, so that one artifact cannot fill the memory.
 MAX_VALUES = 256
+# And so is one with a longer path, which would be hashed again for each value below it.
+MAX_PATH_CHARACTERS = 500
 # Short strings tend to repeat. They are given to the word index too, which can then filter as it ranks.
 MAX_LABEL = 32
 
@@ -37,9 +43,16 @@ class Cells(NamedTuple):
         return self.packed[: self.labels * CELL_BYTES]
 
 
-@lru_cache(maxsize=4096)
 def column(kind: Kind, path: Path) -> bytes:
+    return _common_column(kind, path) if _is_short(path) else _column(kind, path)
+
+
+def _column(kind: Kind, path: Path) -> bytes:
     return _hash(repr((kind, path)))
+
+
+def _is_short(path: Path) -> bool:
+    return sum(map(len, path)) <= MAX_PATH_CHARACTERS
 
 
 def symbol(value: str | bool | None) -> bytes:
@@ -55,7 +68,7 @@ def number(value: float | datetime) -> float:
 
 def label(path: Path, value: object) -> bytes | None:
     """The cell that says `path` holds `value`, if it is one that the word index is given."""
-    if path[0] in ("@id", "@created_at", "@confidence"):
+    if path[0] in ("@id", "@created_at", "@confidence", "@caused_by"):
         return None
     if isinstance(value, str):
         short = len(value) <= MAX_LABEL or path[0] in ("@type", "@producer")
@@ -71,6 +84,7 @@ def _hash(text: str) -> bytes:
     return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
+_common_column = lru_cache(maxsize=4096)(_column)
 _common_symbol = lru_cache(maxsize=4096)(symbol)
 
 RESTRICTED = column("internal", ("restricted",))
@@ -80,25 +94,31 @@ CHUNKS = column("internal", ("chunks",))
 CONFIDENCE = column("number", ("@confidence",))
 CREATED_AT = column("number", ("@created_at",))
 PRODUCER = column("symbol", ("@producer",))
+ID = column("symbol", ("@id",))
+SUPERSEDES = column("internal", ("supersedes",))
 
 
-def cells_of(
-    payload: Mapping[str, Any], envelope: Mapping[str, Any], readers: Sequence[str] | None, chunks: int
-) -> Cells:
-    """`readers` are the agents that may see the artifact, or None for all."""
+def names(producers: Ints, ids: Ints) -> Ints:
+    """One number for each identity, from the cells of its producer and id."""
+    named: Ints = producers * 31 + ids
+    return named
+
+
+def cells_of(artifact: StoredArtifact, chunks: int) -> Cells:
     labels: list[bytes] = []
     others = [CHUNKS + chunks.to_bytes(8, "little")]
+    envelope = artifact.envelope()
+    # A decimal is text to some conditions and a number to others, so only the filter code can say.
+    in_payload = None if envelope.pop(DECIMAL_FIELDS, None) else _values(artifact.payload)
     values: list[tuple[Path, Any]] = [
         ((name,), value) for name, value in envelope.items() if value is not None
     ]
-    in_payload = _values(payload)
     if in_payload is None:
         # A label too, so that a search narrowed by labels can still admit this artifact.
         labels.append(OPAQUE + _NO_VALUE)
     else:
         values += in_payload
-    for tag in envelope.get("@tags") or ():
-        values.append((("@tags",), tag))
+    values += [((name,), each) for name in ("@tags", "@caused_by") for each in envelope.get(name, ())]
     for path, value in values:
         if isinstance(value, dict | list | tuple):
             others.append(column("container", path) + _NO_VALUE)
@@ -108,9 +128,12 @@ def cells_of(
             others.append(column("symbol", path) + symbol(value))
         else:
             others.append(column("number", path) + _pack(number(value)))
-    if readers is not None:
+    for target in artifact.supersedes:
+        producer, id = (np.frombuffer(symbol(part), "<i8") for part in (target.producer, target.id))
+        others.append(SUPERSEDES + names(producer, id).tobytes())
+    if artifact.visible_to is not None:
         others.append(RESTRICTED + _NO_VALUE)
-        others += [READER + _common_symbol(agent) for agent in readers]
+        others += [READER + _common_symbol(agent) for agent in (artifact.producer, *artifact.visible_to)]
     return Cells(b"".join(labels + others), len(labels))
 
 
@@ -132,6 +155,6 @@ def _values(payload: Mapping[str, Any]) -> list[tuple[Path, Any]] | None:
         elif isinstance(value, list):
             # Paths do not lead into an array within an array.
             found += [(path, item) for item in value if not isinstance(item, list)]
-        if len(found) > MAX_VALUES:
+        if len(found) > MAX_VALUES or not _is_short(path):
             return None
     return found

@@ -1,8 +1,10 @@
-"""Gets vectors for the artifacts that lack them."""
+"""Gets vectors for the artifacts that lack them. No producer waits for the jobs of another."""
 
 import asyncio
 import secrets
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass, replace
 
 import numpy as np
 import structlog
@@ -12,6 +14,7 @@ from sembus_core.errors import SembusError, Unavailable
 from sembus_core.nats import Connection
 from sembus_core.protocol.embedding import Vectors
 from sembus_retrieval.arrays import Ints
+from sembus_retrieval.filtering import encode
 from sembus_retrieval.indexing.worker import SHORT_TURN, IndexWorker
 from sembus_retrieval.storage.field_index import (
     EMBEDDING,
@@ -22,11 +25,13 @@ from sembus_retrieval.storage.field_index import (
     FieldIndex,
 )
 from sembus_retrieval.storage.index import Index
-from sembus_retrieval.storage.text import chunking
+from sembus_retrieval.storage.text.passages import Passages
 from sembus_retrieval.storage.vectors.models import Model
 
 _JOB_ARTIFACTS = 256
 _JOB_CHARACTERS = 48_000
+# Two jobs keep the embedder busy while one stores its results.
+_JOBS_EACH, _JOBS = 2, 32
 _OUTAGE_PAUSE = 0.3
 _FIRST_RETRY, _LAST_RETRY = 30, 3_600
 
@@ -39,6 +44,8 @@ class Job:
     rows: Ints
     passages: list[list[str]]
     generation: int
+    agent: str
+    producer: int  # its cell
 
     def halves(self) -> tuple["Job", "Job"]:
         middle = len(self.rows) // 2
@@ -46,7 +53,7 @@ class Job:
         return self._part(first), self._part(second)
 
     def _part(self, part: slice) -> "Job":
-        return Job(self.field, self.rows[part], self.passages[part], self.generation)
+        return replace(self, rows=self.rows[part], passages=self.passages[part])
 
     @property
     def open(self) -> Ints:
@@ -54,32 +61,31 @@ class Job:
         return np.flatnonzero(np.isin(self.field.needs[self.rows], (EMBEDDING, RENEWING)))
 
 
-def next_job(index: Index, count: int) -> Job | None:
+def next_job(index: Index, count: int, busy: Container[int]) -> Job | None:
     # The backlog of a field comes after what `settle` waits for.
     fields = sorted(index.fields, key=lambda field: field.path is not None and field.catching_up)
     for need, taken in ((PENDING, EMBEDDING), (RENEW, RENEWING)):
         for field in fields:
-            if len(rows := field.waiting(need, count)):
-                texts = index.fields.texts(field.path, rows.tolist(), _JOB_CHARACTERS)
-                rows = rows[: len(texts)]
-                field.mark(rows, taken)
-                asked = [n for n, text in enumerate(texts) if not _settled_here(index, field, rows[n], text)]
-                passages = [[texts[n][start:end] for start, end in chunking.split(texts[n])] for n in asked]
-                return Job(field, rows[asked], passages, index.models.generation)
+            if len(rows := field.waiting(need, count, busy)):
+                found = index.fields.passages(field.path, rows.tolist(), _JOB_CHARACTERS)
+                field.mark(rows := rows[: len(found)], taken)
+                agent = next(index.artifacts([int(rows[0])])).producer
+                asked = [n for n, each in enumerate(found) if not _settled_here(index, field, rows[n], each)]
+                texts, producer = (
+                    [found[n].for_model() for n in asked],
+                    index.columns.values(encode.PRODUCER)[rows[0]],
+                )
+                return Job(field, rows[asked], texts, index.models.generation, agent, int(producer))
     return None
 
 
-def _settled_here(index: Index, field: FieldIndex, row: int, text: str) -> bool:
+def _settled_here(index: Index, field: FieldIndex, row: int, passages: Passages) -> bool:
     """A field needs no model if it has no text, or if it is all of the artifact's text."""
-    if text and (field.path is None or not field.vectors or not index.fields.main.vectors):
-        return False
-    if text and field.vectors and index.fields.main.vectors:
-        known = index.fields.main.vectors.vectors_of(row)
-        if (
-            not known
-            or known[1].generation != index.models.generation
-            or index.fields.texts(None, [row]) != [text]
-        ):
+    if passages.chunks:
+        main = index.fields.main.vectors
+        if field.path is None or not field.vectors or not main or not (known := main.vectors_of(row)):
+            return False
+        if known[1].generation != index.models.generation or index.fields.passages(None, [row]) != [passages]:
             return False
         field.vectors.put(np.array([row]), np.array([len(known[0])]), *known)
     field.done(np.array([row]))
@@ -101,7 +107,7 @@ def store(index: Index, job: Job, vectors: Vectors) -> None:
 
 def still_wanted(_: Index, job: Job) -> Job:
     places = job.open
-    return Job(job.field, job.rows[places], [job.passages[place] for place in places], job.generation)
+    return replace(job, rows=job.rows[places], passages=[job.passages[place] for place in places])
 
 
 def retry_failed(index: Index) -> bool:
@@ -117,16 +123,22 @@ class EmbeddingJobs:
         self._progress = worker.progress
 
     async def run(self) -> None:
-        """Two of these side by side keep the embedder busy while one stores its results."""
-        worker, progress = self._worker, self._progress
-        while True:
-            short = progress.far_behind and await worker.give_way()
-            seen = progress.changes
-            if job := await worker.turn(next_job, SHORT_TURN if short else _JOB_ARTIFACTS):
-                await worker.change(lambda _: None)  # Some rows may have needed no model.
-                await self._do(job)
-            else:
-                await progress.changed(seen)
+        worker, progress, running = self._worker, self._progress, Counter[int]()
+
+        async def work(job: Job) -> None:
+            await self._do(job)
+            running[job.producer] -= 1
+            await worker.change(lambda _: None)
+
+        async with asyncio.TaskGroup() as jobs:
+            while True:
+                count = SHORT_TURN if progress.far_behind and await worker.give_way() else _JOB_ARTIFACTS
+                seen, busy = progress.changes, {each for each, n in running.items() if n >= _JOBS_EACH}
+                if running.total() < _JOBS and (job := await worker.turn(next_job, count, busy)):
+                    running[job.producer] += 1
+                    jobs.create_task(work(job))
+                else:
+                    await progress.changed(seen, None)
 
     async def retry(self) -> None:
         pause = _FIRST_RETRY
@@ -142,7 +154,7 @@ class EmbeddingJobs:
         if not texts:
             return
         try:
-            vectors = await embed(self._connection, texts, "bulk")
+            vectors = await embed(self._connection, texts, "bulk", agent=job.agent, kind="document")
         except SembusError as error:
             # A text that a provider chokes on looks like an outage, but does so again after the recovery.
             if away := isinstance(error, Unavailable):

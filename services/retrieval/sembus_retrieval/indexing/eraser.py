@@ -1,4 +1,4 @@
-"""Takes what is left of forgotten artifacts off the disk."""
+"""Takes what is left of forgotten and expired artifacts off the disk."""
 
 import asyncio
 import time
@@ -9,37 +9,37 @@ from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.storage.index import Index
 
-# Forgetting comes in bursts, and one erasure serves a whole burst.
-_ERASE_AFTER = 2.0
+# Forgetting comes in bursts, and one erasure serves a whole burst. Expiry never ends, so the pause grows
+# with the work.
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_PER_SECOND = 2.0, 20.0, 5
 
 logger = structlog.get_logger()
 
 
 async def erase(worker: IndexWorker, words: WordWriter) -> None:
     progress = worker.progress
-    erased = await worker.turn(lambda index: index.store.get("erased", 0))
-    while await progress.until(lambda: progress.forgets > erased, None):  # noqa: B023 - used at once
-        await asyncio.sleep(_ERASE_AFTER)
+    while await progress.until(lambda: progress.unerased, None):
+        await asyncio.sleep(_SHORTEST_PAUSE)
         async with words.building:
             started = time.monotonic()
             async with words.writing:
-                erased, paths = await worker.turn(_scrub)
-            # tantivy keeps the words of a deleted document until it happens to merge.
-            for path in paths:
-                await words.build(path)
-            await worker.turn(_note_erased, erased)
-        logger.info("erased", seconds=round(time.monotonic() - started, 1))
+                mark, ranges = await worker.turn(_scrub)
+            for path, first, end in ranges:
+                await words.build(path, first, end)
+            await worker.change(lambda index, upto: index.store.note_erased(upto), mark)
+        seconds = time.monotonic() - started
+        logger.info("erased", seconds=round(seconds, 1), parts=len(ranges))
+        await asyncio.sleep(min(_PAUSE_PER_SECOND * seconds, _LONGEST_PAUSE))
 
 
-def _scrub(index: Index) -> tuple[int, list[str | None]]:
+def _scrub(index: Index) -> tuple[int, list[tuple[str | None, int, int | None]]]:
+    """Erase all but the words, and say which ranges of keys hold those."""
     index.store.scrub()
     index.models.remove_unused(index.fields.by_path)
+    index.fields.remove_stray_words()
     for vectors in index.fields.vectors:
         vectors.discard_codes()
-    return index.forgets, list(index.fields.by_path)
-
-
-def _note_erased(index: Index, forgets: int) -> None:
-    index.fields.remove_stray_words()
-    index.store.set("erased", forgets)
-    index.store.commit()
+    mark, blocks = index.store.blocks_to_erase()
+    return mark, [
+        (field.path, *keys) for field in index.fields for keys in field.words.ranges_holding(blocks)
+    ]

@@ -66,7 +66,10 @@ class Indexer:
                 for loop in (self._follow, self._catch_up, self._watch, *self._upkeep):
                     group.create_task(loop())
         except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+            first: Exception = failures
+            while isinstance(first, ExceptionGroup):
+                first = first.exceptions[0]
+            raise first from None
 
     async def _catch_up(self) -> None:
         """No search is answered from a part of the log, which could show what was forgotten since."""
@@ -85,32 +88,24 @@ class Indexer:
         progress = self._progress
         async for page in self._log.pages(progress.value):
             async with self._words.writing:
-                if any(isinstance(e, Published) and e.sequence != e.artifact.revision for e in page.entries):
-                    await self._apply_whole(page.entries, page.position)
-                else:
-                    await self._apply(page.entries, page.position)
+                await self._apply(page.entries, page.position)
             if len(page.entries) < TURN_ARTIFACTS and progress.unready is None:
                 await progress.until(lambda: progress.end > progress.value, _GATHER)
 
     async def _apply(self, entries: Sequence[Entry], position: int) -> None:
-        def apply_some(index: Index, count: int) -> bool:
-            changes, more = _some_changes(rest, count)
-            index.apply(changes, None if more else position)
-            return more
-
-        worker, rest, more = self._worker, iter(entries), True
-        while more:
-            short = len(entries) > SHORT_TURN and await worker.give_way()
-            more = await worker.change(apply_some, SHORT_TURN if short else TURN_ARTIFACTS)
-
-    async def _apply_whole(self, entries: Sequence[Entry], position: int) -> None:
         """A batch goes in within one turn and one commit, so that no search sees a part of it."""
-        rest, changes, more = iter(entries), list[IndexChange](), True
+        whole = any(isinstance(e, Published) and e.sequence != e.artifact.revision for e in entries)
+        worker, rest, changes, more = self._worker, iter(entries), list[IndexChange](), True
         while more:
-            some, more = await self._worker.turn(lambda _: _some_changes(rest, TURN_ARTIFACTS))
+            short = len(entries) > SHORT_TURN and not whole and await worker.give_way()
+            some, more = await worker.aside(
+                partial(_some_changes, rest, SHORT_TURN if short else TURN_ARTIFACTS)
+            )
             changes += some
-        await self._worker.change(Index.apply, changes, position)
-        if self._progress.unready is None:
+            if not (whole and more):
+                await worker.change(Index.apply, changes, None if more else position)
+                changes = []
+        if whole and self._progress.unready is None:
             await self._words.commit_locked()
 
     async def _watch(self) -> None:

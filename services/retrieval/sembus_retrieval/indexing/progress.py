@@ -19,12 +19,14 @@ class IndexProgress(Position):
     def __init__(self) -> None:
         super().__init__("the retrieval service")
         self.committed = self.embedded = self._measured = 0
-        self.changes = self.artifacts = self.failed = self.forgets = 0
-        self.far_behind = False
+        self.changes = self.artifacts = self.failed = self.forgotten_at = self.expired_at = 0
+        self.far_behind = self.unerased = False
         self.model: Model | None = None
         self.unready: str | None = OPENING
         self.outage: str | None = None  # why no vectors are being computed
-        self._new_fields: dict[str, float] = {}  # those that still lack vectors, and when each was begun
+        self.rebuilding: dict[
+            str | None, float
+        ] = {}  # fields that still lack vectors, and when each was begun
 
     def measure(self, index: Index) -> None:
         """On the index's thread, after each change."""
@@ -34,10 +36,15 @@ class IndexProgress(Position):
         waiting = [row for row in firsts if row is not None]
         self.embedded = min([index.position, *(int(columns.revisions[row]) - 1 for row in waiting)])
         self.far_behind = bool(waiting) and len(columns) - min(waiting) > _WORTH_WAITING
-        self._new_fields = {each.path: each.made_at for each in fields if each.path and each.catching_up}
+        self.rebuilding = {each.path: each.made_at for each in fields if each.catching_up}
         if not any(field.words.changed for field in fields):
             self.committed = index.position
-        self.artifacts, self.failed, self.forgets = columns.count, len(fields.main.failures), index.forgets
+        self.artifacts, self.failed, self.unerased = (
+            columns.count,
+            len(fields.main.failures),
+            index.store.unerased,
+        )
+        self.forgotten_at, self.expired_at = index.forgotten_at, index.expired_at
         self.model, self._measured = index.models.current, index.position
         self.changes += 1
 
@@ -54,8 +61,8 @@ class IndexProgress(Position):
         self.outage = reason
         self.advance()
 
-    async def changed(self, since: int) -> None:
-        await self.until(lambda: self.changes != since, None)
+    async def changed(self, since: int, timeout: float | None) -> bool:
+        return await self.until(lambda: self.changes != since, timeout)
 
     async def lagging(self, sequence: int, timeout: float) -> str | None:
         """Why the index does not hold the log up to there, if it still does not at the timeout."""
@@ -70,7 +77,10 @@ class IndexProgress(Position):
         """Another replica may have confirmed them, so this one can be a little behind."""
         await self.until(lambda: self.embedded >= sequence or self.far_behind, _VECTOR_WAIT)
 
+    async def await_rebuilding(self, path: str | None) -> None:
+        await self.until(lambda: path not in self.rebuilding or self.outage, _FIELD_WAIT)
+
     async def await_field(self, path: str) -> None:
         """Counted from the field's first search, so that a large one is not waited for again and again."""
-        left = self._new_fields.get(path, 0) + _FIELD_WAIT - time.monotonic()
-        await self.until(lambda: path not in self._new_fields, max(left, 0))
+        left = self.rebuilding.get(path, 0) + _FIELD_WAIT - time.monotonic()
+        await self.until(lambda: path not in self.rebuilding, max(left, 0))

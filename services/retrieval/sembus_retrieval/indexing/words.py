@@ -45,16 +45,20 @@ class WordWriter:
                 if await self._worker.turn(lacking):
                     await self.build(path)
 
-    async def build(self, path: str | None) -> None:
-        """Build a field's word index from the store, and put it to use. The caller holds `building`."""
+    async def build(self, path: str | None, first: int = 0, end: int | None = None) -> None:
+        """Build a field's words for a range of keys, and put them to use. The caller holds `building`."""
         worker = self._worker
-        words = await worker.turn(lambda index: index.fields.begin_words())
-        while await worker.turn(lambda index: index.fields.feed(path, words)):
-            pass
-        async with self.writing:
-            while await worker.turn(lambda index: index.fields.feed(path, words)):
+        words = await worker.turn(lambda index: index.fields.begin_words(first))
+
+        async def feed() -> None:
+            while await worker.turn(lambda index: index.fields.feed(path, words, end)):
                 pass
+
+        await feed()
+        async with self.writing:
+            await feed()
             await worker.aside(words.commit)
-            unused = await worker.change(lambda index: index.fields.adopt(path, words))
-        if unused:
-            await worker.aside(unused.destroy)
+            await self.commit_locked()
+            unused = await worker.change(lambda index: index.fields.adopt(path, words, first, end))
+        for part in unused:
+            await worker.aside(part.destroy)

@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sembus_core.errors import Unavailable
 from sembus_retrieval.indexing.progress import IndexProgress
-from sembus_retrieval.storage.artifacts import Damaged
+from sembus_retrieval.storage.errors import Damaged
 from sembus_retrieval.storage.index import Index
 
 P = ParamSpec("P")

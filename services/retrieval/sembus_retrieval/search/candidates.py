@@ -1,29 +1,23 @@
-"""One search over one field: candidates from both sides, and their order."""
+"""One search of one field: candidates from both sides, and their order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from tantivy import Query
 
 from sembus_core.protocol.search import Profile
 from sembus_retrieval.arrays import Floats, Ints, Mask
-from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.filtering.selection import Selection
 from sembus_retrieval.search import ranking
-from sembus_retrieval.search.ranking import DEPTH, Fusion, Scale
+from sembus_retrieval.search.corrections import corrected_order, corrections
+from sembus_retrieval.search.ranking import DEPTH, NO_MATCHES, Fusion, Matches, Scale
+from sembus_retrieval.search.words import WordSearch
 from sembus_retrieval.storage.field_index import FieldIndex
-from sembus_retrieval.storage.text import bm25, tokenizer
+from sembus_retrieval.storage.index import Index
 from sembus_retrieval.storage.vectors.index import Nearest, VectorIndex
 
-# Up to this many rows are named to tantivy one by one.
-_FEW_ROWS = 2_000
-# Narrowing by labels costs tantivy its pruning, so above this share it is quicker to fetch more.
-_LABEL_SHARE = 0.2
-_LONGEST_TIE = 8_192
-# An artifact that shares only function words with the query comes after all that share another.
-_FUNCTION_WORD_WEIGHT = 0.01
 _FIRST_PAGE = 10
 
 
@@ -35,6 +29,13 @@ class Search:
     count: int
     profile: Profile | None = None
     now: float = 0.0  # in microseconds
+    corrections_filtered: bool = False  # whether a correction must itself pass the filter
+
+    @property
+    def depth(self) -> int:
+        """How many to rank, so that the first are the same whatever `count` is."""
+        hybrid = self.text is not None and self.vector is not None
+        return max(self.count, ranking.REORDERED) if hybrid else self.count
 
 
 class Ranked(NamedTuple):
@@ -45,60 +46,57 @@ class Ranked(NamedTuple):
     bm25: float | None
     semantic_rank: int | None
     lexical_rank: int | None
+    lift: float
+    corrected_by: int | None
+    corrects: bool
 
 
-class Matches(NamedTuple):
-    rows: Ints
-    scores: Floats
-
-
-_NONE = Matches(np.empty(0, np.int64), np.empty(0))
-
-
-def find(search: Search, field: FieldIndex, columns: Columns, selection: Selection) -> list[Ranked]:
-    return _Finder(search, field, columns, selection).ranked()
-
-
-class _Finder:
-    def __init__(self, search: Search, field: FieldIndex, columns: Columns, selection: Selection) -> None:
+class Finder:
+    def __init__(self, search: Search, field: FieldIndex, index: Index, selection: Selection) -> None:
+        self._index, columns = index, index.columns
         self.search, self.field, self.columns, self.selection = search, field, columns, selection
+        self.words = None if search.text is None else WordSearch(search.text, field, columns, selection)
+        self._by_word, self._lifts = self.words.matches() if self.words else (NO_MATCHES, NO_MATCHES)
 
     def ranked(self) -> list[Ranked]:
-        search, vectors, vector = self.search, self.field.vectors, self.search.vector
-        by_word = _NONE if search.text is None else self._by_word(search.text)
+        search, vectors, vector, by_word = self.search, self.field.vectors, self.search.vector, self._by_word
         if vector is None or vectors is None:
-            relevance = by_word.scores / by_word.scores.max(initial=1e-9)
-            return self._order(by_word.rows, relevance, _NONE, _NONE.rows, by_word)
+            return self._order(by_word.rows, self._word_relevance(), NO_MATCHES, NO_MATCHES.rows)
 
         depth = max(DEPTH, search.count)
         near = vectors.nearest(vector, self.selection.mask, self.selection.admits, depth, search.floor)
         by_meaning = near.rows[:depth]
         rows = np.union1d(by_meaning, by_word.rows)
         scored = vectors.score(rows, vector)
-        cosines, bm25 = _at(rows, Matches(scored.rows, scored.cosines)), _at(rows, by_word)
-        fusion = Fusion(Scale.of(scored.cosines), Scale.of(by_word.scores))
+        similar = Matches(scored.rows, scored.cosines)
+        cosines, bm25 = similar.at(rows), by_word.at(rows)
+        typical = (by_word.rows if len(by_word.rows) else by_meaning)[: ranking.FEEDBACK_HITS]
+        long = ranking.longness(self._index.store.lengths(self._index.keys(typical.tolist())))
+        coverage = by_word.scores.max(initial=0) / (self.words.whole or 1) if self.words else 0
+        fusion = Fusion(
+            Scale.of(scored.cosines), Scale.of(by_word.scores), ranking.word_weight(long, coverage)
+        )
 
         def by_cosine(cosines: Floats) -> Floats:
             """The relevance of rows that are not among the best by word."""
             if search.text is None:
                 return cosines.clip(0, 1)
-            return fusion.relevance(cosines, np.full(len(cosines), np.nan))
+            return fusion.relevance(cosines, np.full(len(cosines), np.nan)) / self._ceiling
 
-        relevance = by_cosine(cosines) if search.text is None else fusion.relevance(cosines, bm25)
-        similar = Matches(scored.rows, scored.cosines)
+        relevance = self._lifted(rows, fusion.relevance(cosines, bm25)) if self.words else by_cosine(cosines)
         if search.profile and (search.profile.w_c or search.profile.w_r):
-            more = self._beyond_depth(
-                vectors, vector, search.profile, Matches(rows, relevance), near, by_cosine
-            )
+            known = Matches(rows, relevance)
+            more = self._beyond_depth(vectors, vector, search.profile, known, near, by_cosine)
             rows, relevance = np.append(rows, more.rows), np.append(relevance, by_cosine(more.scores))
-            similar = _joined(similar, more)
-        elif search.text is not None and len(scored.rows) > ranking.FEEDBACK_HITS:
+            similar = similar.with_new(more)
+        elif self.words and long and len(scored.rows) > ranking.FEEDBACK_HITS:
             best = rows[self._best_first(rows, relevance)[: ranking.FEEDBACK_HITS]]
             if len(slots := scored.slots[np.isin(scored.rows, best)]):
-                again = vectors.score(rows, ranking.moved(vector, vectors.passages(slots)))
-                fusion = Fusion(Scale.of(again.cosines), fusion.words)
-                relevance = fusion.relevance(_at(rows, Matches(again.rows, again.cosines)), bm25)
-        return self._order(rows, relevance, similar, by_meaning, by_word)
+                again = vectors.score(rows, ranking.moved(vector, vectors.passages(slots), long))
+                fusion = replace(fusion, meaning=Scale.of(again.cosines))
+                cosines = Matches(again.rows, again.cosines).at(rows)
+                relevance = self._lifted(rows, fusion.relevance(cosines, bm25))
+        return self._order(rows, relevance, similar, by_meaning)
 
     def _beyond_depth(
         self,
@@ -134,89 +132,58 @@ class _Finder:
                 break
             want *= 2
             near = vectors.nearest(vector, unseen, selection.admits, want, search.floor)
-            found = _joined(found, Matches(near.rows, near.cosines))
+            found = found.with_new(Matches(near.rows, near.cosines))
         return found
 
-    def _by_word(self, text: str) -> Matches:
-        strong, weak = tokenizer.query_terms(text)
-        if not strong:
-            return _NONE
-        query = bm25.any_term(strong)
-        found = self._matching(query, DEPTH)
-        if weak and len(found.rows) < DEPTH:
-            rest = self._matching(bm25.without(bm25.any_term(weak), query), DEPTH - len(found.rows))
-            least = found.scores.min(initial=np.inf)
-            found = _joined(
-                found, Matches(rest.rows, np.minimum(rest.scores * _FUNCTION_WORD_WEIGHT, least / 2))
-            )
-        return found
+    @property
+    def _ceiling(self) -> float:
+        return 1 + float(self._lifts.scores.max(initial=0))
 
-    def _matching(self, query: Query, want: int) -> Matches:
-        selection, columns = self.selection, self.columns
-        limit = want * 3 // 2 + 8
-        if selection.mask is not None:
-            allowed = np.count_nonzero(selection.mask)
-            if not allowed:
-                return _NONE
-            share = allowed / columns.count
-            if share < _LABEL_SHARE and selection.labels:
-                query = bm25.among_labels(query, selection.labels)
-            elif allowed <= _FEW_ROWS:
-                query = bm25.among_keys(query, columns.keys[selection.mask].tolist())
-            else:
-                limit = int(limit / share)
-        while True:
-            keys, scores = self.field.words.best(query, limit)
-            rows = columns.rows_of(keys)
-            kept: Mask = selection.admits(rows)
-            order = self._best_first(rows[kept], scores[kept])[:want]
-            found = Matches(rows[kept][order], scores[kept][order])
-            if len(keys) < limit:
-                return found
-            if len(order) == want and (found.scores[-1] > scores[-1] or limit > _LONGEST_TIE):
-                return found
-            limit *= 4
+    def _lifted(self, rows: Ints, relevance: Floats) -> Floats:
+        if not len(self._lifts.rows):
+            return relevance
+        lifted: Floats = (relevance + np.nan_to_num(self._lifts.at(rows))) / self._ceiling
+        return lifted
+
+    def _word_relevance(self) -> Floats:
+        rows, scores = self._by_word
+        return self._lifted(rows, scores / scores.max(initial=1e-9))
 
     def _best_first(self, rows: Ints, scores: Floats) -> Ints:
-        return np.lexsort((-self.columns.revisions[rows], -scores))
+        return ranking.best_first(self.columns.revisions[rows], scores)
 
-    def _order(
-        self, rows: Ints, relevance: Floats, similar: Matches, by_meaning: Ints, by_word: Matches
-    ) -> list[Ranked]:
-        scores, columns = relevance, self.columns
-        if profile := self.search.profile:
-            prior = ranking.prior(
-                profile, columns.confidence[rows], columns.created_at[rows], self.search.now
-            )
+    def _ranks(self, rows: Ints, scores: Floats) -> dict[int, int]:
+        best = rows[self._best_first(rows, scores)[: max(DEPTH, self.search.count)]]
+        return {row: rank for rank, row in enumerate(best.tolist(), 1)}
+
+    def _order(self, rows: Ints, relevance: Floats, similar: Matches, by_meaning: Ints) -> list[Ranked]:
+        search, scores, columns, selection = self.search, relevance, self.columns, self.selection
+        if profile := search.profile:
+            prior = ranking.prior(profile, columns.confidence[rows], columns.created_at[rows], search.now)
             scores = profile.w_s * relevance + prior
-        order = self._best_first(rows, scores)[: self.search.count]
-        similarity = dict(zip(similar.rows.tolist(), similar.scores.clip(0, 1).tolist(), strict=True))
-        bm25 = dict(zip(by_word.rows.tolist(), by_word.scores.tolist(), strict=True))
-        closest = by_meaning[self._best_first(by_meaning, _at(by_meaning, similar).clip(0, 1))]
-        semantic_rank = {row: rank for rank, row in enumerate(closest.tolist(), 1)}
-        lexical_rank = {row: rank for rank, row in enumerate(by_word.rows.tolist(), 1)}
-        best = zip(rows[order].tolist(), scores[order].tolist(), relevance[order].tolist(), strict=True)
+        order = self._best_first(rows, scores)
+        shown: Callable[[Ints], Mask] = selection.admits if search.corrections_filtered else selection.shows
+        corrected_by = corrections(columns, rows, shown)
+        best = list(islice(corrected_order(rows[order].tolist(), corrected_by), search.depth))
+        if corrected_by and search.vector is not None and self.field.vectors:
+            brought = self.field.vectors.score(np.array([row for row, _ in best]), search.vector)
+            similar = similar.with_new(Matches(brought.rows, brought.cosines))
+        similarity = Matches(similar.rows, similar.scores.clip(0, 1)).by_row()
+        bm25, lifts = self._by_word.by_row(), self._lifts.by_row()
+        semantic_rank = self._ranks(by_meaning, similar.at(by_meaning).clip(0, 1))
+        lexical_rank = self._ranks(self._by_word.rows, self._word_relevance())
         return [
             Ranked(
                 row,
-                score,
-                match,
+                float(scores[order[place]]),
+                float(relevance[order[place]]),
                 similarity.get(row),
-                bm25.get(row),
+                bm25.get(row) or None,
                 semantic_rank.get(row),
                 lexical_rank.get(row),
+                lifts.get(row, 0),
+                corrected_by.get(row),
+                row in corrected_by.values(),
             )
-            for row, score, match in best
+            for row, place in best
         ]
-
-
-def _joined(a: Matches, b: Matches) -> Matches:
-    return Matches(np.append(a.rows, b.rows), np.append(a.scores, b.scores))
-
-
-def _at(rows: Ints, matches: Matches) -> Floats:
-    """The score of each row, or NaN."""
-    scores = np.full(len(rows), np.nan)
-    _, here, there = np.intersect1d(rows, matches.rows, assume_unique=True, return_indices=True)
-    scores[here] = matches.scores[there]
-    return scores

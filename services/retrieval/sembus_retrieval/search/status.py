@@ -12,6 +12,12 @@ from sembus_retrieval.storage.index import Index
 _MOST_LISTED = 100
 
 
+def awaited(index: Index, refs: Sequence[str]) -> bool:
+    """Whether any of them waits for vectors."""
+    rows = list(index.rows_of([bytes.fromhex(ref) for ref in refs]).values())
+    return bool((index.fields.main.needs[rows] >= EMBEDDING).any())
+
+
 def documents(index: Index, refs: Sequence[str], outage: str | None) -> list[DocumentState | None]:
     """`outage` is why no vectors are being computed, if none are."""
     rows = index.rows_of([bytes.fromhex(ref) for ref in refs])

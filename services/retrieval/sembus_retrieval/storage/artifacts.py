@@ -3,12 +3,14 @@
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sembus_retrieval.filtering.encode import CELL_BYTES, Cells
+from sembus_retrieval.storage.errors import Damaged
+from sembus_retrieval.storage.text.passages import Passages
 
 # Text must be erasable. When SQLite deletes a row it moves the neighbours between pages, and may leave
 # copies of them behind. So `contents` is only appended to and overwritten in place, until a VACUUM.
@@ -24,19 +26,24 @@ CREATE TABLE IF NOT EXISTS entries (
 );
 CREATE TABLE IF NOT EXISTS contents (key INTEGER PRIMARY KEY, checksum INTEGER, text BLOB, body BLOB);
 CREATE TABLE IF NOT EXISTS removed (key INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS replaced (ref, block INTEGER, PRIMARY KEY (ref, block)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS unerased (mark INTEGER PRIMARY KEY AUTOINCREMENT, block INTEGER UNIQUE);
 CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT);
 """
-
-
-class Damaged(Exception):
-    """The folder does not hold what was written to it, and has to be built again."""
+# A word index may hold the words of a removed artifact. `replaced` says in which blocks of keys those
+# of an artifact's earlier revisions are, and `unerased` where there are some that have to go.
+_BLOCK = 1_024
+_BEFORE_PASSAGES = b"\xff"  # which UTF-8 never holds
+_BY_KEYS = "json_each(?) CROSS JOIN contents ON contents.key = value"
+_LEAST_WASTE = 64 * 2**20
 
 
 class IndexedArtifact(NamedTuple):
     ref: bytes
     revision: int
     cells: Cells
-    text: str
+    passages: Passages
+    terms: str  # what the word index is given
     body: bytes
 
 
@@ -44,6 +51,7 @@ class ArtifactStore:
     """Changes take effect together, at `commit`."""
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._db = sqlite3.connect(path)
         try:
             self._db.executescript(_SCHEMA)
@@ -51,6 +59,8 @@ class ArtifactStore:
                 raise Damaged("the database fails its check")
             self.last_key: int = self._db.execute("SELECT max(key) FROM contents").fetchone()[0] or 0
             self.last_key = max(self.last_key, self.get("last_key", 0))
+            self.unerased = self.blocks_to_erase()[0] > 0
+            self._wasted: int = self.get("wasted", 0)  # bytes that were overwritten
         except BaseException:
             self._db.close()
             raise
@@ -68,6 +78,10 @@ class ArtifactStore:
     def set(self, name: str, value: object) -> None:
         self._db.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, json.dumps(value)))
 
+    def refs(self, keys: Sequence[int]) -> list[bytes]:
+        query = "SELECT ref FROM json_each(?) CROSS JOIN entries ON entries.key = value"
+        return [ref for (ref,) in self._db.execute(query, (json.dumps(keys),))]
+
     def keys_of(self, refs: Sequence[bytes]) -> dict[bytes, int]:
         found: dict[bytes, int] = {}
         for start in range(0, len(refs), 500):
@@ -80,7 +94,7 @@ class ArtifactStore:
         keys = range(self.last_key + 1, self.last_key + 1 + len(records))
         entries, contents = [], []
         for key, record in zip(keys, records, strict=True):
-            text = record.text.encode()
+            text = record.passages.text.encode() + _BEFORE_PASSAGES + (record.passages.packed or b"")
             entries.append((key, record.ref, record.revision, *record.cells))
             contents.append((key, zlib.crc32(record.body), text, record.body))
         self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entries)
@@ -88,7 +102,45 @@ class ArtifactStore:
         self.last_key += len(records)
         return keys
 
-    def remove(self, keys: Sequence[int]) -> None:
+    def replace(self, keys: Sequence[int]) -> None:
+        """Remove revisions that have successors."""
+        query = f"INSERT OR IGNORE INTO replaced SELECT ref, key / {_BLOCK} FROM entries WHERE key = ?"
+        self._db.executemany(query, [(key,) for key in keys])
+        self._remove(keys)
+
+    def forget(self, keys: dict[bytes, int]) -> None:
+        blocks = {key // _BLOCK for key in keys.values()}
+        for ref in keys:
+            blocks.update(
+                row[0] for row in self._db.execute("SELECT block FROM replaced WHERE ref = ?", (ref,))
+            )
+        self._db.executemany("DELETE FROM replaced WHERE ref = ?", [(ref,) for ref in keys])
+        self._remove(list(keys.values()))
+        self._erase_later(blocks)
+
+    def erase_all_words(self) -> None:
+        self._erase_later(range(self.last_key // _BLOCK + 1))
+
+    def _erase_later(self, blocks: Iterable[int]) -> None:
+        self._db.executemany("REPLACE INTO unerased (block) VALUES (?)", [(block,) for block in blocks])
+        self.unerased = True
+
+    def blocks_to_erase(self) -> tuple[int, list[range]]:
+        """What to hand to `note_erased` afterwards, and the ranges of keys."""
+        rows = self._db.execute("SELECT mark, block FROM unerased ORDER BY mark").fetchall()
+        return rows[-1][0] if rows else 0, [range(n * _BLOCK, (n + 1) * _BLOCK) for _, n in rows]
+
+    def note_erased(self, mark: int) -> None:
+        self._db.execute("DELETE FROM unerased WHERE mark <= ?", (mark,))
+        self._db.commit()
+        self.unerased = self.blocks_to_erase()[0] > 0
+
+    def _remove(self, keys: Sequence[int]) -> None:
+        if not keys:
+            return
+        sizes = f"SELECT total(length(text) + length(body)) FROM {_BY_KEYS}"
+        self._wasted += int(self._db.execute(sizes, (json.dumps(keys),)).fetchone()[0])
+        self.set("wasted", self._wasted)
         rows = [(key,) for key in keys]
         self._db.executemany("DELETE FROM entries WHERE key = ?", rows)
         self._db.executemany("INSERT INTO removed VALUES (?)", rows)
@@ -111,22 +163,29 @@ class ArtifactStore:
             keys, revisions, cells = zip(*rows, strict=True)
             yield keys, revisions, cells
 
-    def texts_after(self, key: int, limit: int, characters: int) -> list[tuple[int, str, bytes]]:
-        """The key, text and labels of the next artifacts, up to `limit` of them or about `characters`."""
+    def texts_after(
+        self, key: int, end: int | None, limit: int, characters: int
+    ) -> list[tuple[int, str, bytes]]:
+        """The key, text and labels of the next artifacts before `end`, as far as both limits allow."""
         found = []
         query = f"""SELECT key, text, substr(facts, 1, labels * {CELL_BYTES}) FROM entries
-                    JOIN contents USING (key) WHERE key > ? ORDER BY key LIMIT ?"""
-        cursor = self._db.execute(query, (key, limit))
+                    JOIN contents USING (key) WHERE key > ? AND key < ? ORDER BY key LIMIT ?"""
+        cursor = self._db.execute(query, (key, end or self.last_key + 1, limit))
         for next_key, text, labels in cursor:
-            found.append((next_key, _decoded(text), labels))
+            found.append((next_key, _decoded(text).text, labels))
             characters -= len(text)
             if characters <= 0:
                 break
         cursor.close()
         return found
 
-    def texts(self, keys: Sequence[int], size: int | None = None) -> list[str]:
+    def passages(self, keys: Sequence[int], size: int | None = None) -> list[Passages]:
         return [_decoded(text) for text, _ in self._contents("text", keys, size)]
+
+    def lengths(self, keys: Sequence[int]) -> list[int]:
+        return [
+            row[0] for row in self._db.execute(f"SELECT length(text) FROM {_BY_KEYS}", (json.dumps(keys),))
+        ]
 
     def bodies(self, keys: Sequence[int], size: int | None = None) -> list[bytes]:
         found = self._contents("body", keys, size)
@@ -136,7 +195,7 @@ class ArtifactStore:
 
     def _contents(self, column: str, keys: Sequence[int], size: int | None) -> list[tuple[bytes, int]]:
         """In the order of the keys, stopping once they hold `size` bytes."""
-        query = f"SELECT {column}, checksum FROM json_each(?) CROSS JOIN contents ON contents.key = value"
+        query = f"SELECT {column}, checksum FROM {_BY_KEYS}"
         found, total = [], 0
         with closing(self._db.execute(query, (json.dumps(keys),))) as cursor:
             for row in cursor:
@@ -153,7 +212,19 @@ class ArtifactStore:
         self._db.commit()
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
+    def freeze(self, frozen: bool) -> None:
+        """While it is frozen the database's own file can be copied: changes stay in the write-ahead log."""
+        if frozen:
+            self.scrub()
+        self._db.execute(f"PRAGMA wal_autocheckpoint = {0 if frozen else 4000}").fetchall()
+
+    @property
+    def wasteful(self) -> bool:
+        return self._wasted > _LEAST_WASTE and self._wasted > self.path.stat().st_size // 2
+
     def compact(self) -> None:
+        self._wasted = 0
+        self.set("wasted", 0)
         self.set("last_key", self.last_key)
         self._db.execute("DELETE FROM contents WHERE key NOT IN (SELECT key FROM entries)")
         self._db.commit()
@@ -165,8 +236,9 @@ class ArtifactStore:
         return int(self._db.execute("SELECT count(*) FROM contents").fetchone()[0]) - live
 
 
-def _decoded(text: bytes) -> str:
+def _decoded(stored: bytes) -> Passages:
+    text, _, packed = stored.partition(_BEFORE_PASSAGES)
     try:
-        return text.decode()
+        return Passages(text.decode(), packed or None)
     except UnicodeDecodeError as error:
         raise Damaged("a stored text cannot be read") from error

@@ -1,14 +1,14 @@
 """The word index and the vectors of the text at one path. The path None stands for all text."""
 
 import time
+from collections.abc import Container
 
 import numpy as np
 
-from sembus_core.protocol.artifacts import StoredArtifact
-from sembus_core.text import Text, text_of
 from sembus_retrieval.arrays import GrowingArray, Ints, Mask
 from sembus_retrieval.filtering import encode, planner
 from sembus_retrieval.filtering.columns import Columns
+from sembus_retrieval.storage.backlog import Backlog
 from sembus_retrieval.storage.text.bm25 import WordIndex
 from sembus_retrieval.storage.vectors.index import VectorIndex
 from sembus_retrieval.storage.vectors.models import Models
@@ -16,10 +16,6 @@ from sembus_retrieval.storage.vectors.models import Models
 # What a row needs of the embedder. `settle` waits for the last two.
 DONE, FAILED, RENEWING, RENEW, EMBEDDING, PENDING = range(6)
 _WINDOW = 8_192
-
-
-def text_in(artifact: StoredArtifact, path: str | None) -> Text:
-    return text_of(artifact.payload, artifact.text_fields if path is None else [path])
 
 
 def may_have(path: str | None, columns: Columns) -> Mask:
@@ -47,8 +43,12 @@ class FieldIndex:
         self.used_at = self.made_at = time.monotonic()
         self._columns = columns
         self._needs = GrowingArray(np.int8)
-        self._needs.extend(np.where(may_have(path, columns), PENDING, DONE))
-        self._from = {RENEW: 0, EMBEDDING: 0, PENDING: 0}  # no earlier row has that need, or a greater
+        self._waiting = {
+            PENDING: Backlog(lambda rows: self.needs[rows] == PENDING),
+            RENEW: Backlog(lambda rows: self.needs[rows] == RENEW),
+        }
+        self._embedded_until = 0  # no earlier row is PENDING or EMBEDDING
+        self.grow(may_have(path, columns))
 
     def use_model(self, models: Models) -> None:
         """Leave the present vectors, and take up whatever is on disk of the current model's."""
@@ -65,8 +65,10 @@ class FieldIndex:
     def needs(self) -> Ints:
         return self._needs.all
 
-    def grow(self, has_text: list[bool]) -> None:
-        self._needs.extend(np.where(has_text, PENDING, DONE))
+    def grow(self, has_text: Mask) -> None:
+        first = len(self._needs)
+        self._needs.pad(first + len(has_text), DONE)
+        self.mark(np.flatnonzero(has_text) + first, PENDING)
         if self.vectors:
             self.vectors.grow()
 
@@ -78,11 +80,10 @@ class FieldIndex:
 
     def mark(self, rows: Ints, need: int) -> None:
         self.needs[rows] = need
-        if len(rows) and need >= RENEW:
-            first = int(rows.min())
-            self._from = {
-                least: min(row, first) if need >= least else row for least, row in self._from.items()
-            }
+        if need in self._waiting:
+            self._waiting[need].add(rows, self._columns.values(encode.PRODUCER)[rows])
+        if len(rows) and need == PENDING:
+            self._embedded_until = min(self._embedded_until, int(rows.min()))
 
     def renew(self, rows: Ints) -> None:
         """Ask for vectors again. A row that has some keeps them until then."""
@@ -108,24 +109,14 @@ class FieldIndex:
     def note_use(self) -> None:
         self.used_at = time.monotonic()
 
-    def replace_words(self, words: WordIndex) -> WordIndex:
-        old, self.words = self.words, words
-        return old
-
-    def waiting(self, need: int, limit: int) -> Ints:
-        """The first rows with that need."""
-        start = self._first(need, self._from[need])
-        self._from[need] = start
-        while start < len(self.needs):
-            if len(found := np.flatnonzero(self.needs[start : start + _WINDOW] == need)):
-                return found[:limit] + start
-            start += _WINDOW
-        return np.empty(0, np.int64)
+    def waiting(self, need: int, limit: int, busy: Container[int]) -> Ints:
+        """The first rows with that need, of the producer whose turn it is."""
+        return self._waiting[need].next(limit, busy)
 
     def first_unembedded(self, after_key: int = 0) -> int | None:
-        self._from[EMBEDDING] = row = self._first(EMBEDDING, self._from[EMBEDDING])
+        self._embedded_until = row = self._first(self._embedded_until)
         if after_key:
-            row = self._first(EMBEDDING, max(row, int(self._columns.rows_of([after_key + 1])[0])))
+            row = self._first(max(row, int(self._columns.rows_of([after_key + 1])[0])))
         return row if row < len(self.needs) else None
 
     @property
@@ -133,9 +124,9 @@ class FieldIndex:
         row = self.first_unembedded()
         return row is not None and bool(self._columns.keys[row] <= self.backlog)
 
-    def _first(self, least: int, start: int) -> int:
+    def _first(self, start: int) -> int:
         while start < len(self.needs):
-            if (found := self.needs[start : start + _WINDOW] >= least).any():
+            if (found := self.needs[start : start + _WINDOW] >= EMBEDDING).any():
                 return start + int(found.argmax())
             start += _WINDOW
         return len(self.needs)

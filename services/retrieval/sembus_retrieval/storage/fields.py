@@ -1,15 +1,18 @@
 """The fields that have an index: all text, and the paths that were searched last."""
 
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.storage.artifacts import ArtifactStore, IndexedArtifact
-from sembus_retrieval.storage.field_index import FieldIndex, text_in
-from sembus_retrieval.storage.text.bm25 import WordIndex
+from sembus_retrieval.storage.field_index import FieldIndex
+from sembus_retrieval.storage.text import markdown, tokenizer
+from sembus_retrieval.storage.text.bm25 import WordIndex, WordPart
+from sembus_retrieval.storage.text.passages import Passages, text_in
 from sembus_retrieval.storage.vectors.index import VectorIndex
 from sembus_retrieval.storage.vectors.models import Model, Models
 
@@ -41,10 +44,9 @@ class Fields:
 
     def load(self) -> None:
         removed = self._store.removed()
-        for path, name, committed, backlog in self._store.get("views", [[None, _words_name(), 0, 0]]):
-            if not committed:
-                shutil.rmtree(self._folder / name, ignore_errors=True)
-            words = self._add(path, WordIndex(self._folder / name, committed, removed), backlog).words
+        for path, parts, committed, backlog in self._store.get("fields", [[None, [], 0, 0]]):
+            words = self._add(path, WordIndex(self._folder, parts, committed), backlog).words
+            words.remove(removed)
             while self.feed(path, words):
                 pass
         self.remove_stray_words()
@@ -56,17 +58,17 @@ class Fields:
             if each:
                 each.close()
 
-    def texts(self, path: str | None, rows: Sequence[int], size: int | None = None) -> list[str]:
-        """The text of each row, or of as many as make up about `size` bytes in the store."""
+    def passages(self, path: str | None, rows: Sequence[int], size: int | None = None) -> list[Passages]:
+        """Those of each row, or of as many as make up about `size` bytes in the store."""
         keys = self._columns.keys[list(rows)].tolist()
         if path is None:
-            return self._store.texts(keys, size)
-        return [_text_at(path, body) for body in self._store.bodies(keys, size)]
+            return self._store.passages(keys, size)
+        return [Passages.of(StoredArtifact.decode(body), path) for body in self._store.bodies(keys, size)]
 
     def add(self, keys: Sequence[int], records: Sequence[IndexedArtifact]) -> None:
         for field in self:
-            texts = [r.text if field.path is None else _text_at(field.path, r.body) for r in records]
-            field.grow([bool(text) for text in texts])
+            texts = [r.terms if field.path is None else _terms_at(field.path, r.body) for r in records]
+            field.grow(np.array([bool(text) for text in texts], np.bool_))
             for key, text, record in zip(keys, texts, records, strict=True):
                 field.words.add(key, text, record.cells.label_bytes)
 
@@ -102,33 +104,35 @@ class Fields:
         self._store.clear_removed()
         self._save()
 
-    def begin_words(self) -> WordIndex:
-        """A word index to be built beside the ones in use."""
+    def begin_words(self, first: int) -> WordIndex:
+        """A word index of the keys from `first`, to be built beside the ones in use."""
         if self._building:
-            self._building.destroy()
-        self._building = WordIndex(self._folder / _words_name())
+            self._building.close()
+        self._building = WordIndex(self._folder, added=max(first - 1, 0))
         return self._building
 
-    def feed(self, path: str | None, words: WordIndex) -> bool:
-        """Add the next artifacts to a word index, and say whether there were any."""
-        found = self._store.texts_after(words.added, 4 * TURN_ARTIFACTS, TURN_CHARACTERS)
-        texts = [text for _, text, _ in found]
-        if path is not None and found:
-            texts = self.texts(path, self._columns.rows_of([key for key, _, _ in found]).tolist())
-        for (key, _, labels), text in zip(found, texts, strict=True):
+    def feed(self, path: str | None, words: WordIndex, end: int | None = None) -> bool:
+        """Add the next artifacts before the key `end` to a word index, and say whether there were any."""
+        found = self._store.texts_after(words.added, end, 2 * TURN_ARTIFACTS, TURN_CHARACTERS)
+        if path is None:
+            texts = [tokenizer.prepare(text) for _, text, _ in found]
+        else:
+            bodies = self._store.bodies([key for key, _, _ in found], TURN_CHARACTERS)
+            texts = [_terms_at(path, body) for body in bodies]
+        for (key, _, labels), text in zip(found, texts, strict=False):
             words.add(key, text, labels)
         return bool(found)
 
-    def adopt(self, path: str | None, words: WordIndex) -> WordIndex | None:
-        """Put a committed word index to use, and return the one that it puts out of use."""
-        self._building = unused = None
+    def adopt(self, path: str | None, words: WordIndex, first: int, end: int | None) -> list[WordPart]:
+        """Put a committed word index to use, and return the parts that it puts out of use."""
+        self._building, unused = None, []
         if field := self.by_path.get(path):
-            unused = field.replace_words(words)
+            unused = field.words.replace(first, end, words)
         else:
             self._add(path, words, self._store.last_key)
         if len(self.by_path) > MAX_FIELDS + 1:
             idle = min((each for each in self if each.path), key=lambda each: each.used_at)
-            unused = self.by_path.pop(idle.path).words
+            unused = self.by_path.pop(idle.path).words.parts
             if idle.vectors:
                 idle.vectors.close()
             self._models.remove_unused(self.by_path)
@@ -136,7 +140,8 @@ class Fields:
         return unused
 
     def remove_stray_words(self) -> None:
-        for folder in set(self._folder.glob("words-*")) - {field.words.folder for field in self}:
+        used = {part.folder for field in self for part in field.words.parts}
+        for folder in set(self._folder.glob("words-*")) - used:
             shutil.rmtree(folder)
 
     def _add(self, path: str | None, words: WordIndex, backlog: int) -> FieldIndex:
@@ -146,13 +151,10 @@ class Fields:
         return field
 
     def _save(self) -> None:
-        self._store.set("views", [[f.path, f.words.folder.name, f.words.committed, f.backlog] for f in self])
+        self._store.set("fields", [[f.path, f.words.saved, f.words.committed, f.backlog] for f in self])
         self._store.commit()
 
 
-def _text_at(path: str, body: bytes) -> str:
-    return text_in(StoredArtifact.decode(body), path).joined
-
-
-def _words_name() -> str:
-    return f"words-{secrets.token_hex(6)}"
+def _terms_at(path: str, body: bytes) -> str:
+    text = markdown.without_binary(text_in(StoredArtifact.decode(body), path).joined)
+    return "" if text.isspace() else tokenizer.prepare(text)

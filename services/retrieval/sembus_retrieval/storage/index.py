@@ -1,7 +1,8 @@
 """The index folder: the store, the columns and the fields, kept in step. Used from one thread only."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -9,32 +10,44 @@ from cachetools import LRUCache
 
 from sembus_core.filters import Filter
 from sembus_core.log.entries import Entry, Event, Forgotten, Published
-from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_retrieval.arrays import GrowingArray
 from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.filtering.encode import cells_of
-from sembus_retrieval.storage.artifacts import ArtifactStore, Damaged, IndexedArtifact
-from sembus_retrieval.storage.field_index import may_have, text_in
+from sembus_retrieval.storage.artifacts import ArtifactStore, IndexedArtifact
+from sembus_retrieval.storage.errors import Damaged
+from sembus_retrieval.storage.field_index import may_have
 from sembus_retrieval.storage.fields import Fields
-from sembus_retrieval.storage.text import chunking
+from sembus_retrieval.storage.text import tokenizer
+from sembus_retrieval.storage.text.passages import Passages
 from sembus_retrieval.storage.vectors.models import Models
 
 # Raise it with any change to the files, or to how text is cut into words or passages.
-FORMAT = 1
+FORMAT = 2
 REINDEX_TOPIC = "reindex"
-_DATABASE = "artifacts.sqlite"
+DATABASE = "artifacts.sqlite"
 _REMEMBERED_FILTERS = 16
 
 IndexChange = IndexedArtifact | Forgotten | Event
 
 
+def indexed(artifact: StoredArtifact, ref: str | None = None) -> IndexedArtifact:
+    passages = Passages.of(artifact, None)
+    return IndexedArtifact(
+        bytes.fromhex(ref or ref_of(artifact.producer, artifact.id)),
+        artifact.revision,
+        cells_of(artifact, len(passages.chunks)),
+        passages,
+        tokenizer.prepare(passages.text) if passages.chunks else "",
+        artifact.encode(),
+    )
+
+
 def change_of(entry: Entry) -> IndexChange | None:
+    """Needs no index, and takes long for a long text."""
     match entry:
-        case Published(ref=ref, artifact=artifact):
-            text = text_in(artifact, None).joined
-            readers = None if artifact.visible_to is None else [artifact.producer, *artifact.visible_to]
-            found = cells_of(artifact.payload, artifact.envelope(), readers, len(chunking.split(text)))
-            return IndexedArtifact(bytes.fromhex(ref), artifact.revision, found, text, artifact.encode())
+        case Published():
+            return indexed(entry.artifact, entry.ref)
         case Forgotten():
             return entry
         case Event(topic=topic) if topic == REINDEX_TOPIC:
@@ -49,11 +62,16 @@ class Index:
         folder.mkdir(parents=True, exist_ok=True)
         self._verdicts: LRUCache[str, GrowingArray] = LRUCache(_REMEMBERED_FILTERS)
         with ExitStack() as opened:
-            self.store = store = ArtifactStore(folder / _DATABASE)
+            self.store = store = ArtifactStore(folder / DATABASE)
             opened.callback(store.close)
             self.position: int = store.get("position", 0)
-            self.forgets: int = store.get("forgets", 0)
+            # The sequences of the last tombstone and the last expiry.
+            self.forgotten_at: int = store.get("forgotten_at", 0)
+            self.expired_at: int = store.get("expired_at", 0)
             identity = {"format": FORMAT, "epoch": epoch}
+            if store.get("identity") == identity | {"format": 1}:
+                _from_format_1(store)
+                store.set("identity", identity)
             if store.get("identity", identity) != identity or self.position > log_end:
                 raise Damaged("it is of another log, or another version of sembus")
             self.models = Models(folder / "vectors", store)
@@ -61,7 +79,7 @@ class Index:
             self.columns = Columns()
             for keys, revisions, cells in store.entries():
                 self.columns.extend(keys, revisions, cells)
-            if store.dead(self.columns.count) > max(self.columns.count // 2, 10_000):
+            if store.wasteful or store.dead(self.columns.count) > max(self.columns.count // 2, 10_000):
                 store.compact()
             self.fields = Fields(folder, store, self.columns, self.models)
             opened.callback(self.fields.close)
@@ -70,14 +88,22 @@ class Index:
 
     def needs_reopening(self) -> bool:
         """Whether so much was replaced or forgotten that it pays to load everything again."""
-        if not (self.folder / _DATABASE).exists():
+        if not (self.folder / DATABASE).exists():
             raise Damaged("its folder was deleted")
         dead = len(self.columns) - self.columns.count
-        return dead > max(self.columns.count, 50_000) or any(each.wasteful for each in self.fields.vectors)
+        wasteful = self.store.wasteful or any(each.wasteful for each in self.fields.vectors)
+        return wasteful or dead > max(self.columns.count, 50_000)
 
-    def artifacts(self, rows: Sequence[int]) -> list[StoredArtifact]:
-        keys = self.columns.keys[list(rows)].tolist() if len(rows) else []
-        return [StoredArtifact.decode(body) for body in self.store.bodies(keys)]
+    def keys(self, rows: Sequence[int]) -> list[int]:
+        return self.columns.keys[list(rows)].tolist() if len(rows) else []
+
+    def artifacts(self, rows: Sequence[int]) -> Iterator[StoredArtifact]:
+        """Only a few are in memory at a time, since each may be large."""
+        keys = self.keys(rows)
+        while keys:
+            bodies = self.store.bodies(keys, 1_000_000)
+            yield from map(StoredArtifact.decode, bodies)
+            keys = keys[len(bodies) :]
 
     def rows_of(self, refs: Sequence[bytes]) -> dict[bytes, int]:
         keys = self.store.keys_of(refs)
@@ -90,46 +116,61 @@ class Index:
 
     def apply(self, changes: Sequence[IndexChange], position: int | None) -> None:
         """Take in part of the log. Doing so twice, as after a crash, changes nothing."""
-        run: list[IndexedArtifact] = []
-        for change in changes:
-            if isinstance(change, IndexedArtifact):
-                run.append(change)
-                continue
-            self._publish(run)
-            run = []
-            if isinstance(change, Forgotten):
-                self._forget(change.ref)
-            else:
-                self._reindex(change.ref)
-        self._publish(run)
+        for _, same in groupby(changes, type):
+            run = list(same)
+            self._publish([change for change in run if isinstance(change, IndexedArtifact)])
+            self._forget([change for change in run if isinstance(change, Forgotten)])
+            for event in (change for change in run if isinstance(change, Event)):
+                self._reindex(event.ref)
         if position is not None:
             self.position = position
             self.store.set("position", position)
             self.store.commit()
 
+    def index_again(self, records: list[IndexedArtifact], outdated: int) -> None:
+        """Give current artifacts new passages. The keys up to `outdated` are yet to be looked at."""
+        current = self.rows_of([record.ref for record in records])
+        revisions = self.columns.revisions
+        self._add(
+            [r for r in records if r.ref in current and revisions[current[r.ref]] == r.revision], current
+        )
+        self.store.set("outdated", outdated)
+        self.store.commit()
+
     def _publish(self, records: list[IndexedArtifact]) -> None:
+        newest = {record.ref: record for record in sorted(records, key=lambda record: record.revision)}
+        current = self.rows_of(list(newest)) if records else {}
+        revisions = self.columns.revisions
+        self._add(
+            [r for ref, r in newest.items() if ref not in current or revisions[current[ref]] < r.revision],
+            current,
+        )
+
+    def _add(self, records: list[IndexedArtifact], current: dict[bytes, int]) -> None:
         if not records:
             return
-        newest = {record.ref: record for record in sorted(records, key=lambda record: record.revision)}
-        current = self.rows_of(list(newest))
-        revisions = self.columns.revisions
-        records = [
-            r for ref, r in newest.items() if ref not in current or revisions[current[ref]] < r.revision
-        ]
         first = len(self.columns)
         successors = {current[r.ref]: row for row, r in enumerate(records, first) if r.ref in current}
-        self.store.remove(self.columns.keys[list(successors)].tolist())
+        self.store.replace(self.keys(list(successors)))
         keys = self.store.add(records)
         self.columns.extend(keys, [r.revision for r in records], [r.cells.packed for r in records])
         self.fields.add(keys, records)
-        self._retire(successors)
+        # The vectors of a revision that is indexed again must not pass for its new ones.
+        revisions = self.columns.revisions
+        self._retire(
+            {old: new if revisions[old] < revisions[new] else None for old, new in successors.items()}
+        )
 
-    def _forget(self, ref: str) -> None:
-        if rows := list(self.rows_of([bytes.fromhex(ref)]).values()):
-            self.store.remove(self.columns.keys[rows].tolist())
-            self._retire(dict.fromkeys(rows))
-            self.forgets += 1
-            self.store.set("forgets", self.forgets)
+    def _forget(self, entries: list[Forgotten]) -> None:
+        if not entries:
+            return
+        if keys := self.store.keys_of([bytes.fromhex(entry.ref) for entry in entries]):
+            self.store.forget(keys)
+            self._retire(dict.fromkeys(self.columns.rows_of(list(keys.values())).tolist()))
+        self.forgotten_at = max([self.forgotten_at, *(each.sequence for each in entries if not each.expired)])
+        self.expired_at = max([self.expired_at, *(each.sequence for each in entries if each.expired)])
+        self.store.set("forgotten_at", self.forgotten_at)
+        self.store.set("expired_at", self.expired_at)
 
     def _retire(self, successors: Mapping[int, int | None]) -> None:
         if successors:
@@ -144,3 +185,14 @@ class Index:
             if ref is not None:
                 rows = rows[np.isin(rows, list(self.rows_of([bytes.fromhex(ref)]).values()))]
             field.renew(rows)
+
+
+def _from_format_1(store: ArtifactStore) -> None:
+    """Its files can be searched as they are. Its words and passages are then made anew, by and by."""
+    fields = [
+        [path, [[0, name, 0]] if committed else [], committed, backlog]
+        for path, name, committed, backlog in store.get("views", [[None, "", 0, 0]])
+    ]
+    store.set("fields", fields)
+    store.set("outdated", store.last_key)
+    store.erase_all_words()

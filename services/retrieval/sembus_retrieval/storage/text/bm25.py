@@ -1,8 +1,15 @@
-"""BM25 over whole artifacts, in tantivy."""
+"""BM25 over whole artifacts, in tantivy.
 
+tantivy keeps the words of a deleted document until it happens to merge, so erasing them means building
+anew. An index is therefore kept in parts, each a range of keys, and only a part is built again.
+"""
+
+import bisect
+import math
+import secrets
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +18,15 @@ from tantivy import Occur, Query
 
 from sembus_retrieval.arrays import Floats, Ints
 from sembus_retrieval.filtering.encode import label_tokens
-from sembus_retrieval.storage.artifacts import Damaged
+from sembus_retrieval.storage.errors import Damaged
 from sembus_retrieval.storage.text import tokenizer
 
+# A part of either size is built in a few seconds.
+PART_ARTIFACTS = 250_000
+PART_CHARACTERS = 100_000_000
 _WRITER_BYTES = 96_000_000
+
+SavedPart = tuple[int, str, int]  # its first key, its folder's name, and the characters that it was given
 
 
 def _schema() -> tantivy.Schema:
@@ -28,15 +40,10 @@ def _schema() -> tantivy.Schema:
 _SCHEMA = _schema()
 
 
-class WordIndex:
-    """Holds the artifacts up to the key `added`. Searches see those up to the last `commit`."""
-
-    def __init__(self, folder: Path, added: int = 0, removed: Iterable[int] = ()) -> None:
-        self.folder = folder
-        self.added = self.committed = added
+class WordPart:
+    def __init__(self, folder: Path, first: int, characters: int = 0) -> None:
+        self.folder, self.first, self.characters = folder, first, characters
         self.changed = False
-        if added and not (folder / "meta.json").exists():
-            raise Damaged("a word index is missing")
         folder.mkdir(parents=True, exist_ok=True)
         try:
             self._index = tantivy.Index(_SCHEMA, str(folder))
@@ -45,41 +52,31 @@ class WordIndex:
             self._index.register_tokenizer("labels", labels)
             self._index.config_reader("manual")
             self._writer = self._index.writer(_WRITER_BYTES, num_threads=1)
-            if added:
-                # A crash can fall between tantivy's commit and the store's note of it.
-                beyond = Query.range_query(_SCHEMA, "key", tantivy.FieldType.Unsigned, added + 1)
-                self._writer.delete_documents_by_query(beyond)
-                self.remove(removed)
-                self.commit()
+            self.searcher = self._index.searcher()
         except ValueError as error:  # tantivy's only kind of error
             raise Damaged("a word index cannot be opened") from error
-        self._searcher = self._index.searcher()
+        self.size = self.searcher.num_docs
 
-    def add(self, key: int, text: str, labels: bytes) -> None:
-        self.added = key
+    def add(self, key: int, terms: str, labels: bytes) -> None:
+        document = tantivy.Document()
+        document.add_unsigned("key", key)
+        document.add_text("text", terms)
+        document.add_text("labels", label_tokens(labels))
+        self._writer.add_document(document)
+        self.size, self.characters, self.changed = self.size + 1, self.characters + len(terms), True
+
+    def delete(self, query: Query) -> None:
+        self._writer.delete_documents_by_query(query)
         self.changed = True
-        if text:
-            document = tantivy.Document()
-            document.add_unsigned("key", key)
-            document.add_text("text", tokenizer.prepare(text))
-            document.add_text("labels", label_tokens(labels))
-            self._writer.add_document(document)
-
-    def remove(self, keys: Iterable[int]) -> None:
-        """Hides the artifacts. Their words stay in the files until the index is built anew."""
-        if held := [key for key in keys if key <= self.added]:
-            self._writer.delete_documents_by_query(Query.term_set_query(_SCHEMA, "key", held))
-            self.changed = True
 
     def commit(self) -> None:
-        """May run on another thread beside searches, but not beside other writes."""
         try:
             self._writer.commit()
             self._index.reload()
         except ValueError as error:
             raise Damaged("a word index cannot be written") from error
-        self._searcher = self._index.searcher()
-        self.committed, self.changed = self.added, False
+        self.searcher = self._index.searcher()
+        self.size, self.changed = self.searcher.num_docs, False
 
     def close(self) -> None:
         # Dropping the writer discards what is not committed and abandons merges.
@@ -89,42 +86,129 @@ class WordIndex:
         self._writer.wait_merging_threads()  # A merge that outlived the folder could write to it again.
         shutil.rmtree(self.folder)
 
-    def rarity(self, terms: Iterable[str]) -> dict[str, float]:
-        total = self._searcher.num_docs
-        return {t: float(np.log1p((total + 1) / (self._searcher.doc_freq("text", t) + 0.5))) for t in terms}
 
-    def best(self, query: Query, limit: int) -> tuple[Ints, Floats]:
-        """The keys and scores of the best matches, best first."""
-        searcher = self._searcher
-        try:
-            hits = searcher.search(query, limit, count=False).hits
-            keys = searcher.fast_field_values("key", [address for _, address in hits])
-        except ValueError as error:
-            raise Damaged("a word index cannot be read") from error
+class WordIndex:
+    """Holds the artifacts up to the key `added`. Searches see those up to the last `commit`."""
+
+    def __init__(self, folder: Path, saved: Sequence[SavedPart] = (), added: int = 0) -> None:
+        self.added = self.committed = added
+        self.changed = False
+        self._folder = folder
+        if not all((folder / name / "meta.json").exists() for _, name, _ in saved):
+            raise Damaged("a word index is missing")
+        self.parts = [WordPart(folder / name, first, characters) for first, name, characters in saved]
+        if self.parts:
+            # A crash can fall between tantivy's commit and the store's note of it.
+            self.parts[-1].delete(Query.range_query(_SCHEMA, "key", tantivy.FieldType.Unsigned, added + 1))
+            self.changed = True
+
+    @property
+    def saved(self) -> list[SavedPart]:
+        return [(p.first, p.folder.name, p.characters) for p in self.parts if p.first <= self.committed]
+
+    def add(self, key: int, terms: str, labels: bytes) -> None:
+        """`terms` is what `tokenizer.prepare` makes of the text."""
+        self.added, self.changed = key, True
+        if terms:
+            if not self.parts or _fullness(self.parts[-1:]) >= 1:
+                self.parts.append(WordPart(self._folder / f"words-{secrets.token_hex(6)}", key))
+            self.parts[-1].add(key, terms, labels)
+
+    def remove(self, keys: Iterable[int]) -> None:
+        """Hides the artifacts. Their words stay in the files until their part is built anew."""
+        held: dict[int, list[int]] = {}
+        for key in keys:
+            if key <= self.added and (number := self._part_of(key)) >= 0:
+                held.setdefault(number, []).append(key)
+        for number, some in held.items():
+            self.parts[number].delete(Query.term_set_query(_SCHEMA, "key", some))
+            self.changed = True
+
+    def commit(self) -> None:
+        """May run on another thread beside searches, but not beside other writes."""
+        for part in self.parts:
+            if part.changed:
+                part.commit()
+        self.committed, self.changed = self.added, False
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()
+
+    def ranges_holding(self, blocks: Iterable[range]) -> list[tuple[int, int | None]]:
+        """The first key and the end of each run of parts to build anew. Small neighbours are taken along."""
+        parts, found, end = self.parts, list[tuple[int, int | None]](), 0
+        touched = {n for keys in blocks for n in range(self._part_of(keys[0]), self._part_of(keys[-1]) + 1)}
+        for number in sorted(touched):
+            if number >= end:
+                start = number - (number > end and _fullness(parts[number - 1 : number + 1]) < 0.5)
+                end = number + 1 + (_fullness(parts[start : number + 2]) < 0.5)
+                found.append((parts[start].first, parts[end].first if end < len(parts) else None))
+        return found
+
+    def replace(self, first: int, end: int | None, built: "WordIndex") -> list[WordPart]:
+        """Take a committed index for that range of keys, and return the parts that it puts out of use."""
+        unused = [part for part in self.parts if first <= part.first and (end is None or part.first < end)]
+        kept = [part for part in self.parts if part not in unused]
+        self.parts = sorted([*kept, *built.parts], key=lambda part: part.first)
+        return unused
+
+    def counts(self, terms: Iterable[str]) -> tuple[int, dict[str, int]]:
+        """How many artifacts there are, and how many have each term."""
+        searchers = [part.searcher for part in self.parts]
+        having = {term: sum(each.doc_freq("text", term) for each in searchers) for term in terms}
+        return sum(each.num_docs for each in searchers), having
+
+    def best(self, terms: Sequence[str], narrow: Callable[[Query], Query], limit: int) -> tuple[Ints, Floats]:
+        """The keys and scores of the best matches of any term, best first."""
+        repeats, keys, scores = Counter(terms), list[int](), list[float]()
+        total, having = self.counts(repeats) if len(self.parts) > 1 else (0, {})
+        for searcher in [part.searcher for part in self.parts]:
+            weights: dict[str, float] = dict(repeats)
+            for term, count in having.items():  # A part knows only its own frequencies.
+                own = rarity(searcher.doc_freq("text", term), searcher.num_docs)
+                weights[term] *= rarity(count, total) / own
+            try:
+                hits = searcher.search(narrow(any_term(weights)), limit, count=False).hits
+                keys += searcher.fast_field_values("key", [address for _, address in hits])  # type: ignore[arg-type]
+            except ValueError as error:
+                raise Damaged("a word index cannot be read") from error
+            scores += [score for score, _ in hits]
         # The order of a sum varies with the segment, and must not split a tie.
-        return np.array(keys, np.int64), np.array([score for score, _ in hits], np.float64).round(5)
+        rounded = np.array(scores, np.float64).round(5)
+        order = np.argsort(-rounded, kind="stable")[:limit]
+        return np.array(keys, np.int64)[order], rounded[order]
+
+    def _part_of(self, key: int) -> int:
+        return bisect.bisect_right(self.parts, key, key=lambda part: part.first) - 1
 
 
-def any_term(terms: Sequence[str]) -> Query:
+def _fullness(parts: Sequence[WordPart]) -> float:
+    return sum(max(part.size / PART_ARTIFACTS, part.characters / PART_CHARACTERS) for part in parts)
+
+
+def rarity(having: int, total: int) -> float:
+    """BM25's inverse document frequency. Deleted artifacts still count in `having`."""
+    return math.log1p((max(total - having, 0) + 0.5) / (having + 0.5))
+
+
+def any_term(weights: dict[str, float]) -> Query:
     clauses = []
-    for term, count in Counter(terms).items():
+    for term, weight in weights.items():
         query = Query.term_query(_SCHEMA, "text", term, "freq")
-        clauses.append((Occur.Should, query if count == 1 else Query.boost_query(query, count)))
+        clauses.append((Occur.Should, query if weight == 1 else Query.boost_query(query, weight)))
     return Query.boolean_query(clauses)
 
 
-def without(query: Query, other: Query) -> Query:
-    return Query.boolean_query([(Occur.Must, query), (Occur.MustNot, other)])
+def with_keys(keys: Sequence[int]) -> Query:
+    return Query.term_set_query(_SCHEMA, "key", keys)
 
 
-def among_keys(query: Query, keys: Sequence[int]) -> Query:
-    return _narrowed(query, [Query.term_set_query(_SCHEMA, "key", keys)])
+def with_label(choice: Sequence[str]) -> Query:
+    return Query.term_set_query(_SCHEMA, "labels", choice)
 
 
-def among_labels(query: Query, choices: Sequence[Sequence[str]]) -> Query:
-    return _narrowed(query, [Query.term_set_query(_SCHEMA, "labels", choice) for choice in choices])
-
-
-def _narrowed(query: Query, conditions: Sequence[Query]) -> Query:
-    unscored = [(Occur.Must, Query.const_score_query(condition, 0.0)) for condition in conditions]
-    return Query.boolean_query([(Occur.Must, query), *unscored])
+def narrowed(required: Sequence[Query], excluded: Sequence[Query], query: Query) -> Query:
+    clauses = [(Occur.Must, Query.const_score_query(condition, 0.0)) for condition in required]
+    clauses += [(Occur.MustNot, condition) for condition in excluded]
+    return Query.boolean_query([(Occur.Must, query), *clauses]) if clauses else query

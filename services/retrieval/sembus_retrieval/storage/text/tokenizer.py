@@ -1,8 +1,9 @@
-"""What counts as a word: folding, stemming, and scripts written without spaces."""
+"""What counts as a word: folding, stemming, codes, and scripts written without spaces."""
 
 import re
 import unicodedata
 from collections.abc import Collection
+from typing import NamedTuple
 
 import tantivy
 
@@ -12,9 +13,32 @@ _UNSPACED_CHARACTERS = (
     "\u30a1-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U000323af"
 )
 _UNSPACED = re.compile(f"[{_UNSPACED_CHARACTERS}]+")
-_WORD = re.compile(
-    rf"(?P<unspaced>[{_UNSPACED_CHARACTERS}]+)|(?:[^\W_{_UNSPACED_CHARACTERS}]|[\u0300-\u036f])+"
+# Marks that writers may leave out: accents, Hebrew and Arabic vowels, the nukta, and what has no width.
+# Indic vowels and the voicing of kana make other words, and stay.
+_OPTIONAL_MARKS = (
+    "\u00ad\u0300-\u036f\u0483-\u0487\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a\u0640"
+    "\u064b-\u065f\u0670\u06d6-\u06dc\u06df-\u06e8\u06ea-\u06ed\u0730-\u074a\u093c\u09bc\u0a3c\u1ab0-\u1aff"
+    "\u1dc0-\u1dff\u200c\u200d\u2060\ufe00-\ufe0f"
 )
+_OPTIONAL = re.compile(f"[{_OPTIONAL_MARKS}]+")
+_WORD = re.compile(
+    rf"(?P<unspaced>[{_UNSPACED_CHARACTERS}]+)|(?:[^\W_{_UNSPACED_CHARACTERS}]|[{_OPTIONAL_MARKS}])+"
+)
+# Words joined by signs, as in addresses, versions and paths; and names such as C++, C# and .NET.
+_JOINED = re.compile(
+    r"(?<![^\W_])(?:[^\W_]++(?:(?:[.@:/_+-]|::|://|__)[^\W_]++)++|[^\W_]++(?:\+\+|#(?![^\W_])))"
+    r"|(?<![^\s(])\.[^\W\d_]\w++"
+)
+_PARTS = (re.compile(r"[^/:]+"), re.compile(r"[^/:@]+"), re.compile(r"(?<![\d.])\d++(?:\.\d++)++"))
+_LONGEST_JOINED = 200
+_SLICE = 20_000  # characters for one call of a pattern, during which no other thread runs
+
+
+class QueryTerms(NamedTuple):
+    words: list[str]  # those that carry the meaning, in order
+    function_words: list[str]
+    codes: list[str]  # those of the words that only an exact match satisfies
+    others: list[str]  # those that are neither a code nor a piece of one
 
 
 def analyzer() -> tantivy.TextAnalyzer:
@@ -41,46 +65,71 @@ _FUNCTION_WORDS = frozenset(
 
 
 def prepare(text: str) -> str:
-    """Text as the analyzer must see it: a run without spaces becomes its characters and their pairs."""
-    if text.isascii():
-        return text
-    return _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", _normal(text))
+    """Text as the analyzer must see it. A run without spaces becomes its characters and their pairs,
+    and words that are joined by signs also count as one.
+    """
+    if not text.isascii():
+        slices = (_folded(text[at : at + _SLICE]) for at in range(0, len(text), _SLICE))
+        text = _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", "".join(slices))
+    return " ".join([text, *(term for found in _JOINED.finditer(text) for term in _whole(found[0]))])
 
 
 def terms_of(text: str) -> list[str]:
     return _analyze(prepare(text))
 
 
-def query_terms(query: str) -> tuple[list[str], list[str]]:
-    """The query's words in order, as those that carry its meaning and those that do not."""
+def query_terms(query: str) -> QueryTerms:
     if not query.isascii():
         # Single characters are too common to be words, unless one stands alone.
-        query = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", _normal(query))
-    terms = _analyze(query)
+        query = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", _folded(query))
+    terms, joined = _analyze(query), _JOINED.findall(query)
     strong = [term for term in terms if term not in _FUNCTION_WORDS]
-    return (strong, [term for term in terms if term in _FUNCTION_WORDS]) if strong else (terms, [])
+    codes = [term for each in joined if _is_code(each) for term in _whole(each)]
+    rest = _analyze(_JOINED.sub(lambda found: " " if _is_code(found[0]) else found[0], query))
+    codes += [term for term in rest if len(term) > 2 and any(map(str.isdigit, term))]
+    return QueryTerms(
+        [*(strong or terms), *(term for each in joined for term in _whole(each))],
+        [term for term in terms if term in _FUNCTION_WORDS] if strong else [],
+        list(dict.fromkeys(codes)),
+        [term for term in dict.fromkeys(rest) if term not in codes and term not in _FUNCTION_WORDS],
+    )
+
+
+def _is_code(joined: str) -> bool:
+    """Not so "well-known", "and/or" or "e.g"."""
+    return not re.fullmatch(r"[^\W\d_]+(?:[-/][^\W\d_]+)+|[^\W\d_](?:\.[^\W\d_])+", joined)
+
+
+def _whole(joined: str) -> list[str]:
+    """A term for it, and for each address, file name or version inside it, that no filter will change."""
+    if len(joined := joined.lower()) > _LONGEST_JOINED:
+        return []
+    forms = dict.fromkeys([joined, *(part for pattern in _PARTS for part in pattern.findall(joined))])
+    return [f"0x{form.encode(errors='replace').hex()}0" for form in forms if not form.isalnum()]
 
 
 def highlights(text: str, terms: Collection[str]) -> list[tuple[int, int]]:
     """The (start, end) of each stretch of the text that matches one of the terms."""
-    spans: list[tuple[int, int]] = []
+    found = [each.span() for each in _JOINED.finditer(text) if any(t in terms for t in _whole(each[0])[:1])]
     for word in _WORD.finditer(text):
         start, end = word.span()
         if word["unspaced"]:
             places = [(at, at + size) for at in range(start, end) for size in (1, 2) if at + size <= end]
-            found = [(a, b) for a, b in places if _normal(text[a:b]) in terms]
+            found += [(a, b) for a, b in places if _folded(text[a:b]) in terms]
+        elif any(term in terms for term in _analyze(word[0] if word[0].isascii() else _folded(word[0]))):
+            found.append((start, end))
+    spans: list[tuple[int, int]] = []
+    for a, b in sorted(found):
+        if spans and a <= spans[-1][1]:
+            spans[-1] = (spans[-1][0], max(b, spans[-1][1]))
         else:
-            found = [(start, end)] if any(term in terms for term in terms_of(word[0])) else []
-        for a, b in found:
-            if spans and a <= spans[-1][1]:
-                spans[-1] = (spans[-1][0], max(b, spans[-1][1]))
-            else:
-                spans.append((a, b))
+            spans.append((a, b))
     return spans
 
 
-def _normal(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
+def _folded(text: str) -> str:
+    apart = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", _OPTIONAL.sub("", apart))
 
 
 def _pairs(run: str) -> list[str]:

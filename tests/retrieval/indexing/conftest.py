@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+async def bus(own):
+    async with own.bus() as bus:
+        yield bus
