@@ -60,7 +60,7 @@ async def test_only_the_parts_that_held_a_revision_are_built_again(own, bus, cap
     before = set(index.glob("words-*"))
     assert len(before) == 5 and copies_of_word(index, "birch") == 2
     await bus.forget("secret")
-    await eventually(lambda: "erased" in capsys.readouterr().out)
+    await eventually(lambda: "parts=" in capsys.readouterr().out)
     assert copies_of_word(index, "birch") == 0 and not holds(index, "birch")
     assert len(before & set(index.glob("words-*"))) == 3
     for _ in range(2):

@@ -19,6 +19,7 @@ MAX_SECTIONS = 2_000
 _CONTEXT_CHARACTERS = 200
 # The kinds of document whose text was taken out of a file, and so has no line numbers.
 _CONVERTED = ("html", "docx", "pdf")
+_HEADING_MARKS = re.compile(r"^#{1,6} ", re.MULTILINE)
 _SHOWN = re.compile(rf"[^\s](?:[^{HIDDEN}]*[^\s])?")
 
 
@@ -55,9 +56,13 @@ class Passages:
 
     def for_model(self) -> list[str]:
         """The text to embed for each passage."""
-        bodies = (" ".join(self.text[start:end] for start, end in self._shown(each)) for each in self.chunks)
-        pairs = zip(self.chunks, bodies, strict=True)
-        return [f"{chunk.context}\n{body}" if chunk.context else body for chunk, body in pairs]
+        return [self._for_model(chunk) for chunk in self.chunks]
+
+    def _for_model(self, chunk: Chunk) -> str:
+        body = " ".join(self.text[start:end] for start, end in self._shown(chunk))
+        if chunk.heading:  # A model weighs the start most, so a section's own words come first.
+            return f"{_HEADING_MARKS.sub('', body)}\n{chunk.context}".rstrip()
+        return f"{chunk.context}\n{body}" if chunk.context else body
 
     def cite(self, artifact: StoredArtifact, text: Text, number: int) -> Passage:
         chunk, lines, page = self.chunks[number], None, None
