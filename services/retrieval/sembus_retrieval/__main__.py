@@ -39,7 +39,9 @@ async def wire(service: Service) -> None:
     if embeds := service.settings.embedder != "none":
         jobs = EmbeddingJobs(service.connection, worker)
         upkeep += [jobs.run, jobs.retry]
-    upkeep.append(SnapshotKeeper(Buckets(service.connection, log.epoch), worker, words, service.folder).run)
+    upkeep.append(
+        SnapshotKeeper(Buckets(service.connection, log.epoch), log, worker, words, service.folder).run
+    )
     upkeep.append(partial(upgrade, worker, words, embeds))
     service.spawn("indexing", Indexer(log, worker, words, service.folder / INDEX, upkeep).run)
     service.require(lambda: progress.unready)
@@ -50,12 +52,12 @@ async def wire(service: Service) -> None:
 
     fresh = Freshness(service.connection, log, worker)
     search, status = SearchApi(worker, words, fresh), StatusApi(service.settings, log, worker, words, fresh)
-    service.handle(SEARCH, search.search, concurrency=8)
-    service.handle(CONTEXT, search.context)
-    service.handle(DOCUMENTS, status.documents)
-    service.handle(INDEX_STATUS, status.status)
-    service.handle(REINDEX, status.reindex)
-    service.handle(RETRIEVAL_PROGRESS, status.progress)
+    service.handle(SEARCH, search.search, concurrency=8, when_ready=True)
+    service.handle(CONTEXT, search.context, when_ready=True)
+    service.handle(DOCUMENTS, status.documents, when_ready=True)
+    service.handle(INDEX_STATUS, status.status, when_ready=True)
+    service.handle(REINDEX, status.reindex, when_ready=True)
+    service.handle(RETRIEVAL_PROGRESS, status.progress, when_ready=True)
     wire_cortex(service, log, search)
 
 

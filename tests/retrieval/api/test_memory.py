@@ -11,7 +11,10 @@ HANDBOOK = {
     "Laptops": ("Broken computers are swapped by the help desk within a day.", "my notebook stopped working"),
     "Expenses": ("Send receipts within 30 days to be paid back.", "how do I get reimbursed?"),
     "Canteen": ("Lunch is served from noon, with a vegan dish daily.", "where to eat plant-based food"),
-    "Fire": ("When the bell rings, take the stairs and meet in the yard.", "how do we evacuate the building?"),
+    "Fire": (
+        "When the bell rings, take the stairs and meet in the yard.",
+        "how do we evacuate the building?",
+    ),
 }
 
 

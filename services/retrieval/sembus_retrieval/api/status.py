@@ -2,7 +2,7 @@
 
 import time
 
-from sembus_core.errors import Forbidden, NotFound, Unavailable
+from sembus_core.errors import NotFound, Unavailable
 from sembus_core.log import LogReader
 from sembus_core.protocol.artifacts import ref_of, ref_of_digest
 from sembus_core.protocol.base import Empty
@@ -50,8 +50,8 @@ class StatusApi:
 
     async def reindex(self, request: ReindexRequest, caller: str) -> IndexStatus:
         producer = request.producer or caller
-        if (request.id is None or producer != caller) and not self._settings.is_operator(caller):
-            raise Forbidden("only an operator may reindex what others published; name an id of your own")
+        if request.id is None or producer != caller:
+            self._settings.require_operator(caller, "reindex more than an id of the caller's own")
         if not self._embeds:
             raise Unavailable(f"{_NO_EMBEDDER}, so there are no vectors to compute; start it with one")
         ref = None if request.id is None else ref_of(producer, request.id)

@@ -10,7 +10,7 @@ from sembus_core.cortex.aggregation import unregistered
 from sembus_core.cortex.local import full
 from sembus_core.cortex.state import Input
 from sembus_core.cortex.team import Team
-from sembus_core.errors import Forbidden, InvalidInput
+from sembus_core.errors import InvalidInput
 from sembus_core.protocol import cortex as wire
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.consensus import Changed
@@ -152,5 +152,5 @@ class CortexApi:
         return wire.OneState(state=state.agents[agent])
 
     def _allow(self, caller: str, action: str, own: str | None = None) -> None:
-        if caller != own and not self._settings.is_operator(caller):
-            raise Forbidden(f"only an operator may {action}; see `sembus auth`")
+        if caller != own:
+            self._settings.require_operator(caller, action)

@@ -9,7 +9,7 @@ from pathlib import Path
 import structlog
 
 from sembus_core.errors import Unavailable
-from sembus_core.log import Entry, LogReader, Published
+from sembus_core.log import Entry, Forgotten, LogReader, Published
 from sembus_retrieval.indexing.progress import OPENING
 from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import SHORT_TURN, IndexWorker
@@ -49,6 +49,7 @@ class Indexer:
                     logger.warning("index_discarded", reason=worker.damage)
                     await worker.aside(partial(shutil.rmtree, self._folder, ignore_errors=True))
                 await worker.open(partial(Index, self._folder, self._log.epoch, await self._log.end()))
+                await self._drop_expired()
                 await self._work()
             except _Reopen:
                 continue
@@ -59,6 +60,18 @@ class Indexer:
                 self._progress.note_unready(OPENING)
                 async with words.building, words.writing:
                     await worker.close()
+
+    async def _drop_expired(self) -> None:
+        """The log does not tell for ever what has expired, so an index that was away has to ask."""
+        log, position, after, end = self._log, self._progress.value, 0, self._log.progress.end
+        while position and not await log.progress.until(lambda: log.position >= end, 1):
+            self._progress.note_unready(f"reading the log: {log.position} of {end}")
+        while 0 < position < log.horizon and (
+            refs := await self._worker.turn(lambda index, key: index.store.refs_after(key), after)
+        ):
+            gone = [Forgotten(log.horizon, ref, expired=True) for _, ref in refs if log.current(ref) is None]
+            await self._worker.change(Index.apply, gone, None)
+            after = refs[-1][0]
 
     async def _work(self) -> None:
         try:

@@ -23,7 +23,7 @@ _SHORT_WORD_WEIGHT = 0.5
 # Words that are spread over a long document say less than those of one passage. So where one of the first
 # few hits has many passages, these hits are ordered mostly by their best.
 REORDERED, MANY_PASSAGES, PASSAGE_WEIGHT = 5, 5, 0.8
-_LEAST_COVERAGE = 0.75
+_FULL_COVERAGE = 0.9
 # Relevance is at most 1, so a lift above that outranks all that lack the code or the id.
 _CODE_LIFT, ID_LIFT = 3.0, 5.0
 
@@ -129,7 +129,8 @@ def passage_scores(words: Sequence[Counter[str]], query: Collection[str], cosine
     damping = 1.2 * (0.25 + 0.75 * lengths / lengths.mean())
     by_word = (2.2 * counts / (counts + damping[:, np.newaxis])) @ rarity
     # One chance word of a question must not outweigh its meaning.
-    by_word /= max(by_word.max(), _LEAST_COVERAGE * rarity.sum()) or 1.0
+    if best := by_word.max():
+        by_word *= min(best / (_FULL_COVERAGE * rarity.sum()), 1) ** 2 / best
     by_meaning = cosines / np.nanmax(cosines, initial=0.01)
     scores: Floats = (by_word + np.where(np.isnan(cosines), by_word, by_meaning)) / 2
     return scores

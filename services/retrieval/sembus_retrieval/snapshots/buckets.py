@@ -1,7 +1,6 @@
 """Snapshots in the object store. Each has its own bucket, since only deleting that removes its files."""
 
 import asyncio
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +10,9 @@ import nats.errors
 from nats.js.api import ObjectMeta, ObjectMetaOptions
 
 from sembus_core.errors import NotFound, Unavailable
-from sembus_core.nats import Connection
+from sembus_core.nats import Connection, StreamReplaced
+from sembus_core.position import Mark
+from sembus_core.protocol.base import Message
 from sembus_retrieval.storage.index import FORMAT
 
 _CONTENTS = "contents"  # the object that is written last, and names the others
@@ -19,6 +20,11 @@ _FILE = re.compile(r"[\w-]+(?:/[\w-]+)*\.\w+", re.ASCII)
 _CHUNK = 512 * 1024
 # A transfer that is slower than this is taken to be stuck.
 _SLOWEST_BYTES_PER_SECOND, _GRACE = 1_000_000, 20
+
+
+class _Contents(Message):
+    sizes: dict[str, int]
+    mark: Mark | None  # the last record of the log that had been read
 
 
 class Buckets:
@@ -40,15 +46,24 @@ class Buckets:
             await self._connection.jetstream.request(f"STREAM.DELETE.OBJ_{bucket}")
 
     async def contents(self, bucket: str) -> dict[str, int] | None:
-        """The size of each file, or None while the snapshot is not whole."""
-        with suppress(Unavailable), _failures():
-            async with asyncio.timeout(_GRACE):
-                found = await (await self._js.object_store(bucket)).get(_CONTENTS)
-            sizes: dict[str, int] = json.loads(found.data or b"")
-            return sizes if all(map(_FILE.fullmatch, sizes)) else None
-        return None
+        """The size of each file, or None while the snapshot is not whole.
 
-    async def upload(self, position: int, folder: Path, files: Sequence[Path]) -> None:
+        One that holds records which the log has since lost, as after a power loss, is deleted.
+        """
+        try:
+            with _failures():
+                async with asyncio.timeout(_GRACE):
+                    found = await (await self._js.object_store(bucket)).get(_CONTENTS)
+                contents = _Contents.decode(found.data or b"")
+            await self._connection.jetstream.require_mark(self._connection.streams.log, contents.mark)
+        except StreamReplaced:
+            await self.delete(bucket)
+            return None
+        except Unavailable:
+            return None
+        return contents.sizes if all(map(_FILE.fullmatch, contents.sizes)) else None
+
+    async def upload(self, position: int, mark: Mark | None, folder: Path, files: Sequence[Path]) -> None:
         """Leaves nothing behind if it fails."""
         bucket = f"{self._prefix}{position}"
         sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
@@ -62,7 +77,7 @@ class Buckets:
                 for name in sizes:
                     with (folder / name).open("rb") as file:
                         await store.put(name, file, ObjectMeta(name=name, options=options))
-                await store.put(_CONTENTS, json.dumps(sizes))
+                await store.put(_CONTENTS, _Contents(sizes=sizes, mark=mark).encode())
         except BaseException:
             with suppress(Unavailable):  # It is then deleted as one that never became whole.
                 await self.delete(bucket)

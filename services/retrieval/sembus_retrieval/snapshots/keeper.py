@@ -13,6 +13,7 @@ import structlog
 from pydantic import Field
 
 from sembus_core.errors import SembusError
+from sembus_core.log import LogReader
 from sembus_core.settings import EnvSettings
 from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import IndexWorker
@@ -42,7 +43,10 @@ class SnapshotSettings(EnvSettings):
 class SnapshotKeeper:
     """Every replica has one. They need not agree: at worst two take a snapshot at the same time."""
 
-    def __init__(self, buckets: Buckets, worker: IndexWorker, words: WordWriter, folder: Path) -> None:
+    def __init__(
+        self, buckets: Buckets, log: LogReader, worker: IndexWorker, words: WordWriter, folder: Path
+    ) -> None:
+        self._log = log
         self._buckets = buckets
         self._worker = worker
         self._progress = worker.progress
@@ -102,11 +106,12 @@ class SnapshotKeeper:
         )
 
     async def _take(self) -> None:
+        await self._progress.await_vectors(self._progress.value)
         started, transit = time.monotonic(), self._folder / TRANSIT
         self._not_before = started + _PAUSE_AFTER_FAILURE
         try:
             position, files = await self._copy(transit)
-            await self._buckets.upload(position, transit, files)
+            await self._buckets.upload(position, self._log.progress.mark, transit, files)
         except (OSError, sqlite3.OperationalError) as error:
             logger.warning("snapshot_failed", error=str(error))
             return

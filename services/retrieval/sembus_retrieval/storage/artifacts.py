@@ -78,9 +78,9 @@ class ArtifactStore:
     def set(self, name: str, value: object) -> None:
         self._db.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, json.dumps(value)))
 
-    def refs(self, keys: Sequence[int]) -> list[bytes]:
-        query = "SELECT ref FROM json_each(?) CROSS JOIN entries ON entries.key = value"
-        return [ref for (ref,) in self._db.execute(query, (json.dumps(keys),))]
+    def refs_after(self, key: int) -> list[tuple[int, str]]:
+        query = "SELECT key, lower(hex(ref)) FROM entries WHERE key > ? ORDER BY key LIMIT 1000"
+        return self._db.execute(query, (key,)).fetchall()
 
     def keys_of(self, refs: Sequence[bytes]) -> dict[bytes, int]:
         found: dict[bytes, int] = {}
