@@ -6,7 +6,6 @@ import pytest
 from sembus_core.log import Event, Forgotten
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
 from sembus_router.learning.training_texts import training_texts
-from sembus_router.pipeline.checkpoint import Checkpoint, Cursor, Winner
 from sembus_router.subscriptions.state import SubscriptionState
 
 SEQUENCES = itertools.count(1)
@@ -61,10 +60,18 @@ def test_forgetting_a_teaching_gives_what_a_log_without_it_gives():
     assert examples(forgotten) == examples(folded(*before)) == [{"x", "t"}, {"y"}]
 
 
-def test_a_winner_is_kept_until_its_part_of_a_batch_is_delivered():
-    state = Checkpoint(epoch="e", winners=[Winner(9, 3, "g", 1), Winner(9, 4, "g", 1)])
-    state.advance("taught", Cursor(8, 3))
-    assert Checkpoint.model_validate_json(state.model_dump_json()).winners == [Winner(9, 4, "g", 1)]
+def test_subscriptions_of_one_type_keep_together_and_the_shares_stay_even():
+    state = folded(*(change(subscribe={"name": f"s{n}", "type": [f"T{n % 16}"]}) for n in range(400)))
+    assert state.shares.sizes == [25] * 16 and all(len(state.shares.wanting(f"T{n}")) == 1 for n in range(16))
+    few = folded(*(change(subscribe={"name": f"s{n}", "type": ["T"]}) for n in range(4)))
+    assert len(few.shares.wanting("T")) == 4
+
+
+def test_a_group_is_one_unit_and_a_newcomer_follows_the_unit_that_it_left():
+    state = folded(join("x"), alone := join("y", group=None), join("y"))
+    unit = state.unit_of(state.members["a", "x"])
+    assert state.unit_of(state.members["a", "y"]) is unit and unit.versions[-1].follows == alone.sequence
+    assert [len(each.members) for each in state.units[alone.sequence].versions] == [1, 0]
 
 
 @pytest.mark.parametrize(
