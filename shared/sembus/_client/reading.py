@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from sembus._client.models import wire_filter
 from sembus._client.session import Session
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact
 from sembus_core.protocol.reading import COUNT, GET, LIST, GetRequest, ListRequest, Selection
@@ -14,10 +15,10 @@ Types = str | type[BaseModel] | Sequence[str | type[BaseModel]] | None
 _PAGES = (100, 400, 2000)  # they grow, so that the first artifact comes soon
 
 
-def selection(types: Types, where: Mapping[str, Any] | None) -> dict[str, Any]:
+def _selection(types: Types, where: Mapping[str, Any] | None) -> dict[str, Any]:
     several = types if isinstance(types, list | tuple | set | frozenset) else [types]
     names = [each.__name__ if isinstance(each, type) else each for each in several]
-    return {"type": None if types is None else names, "where": where}
+    return {"type": None if types is None else names, "where": wire_filter(types, where)}
 
 
 class Reading:
@@ -35,13 +36,13 @@ class Reading:
 
     async def count(self, type: Types = None, where: Mapping[str, Any] | None = None) -> int:
         """How many artifacts `list` would give."""
-        return (await self._session.call(COUNT, Selection.checked(**selection(type, where)))).count
+        return (await self._session.call(COUNT, Selection.checked(**_selection(type, where)))).count
 
     async def list(
         self, type: Types = None, where: Mapping[str, Any] | None = None, *, newest_first: bool = False
     ) -> AsyncIterator[StoredArtifact]:
         """Every current artifact that you may see, once, in the order of their last change."""
-        request = ListRequest.checked(**selection(type, where), newest_first=newest_first)
+        request = ListRequest.checked(**_selection(type, where), newest_first=newest_first)
         limits, cursor = iter(_PAGES), None
         while True:
             update = {"limit": next(limits, _PAGES[-1]), "cursor": cursor}

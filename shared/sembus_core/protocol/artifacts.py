@@ -3,7 +3,7 @@
 import hashlib
 import math
 import operator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.filters import DECIMAL_FIELDS
 from sembus_core.limits import MAX_DELAY_SECONDS, MAX_NESTING
 from sembus_core.protocol.base import Message
+from sembus_core.protocol.durations import seconds
 from sembus_core.protocol.names import Name, TypeName
 
 
@@ -70,7 +71,7 @@ def _all_named(value: Any) -> Any:
 
 
 def _in_seconds(value: Any) -> Any:
-    return value.total_seconds() if isinstance(value, timedelta) else value
+    return None if value is None else seconds(value)
 
 
 def _unless_set(description: str, default: Any = None, **limits: Any) -> Any:
@@ -110,7 +111,9 @@ class Artifact(Message):
     delay: Annotated[float | None, BeforeValidator(_in_seconds)] = _unless_set(
         "Seconds; the bus turns it into `deliver_at`, by its own clock", ge=0, le=MAX_DELAY_SECONDS
     )
-    decimal_fields: Strings | None = _unless_set("Paths whose text is a decimal number to filters")
+    decimal_fields: Annotated[Strings, BeforeValidator(lambda paths: paths or [])] = _unless_set(
+        "Paths whose text is a decimal number to filters", []
+    )
 
 
 class StoredArtifact(Artifact):

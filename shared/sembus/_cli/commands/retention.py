@@ -1,0 +1,96 @@
+"""Commands that bound what the bus keeps."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sembus._cli import options, output
+from sembus._cli.running import asynchronous, connect
+from sembus_core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from sembus_core.protocol.retention import ForgetReport, RetentionRule
+
+app = typer.Typer()
+
+_NAMED_PRODUCERS = 5
+
+
+@app.command()
+@asynchronous
+async def retain(
+    type: Annotated[str, typer.Argument(metavar="TYPE")],
+    max_age: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Such as 30d; none lifts it.")
+    ] = None,
+    revisions: Annotated[
+        str | None, typer.Option(metavar="N", help="Of each artifact; none lifts it.")
+    ] = None,
+) -> None:
+    """Let a type's artifacts, also those stored already, expire. For operators."""
+    given = {"max_age": max_age, "revisions": revisions}
+    bounds: dict[str, Any] = {
+        name: None if text.lower() == "none" else text for name, text in given.items() if text is not None
+    }
+    if not bounds:
+        raise InvalidInput("give --max-age or --revisions; `sembus retention` lists the rules")
+    if (kept := bounds.get("revisions")) is not None:
+        if not (kept.isascii() and kept.isdigit() and len(kept) < 10):
+            raise InvalidInput("--revisions takes a whole number from 1, or none")
+        bounds["revisions"] = int(kept)
+    async with connect() as bus:
+        rule = await bus.retain(type, **bounds)
+    limits = [f"for {_age(rule)}" if rule.max_age else "for ever"]
+    limits += [f"with the last {output.count(rule.revisions, 'revision')}"] if rule.revisions else []
+    output.say(f"{type} is kept {', '.join(limits)}.", rule)
+
+
+@app.command()
+@asynchronous
+async def retention() -> None:
+    """List the retention rules."""
+    async with connect() as bus:
+        rules = await bus.retention()
+    columns: output.Columns[RetentionRule] = {"type": "type", "max age": _age, "revisions": "revisions"}
+    output.show(rules, columns, "There is no rule, so nothing expires.")
+
+
+async def forget_matching(
+    types: list[str] | None, where: list[str] | None, producer: str | None, yes: bool
+) -> None:
+    """`sembus forget --type --where`: count, ask, and forget just those that were counted."""
+    from sembus_core.protocol.retention import FORGET_MANY, ForgetRequest
+
+    request = ForgetRequest.checked(type=types or None, where=options.parse_where(where), producer=producer)
+    async with connect() as bus:
+        counted = await bus._session.call(FORGET_MANY, request)
+    if not counted.count:
+        output.say("No artifact passes, so nothing is forgotten.", counted)
+        return
+    output.remark(f"This forgets {_described(counted)}, for good.")
+    if not yes and not _agrees():
+        raise InvalidInput("nothing is forgotten; answer y, or add --yes")
+    async with connect() as bus:
+        report = await bus._session.call(
+            FORGET_MANY, request.model_copy(update={"confirm": counted.position})
+        )
+    output.say(f"Forgot {_described(report)}.", report)
+
+
+def _agrees() -> bool:
+    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _described(report: "ForgetReport") -> str:
+    largest = sorted(report.producers.items(), key=lambda item: -item[1])
+    shares = [f"{count:,} of {name}" for name, count in largest[:_NAMED_PRODUCERS]]
+    shares += ["and more"] if len(largest) > _NAMED_PRODUCERS else []
+    return output.count(report.count, "artifact") + (f" ({', '.join(shares)})" if shares else "")
+
+
+def _age(rule: "RetentionRule") -> str | None:
+    from sembus_core.protocol.durations import spelt
+
+    return spelt(rule.max_age) if rule.max_age else None
