@@ -42,6 +42,7 @@ class LogReader:
         self.progress = Position("the reader of the log", revisions.position, end)
         # Awaited between the reads of a backlog. True asks for a short read, as more urgent work is about.
         self.give_way: Callable[[], Awaitable[bool]] | None = None
+        self.watch: Callable[[list[Stored]], None] | None = None  # sees each message before it is folded
         self._connection = connection
         self._stream = connection.streams.log
         self._recent = RecentPages(revisions.position)
@@ -184,6 +185,8 @@ class LogReader:
                     await asyncio.to_thread(checkpoint, self.revisions.path)
 
     async def _apply(self, messages: list[Stored], position: int) -> None:
+        if self.watch:
+            self.watch(messages)
         records = await paced(self._read, messages)
         # A commit is a step of its own, because its page may be large.
         ends = {

@@ -57,7 +57,7 @@ class Eraser:
         self._copies: dict[str, Copies] = {}
         self._overwritten_until = float("-inf")  # the time up to which the allowance is spent
 
-    async def run(self, _checkpoint: object = None) -> None:
+    async def run(self) -> None:
         next_expiry = 0.0
         while True:
             await self.erase_removed()

@@ -1,0 +1,135 @@
+"""Storing a publish that the server took for a repeat because another agent had used its Nats-Msg-Id.
+
+The server keeps one set of message ids for all writers of a stream, and cannot be told to keep none. What it
+drops can only be heard as it passes, so this needs a running router. The client's ids are random.
+"""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+import structlog
+from cachetools import TTLCache
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from prometheus_client import Counter
+
+from sembus_core.errors import InvalidInput
+from sembus_core.log import LogReader, Published
+from sembus_core.log.codec import payload_limit
+from sembus_core.log.records import read_record
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stored
+from sembus_core.nats.channel import LOST
+from sembus_core.protocol.artifacts import digest
+
+_RANDOM = re.compile(r"[0-9a-f]{24}|[0-9a-f]{32}|[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
+_WINDOW = 125.0  # a little more than the server's
+_IDS = 200_000
+_WAITING_BYTES = 64 * 1024 * 1024
+_INTERVAL = 0.25
+# Hearing a message costs as much as reading it. So while no agent chooses its ids, a burst goes unheard.
+_BURST = 100
+_UNHEARD_FOR = 2.0
+
+_COLLISIONS = Counter("sembus_message_id_collisions", "Publishes whose Nats-Msg-Id another agent had used")
+
+logger = structlog.get_logger()
+
+
+class _Heard(NamedTuple):
+    message: Stored
+    position: int  # of the log, when it was heard
+
+
+def _chosen_id(headers: dict[str, str] | None) -> str | None:
+    id = headers and headers.get(MESSAGE_ID)
+    return id if id and not _RANDOM.fullmatch(id) else None
+
+
+def _agent(subject: str) -> str:
+    return subject.split(".", 3)[2]
+
+
+class Collisions:
+    """One router runs it. Two at once store nothing twice."""
+
+    def __init__(self, connection: Connection, log: LogReader) -> None:
+        self._connection = connection
+        self._log = log
+        self._holders: TTLCache[str, str] = TTLCache(_IDS, _WINDOW)  # by digest: whose message was stored
+        self._stored: TTLCache[int, None] = TTLCache(_IDS, _WINDOW)
+        self._heard: list[_Heard] = []
+        self._count = self._bytes = 0
+        self._subscription: Subscription | None = None
+
+    async def run(self) -> None:
+        self._log.watch = self._note
+        try:
+            while True:
+                # It listens only while the stream answers, as it would hide from publishers that nobody does.
+                await self._log.end()
+                if self._subscription is None:
+                    subject = self._connection.subjects.publish("*", ">")
+                    self._subscription = await self._connection.subscribe(subject, self._hear)
+                heard, self._heard, self._count, self._bytes = self._heard, [], 0, 0
+                await asyncio.sleep(_INTERVAL)  # by then the stream has stored or dropped them
+                if heard:
+                    await self._log.catch_up()
+                    for each in heard:
+                        await self._store_if_dropped(each)
+                if self._subscription is None and not self._holders:
+                    await asyncio.sleep(_UNHEARD_FOR)
+        finally:
+            self._log.watch = None
+            await self._stop_listening()
+
+    def _note(self, messages: list[Stored]) -> None:
+        for message in messages:
+            if id := _chosen_id(message.headers):
+                self._holders[digest(id)] = _agent(message.subject)
+
+    async def _hear(self, message: Msg) -> None:
+        self._count += 1
+        if _chosen_id(message.headers) and self._bytes < _WAITING_BYTES:
+            self._bytes += len(message.data) + 1024
+            stored = Stored(0, 0, message.subject, message.data, message.headers or {})
+            self._heard.append(_Heard(stored, self._log.position))
+        elif self._count == _BURST and not (self._heard or self._holders):
+            await self._stop_listening()
+
+    async def _stop_listening(self) -> None:
+        subscription, self._subscription = self._subscription, None
+        if subscription:
+            with suppress(*LOST):
+                await subscription.unsubscribe()
+
+    async def _store_if_dropped(self, heard: _Heard) -> None:
+        message, connection = heard.message, self._connection
+        id, agent = message.headers[MESSAGE_ID], _agent(message.subject)
+        if self._holders.get(digest(id), agent) == agent or self._is_outdated(heard):
+            return
+        # Only what describes the artifact: the server's own headers would act with the router's rights.
+        headers = {
+            name: value for name, value in message.headers.items() if not name.lower().startswith("nats-")
+        }
+        headers[MESSAGE_ID] = digest(f"{self._log.epoch} {agent} {id}")
+        with suppress(InvalidInput):
+            sequence = await connection.store(
+                Outgoing(connection.streams.log, message.subject, message.body, headers)
+            )
+            if sequence not in self._stored:
+                self._stored[sequence] = None
+                _COLLISIONS.inc()
+                logger.warning("message_id_collision", agent=agent[:64])
+
+    def _is_outdated(self, heard: _Heard) -> bool:
+        """Coming late, it must not undo a replacement or a `forget` that its producer sent next."""
+        log = self._log
+        record = read_record(heard.message, log.epoch, payload_limit(self._connection.nc.max_payload))
+        if not isinstance(record, Published):
+            return False
+        current = log.current(record.ref) or 0
+        return (current > heard.position and current not in self._stored) or log.is_forgotten(
+            record.ref, heard.position
+        )
