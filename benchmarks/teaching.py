@@ -72,12 +72,22 @@ class Trial:
         async def drain(name, pending):
             while pending:
                 for delivery in await self.subscriptions[name].fetch(min(pending, 500), timeout=60):
-                    routed[delivery.artifact.id][name] = delivery
+                    routed.get(delivery.artifact.id, {})[name] = delivery
                     await delivery.ack()
                     pending -= 1
 
         await asyncio.gather(*(drain(info.name, info.pending) for info in await self.bus.subscriptions()))
         return receipts, list(routed.values())
+
+    async def correct(self, text, label):
+        """The seconds from teaching a text to its corrected delivery."""
+        started = time.perf_counter()
+        await self.bus.teach(label, text=text)
+        await self.bus.publish(text, type=self.name)
+        (delivery,) = await self.subscriptions[label].fetch(1, timeout=60)
+        seconds = time.perf_counter() - started
+        await delivery.ack()
+        return seconds
 
     async def decide(self, rows):
         return [set(deliveries) for deliveries in (await self.route(rows))[1]]
@@ -191,14 +201,7 @@ async def durability(stack, args):
             for row, names in zip(test, await trial.decide(test), strict=True)
             if row[1] not in (*names, NOBODY)
         ]
-        seconds = []
-        for text, label in mistakes[: args.repeats]:
-            started = time.perf_counter()
-            await trial.bus.teach(label, text=text)
-            await trial.bus.publish(text, type=trial.name)
-            (delivery,) = await trial.subscriptions[label].fetch(1, timeout=60)
-            seconds.append(time.perf_counter() - started)
-            await delivery.ack()
+        seconds = [await trial.correct(*row) for row in mistakes[: args.repeats]]
         before = await trial.decide(test)
         await trial.bus.close()
         await asyncio.to_thread(stack.restart)

@@ -4,21 +4,15 @@ from datetime import UTC, datetime
 import pytest
 
 from sembus import Artifact, Forbidden, InvalidInput, NotFound
+from sembus._client.teaching import teach_many
+from sembus_core.log import LogReader
+from sembus_core.protocol.changes import TOPIC
+from sembus_core.protocol.teaching import TeachRequest
+from sembus_router.api.teach import TeachApi
+from sembus_router.subscriptions.follower import SubscriptionFollower
 from tests.support.cli import sembus
 from tests.support.messages import drain, metric, texts
-
-# Synthetic.
-EXAMPLES = {
-    "billing": [
-        "I was charged twice",
-        "my invoice is wrong",
-        "please refund the fee",
-        "the bill is too high",
-    ],
-    "access": ["I cannot log in", "reset my password", "my account is locked", "the login code never came"],
-    "shipping": ["where is my parcel", "the box came damaged", "delivery is late", "change my address"],
-}
-FEE, PARCEL, SOUP = "why is there an extra charge on my bill", "my parcel is late", "a recipe for onion soup"
+from tests.support.tickets import EXAMPLES, FEE, PARCEL, SOUP
 
 
 @pytest.fixture
@@ -68,7 +62,7 @@ async def test_a_correction_holds_for_whatever_is_published_next(bus, kind, desk
     assert await winners(bus, desk) == {FEE: "billing"}
 
 
-async def test_feedback_on_a_long_text_teaches_the_passage_that_matched(bus, kind):
+async def test_feedback_on_a_long_text_holds_for_that_text(bus, kind):
     subscription = await bus.subscribe("s", kind, semantic_match="billing charge")
     text = "The weather stayed dry and mild for the whole of that long week in early spring. " * 9 + FEE
     await bus.publish(text, type=kind)
@@ -180,3 +174,77 @@ async def test_calibrate_reports_and_applies(stack, bus, kind, tmp_path):
     assert "Saved 4 subscriptions" in sembus("calibrate", file, "--type", kind, "--apply", **options).out
     await bus.publish(PARCEL, type=kind)
     assert await texts(bus, await bus.subscription("shipping")) == [PARCEL]
+
+
+async def test_teachings_are_listed_and_taken_back(stack, bus, kind, desk):
+    receipt = await bus.publish({"title": "Soup", "body": SOUP}, type=kind)
+    await teach_many(bus._session, "billing", [(PARCEL, False), (FEE, False), (PARCEL, True)] * 2)
+    await bus.teach("billing", receipt)
+    assert [(each.text, each.belongs, each.from_artifact) for each in await bus.taught("billing")] == [
+        (PARCEL, True, False),
+        (FEE, False, False),
+        (f"Soup\t{SOUP}", True, True),
+    ]
+    await bus.unteach("billing", receipt)
+    options = {"url": stack.url, "agent": bus.agent}
+    sembus("unteach", "billing", PARCEL, **options)
+    assert [each["text"] for each in sembus("taught", "billing", "--json", **options).records] == [FEE]
+    assert (await bus.explain(PARCEL))[0].subscription == "shipping"
+    for text, remedy in ((PARCEL, "sembus taught"), (EXAMPLES["billing"][0], "update")):
+        with pytest.raises(NotFound, match=remedy):
+            await bus.unteach("billing", text)
+
+
+async def test_the_current_revision_hides_an_earlier_one_from_teach_and_taught(
+    stack, bus, kind, desk, unique
+):
+    async with stack.bus(unique()) as other:
+        public = await other.publish(FEE, type=kind, id="1")
+        await bus.teach("billing", public)
+        await other.publish(FEE, type=kind, id="1", visible_to=[])
+    with pytest.raises(NotFound):
+        await bus.teach("access", public)
+    assert [each.text for each in await bus.taught("billing")] == [None]
+
+
+async def test_a_forget_that_overtakes_a_teaching_leaves_no_text(stack, bus, kind, desk, unique, tmp_path):
+    secret, connection = unique("secret"), bus._session.connection
+    receipt = await bus.publish(secret, type=kind)
+    log = await LogReader.open(connection, tmp_path)
+    follower, append = SubscriptionFollower(log, print), log.append
+
+    async def overtaken(*args, about=None):
+        if about:
+            await bus.forget(receipt)
+        return await append(*args, about=about)
+
+    log.append = overtaken
+    tasks = [asyncio.create_task(log.follow())]
+    await follower.load()
+    tasks.append(asyncio.create_task(follower.follow()))
+    request = TeachRequest(name="billing", artifact=bus._session.name_of(receipt))
+    with pytest.raises(NotFound, match="forgotten meanwhile"):
+        await TeachApi(connection, log, follower).teach(request, bus.agent)
+    stored = [event.body async for event in log.events(TOPIC, until=await log.end())]
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+    log.close()
+    assert await bus.taught("billing") == [] and not any(secret.encode() in body for body in stored)
+
+
+async def test_an_expelled_agent_keeps_its_deliveries_and_takes_no_more(stack, bus, kind, desk, unique):
+    async with stack.bus(unique()) as other:
+        await bus.admit(kind, other.agent)
+        await other.subscribe("fees", kind, examples=[FEE], group=kind)
+        await bus.publish(FEE, type=kind)
+        await bus.settle()
+        assert await bus.expel(kind, other.agent) == ["fees"]
+        [info] = await other.subscriptions()
+        assert (info.spec.group, info.paused, info.pending) == (None, True, 1)
+        with pytest.raises(Forbidden):
+            await other.subscribe("fees", kind, examples=[FEE], group=kind)
+    await bus.publish(FEE, type=kind)
+    assert await winners(bus, desk) == {FEE: "billing"}
+    with pytest.raises(InvalidInput, match="made the group"):
+        await bus.expel(kind, bus.agent)
