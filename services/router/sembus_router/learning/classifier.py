@@ -16,6 +16,7 @@ MAX_ROWS = 5000
 
 _KERNEL_SCALE = 1.5
 _RIDGE = 0.07
+_SOLVED_AT_ONCE = 32
 
 
 class Classifier:
@@ -29,7 +30,11 @@ class Classifier:
         kernel[np.diag_indices_from(kernel)] += ridge
         # NumPy's factorisation lets other threads run meanwhile. LAPACK reads by columns.
         factor = np.linalg.cholesky(kernel).T
-        self._weights: Matrix = cho_solve((factor, False), targets, check_finite=False)
+        # SciPy's solver does not, so it gets a few members at a time.
+        parts = np.array_split(targets, math.ceil(targets.shape[1] / _SOLVED_AT_ONCE), axis=1)
+        self._weights: Matrix = np.hstack(
+            [cho_solve((factor, False), each, check_finite=False) for each in parts]
+        )
 
     def votes(self, rows: Rows) -> Matrix:
         """Near 1 for the member that a row belongs to, and near 0 for the others."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
 from sembus_router.learning.classifier import Classifier, one_hot, thinned
+from sembus_router.learning.closeness import Closeness
 from sembus_router.learning.thresholds import group_thresholds, lone_threshold
 from sembus_router.learning.training_set import (
     SAME_TEXT,
@@ -15,7 +16,6 @@ from sembus_router.learning.training_set import (
     Positions,
     Rows,
     TrainingSet,
-    closeness,
 )
 from sembus_router.learning.words import Words, length_of
 
@@ -68,6 +68,8 @@ class Fit:
         self._columns = [self._members.index(keys.index(key)) for key in keys]
         self._training_sets = [training_sets[member] for member in self._members]
         self._prior = prior
+        self._wanted = Closeness([each.wanted for each in self._training_sets])
+        self._unwanted = Closeness([each.unwanted for each in self._training_sets])
         length = length_of([words for each in self._training_sets for words in each.rows.words])
         self._score_weight = _SCORE_WEIGHT + length * (_LONG_SCORE_WEIGHT - _SCORE_WEIGHT)
         self._classifier = self._fit_classifier() if len(self._members) > 1 else None
@@ -81,10 +83,8 @@ class Fit:
         rows, shape = Rows(vectors, words), (len(vectors), len(self._training_sets))
         score, against, votes = (np.zeros(shape, dtype=np.float32) for _ in range(3))
         for block, part in rows.blocks():
-            for column, training_set in enumerate(self._training_sets):
-                score[block, column] = closeness(part.vectors, training_set.wanted)
-                if len(training_set.unwanted):
-                    against[block, column] = closeness(part.vectors, training_set.unwanted)
+            score[block] = self._wanted.scores(part.vectors)
+            against[block] = self._unwanted.scores(part.vectors)
         if self._classifier:
             votes = self._classifier.votes(rows) + self._prior_votes(rows)
         score, against, votes = (values[:, self._columns] for values in (score, against, votes))

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
-from sembus_router.learning.training_set import Matrix, TrainingSet, closeness, spread
+from sembus_router.learning.closeness import Closeness, closeness
+from sembus_router.learning.training_set import Matrix, TrainingSet, spread
 
 # More held-out examples than this do not move a quantile, and each costs a pass over all rows.
 _MAX_HELD_OUT = 1500
@@ -49,7 +50,7 @@ def group_thresholds(training_sets: Sequence[TrainingSet], related: float, lengt
         return priors
     examples = np.vstack(usable)
     examples = examples[spread(len(examples), _MAX_HELD_OUT)]
-    scores = np.stack([closeness(examples, one.wanted, leave_out_same=True) for one in training_sets], axis=1)
+    scores = Closeness([one.wanted for one in training_sets]).scores(examples, leave_out_same=True)
     shown = float(np.quantile((scores - allowance).max(axis=1), _GROUP_REFUSED_SHARE))
     threshold = _between(prior, shown, len(examples) / (len(examples) + 20))
     thresholds: Matrix = np.clip(allowance + np.float32(threshold), 0, _highest_threshold(training_sets))

@@ -1,6 +1,5 @@
-"""The vectors of one subscription's examples, and a text's score against them."""
+"""The vectors of one subscription's examples."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,28 +79,6 @@ class TrainingSet:
     def example_count(self) -> int:
         """How many of the first rows of `wanted` are examples."""
         return len(set(Rows(self.examples, self.words[: len(self.examples)]).keys()))
-
-
-def closeness(vectors: Matrix, rows: Matrix, *, leave_out_same: bool = False) -> Matrix:
-    """The cosine of each vector with a blend of the rows, in which the nearest weigh most.
-
-    A row itself scores 1, and a text that lies between rows gets credit from each. `leave_out_same`
-    ignores the vector's own row, which gives a leave-one-out score. Without rows the result is 0.
-    """
-    if not len(rows):
-        return np.zeros(len(vectors), dtype=np.float32)
-    cosines = vectors @ rows.T
-    if leave_out_same:
-        cosines[cosines >= SAME_TEXT] = -np.inf
-    nearest = np.maximum(cosines.max(axis=1), 0)
-    # Weights fall faster among many rows, or the distant majority would outvote the neighbours.
-    power = 1.5 * max(1.0, math.log10(len(rows)))
-    weights = (np.maximum(1 - nearest[:, None], 1e-6) / np.maximum(1 - cosines, 1e-6)) ** power
-    blends = weights @ rows
-    lengths = np.sqrt(np.einsum("ij,ij->i", blends, blends))
-    blended = np.einsum("ij,ij->i", blends, vectors) / np.maximum(lengths, 1e-6)
-    scores: Matrix = np.clip(blended, 0, 1)
-    return scores
 
 
 def spread(count: int, limit: int) -> Positions:

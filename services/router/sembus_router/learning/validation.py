@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
+from sembus_router.learning.closeness import closeness
 from sembus_router.learning.fitting import Fit
-from sembus_router.learning.training_set import Mask, Matrix, Positions, Rows, TrainingSet, closeness
+from sembus_router.learning.training_set import Mask, Matrix, Positions, Rows, TrainingSet
 
 NOBODY = -1
 # Only the rows nearest a label tell it anything, and each one makes its subscription larger.

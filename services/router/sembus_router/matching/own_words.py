@@ -20,7 +20,7 @@ _NOT_NEWLINE = re.compile(r"[^\n]+")
 _QUOTED_LINE = re.compile(r"^[ \t]*>.*", re.MULTILINE)
 # The mail parser takes 40 microseconds a line, so it is asked only where a line may introduce a quote.
 _MAY_BE_MAIL = re.compile(
-    r"^[ \t]*(?:>|[-_]{3,}.*\w|_{32}|\*?(?:from|von|de|van|från|от кого)\*? ?:)"
+    r"^[ \t]*(?:>|[-_]{3}.*\w|_{32}|\*?(?:from|von|de|van|från|от кого)\*? ?:)"
     r"|(?:wrote|message|écrit |escribió|escreveu|geschreven|\(а\)|>):[ \t\r]*$| (?:schrieb|skrev|schreef) ",
     re.MULTILINE | re.IGNORECASE,
 )
