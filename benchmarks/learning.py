@@ -66,7 +66,8 @@ async def learn(stack, args):
             before = await trial.decide(test)
         print_table(
             f"{dataset}: learn read {report.rows:,} artifacts in {seconds:.0f} s, "
-            f"with the teacher {report.teacher}, and used {report.used:,}; a correction then took {statistics.median(corrections):.2f} s",
+            f"with the teacher {report.teacher}, and used {report.used:,}; "
+            f"a correction then took {statistics.median(corrections):.2f} s",
             ["The name and 10 examples", "Estimate", "Accuracy", "Out of scope refused"],
             [
                 ["alone", report.before, accuracy(test, before), refused(test, before)],

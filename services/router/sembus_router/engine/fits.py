@@ -98,7 +98,7 @@ class Fits:
         size = sum(len(texts) for member in trained.training_texts for texts in member)
         size += len(learned.labels) if learned else 0
         texts = await self._run(
-            size, lambda: GroupTexts(trained.training_texts, earlier and earlier.group.texts)
+            size, lambda: GroupTexts(trained.training_texts, earlier.group.texts if earlier else None)
         )
         queries = await self._embeddings.embed(texts.queries, "query", agent, "query")
         model = queries.model
@@ -109,12 +109,13 @@ class Fits:
             if self._embeddings.model == model:
                 raise Unavailable(MIXED_MODELS)
             return await self._fit(trained, learned, None)
-        traffic = learned and await self._traffic(trained, learned, texts, model, earlier and earlier.traffic)
+        last = earlier.traffic if earlier else None
+        traffic = await self._traffic(trained, learned, texts, model, last) if learned else None
 
         def fit() -> FittedGroup:
             training_sets = texts.training_sets(queries.rows, known | starts.rows, model.dimension)
             return FittedGroup(
-                texts, training_sets, Fit(training_sets, model.threshold, traffic and traffic.prior)
+                texts, training_sets, Fit(training_sets, model.threshold, traffic.prior if traffic else None)
             )
 
         return Fitted(await self._run(size, fit), model, learned, traffic)

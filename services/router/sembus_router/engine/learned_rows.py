@@ -55,7 +55,7 @@ class LearnedRows:
         return learned if learned and learned.labels else None
 
     async def artifacts(self, refs: Sequence[str]) -> dict[str, StoredArtifact]:
-        found = {}
+        found: dict[str, StoredArtifact] = {}
         for start in range(0, len(refs), _READ_AT_ONCE):
             current = {self._log.current(ref) or 0: ref for ref in refs[start : start + _READ_AT_ONCE]}
             artifacts = await self._log.artifacts(current.keys() - {0})

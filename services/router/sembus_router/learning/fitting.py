@@ -114,7 +114,7 @@ class Fit:
 def _probability(logits: Matrix, score: Matrix, countered: Mask) -> Matrix:
     # A countered member steps back, so that the runner-up can have the text.
     taught = np.where(countered, np.float32(-1), score >= SAME_TEXT)
-    logits = logits + _TAUGHT_WEIGHT * taught
+    logits = logits + (_TAUGHT_WEIGHT * taught).astype(np.float32)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     probability: Matrix = odds / odds.sum(axis=1, keepdims=True)
     return probability
