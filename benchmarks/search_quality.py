@@ -1,37 +1,70 @@
-"""nDCG@10 of the three search modes on SciFact and Cranfield, through the running services."""
+"""nDCG@10 of the three search modes on documents and on short texts, through the running services."""
 
 import asyncio
-import time
+import random
+from pathlib import Path
 
-from benchmarks.common import hardware, options, print_table, read_jsonl
+from benchmarks.common import hardware, options, pool_texts, print_table, read_jsonl
 from benchmarks.load import running
 from benchmarks.relevance import judged_queries, ndcg
 
 MODES = ("lexical", "semantic", "hybrid")
+SPEAKERS = ("Mira", "Tomas", "Ines", "Kofi")
 
 
-async def evaluate(folder):
-    documents = read_jsonl(folder / "corpus.jsonl")
+def collection(data, name):
+    return read_jsonl(data / name / "corpus.jsonl"), judged_queries(data / name)
+
+
+def intents(data, name):
+    """Ten short texts for each intent. A test row should find those of its own."""
+    rows = read_jsonl(data / name / "train_10.jsonl")
+    asked = [row for row in read_jsonl(data / name / "test.jsonl") if row["label"] != "oos"]
+    queries = [
+        (query["text"], {f"d{n}": 1 for n, row in enumerate(rows) if row["label"] == query["label"]})
+        for query in random.Random(0).sample(asked, 500)
+    ]
+    return [{"id": f"d{n}", "text": row["text"]} for n, row in enumerate(rows)], queries
+
+
+def conversation(data, _name):
+    """Synthetic remarks of four people among 500 turns of pool-sgd, and model-labelled questions on them."""
+    rows = read_jsonl(Path(__file__).with_name("search_notes.jsonl"))
+    texts = [row["note"] for row in rows]
+    texts += [f"{SPEAKERS[n % 4]}: {text}" for n, text in enumerate(pool_texts(data)[:500])]
+    queries = [(row["question"], {f"d{n}": 1}) for n, row in enumerate(rows) if row["question"]]
+    return [{"id": f"d{n}", "text": text} for n, text in enumerate(texts)], queries
+
+
+SETS = {
+    "conversation": conversation,
+    "banking77": intents,
+    "clinc150": intents,
+    "cranfield": collection,
+    "scifact": collection,
+}
+
+
+async def evaluate(name, documents, queries):
     with running(("router", "embedder", "retrieval")) as stack:
         async with stack.bus() as bus:
-            started = time.perf_counter()
             await bus.ingest(documents)
-            seconds = time.perf_counter() - started
             scores = []
             for mode in MODES:
                 results = []
-                for text, grades in judged_queries(folder):
+                for text, grades in queries:
                     hits = (await bus.search(text, mode, 10)).hits
                     results.append(ndcg([hit.artifact.id for hit in hits], grades))
                 scores.append(f"{sum(results) / len(results):.4f}")
-    return [folder.name, len(documents), seconds, *scores]
+    print(name, *scores, flush=True)
+    return [name, len(documents), len(queries), *scores]
 
 
 def main():
     given = options(__doc__).parse_args()
     print(hardware(), flush=True)
-    rows = [asyncio.run(evaluate(given.data / name)) for name in ("cranfield", "scifact")]
-    print_table("nDCG@10 with the default settings", ["Data", "Documents", "Ingest, s", *MODES], rows)
+    rows = [asyncio.run(evaluate(name, *read(given.data, name))) for name, read in SETS.items()]
+    print_table("nDCG@10 with the default settings", ["Data", "Texts", "Queries", *MODES], rows)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,15 @@ async def at_size(stack, bus, mixer, queries, size):
     started = time.perf_counter()
     stack.restart("retrieval")
     await bus.search(queries[0])
-    return times, [recall, memory, time.perf_counter() - started]
+    return times, [recall, memory, time.perf_counter() - started, await erasing(stack, bus, size)]
+
+
+async def erasing(stack, bus, size):
+    """Seconds until the retrieval service has taken one artifact off its disk."""
+    before, started = stack.logs("retrieval").count('"erased"'), time.perf_counter()
+    await bus.forget(str(size // 2))
+    await eventually(lambda: stack.logs("retrieval").count('"erased"') > before, 600, 0.1)
+    return time.perf_counter() - started
 
 
 def is_idle(stack):
@@ -117,7 +125,8 @@ async def main():
                 ).epoch
             stack.stop(*stack.services)
             own = index_alone(stack.data_dir / "retrieval" / "index", epoch, mixer, queries)
-    header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval, MB", "Restart, s", "Router, MB"]
+    header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval, MB", "Restart, s", "Erasing, s"]
+    header += ["Router, MB"]
     print_table("Growth", header, growth)
     print_table("Through the bus, ms", ["Artifacts", "Mode", "Variant", "p50", "p95"], times)
     print_table(

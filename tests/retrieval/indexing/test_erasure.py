@@ -113,3 +113,24 @@ async def test_a_damaged_snapshot_is_passed_over(own, bus, capsys):
         await bus._session.connection.jetstream.request(f"STREAM.MSG.DELETE.{name}", {"seq": 2})
     own.start("retrieval")
     assert len((await bus.search("amber", "lexical", 100)).hits) == 60
+
+
+@pytest.mark.parametrize("away", [False, True])
+async def test_what_expires_leaves_search_the_disk_and_snapshots(own, server, bus, unique, capsys, away):
+    secret = unique("secret")
+    await bus.publish(secret, type="Log", id="old")
+    await fill(bus, 0, 60)
+    await eventually(lambda: "snapshot_taken" in capsys.readouterr().out)
+    if away:
+        own.stop("retrieval")
+    await bus.retain("Log", max_age=1)
+
+    async def expired():
+        return not await bus.count(type="Log")
+
+    await eventually(expired)
+    if away:
+        own.start("retrieval")
+    assert (await bus.index_status()).artifacts == 60
+    assert (await bus.search(secret, "lexical")).hits == []
+    await eventually(lambda: not holds(own.data_dir, secret) and not holds(server.data_dir, secret))

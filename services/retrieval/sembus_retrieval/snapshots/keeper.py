@@ -95,6 +95,7 @@ class SnapshotKeeper:
         progress = self._progress
         if (
             not self._every
+            or not progress.model
             or progress.far_behind
             or progress.rebuilding
             or time.monotonic() < self._not_before
