@@ -125,7 +125,7 @@ def extremes(scale=1.0):
         "many keys": ({format(n, "x"): n for n in range(many(60_000))}, {}),
         "many decimals": ({"a": ["1e999999999"] * many(50_000)}, {"Sembus-Decimal-Fields": '[""]'}),
         "one long word": ({"text": "x" * many(900_000)}, {}),
-        "combining marks": ({"text": "e" + "\u0301\u0316" * many(50_000)}, {}),
+        "combining marks": ({"text": "e" + "\u0301\u0316" * many(220_000)}, {}),
         "a long number": ({"a": int("9" * 4000)}, {}),
         "many tags and readers": (
             {"text": "tagged"},

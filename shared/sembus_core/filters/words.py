@@ -1,8 +1,9 @@
 """What `$text` counts as a word, in scripts with spaces and without."""
 
-import re
 import unicodedata
 from itertools import groupby
+
+from sembus_core.unicode import normalize, slices
 
 # Scripts that put no space between words (or, in Korean, between a word and its particles).
 _UNSPACED = (
@@ -16,9 +17,6 @@ _UNSPACED = (
     (0x20000, 0x3FFFF),
 )
 _GAP, _LETTER, _SIGN = range(3)
-_SLICE = 8192
-# Characters that normalising never joins to the one before.
-_UNCOMBINED = re.compile("[\x00-\u02ff\u0400-\u0482\u0e01-\u0e2e\u3041-\u3096\u3400-\u9fff\uac00-\ud7a3]")
 
 
 def _kind(character: str) -> int:
@@ -45,18 +43,13 @@ _SPACING = _Spacing()
 
 def _fold(text: str) -> str:
     # Case folding turns the Turkish İ into an i with a second dot.
-    return unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")
+    return normalize("NFKC", text).casefold().replace("i\u0307", "i")
 
 
 def haystack(text: str) -> str:
     """The text with a space around each word, and around each sign of an unspaced script."""
-    slices, start = [], 0
-    while start < len(text):  # in slices, because each call keeps every other thread waiting
-        cut = _UNCOMBINED.search(text, start + _SLICE)
-        end = cut.start() if cut else len(text)
-        slices.append(_fold(text[start:end]).translate(_SPACING))
-        start = end
-    return f" {''.join(slices)} "
+    # In slices, because each call keeps every other thread waiting.
+    return f" {''.join([_fold(part).translate(_SPACING) for part in slices(text)])} "
 
 
 def needles(query: str) -> list[str]:

@@ -73,5 +73,5 @@ def test_other_threads_run_while_a_pattern_does():
 
 
 def test_words_are_found_across_the_slices_of_a_long_text():
-    for padding in range(8185, 8195):
+    for padding in range(1015, 1030):
         assert compile_filter({"$text": "café"}).matches({"v": " " * padding + "Cafe\u0301 x"})
