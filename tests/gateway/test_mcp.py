@@ -1,3 +1,5 @@
+import asyncio
+
 from mcp import Client, StdioServerParameters
 
 from tests.support.stack import SEMBUS
@@ -9,13 +11,19 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
     proposal = await bus.consensus.propose("merge", rationale=kind)
     await bus.consensus.remove(bus.agent)
     async with Client(server) as client:
-        unused = {tool.name for tool in (await client.list_tools()).tools}
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        unused = set(tools)
 
         async def call(name, **arguments):
             unused.discard(name)
             result = await client.call_tool(name, arguments)
             assert not result.is_error, result.content
             return result.structured_content
+
+        async def refusal(name, **arguments):
+            result = await client.call_tool(name, arguments)
+            assert result.is_error
+            return result.content[0].text
 
         await call("publish", type=kind, payload="the zebra enclosure needs a new gate")
         await call("write_note", content="flaky test is a race", breadcrumbs={"files": ["a.py"]})
@@ -24,6 +32,54 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
         assert "race" in (await call("peek_notes", query="flaky"))["hits"][0]["text"]
         assert (await call("who_knows", query="zebra enclosure"))["agents"][0]["agent"] == bus.agent
         assert proposal.id in [each["id"] for each in (await call("open_proposals"))["proposals"]]
-        assert (await call("vote", id=proposal.id, approve=True))["counted"]
-        refused = await client.call_tool("search", {"query": " "})
-        assert refused.is_error and "invalid_input" in refused.content[0].text and not unused
+        assert (await call("vote", id=proposal.id, approve=True, reason="it works"))["counted"]
+        assert "invalid_input" in await refusal("search", query=" ")
+
+        assert "unknown argument 'filter'" in await refusal("search", query="zebra", filter={"a": 1})
+        assert not any(tool.input_schema["additionalProperties"] for tool in tools.values())
+        destructive = {name for name, tool in tools.items() if tool.annotations.destructive_hint is not False}
+        assert (
+            destructive == {"publish", "update_note", "forget"} and tools["search"].annotations.read_only_hint
+        )
+        for text in ("[1, 2]", '{"a": 1}', "null"):
+            await call("publish", type=kind, payload=text, id="null")
+            assert (await call("get", id="null"))["payload"] == {"text": text}
+
+        await call("publish", type=kind, payload={"title": "Invoice for hay", "total": 250}, id="invoice")
+        await bus.settle()
+        found = await call("search", query="hay invoice", type=kind)
+        assert found["hits"][0]["payload"]["total"] == 250 and found["hits"][0]["similarity"] > 0.5
+        assert not found["no_match"] and (await call("search", query="parental leave", type=kind))["no_match"]
+        listed = await call("list", type=kind, limit=1, skip=1)
+        assert ([each["id"] for each in listed["artifacts"]], listed["total"]) == (["null"], 3)
+        assert (await call("trace", id="invoice"))["artifact"]["id"] == "invoice"
+
+        text = (
+            "# Zoo\n\n## Keys\n\n"
+            + "Keys hang by the door. " * 20
+            + "\n\n## Okapi\n\nThe okapi eats at six.\n"
+        )
+        await bus.ingest([{"id": "zoo", "title": "Zoo", "kind": "markdown", "text": text}])
+        mine = {"@producer": bus.agent}
+        cited = (await call("search", query="okapi", where=mine))["hits"][0]["passages"][0]
+        assert (cited["heading"], cited["lines"]) == ("Zoo > Okapi", [7, 9])
+        assert (await call("get", id="zoo", start=cited["start"]))["payload"]["text"].startswith("## Okapi")
+
+        await call(
+            "update_note", id="hay", content="It was 300", supersedes={"producer": bus.agent, "id": "invoice"}
+        )
+        hits = (await call("search", query="hay invoice", where=mine))["hits"]
+        assert [(hit["id"], "superseded_by" in hit) for hit in hits[:2]] == [
+            ("hay", False),
+            ("invoice", True),
+        ]
+        await call("forget", id="hay")
+        assert "not_found" in await refusal("forget", id="hay")
+
+        question = f"{kind}Question"
+        assert "no_match" in await refusal("ask", question="Who feeds the okapi?", type=question)
+        keeper = await bus.subscribe("keeper", question)
+        asking = asyncio.create_task(call("ask", question="Who feeds the okapi?", type=question))
+        [delivery] = await keeper.fetch(1, timeout=30)
+        await delivery.reply("I do", type="Answer")
+        assert (await asking)["payload"] == {"text": "I do"} and not unused

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from sembus._cli import output
+from sembus_core.protocol.passages import Passage
 from sembus_core.protocol.search import Hit, SearchResult
 
 _EXCERPT = 400  # characters; --json has the whole passage
@@ -19,8 +20,11 @@ def show_result(result: SearchResult) -> None:
         output.warn("matches by meaning are missing from these results; see `sembus index-status`")
     if result.stale:
         output.warn(f"{output.count(len(result.stale), 'replaced artifact')} may match once embedded again")
+    if result.no_match and result.hits:
+        output.warn("no hit is a real match; these are only the nearest")
     if output.wants_json():
-        output.show(result.hits, {})
+        flag = {"no_match": result.no_match}
+        output.show([hit.model_dump(mode="json") | flag for hit in result.hits], {})
         return
     if not result.hits:
         output.remark("Nothing found.")
@@ -29,12 +33,16 @@ def show_result(result: SearchResult) -> None:
     with screen.capture() as captured:
         for rank, hit in enumerate(result.hits, 1):
             screen.print(_heading(rank, hit))
-            screen.print(Padding(excerpt(hit.passage.text, hit.highlights), (0, 0, 1, 3), expand=False))
+            for number, passage in enumerate(hit.passages or [hit.passage]):
+                text = excerpt(passage.text, [] if number else hit.highlights)
+                if place := citation(passage):
+                    text = Text.assemble((place, "dim"), "\n", text)
+                screen.print(Padding(text, (0, 0, 1, 3), expand=False))
     output.write("\n".join(line.rstrip() for line in captured.get().splitlines()).rstrip())
 
 
 def _heading(rank: int, hit: Hit) -> Text:
-    artifact = hit.artifact
+    artifact, newer = hit.artifact, hit.superseded_by
     scores = {"score": hit.score, "similarity": hit.similarity, "bm25": hit.bm25}
     if hit.terms:
         scores |= {"confidence": hit.terms.confidence, "recency": hit.terms.recency}
@@ -44,7 +52,17 @@ def _heading(rank: int, hit: Hit) -> Text:
         f"{rank}. ",
         (output.cell(artifact.id), "bold"),
         (f"  {artifact.type} from {artifact.producer}{passage}; {figures}", "dim"),
+        (f"; superseded by {output.cell(newer.id)} from {newer.producer}" if newer else "", "red"),
     )
+
+
+def citation(passage: Passage) -> str:
+    parts = [
+        passage.page and f"page {passage.page}",
+        passage.lines and "lines {}-{}".format(*passage.lines),
+        output.cell(passage.heading),
+    ]
+    return ", ".join(part for part in parts if part)
 
 
 def excerpt(text: str, marks: Sequence[tuple[int, int]]) -> Text:

@@ -1,22 +1,27 @@
 """What an agent writes down for itself and for others."""
 
+import warnings
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
 from sembus._client.publishing import Publisher
+from sembus._client.reading import Reading
 from sembus._client.searching import ProfileLike, Search
-from sembus_core.errors import InvalidInput
-from sembus_core.protocol.artifacts import Receipt
+from sembus_core.errors import Forbidden, InvalidInput, NotFound
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt
 from sembus_core.protocol.names import check_name
 from sembus_core.protocol.search import SearchResult
+
+_PLAIN = (str, int, float, dict)
 
 
 class SearchOptions(TypedDict, total=False):
     mode: str
     top_k: int
     field: str | None
-    min_similarity: float
+    passages: int
+    min_similarity: float | None
     now: datetime | str | None
 
 
@@ -32,26 +37,66 @@ class Notes:
         confidence: float = 0.5,
         breadcrumbs: Mapping[str, Any] | None = None,
         private: bool = False,
+        *,
+        supersedes: Any = None,
         **extra: Any,
     ) -> Receipt:
-        """Publish a `Note`. Every argument goes into its payload, where filters can see it."""
-        if not isinstance(content, str) or not content.strip():
-            raise InvalidInput("a note needs some text as its content")
-        if breadcrumbs is not None and not isinstance(breadcrumbs, Mapping):
-            raise InvalidInput('breadcrumbs are a JSON object, such as {"files": ["auth.py"]}')
-        if not isinstance(confidence, int | float):
-            raise InvalidInput("confidence is a number from 0 to 1")
-        payload = {
-            "content": content,
-            "confidence": confidence,
-            "breadcrumbs": dict(breadcrumbs or {}),
-            "private": bool(private),
-            **extra,
-        }
+        """Publish a new `Note`. Other keywords go into its payload, where filters can see them.
+
+        `supersedes` is the hit, artifact or receipt that it corrects, an id of your own, or a list of those.
+        """
+        if "id" in extra:
+            warnings.warn(
+                "`id` only goes into the payload, so each notes.write adds a note; "
+                "use notes.update(id, content) to create or replace one",
+                stacklevel=2,
+            )
+        names = self._names(supersedes)
+        if supersedes is not None and all(isinstance(item, _PLAIN) for item in _each(supersedes)):
+            extra["supersedes"] = supersedes  # filters may look for it, as for any other keyword
+        payload = _payload(content, confidence, breadcrumbs, private) | extra
         visible_to = [self._agent] if private else None
-        return await self._publisher.publish(
-            payload, type="Note", confidence=confidence, visible_to=visible_to
+        note = Artifact.checked(
+            type="Note", payload=payload, confidence=confidence, visible_to=visible_to, supersedes=names
         )
+        return await self._publisher.publish(note)
+
+    async def update(
+        self,
+        id: Artifact | ArtifactName | str,
+        content: str,
+        confidence: float | None = None,
+        breadcrumbs: Mapping[str, Any] | None = None,
+        private: bool | None = None,
+        *,
+        supersedes: Any = None,
+        **extra: Any,
+    ) -> Receipt:
+        """Create or replace your note with this id. What is not given stays: a private note stays private."""
+        name = self._search.session.name_of(getattr(id, "artifact", id))
+        if name.producer != self._agent:
+            raise Forbidden(f"that is {name.producer}'s; correct it with notes.write(..., supersedes=)")
+        if supersedes and not self._names(supersedes):
+            raise InvalidInput("`supersedes` takes a hit, an artifact, a receipt or an id of your own")
+        try:
+            old: Artifact = await Reading(self._search.session).get(name)
+        except NotFound:
+            old = Artifact(type="Note", payload={})
+        if old.type != "Note":
+            raise InvalidInput(f"{name.id[:80]!r} is the id of a {old.type}; choose another for the note")
+        visible_to = old.visible_to if private is None else [self._agent] if private else None
+        confidence = old.confidence if confidence is None else confidence
+        trail = old.payload.get("breadcrumbs") if breadcrumbs is None else breadcrumbs
+        note = Artifact.checked(
+            type="Note",
+            id=name.id,
+            payload=old.payload | _payload(content, confidence, trail, visible_to is not None) | extra,
+            confidence=confidence,
+            tags=old.tags,
+            visible_to=visible_to,
+            supersedes=old.supersedes if supersedes is None else self._names(supersedes),
+        )
+        return await self._publisher.publish(note)
 
     async def search(
         self,
@@ -79,3 +124,34 @@ class Notes:
         theirs = {"@producer": check_name(agent)}
         both = {"$and": [theirs, where]} if where else theirs
         return await self._search.search(query, type="Note", where=both, profile=profile, **options)
+
+    def _names(self, named: Any) -> list[ArtifactName]:
+        """The artifacts among what was given."""
+        return [
+            self._search.session.name_of(item)
+            for item in _each(named)
+            if item and isinstance(item, Artifact | ArtifactName | str)
+        ]
+
+
+def _each(named: Any) -> list[Any]:
+    return [
+        getattr(item, "artifact", item) for item in (named if isinstance(named, list | tuple) else [named])
+    ]
+
+
+def _payload(
+    content: str, confidence: float, breadcrumbs: Mapping[str, Any] | None, private: bool
+) -> dict[str, Any]:
+    if not isinstance(content, str) or not content.strip():
+        raise InvalidInput("a note needs some text as its content")
+    if breadcrumbs is not None and not isinstance(breadcrumbs, Mapping):
+        raise InvalidInput('breadcrumbs are a JSON object, such as {"files": ["auth.py"]}')
+    if not isinstance(confidence, int | float):
+        raise InvalidInput("confidence is a number from 0 to 1")
+    return {
+        "content": content,
+        "confidence": confidence,
+        "breadcrumbs": dict(breadcrumbs or {}),
+        "private": bool(private),
+    }

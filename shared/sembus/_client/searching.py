@@ -2,6 +2,9 @@
 
 import inspect
 import json
+import logging
+import math
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -12,8 +15,10 @@ from pydantic import BaseModel
 from sembus._client.handling import current_delivery
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
+from sembus_core.embedder_client import embed
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, digest
+from sembus_core.protocol.embedding import THRESHOLD
 from sembus_core.protocol.search import (
     CONTEXT,
     DOCUMENTS,
@@ -39,12 +44,16 @@ Types: TypeAlias = str | type[BaseModel] | Sequence[str | type[BaseModel]]
 ProfileLike: TypeAlias = str | Mapping[str, float | None] | Profile
 
 _INGEST_POLL = 0.5
+_THRESHOLD_SECONDS = 10
+
+logger = logging.getLogger("sembus")
 
 
 class Search:
     def __init__(self, session: Session, publisher: Publisher) -> None:
-        self._session = session
+        self.session = session
         self._publisher = publisher
+        self._model_threshold, self._threshold_at = THRESHOLD, -math.inf
         self._searched = 0  # where the log ended at the first search; later ones must not fall behind
 
     async def search(
@@ -57,12 +66,14 @@ class Search:
         where: Mapping[str, Any] | None = None,
         field: str | None = None,
         profile: ProfileLike | None = None,
-        min_similarity: float = 0.3,
+        min_similarity: float | None = None,
         now: datetime | str | None = None,
+        passages: int = 1,
     ) -> SearchResult:
         """The best artifacts for a plain-text query, by meaning ("semantic"), word ("lexical") or both.
 
         `profile` is "recent", "quality", "balanced", "similarity", or a dict of w_s, w_c, w_r and half_life.
+        Each hit cites up to `passages` passages. The result's `no_match` says that no hit is a real match.
         """
         if callable(where):
             raise InvalidInput("search takes a filter as `where`, not a function; `context` takes either")
@@ -76,17 +87,18 @@ class Search:
             profile=profile,
             min_similarity=min_similarity,
             now=now,
+            passages=passages,
             after=self._after(),
-            settled=self._session.settled,
+            settled=self.session.settled,
         )
-        result = await self._session.call(SEARCH, request)
+        result = await self.session.call(SEARCH, request)
         self._searched = max(self._searched, result.position)
         return result
 
     async def context(
         self,
         query: str,
-        threshold: float = 0.4,
+        threshold: float | None = None,
         limit: int = 10,
         *,
         field: str | None = None,
@@ -96,9 +108,11 @@ class Search:
         """Similar artifacts, best first, without the one that the running handler has in hand.
 
         Empty while meaning is unavailable. A function given as `where` runs here, on each artifact.
+        `threshold` is the model's unless given: 0.4 with the default model.
         """
         if not isinstance(limit, int) or limit < 1:
             raise InvalidInput("limit must be a whole number, 1 or more")
+        threshold = await self._threshold() if threshold is None else threshold
         in_hand = delivery.artifact if (delivery := current_delivery.get()) else None
         seen = {(in_hand.producer, in_hand.id)} if in_hand else set()
         # A handler sees all that came before its own artifact, whoever published it.
@@ -116,10 +130,12 @@ class Search:
                 skip=skip,
                 count=count,
                 after=after and max(after, past),
-                settled=max(self._session.settled, past),
+                settled=max(self.session.settled, past),
             )
-            page = await self._session.call(CONTEXT, request)
+            page = await self.session.call(CONTEXT, request)
             self._searched = max(self._searched, page.position)
+            if page.degraded and not skip:
+                logger.warning("context is incomplete: vectors are missing; see `sembus index-status`")
             for artifact in page.artifacts:
                 # New artifacts can shift the pages, so that one comes twice.
                 if (name := (artifact.producer, artifact.id)) not in seen and await _passes(artifact, where):
@@ -143,7 +159,7 @@ class Search:
         """
         if isinstance(documents, str | Mapping | BaseModel):
             raise InvalidInput('ingest takes a list of documents, as in [{"id": "faq", "text": "..."}]')
-        artifacts = [_as_document(document, number) for number, document in enumerate(documents, 1)]
+        artifacts = [as_document(document, number) for number, document in enumerate(documents, 1)]
         ids = [artifact.id or "" for artifact in artifacts]
         _refuse_repeats(ids)
         before: list[DocumentState | None] = [None] * len(ids)
@@ -156,6 +172,7 @@ class Search:
             if state and state.idempotency_key == artifact.idempotency_key
         }
         unchanged = set(revisions)
+        replaced = {id for id, state in zip(ids, before, strict=True) if state} - unchanged
         receipts = await self._publisher.store_batch(
             [artifact for artifact in artifacts if artifact.id not in unchanged]
         )
@@ -164,7 +181,12 @@ class Search:
         return IngestReport(
             documents=[
                 IngestedDocument(
-                    id=id, revision=revisions[id], unchanged=id in unchanged, chunks=chunks, error=error
+                    id=id,
+                    revision=revisions[id],
+                    unchanged=id in unchanged,
+                    replaced=id in replaced,
+                    chunks=chunks,
+                    error=error,
                 )
                 for id, (chunks, error) in zip(ids, outcomes, strict=True)
             ]
@@ -176,20 +198,26 @@ class Search:
         """Have the vectors of one artifact, or of all, computed again. This returns once that has begun."""
         if id is None and producer is not None:
             raise InvalidInput("a producer goes with an id; give both, or neither to reindex everything")
-        name = (
-            {} if id is None else self._session.name_of(id, producer).model_dump(include={"id", "producer"})
-        )
-        status = await self._session.call(REINDEX, ReindexRequest(**name))
-        self._session.wrote(status.position)
+        name = {} if id is None else self.session.name_of(id, producer).model_dump(include={"id", "producer"})
+        status = await self.session.call(REINDEX, ReindexRequest(**name))
+        self.session.wrote(status.position)
         return status
 
     async def index_status(self) -> IndexStatus:
         """What is indexed, of all that has been published so far, and with which model."""
-        return await self._session.call(INDEX_STATUS, Fresh())
+        return await self.session.call(INDEX_STATUS, Fresh())
+
+    async def _threshold(self) -> float:
+        if time.monotonic() - self._threshold_at > _THRESHOLD_SECONDS:
+            with suppress(Unavailable):
+                async with self.session.turns:
+                    self._model_threshold = (await embed(self.session.connection, [])).threshold
+            self._threshold_at = time.monotonic()
+        return self._model_threshold
 
     def _after(self) -> int | None:
         """None asks for the log's end, so that a new client sees all that was published before it came."""
-        return max(self._session.written, self._session.settled, self._searched) or None
+        return max(self.session.written, self.session.settled, self._searched) or None
 
     async def unknown(self, ids: Sequence[str]) -> list[str]:
         """Those of the ids that this agent has no artifact for, as far as the retrieval service can say."""
@@ -203,7 +231,7 @@ class Search:
         for start in range(0, len(ids), MAX_DOCUMENTS_PER_REQUEST):
             digests = [digest(id) for id in ids[start : start + MAX_DOCUMENTS_PER_REQUEST]]
             request = DocumentsRequest(digests=digests, after=after, wait=wait)
-            states += (await self._session.call(DOCUMENTS, request)).documents
+            states += (await self.session.call(DOCUMENTS, request)).documents
         return states
 
     async def _outcomes(
@@ -236,7 +264,7 @@ async def _passes(artifact: StoredArtifact, where: object) -> bool:
     return bool(await answer if inspect.isawaitable(answer) else answer)
 
 
-def _as_document(document: Mapping[str, Any] | Artifact, number: int) -> Artifact:
+def as_document(document: Mapping[str, Any] | Artifact, number: int) -> Artifact:
     """The artifact, with an id and with a key that derives from its content."""
     try:
         artifact = document if isinstance(document, Artifact) else _from_fields(document)

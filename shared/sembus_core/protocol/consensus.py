@@ -13,9 +13,6 @@ from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_QUERY_CHARS
 from sembus_core.protocol.artifacts import Id, Names, check_payload
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
-from sembus_core.protocol.consensus_records import AnyRecord as AnyRecord
-from sembus_core.protocol.consensus_records import ConsensusRecord as ConsensusRecord
-from sembus_core.protocol.consensus_records import ResumeRecord as ResumeRecord
 from sembus_core.protocol.names import Name
 
 MAX_VOTERS = 1_000

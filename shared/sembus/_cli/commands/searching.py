@@ -6,7 +6,7 @@ import typer
 
 from sembus._cli import options, output
 from sembus._cli.running import asynchronous, connect
-from sembus_core.errors import NotFound
+from sembus_core.errors import InvalidInput, NotFound
 
 app = typer.Typer()
 
@@ -21,7 +21,11 @@ Profile = Annotated[
     str | None,
     typer.Option(help="""recent, quality, balanced, similarity, or weights: `'{"w_s": 1, "w_c": 2}'`."""),
 ]
-Floor = Annotated[float, typer.Option(help="The least similarity of a match by meaning, from 0 to 1.")]
+Floor = Annotated[
+    float | None, typer.Option(help="The least similarity of a match by meaning. Default: the model's.")
+]
+Passages = Annotated[int, typer.Option(help="How many passages of each hit, at most 10.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Forget without asking.")]
 Producer = Annotated[str | None, typer.Option(metavar="AGENT", help="Whose it is. Default: the caller's.")]
 
 
@@ -31,11 +35,12 @@ async def search(
     query: Query,
     mode: Mode = "hybrid",
     top_k: TopK = 5,
+    passages: Passages = 1,
     type: Types = None,
     where: options.Where = None,
     field: Field = None,
     profile: Profile = None,
-    min_similarity: Floor = 0.3,
+    min_similarity: Floor = None,
     now: Annotated[
         str | None, typer.Option(metavar="TIME", help="When a profile counts age from, in ISO 8601.")
     ] = None,
@@ -54,6 +59,7 @@ async def search(
             field=field,
             profile=weights,
             min_similarity=min_similarity,
+            passages=passages,
             now=now,
         )
     show_result(result)
@@ -63,7 +69,7 @@ async def search(
 @asynchronous
 async def context(
     query: Query,
-    threshold: Floor = 0.4,
+    threshold: Floor = None,
     limit: Annotated[int, typer.Option(help="How many artifacts.")] = 10,
     type: Types = None,
     where: options.Where = None,
@@ -97,7 +103,8 @@ async def ingest(
     paths: Annotated[
         list[str],
         typer.Argument(
-            metavar="PATH...", help="Text and Markdown files, folders of them, or rows with an id and a text."
+            metavar="PATH...",
+            help="PDF, DOCX, HTML, Markdown and text files, folders of them, or rows with an id and a text.",
         ),
     ],
     tag: Annotated[list[str] | None, typer.Option(help="A label for every document.")] = None,
@@ -106,44 +113,80 @@ async def ingest(
     ] = None,
     format: options.Format = None,
     encoding: options.Encoding = "utf-8",
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Ids become NAME and the path inside the folder.")
+    ] = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Also forget the source's documents whose files are gone or empty.")
+    ] = False,
+    yes: Yes = False,
 ) -> None:
-    """Make documents searchable, all of them or none. A second run skips those that are unchanged."""
+    """Make documents searchable, in one batch. A second run skips those that are unchanged."""
+    from sembus._cli import ingesting
     from sembus._files import read_documents
 
+    ingesting.check_source(paths, source, sync)
     envelope = {name: values for name, values in (("tags", tag), ("visible_to", visible_to)) if values}
-    documents = read_documents(paths, format=format, encoding=encoding, report=output.warn)
-    async with connect() as bus:
-        with output.progress("Indexing", len(documents)) as advance:
-            report = await bus.ingest([document | envelope for document in documents], progress=advance)
-    if output.wants_json():
-        output.show(report.documents, {})
-    unchanged = sum(document.unchanged for document in report.documents)
-    output.say(
-        f"Ingested {output.count(len(documents) - unchanged, 'document')}"
-        + (f"; {unchanged:,} unchanged." if unchanged else ".")
+    found = read_documents(
+        paths,
+        source=source,
+        format=format,
+        encoding=encoding,
+        report=output.warn,
+        progress=lambda total: output.progress("Reading", total),
     )
-    by_cause: dict[str | None, list[str]] = {}
-    for document in report.failed:
-        by_cause.setdefault(document.error, []).append(document.id)
-    for cause, ids in by_cause.items():
-        others = f" and {len(ids) - 1:,} more" if len(ids) > 1 else ""
-        output.warn(f"no vectors for {ids[0]}{others}: {cause}")
+    if sync and not found.by_id:
+        raise InvalidInput("--sync found no document, and would forget them all; check the path")
+    async with connect() as bus:
+        documents = ingesting.fitting(bus, found, envelope)
+        with output.progress("Indexing", len(documents)) as advance:
+            report = await bus.ingest(documents, progress=advance)
+        ingesting.show_report(report, source)
+        stale = await ingesting.stale_ids(bus, found, source) if sync and source else []
+    if stale:
+        if not yes:  # between connections, since nothing answers the server's pings while this waits
+            ingesting.agree_to_forget(stale)
+        async with connect() as bus:
+            for id in stale:
+                await bus.forget(id)
+                output.say(f"Forgot {id}.", {"id": id, "forgotten": True})
+    if found.skipped & found.named or (found.skipped and not documents):
+        raise typer.Exit(1)
 
 
 @app.command()
 @asynchronous
 async def note(
     text: Annotated[list[str], typer.Argument(metavar="TEXT")],
-    confidence: Annotated[float, typer.Option(help="From 0 to 1. It affects the note's rank.")] = 0.5,
+    confidence: Annotated[
+        float | None, typer.Option(help="From 0 to 1; 0.5 for a new note. It affects the note's rank.")
+    ] = None,
     breadcrumbs: Annotated[
         str | None, typer.Option(metavar="JSON", help="""An object, such as `'{"files": ["auth.py"]}'`.""")
     ] = None,
     private: Annotated[bool, typer.Option("--private", help="Hide it from other agents.")] = False,
+    id: Annotated[str | None, typer.Option("--id", help="Create or replace the note with this id.")] = None,
+    supersedes: Annotated[
+        str | None, typer.Option(metavar="ID", help="What this corrects. That then ranks below it.")
+    ] = None,
+    producer: Annotated[
+        str | None, typer.Option(metavar="AGENT", help="Whose that is. Default: the caller's.")
+    ] = None,
 ) -> None:
     """Write a note, which `sembus notes` finds again."""
+    if producer and not supersedes:
+        raise InvalidInput("--producer says whose artifact --supersedes names; give both")
     trail = None if breadcrumbs is None else options.parse_json(breadcrumbs, "--breadcrumbs")
     async with connect() as bus:
-        receipt = await bus.notes.write(" ".join(text), confidence, trail, private)
+        wrong = await bus.get(supersedes, producer=producer) if supersedes else None
+        content = " ".join(text)
+        if id is None:
+            certainty = 0.5 if confidence is None else confidence
+            receipt = await bus.notes.write(content, certainty, trail, private, supersedes=wrong)
+        else:
+            receipt = await bus.notes.update(
+                id, content, confidence, trail, private or None, supersedes=wrong
+            )
     output.say(f"Noted as {receipt.id}.", receipt)
 
 
@@ -154,9 +197,10 @@ async def notes(
     of: Annotated[str | None, typer.Option(metavar="AGENT", help="Whose. Default: the caller's.")] = None,
     mode: Mode = "hybrid",
     top_k: TopK = 5,
+    passages: Passages = 1,
     where: options.Where = None,
     profile: Profile = "balanced",
-    min_similarity: Floor = 0.3,
+    min_similarity: Floor = None,
 ) -> None:
     """Search one agent's notes."""
     from sembus._cli.hits import show_result
@@ -171,6 +215,7 @@ async def notes(
             mode=mode,
             top_k=top_k,
             min_similarity=min_similarity,
+            passages=passages,
         )
     show_result(result)
 
@@ -178,9 +223,22 @@ async def notes(
 @app.command()
 @asynchronous
 async def forget(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...")], producer: Producer = None
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]")] = None,
+    producer: Producer = None,
+    type: Annotated[
+        list[str] | None, typer.Option("--type", help="All of this type. Can be repeated.")
+    ] = None,
+    where: options.Where = None,
+    yes: Yes = False,
 ) -> None:
     """Take artifacts out of all results now, and erase their text within a minute."""
+    if bool(ids) == bool(type or where):
+        raise InvalidInput("say what to forget either by ids, or by --type and --where")
+    if not ids:
+        from sembus._cli.commands.retention import forget_matching
+
+        await forget_matching(type, where, producer, yes)
+        return
     async with connect() as bus:
         owner = producer or bus.agent
         # Services cannot say whether another agent's restricted artifact exists.
