@@ -112,23 +112,26 @@ class Service:
     async def attempt(self, what: str, action: Callable[[], Awaitable[T]]) -> T:
         """Try until it works. While it keeps failing, the service is not ready and says why."""
         pause = 0.1
-        clock = asyncio.get_running_loop()
-        while True:
-            started = clock.time()
-            recovery = clock.call_later(_LONGEST_PAUSE, self._troubles.pop, what, None)
-            try:
-                result = await action()
-            except Exception as error:  # noqa: BLE001 - logged, shown on /readyz, and tried again
-                recovery.cancel()
-                self._report(what, error)
-            except asyncio.CancelledError:
-                self._troubles.pop(what, None)
-                raise
-            else:
-                self._troubles.pop(what, None)
-                return result
-            pause = 0.1 if clock.time() - started > _LONGEST_PAUSE else min(pause * 2, _LONGEST_PAUSE)
-            await asyncio.sleep(pause)
+        clock, caller = asyncio.get_running_loop(), asyncio.current_task()
+        assert caller
+        cancelled = caller.cancelling()
+        try:
+            while True:
+                started = clock.time()
+                recovery = clock.call_later(_LONGEST_PAUSE, self._troubles.pop, what, None)
+                try:
+                    # In a task of its own, since a TaskGroup that fails counts as cancelling its parent.
+                    return await asyncio.ensure_future(action())
+                except Exception as error:
+                    if caller.cancelling() > cancelled:  # it failed while it was being stopped
+                        raise asyncio.CancelledError from error
+                    self._report(what, error)
+                finally:
+                    recovery.cancel()
+                pause = 0.1 if clock.time() - started > _LONGEST_PAUSE else min(pause * 2, _LONGEST_PAUSE)
+                await asyncio.sleep(pause)
+        finally:
+            self._troubles.pop(what, None)
 
     def _report(self, what: str, error: Exception) -> None:
         reason = summary(error)
