@@ -3,18 +3,12 @@
 import json
 import signal
 import subprocess
-from functools import partial
 
 import pytest
 
-from tests.support.cli import COMMAND, environment, sembus
+from tests.support.cli import COMMAND, environment
 from tests.support.messages import own_entries
 from tests.support.stack import eventually
-
-
-@pytest.fixture
-def run(stack, bus):
-    return partial(sembus, url=stack.url, agent=bus.agent)
 
 
 async def received(bus, subscription):

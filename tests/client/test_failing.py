@@ -98,7 +98,6 @@ async def test_every_way_of_failing_counts(bus, kind, fail):
     assert attempts == [1, 2]
 
 
-@pytest.mark.xfail(reason="the router does not yet tell a hand-back from a crash", run=False)
 async def test_handing_back_is_no_failure(bus, kind):
     attempts = []
 

@@ -17,8 +17,10 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import Console, RenderableType
     from rich.table import Table
+
+    from sembus_core.protocol.artifacts import Artifact
 
 JSON_LINES: ContextVar[bool] = ContextVar("json_lines", default=False)
 
@@ -156,7 +158,32 @@ def _pick(record: Any, column: str | Callable[[Any], object]) -> object:
     return record
 
 
-def _render(grid: "Table") -> None:
+@dataclasses.dataclass
+class Node:
+    label: str
+    children: list["Node"] = dataclasses.field(default_factory=list)
+
+
+def show_tree(root: Node) -> None:
+    from rich.text import Text
+    from rich.tree import Tree
+
+    def grown(node: Node) -> Tree:
+        tree = Tree(Text(inert(node.label)))
+        tree.children = list(map(grown, node.children))
+        return tree
+
+    _render(grown(root))
+
+
+def gist(artifact: "Artifact") -> str:
+    """How its text begins, or else its payload."""
+    from sembus_core.text import text_of
+
+    return cell(text_of(artifact.payload, artifact.text_fields).joined or artifact.payload)
+
+
+def _render(grid: "RenderableType") -> None:
     screen = console()
     with screen.capture() as captured:
         screen.print(grid)

@@ -9,12 +9,14 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sembus import Artifact, Bus
+from sembus import Artifact, Bus, Receipt
 from sembus._cli import output
 from sembus._cli.running import connect
+from sembus._client.inheritance import receipt_of
 from sembus._files import BadRow, Row, Rows
-from sembus_core.errors import InvalidInput, SembusError
+from sembus_core.errors import InvalidInput, NotFound, SembusError
 from sembus_core.protocol.artifacts import check_payload, digest
+from sembus_core.protocol.names import is_name
 from sembus_core.text import text_of
 
 _BATCH = 500
@@ -36,9 +38,11 @@ class Upload:
         self._replacing = _Lines()
         self._textless = _Lines()
 
-    async def run(self) -> None:
+    async def run(self, causes: list[str]) -> None:
         rows = self._rows
         async with connect() as bus:
+            if causes:
+                self._envelope["caused_by"] = [dict(await _cause(bus, name)) for name in causes]
             with output.progress("Publishing", rows.total) as advance:
                 try:
                     async for batch in _arriving(rows) if rows.total is None else _batches(rows):
@@ -110,6 +114,17 @@ class _Lines:
 
     def __str__(self) -> str:
         return f"line {self._first}" + (f" and {self.count - 1:,} more" if self.count > 1 else "")
+
+
+async def _cause(bus: Bus, name: str) -> Receipt:
+    """An id may hold a slash itself, so this agent's own are tried first."""
+    producer, slash, id = name.partition("/")
+    try:
+        return receipt_of(await bus.get(name))
+    except NotFound:
+        if not (slash and is_name(producer)):
+            raise
+    return receipt_of(await bus.get(id, producer=producer))
 
 
 def _instant(text: str) -> datetime:

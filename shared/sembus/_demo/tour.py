@@ -6,6 +6,7 @@ from importlib.resources import files
 
 from sembus import Artifact, Bus, Delivery, Subscription
 from sembus._cli import output
+from sembus._cli.chain import Chain
 
 _TEAMS = {
     "billing": ["a wrong charge on my card", "I want a refund", "a question about my invoice or fee"],
@@ -28,9 +29,9 @@ async def tour(url: str) -> None:
         ]
         routed = await _route(bus, teams, tickets)
         _show(tickets, routed)
-        await _correct(bus, teams, tickets, routed)
         await _remember(bus)
-    await _vote(url)
+        await _vote(url)
+        await _correct(bus, teams, tickets, routed)
     output.write("\nTo run a bus of your own: sembus up")
 
 
@@ -39,11 +40,11 @@ async def _route(bus: Bus, teams: list[Subscription], tickets: list[Ticket]) -> 
         Artifact(type="Ticket", id=each["id"], payload={"text": each["text"]}) for each in tickets
     )
     await bus.settle(timeout=120)
-    routed = {}
-    for deliveries in await asyncio.gather(*(team.fetch(len(tickets), timeout=0.3) for team in teams)):
-        for delivery in deliveries:
-            routed[delivery.artifact.id] = delivery
-            await delivery.ack()
+    fetched = await asyncio.gather(*(team.fetch(len(tickets), timeout=0.3) for team in teams))
+    routed = {delivery.artifact.id: delivery for deliveries in fetched for delivery in deliveries}
+    for ticket in tickets:
+        if ticket["team"] and _taker(ticket, routed) == ticket["team"]:  # a team leaves what is not its own
+            await routed[ticket["id"]].ack()
     return routed
 
 
@@ -70,20 +71,23 @@ async def _correct(
     if not wrong:
         return
     ticket = max(wrong, key=lambda ticket: ticket["id"] in routed)
-    _heading(f'Why did {ticket["team"]} not get "{ticket["text"]}"?')
+    id, team = ticket["id"], ticket["team"]
+    _heading(f'Why did {team} not get "{ticket["text"]}"?')
     output.show(
         await bus.explain(ticket["text"]), {"team": "subscription", "score": "score", "why": "reason"}
     )
-    _heading(
-        f"One correction, `sembus teach {ticket['team']} --id {ticket['id']}`, and the tickets come again"
-    )
-    await bus.teach(ticket["team"], ticket["id"])
-    again = await _route(bus, teams, tickets)
-    _show([each for each in tickets if _taker(each, again) != _taker(each, routed)], again)
-    before, after = (
-        sum(_taker(each, result) == each["team"] for each in tickets) for result in (routed, again)
-    )
-    output.write(f"Right: {before} of {len(tickets)} before, {after} after.")
+    _heading(f"One correction: `sembus assign {team} {id}`")
+    await bus.assign(team, id)
+    for delivery in await teams[list(_TEAMS).index(team)].fetch(timeout=30):
+        output.write(f'{team} gets "{delivery.artifact.payload["text"]}".')
+        await delivery.ack()
+    verdicts = [await bus.explain(each["text"]) for each in tickets]
+    takers = [next((verdict.subscription for verdict in each if verdict.matched), "") for each in verdicts]
+    before = sum(_taker(each, routed) == each["team"] for each in tickets)
+    after = sum(taker == each["team"] for taker, each in zip(takers, tickets, strict=True))
+    output.write(f"It also learns from that. Right: {before} of {len(tickets)} before, {after} after.")
+    _heading(f"The bus remembers what it did: `sembus trace {id}`")
+    output.show_tree(await Chain(bus).around(await bus.trace(id)))
 
 
 async def _remember(bus: Bus) -> None:

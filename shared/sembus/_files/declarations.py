@@ -1,44 +1,95 @@
-"""Subscriptions and admissions, as `sembus apply` reads them."""
+"""Subscriptions, teachings, admissions, schedules and retention rules, as `sembus apply` reads them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from sembus._client.conditions import targets_first
 from sembus._files.decoding import name_of
 from sembus._files.records import loose
-from sembus._files.yaml_files import read_yaml
+from sembus._files.yaml_files import read_yaml, write_yaml
 from sembus_core.errors import InvalidInput
-from sembus_core.protocol.base import unknown
-from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_core.protocol.artifacts import Artifact
+from sembus_core.protocol.base import Request, unknown
+from sembus_core.protocol.coordination import ScheduleSpec
+from sembus_core.protocol.durations import spelt
+from sembus_core.protocol.retention import RetainRequest
+from sembus_core.protocol.subscriptions import Phrase, SubscriptionSpec
 from sembus_core.protocol.teaching import AdmitRequest
 
-_SECTIONS = ("subscriptions", "admit")
+T = TypeVar("T")
+
+_SECTIONS = ("subscriptions", "admit", "schedules", "retention")
+_TIMING = ("name", "cron", "timezone", "every")
+_OF_TICKS = (
+    "type",
+    "payload",
+    "confidence",
+    "tags",
+    "correlation_id",
+    "visible_to",
+    "text_fields",
+    "decimal_fields",
+)
+
+
+class Teaching(Request):
+    text: Phrase
+    belongs: bool = True
 
 
 @dataclass(frozen=True)
 class Declarations:
     subscriptions: list[SubscriptionSpec]
     admissions: list[AdmitRequest]
+    schedules: list[ScheduleSpec] = field(default_factory=list)
+    taught: dict[str, list[Teaching]] = field(default_factory=dict)  # by subscription
+    retention: list[RetainRequest] = field(default_factory=list)
 
 
 def read_declarations(source: str | Path, *, encoding: str = "utf-8") -> Declarations:
-    """All that the file declares. Any mistake in it raises InvalidInput."""
+    """All that the file declares, with escalations' targets first. Any mistake raises InvalidInput."""
     documents = read_yaml(source, encoding=encoding)
-    specs: dict[str, SubscriptionSpec] = {}
-    admissions: list[AdmitRequest] = []
     try:
-        for sections in map(_sections, documents):
-            for entry in _entries(sections.get("subscriptions", [])):
-                spec = _spec(entry, len(specs) + 1)
-                if specs.setdefault(spec.name, spec) is not spec:
-                    raise InvalidInput(f"subscription {spec.name!r} is declared twice; rename or remove one")
-            admissions += _admissions(sections.get("admit", {}))
-        if not (specs or admissions):
+        parts = list(map(_sections, documents))
+        subscriptions = _named(parts, "subscription", _subscription)
+        declared = Declarations(
+            targets_first(spec for spec, _ in subscriptions),
+            [admission for sections in parts for admission in _admissions(sections.get("admit", {}))],
+            _named(parts, "schedule", _schedule),
+            {spec.name: taught for spec, taught in subscriptions if taught},
+            [rule for sections in parts for rule in _retention(sections.get("retention", []))],
+        )
+        if not (declared.subscriptions or declared.admissions or declared.schedules or declared.retention):
             raise InvalidInput("it declares nothing; list some under `subscriptions:`")
     except InvalidInput as error:
         raise type(error)(f"{name_of(source)}: {error}") from None
-    return Declarations(list(specs.values()), admissions)
+    return declared
+
+
+def as_yaml(declared: Declarations) -> str:
+    """What `read_declarations` reads back as the same."""
+    admitted: dict[str, list[str]] = {}
+    for each in declared.admissions:
+        admitted.setdefault(each.group, []).append(each.agent)
+    subscriptions = [fields_of(spec) for spec in declared.subscriptions]
+    for fields in subscriptions:
+        if taught := declared.taught.get(fields["name"]):
+            fields["taught"] = [each.model_dump() for each in taught]
+    others = {"admit": admitted, "schedules": list(map(fields_of, declared.schedules))}
+    return write_yaml({"subscriptions": subscriptions} | {key: each for key, each in others.items() if each})
+
+
+def fields_of(spec: SubscriptionSpec | ScheduleSpec) -> dict[str, Any]:
+    """Those that are not at their default, as a file spells them."""
+    fields = spec.model_dump(mode="json", exclude_defaults=True)
+    fields |= {key: value for key, value in fields.pop("artifact", {}).items() if key in _OF_TICKS}
+    for owner in (fields, fields.get("join", {}), fields.get("batch", {})):
+        for key in owner.keys() & {"ack_wait", "deadline", "within", "wait", "every"}:
+            if float(owner[key]).is_integer():
+                owner[key] = spelt(owner[key])
+    return fields
 
 
 def _keys(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -60,31 +111,65 @@ def _sections(document: Any) -> dict[str, Any]:
     return sections
 
 
-def _entries(section: Any) -> list[Any]:
+def _named(documents: list[dict[str, Any]], what: str, read: Callable[[dict[str, Any]], T]) -> list[T]:
+    """The entries of one section, of which each has a name of its own."""
+    found: dict[str, T] = {}
+    for entry in (entry for sections in documents for entry in _entries(sections.get(f"{what}s", []), what)):
+        which = str(len(found) + 1)
+        try:
+            if not isinstance(entry, dict):
+                raise InvalidInput("it has no keys; start it with `- name:`")
+            if isinstance(name := _keys(entry).get("name"), str):
+                which = repr(name[:80])
+            item = read(entry)
+        except InvalidInput as error:
+            raise type(error)(f"{what} {which}: {error}") from None
+        if found.setdefault(which, item) is not item:
+            raise InvalidInput(f"{what} {which} is declared twice; rename or remove one")
+    return list(found.values())
+
+
+def _entries(section: Any, what: str) -> list[Any]:
     if isinstance(section, list):
         return section
     if isinstance(section, dict) and all(isinstance(entry, dict) for entry in section.values()):
         return [{"name": name} | entry for name, entry in section.items()]
-    raise InvalidInput("`subscriptions:` takes a list; start each entry with `- name:`")
+    raise InvalidInput(f"`{what}s:` takes a list; start each entry with `- name:`")
 
 
-def _spec(entry: Any, position: int) -> SubscriptionSpec:
-    which = str(position)
-    try:
-        if not isinstance(entry, dict):
-            raise InvalidInput("it has no keys; start it with `- name:`")
-        fields = _keys(entry)
-        if isinstance(fields.get("name"), str):
-            which = repr(fields["name"][:80])
-        if empty := [key for key, value in entry.items() if value is None and _widens(key)]:
-            raise InvalidInput(f"{empty[0]} is empty, which would admit everything; fill it in or remove it")
-        return SubscriptionSpec.checked(**fields)
-    except InvalidInput as error:
-        raise type(error)(f"subscription {which}: {error}") from None
+def _subscription(entry: dict[str, Any]) -> tuple[SubscriptionSpec, list[Teaching]]:
+    if empty := [key for key, value in entry.items() if value is None and _widens(key)]:
+        raise InvalidInput(f"{empty[0]} is empty, which would admit everything; fill it in or remove it")
+    fields = _keys(entry)
+    fields |= {key: _keys(fields[key]) for key in ("join", "batch") if isinstance(fields.get(key), dict)}
+    taught = fields.pop("taught", [])
+    if not isinstance(taught, list) or not all(isinstance(each, dict) for each in taught):
+        raise InvalidInput(
+            "`taught:` takes a list, as in `- {text: my card was charged twice, belongs: true}`"
+        )
+    return SubscriptionSpec.checked(**fields), [Teaching.checked(**_keys(each)) for each in taught]
+
+
+def _schedule(entry: dict[str, Any]) -> ScheduleSpec:
+    fields = _keys(entry)
+    if stray := fields.keys() - {*_TIMING, *_OF_TICKS}:
+        raise unknown("key", min(stray), (*_TIMING, *_OF_TICKS))
+    timing = {key: fields.pop(key) for key in _TIMING if key in fields}
+    return ScheduleSpec.checked(**timing, artifact=Artifact.checked(**{"payload": {}} | fields))
 
 
 def _widens(key: str) -> bool:
     return loose(key) in ("type", "where", "semantic match", "examples")
+
+
+def _retention(section: Any) -> Iterator[RetainRequest]:
+    if not isinstance(section, list) or not all(isinstance(entry, dict) for entry in section):
+        raise InvalidInput("`retention:` takes a list, as in `- {type: Log, max_age: 30d}`")
+    for position, entry in enumerate(section, 1):
+        try:  # here null lifts a bound, so it is kept
+            yield RetainRequest.checked(**{loose(key).replace(" ", "_"): each for key, each in entry.items()})
+        except InvalidInput as error:
+            raise InvalidInput(f"retention rule {position}: {error}") from None
 
 
 def _admissions(section: Any) -> Iterator[AdmitRequest]:

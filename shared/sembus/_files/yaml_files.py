@@ -1,6 +1,7 @@
 """YAML with JSON's types, so that NO, 007, 12:30 and 2030-01-31 stay the text that was typed."""
 
 import re
+import sys
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,26 @@ class _Loader(yaml.SafeLoader):
             if isinstance(key, yaml.ScalarNode):
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes what either this reader or a usual one would take for something other than text."""
+
+    yaml_implicit_resolvers = yaml.SafeDumper.yaml_implicit_resolvers | _Loader.yaml_implicit_resolvers
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"')
+
+
+def write_yaml(document: Any) -> str:
+    """With an escape for every character that could act on a terminal."""
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    return "".join(
+        each if each.isprintable() or each == "\n" else f"\\U{ord(each):08x}" for each in text
+    ).rstrip()
 
 
 def _check(node: yaml.Node, sizes: dict[int, int]) -> int:

@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command()
 def demo() -> None:
-    """Start a throwaway bus, and show routing, teaching, search and a vote on sample tickets."""
+    """Start a throwaway bus, and show routing, search, a vote and a correction on sample tickets."""
     import asyncio
 
     from sembus._demo.tour import tour

@@ -6,6 +6,7 @@ import typer
 
 from sembus._cli import options, output
 from sembus._cli.running import asynchronous, connect
+from sembus_core.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -33,6 +34,13 @@ def publish(
     visible_to: Annotated[
         list[str] | None, typer.Option(metavar="AGENT", help="Who else may see them. Default: everyone.")
     ] = None,
+    delay: Annotated[
+        float | None, options.duration("--delay", "Store them now, and route them this much later.")
+    ] = None,
+    deliver_at: Annotated[str | None, typer.Option(metavar="TIME", help="Or at this ISO 8601 time.")] = None,
+    caused_by: Annotated[
+        list[str] | None, typer.Option(metavar="[PRODUCER/]ID", help="An artifact that led to them.")
+    ] = None,
     format: options.Format = None,
     encoding: options.Encoding = "utf-8",
     decimal: Annotated[str | None, typer.Option(help="A table's decimal mark: a point or a comma.")] = None,
@@ -45,6 +53,8 @@ def publish(
     from sembus._cli.uploading import Upload
     from sembus._files import read_rows
 
+    if delay is not None and deliver_at is not None:
+        raise InvalidInput("both --delay and --deliver-at say when to deliver; give one of them")
     template = Artifact.checked(
         type=type,
         payload={},
@@ -52,6 +62,8 @@ def publish(
         confidence=confidence,
         correlation_id=correlation_id,
         visible_to=visible_to or None,
+        delay=delay,
+        deliver_at=deliver_at,
         text_fields=list(dict.fromkeys(text)) if text else None,
     )
     rows = read_rows(
@@ -64,7 +76,7 @@ def publish(
         report=output.warn,
     )
     upload = Upload(rows, template, id, created_at)
-    asynchronous(upload.run)()
+    asynchronous(upload.run)(caused_by or [])
     summary = f"Published {output.count(upload.published, f'{type} artifact')}"
     output.say(
         f"{summary}; {output.count(upload.bad, 'bad row')} left out." if upload.bad else f"{summary}.",
@@ -77,7 +89,7 @@ def publish(
 @app.command()
 @asynchronous
 async def settle(
-    timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="When to give up.")] = 30,
+    timeout: Annotated[float, options.duration("--timeout", "When to give up.")] = 30,
 ) -> None:
     """Wait until all that was published is routed and indexed."""
     async with connect() as bus:

@@ -1,121 +1,115 @@
-"""sembus subscribe, apply, subscriptions and unsubscribe"""
+"""sembus subscribe, update, pause, resume, subscriptions and unsubscribe"""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sembus._cli import conditions, options, output
+from sembus._cli import declaring, options, output
 from sembus._cli.running import asynchronous, connect
-from sembus_core.errors import SembusError
+from sembus_core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from sembus._files.declarations import Declarations
     from sembus_core.protocol.subscriptions import Query, SubscriptionInfo, SubscriptionSpec
 
 app = typer.Typer()
 
-
-def _delivery(flag: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Delivery")
+Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
 
 
 @app.command()
+@declaring.declares
 @asynchronous
 async def subscribe(
+    keywords: dict[str, Any],
     name: Annotated[str, typer.Argument(help="Letters, digits, `_` and `-`.")],
-    type: conditions.Types = None,
-    from_agents: conditions.FromAgents = None,
-    tags: conditions.Tags = None,
-    where: conditions.Where = None,
-    match: conditions.Match = None,
-    exclude: conditions.Exclude = None,
-    threshold: conditions.Threshold = None,
-    field: conditions.Field = None,
-    examples: conditions.Examples = None,
-    counter_examples: conditions.CounterExamples = None,
-    group: conditions.Group = None,
-    start: Annotated[str, _delivery("--start", "WHEN", "now, beginning or an ISO 8601 time.")] = "now",
-    on_degraded: Annotated[
-        str, _delivery("--on-degraded", "wait|deliver", "What to do while the embedder is down.")
-    ] = "wait",
-    ack_wait: Annotated[
-        float | None, _delivery("--ack-wait", "SECONDS", "Repeat a delivery after this. Default: 30.")
-    ] = None,
-    self_trigger: Annotated[
-        bool, _delivery("--self-trigger", None, "Also match what its own handler publishes.")
-    ] = False,
+    start: Annotated[
+        str, declaring.option(declaring.DELIVERY, "--start", "WHEN", "now, beginning or an ISO 8601 time.")
+    ] = "now",
 ) -> None:
-    """Declare a durable subscription, or update it.
+    """Declare a durable subscription, or replace the whole of it. `update` changes a part.
 
     Repeat an option to give several values. `--match` and `--exclude` also take a query with settings of
     its own, as in `'{"query": "refund", "threshold": 0.5, "field": "subject"}'`.
     """
-    wanted = conditions.conditions(
-        from_agents=from_agents,
-        tags=tags,
-        where=where,
-        match=match,
-        exclude=exclude,
-        threshold=threshold,
-        field=field,
-        examples=examples,
-        counter_examples=counter_examples,
-        group=group,
-    )
-    wanted |= {"start": start, "on_degraded": on_degraded, "ack_wait": ack_wait, "self_trigger": self_trigger}
+    from sembus._cli.applying import declare
+    from sembus_core.protocol.subscriptions import SubscriptionSpec
+
+    declaring.check_whole(keywords)
+    spec = SubscriptionSpec.checked(name=name, start=start, **keywords)
     async with connect() as bus:
-        subscription = await bus.subscribe(name, type or None, **wanted)
-    output.say(f"Subscribed {name}. To receive: sembus tail {name}", subscription.spec)
+        await declare(bus, spec)
+    output.say(f"Subscribed {name}. To receive: sembus tail {name}", spec)
 
 
 @app.command()
-def apply(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Subscriptions as YAML; - is stdin.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and change nothing.")] = False,
-    encoding: options.Encoding = "utf-8",
-) -> None:
-    """Declare the subscriptions of a YAML file.
-
-    The whole file is checked before anything changes. Subscriptions that it does not name stay.
-    """
-    from sembus._files.declarations import read_declarations
-
-    declared = read_declarations(file, encoding=encoding)
-    if not dry_run:
-        _declare(declared)
-    what = output.count(len(declared.subscriptions), "subscription")
-    if declared.admissions:
-        what += f" and {output.count(len(declared.admissions), 'admission')}"
-    output.say(
-        f"The file is valid, and holds {what}." if dry_run else f"Applied {what}.",
-        {"subscriptions": declared.subscriptions, "admissions": declared.admissions, "applied": not dry_run},
-    )
-
-
+@declaring.declares
 @asynchronous
-async def _declare(declared: "Declarations") -> None:
+async def update(
+    keywords: dict[str, Any],
+    name: Annotated[str, typer.Argument(help="The subscription.")],
+    clear: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD", help="Return this to its default, as in `where`.")
+    ] = None,
+    owner: options.Owner = None,
+) -> None:
+    """Change only what is named of a subscription. A list, such as its examples, is replaced whole."""
+    from sembus_core.protocol.subscriptions import SUBSCRIPTIONS, UPDATE, ListSubscriptions, UpdateRequest
+
+    cleared = dict.fromkeys(field.replace("-", "_") for field in clear or ())
+    if both := cleared.keys() & keywords.keys():
+        raise InvalidInput(f"{min(both)} is both given and cleared; leave one out")
+    if not (cleared or keywords):
+        raise InvalidInput("nothing to change; give an option, as in --ack-wait 2m, or --clear FIELD")
     async with connect() as bus:
-        with output.progress("Subscribing", len(declared.subscriptions)) as advance:
-            for done, spec in enumerate(declared.subscriptions):
-                try:
-                    await bus.subscribe(**spec.model_dump(exclude_unset=True))
-                except SembusError as error:
-                    applied = f" (the {done:,} before it are applied)" if done else ""
-                    raise type(error)(f"subscription {spec.name!r}: {error}{applied}") from None
-                advance(1)
-        # These come last, because a group exists only once it has a member.
-        for admission in declared.admissions:
-            await bus.admit(admission.group, admission.agent)
+        for key in keywords.keys() & {"join", "batch"}:
+            found = await bus._session.call(SUBSCRIPTIONS, ListSubscriptions.checked(name=name, owner=owner))
+            keywords[key] = dict(getattr(found.subscriptions[0].spec, key) or {}) | keywords[key]
+        declaring.check_whole(keywords)
+        request = UpdateRequest.checked(name=name, owner=owner, changes=keywords | cleared)
+        info = await bus._session.call(UPDATE, request)
+    output.say(f"Updated {', '.join(request.changes)} of {name}.", info.spec)
+
+
+@app.command()
+@asynchronous
+async def pause(names: Names, owner: options.Owner = None) -> None:
+    """Let subscriptions go on collecting deliveries, and hand out none."""
+    async with connect() as bus:
+        for name in names:
+            output.say(f"Paused {name}. To go on: sembus resume {name}", await bus.pause(name, owner=owner))
+
+
+@app.command()
+@asynchronous
+async def resume(names: Names, owner: options.Owner = None) -> None:
+    """Hand out paused subscriptions' deliveries again."""
+    async with connect() as bus:
+        for name in names:
+            output.say(f"Resumed {name}.", await bus.resume(name, owner=owner))
 
 
 @app.command()
 @asynchronous
 async def subscriptions(
     all_agents: Annotated[bool, typer.Option("--all", help="Every agent's; for operators.")] = False,
+    as_yaml: Annotated[
+        bool, typer.Option("--yaml", help="As a file for `sembus apply`, with teachings and schedules.")
+    ] = False,
 ) -> None:
-    """List subscriptions, with the deliveries that wait for each."""
+    """List subscriptions, with the deliveries that wait for each, and schedules."""
+    from sembus._cli.applying import declarations_of
+    from sembus._cli.schedules import show_schedules
+    from sembus._files.declarations import as_yaml as written
+
+    if as_yaml and (all_agents or output.wants_json()):
+        raise InvalidInput(
+            "--yaml writes one agent's file; leave out --all and --json, and choose with --agent"
+        )
     async with connect() as bus:
+        if as_yaml:
+            return output.write(written(await declarations_of(bus)))
         found = await bus.subscriptions(all_agents=all_agents)
+        schedules = [] if output.wants_json() else await bus.schedules(all_agents=all_agents)
     columns: output.Columns[SubscriptionInfo] = {
         **({"agent": "agent"} if all_agents else {}),
         "name": "name",
@@ -123,9 +117,30 @@ async def subscriptions(
         "meaning": _meaning,
         "checks": lambda info: _checks(info.spec),
         "group": "spec.group",
+        **({"delivery": _delivery} if any(map(_delivery, found)) else {}),
+        **({"open": "open"} if any(info.spec.join or info.spec.batch for info in found) else {}),
         "pending": "pending",
     }
     output.show(found, columns, empty=f"{bus.agent} has no subscriptions; add one with `sembus subscribe`.")
+    if schedules:
+        output.write("")
+        show_schedules(schedules, all_agents)
+    return None
+
+
+def _delivery(info: "SubscriptionInfo") -> list[str]:
+    from sembus_core.protocol.durations import spelt
+
+    spec, parts = info.spec, ["paused"] if info.paused else []
+    if join := spec.join:
+        within = f" within {spelt(join.within)}" if join.within else ""
+        parts.append(f"join by {output.cell(join.by)}{within}")
+    if batch := spec.batch:
+        wait = f" or after {spelt(batch.wait)}" if batch.wait else ""
+        parts.append(f"batch of {batch.size}{wait}" + (f" by {batch.by}" if batch.by else ""))
+    if spec.deadline:
+        parts.append(f"to {spec.escalate_to or 'dead'} after {spelt(spec.deadline)}")
+    return parts
 
 
 def _meaning(info: "SubscriptionInfo") -> list[str]:
@@ -139,7 +154,9 @@ def _meaning(info: "SubscriptionInfo") -> list[str]:
     parts = [phrase(query) for query in spec.semantic_match or ()]
     parts += [f"not {phrase(query)}" for query in spec.semantic_exclude or ()]
     if taught := len(spec.examples) + len(spec.counter_examples) + info.taught:
-        parts.append(output.count(taught, "example"))
+        parts.append(
+            output.count(taught, "example") + (f" of {spec.examples_field}" if spec.examples_field else "")
+        )
     return parts
 
 
@@ -151,9 +168,9 @@ def _checks(spec: "SubscriptionSpec") -> list[str]:
 
 @app.command()
 @asynchronous
-async def unsubscribe(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
+async def unsubscribe(names: Names, owner: options.Owner = None) -> None:
     """End subscriptions, with what they were taught and have not handled."""
     async with connect() as bus:
         for name in names:
-            await bus.unsubscribe(name)
+            await bus.unsubscribe(name, owner=owner)
             output.say(f"Unsubscribed {name}.", {"unsubscribed": name})

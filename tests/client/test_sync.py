@@ -1,0 +1,96 @@
+"""SyncBus: the same calls, without await."""
+
+import subprocess
+import sys
+
+import pytest
+
+from sembus import Bus, Delivery, InvalidInput, NotFound, SyncBus
+from tests.client.running import running
+from tests.support.messages import take
+
+
+@pytest.fixture
+def sync(stack, unique):
+    with SyncBus(stack.url, agent=unique("script"), namespace=stack.namespace) as bus:
+        yield bus
+
+
+def test_every_call_of_bus_is_there():
+    assert {name for name in dir(Bus()) if not name.startswith("_")} <= set(dir(SyncBus()))
+
+
+def test_results_iterators_and_parts_need_no_await(sync, kind):
+    subscription = sync.subscribe("s", kind)
+    receipts = sync.publish_many(["one", "two"], type=kind)
+    assert [artifact.id for artifact in sync.list(type=kind)] == [receipt.id for receipt in receipts]
+    subscription.fetch(timeout=60)[0].ack()
+    for delivery in subscription:
+        assert delivery.artifact.payload == {"text": "two"}
+        delivery.ack()
+        break
+    assert sync.get(sync.notes.write("a note")).payload["content"] == "a note"
+    with pytest.raises(NotFound):
+        sync.get("unknown")
+
+
+def test_a_handler_gets_a_delivery_that_needs_no_await(sync, kind):
+    attempts = []
+
+    @sync.consumes(kind)
+    def work(payload: dict, delivery: Delivery):
+        attempts.append(delivery.attempt)
+        if delivery.attempt == 1:
+            delivery.nak()
+        else:
+            sync.publish("done", type=kind + "Done", id="done")
+
+    receipt = sync.publish("work", type=kind)
+    sync.settle()
+    while len(attempts) < 2:
+        sync.run(idle=0.1)
+    assert sync.get("done").caused_by == [receipt]
+
+
+async def test_a_def_handler_of_an_async_bus_can_use_one(bus, sync, kind):
+    done = await bus.subscribe("done", kind + "Done")
+    bus.consumes(kind, name="work")(lambda artifact: sync.publish("done", type=kind + "Done") and None)
+    async with running(bus):
+        receipt = await bus.publish("work", type=kind)
+        assert (await take(done, 1))[0].artifact.caused_by == [receipt]
+
+
+def test_calling_it_from_its_own_loop_is_an_error_and_no_deadlock(sync, kind):
+    errors = []
+
+    @sync.consumes(kind)
+    async def work(payload: dict):
+        with pytest.raises(InvalidInput, match="`def` handler") as raised:
+            sync.count()
+        errors.append(raised.value)
+
+    sync.publish("work", type=kind)
+    while not errors:
+        sync.run(idle=0.1)
+
+
+SCRIPT = """
+import os, sys, time, sembus
+bus = sembus.SyncBus()
+@bus.consumes(sys.argv[1])
+def work(payload: dict):
+    os.kill(os.getpid(), 15)
+    time.sleep(0.2)
+    print("finished")
+bus.publish("work", type=sys.argv[1])
+bus.run()
+"""
+
+
+async def test_a_plain_script_connects_by_itself_and_stops_gracefully(stack, bus, kind):
+    command = [sys.executable, "-c", SCRIPT, kind]
+    done = subprocess.run(
+        command, env=stack.client_env(bus.agent), capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "finished\n", "")
+    assert await bus.peek("work") == []
