@@ -120,7 +120,8 @@ class Outbox:
         return sequences
 
     def is_forgotten(self, headers: dict[str, str]) -> bool:
-        return self._log.is_forgotten(*origin_of(headers[MESSAGE_ID]))
+        ref, revision = origin_of(headers[MESSAGE_ID])
+        return ref != JOINED and self._log.is_forgotten(ref, revision)
 
     def fits(self, body: bytes, room: int = 16 * 1024) -> bool:
         """By default with room for what is added when it ends in a queue."""

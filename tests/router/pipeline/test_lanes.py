@@ -28,6 +28,10 @@ class HeldEngine(MatchEngine):
     async def matcher(self, prepared, candidates, priority):
         if any(each.passages and each.artifact.payload["text"] == "slow" for each in candidates):
             await self.released.wait()
+        if not self.released.is_set() and any(
+            each.passages and each.artifact.payload["text"] == "bad" for each in candidates
+        ):
+            raise ZeroDivisionError
         return Matcher(prepared.plan, None)
 
 
@@ -72,10 +76,18 @@ class Router:
         assert await self.got(name) == expected
 
 
+async def attempt(what, work):
+    while True:
+        try:
+            return await asyncio.ensure_future(work())
+        except* ZeroDivisionError:
+            await asyncio.sleep(0.01)
+
+
 @pytest.fixture
 async def router(own_log, stack):
     connection, log = own_log
-    service = SimpleNamespace(connection=connection, replica="one", unreadable=pytest.fail)
+    service = SimpleNamespace(connection=connection, replica="one", unreadable=pytest.fail, attempt=attempt)
     follower = SubscriptionFollower(log, pytest.fail)
     following = asyncio.create_task(follower.follow())
     async with Bus(stack.url, agent="a", namespace=connection.settings.namespace) as bus:
@@ -116,6 +128,16 @@ async def test_a_declaration_holds_for_exactly_what_follows_it_and_order_is_kept
     assert await router.got("s") == []
     router.pipeline.engine.released.set()
     await router.gets("s", [1, 2, 3])
+
+
+async def test_a_lane_that_fails_stops_no_other_and_loses_nothing(router):
+    await router.subscribe("failing", semantic_match="x")
+    await router.subscribe("plain")
+    for n, text in enumerate(["bad", "quick"]):
+        await router.publish(text, n)
+    await router.gets("plain", [0, 1])
+    router.pipeline.engine.released.set()
+    await router.gets("failing", [0, 1])
 
 
 async def test_each_unit_resumes_from_its_own_place(router):

@@ -42,6 +42,8 @@ class DueLog:
                         yield page, await self._to_route(page.entries, types)
                         after = page.position
                 return
+            if (task := asyncio.current_task()) and task.cancelling():  # it failed while it was being stopped
+                raise asyncio.CancelledError
             await asyncio.sleep(_PAUSE)
 
     async def revisions(self, event: Event) -> list[int]:

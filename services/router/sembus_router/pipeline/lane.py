@@ -217,7 +217,7 @@ class Lane:
                 matches.append(match)
                 if group and not won:
                     winners.append(Winner(entry.sequence, artifact.revision, group[0], match.subscription.id))
-        if share and winners:
+        if share and matches:
             # Saved first, so that whoever resumes picks the same, and a replaced router picks none.
             share.winners += winners
             await pipeline.lease.save()

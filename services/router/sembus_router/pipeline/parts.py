@@ -1,5 +1,6 @@
 """What a router's tasks and requests share. `__main__` makes each part once."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from sembus_core.log import LogReader
@@ -37,6 +38,8 @@ class Pipeline:
     outcomes: Outcomes
     collectors: Collectors
     deliverer: Deliverer
+    # Work that fails is tried again, and says so in `status`, while all other work goes on.
+    attempt: Callable[[str, Callable[[], Awaitable[None]]], Awaitable[None]]
 
 
 def pipeline_of(
@@ -65,4 +68,5 @@ def pipeline_of(
         Outcomes(state, acks, consumers),
         collectors,
         Deliverer(state, outbox, history, collectors),
+        service.attempt,
     )

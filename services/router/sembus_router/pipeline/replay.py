@@ -76,7 +76,7 @@ class Replays:
                 await pipeline.progress.until(
                     lambda: pipeline.progress.has_passed(known.unit, max(own)), None
                 )
-            await self._pass(cohort, types)
+            await pipeline.attempt(f"replaying to {cohort[0].spec.name}", lambda: self._pass(cohort, types))
         for share in self._held.values():
             share.replays = {id: after for id, after in share.replays.items() if id not in own}
         self._running -= own

@@ -208,7 +208,9 @@ class Scheduler:
             self._tasks.create_task(self._run(lane))
 
     async def _run(self, lane: Lane) -> None:
-        await lane.run()
+        first = next(iter(lane.spans.values()), None)
+        while first and lane.busy and lane.spans:
+            await self._pipeline.attempt(f"routing to {first.version.members[0].spec.name}", lane.run)
         self._running.discard(lane)
 
     async def _tidy(self) -> None:

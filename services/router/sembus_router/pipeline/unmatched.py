@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from sembus_core.log import Published
 from sembus_router.history.rows import Delivered, Missed, Queued, Timed
@@ -53,17 +54,23 @@ class Unmatched:
                 self._tasks.create_task(self._run(type, home))
 
     async def _run(self, type: str, home: int) -> None:
-        pipeline, work = self._pipeline, self._work[type, home]
+        work = self._work[type, home]
         while work.after < work.until:
-            async for page, entries in pipeline.due.pages(work.after, work.until, frozenset([type])):
-                if entries:
-                    await pipeline.progress.reach(type, entries[-1].sequence, None)
-                    await self._decide(
-                        [e for e in entries if pipeline.state.shares.home(type, e.sequence) == home]
-                    )
-                work.after = page.position
+            await self._pipeline.attempt(
+                f"finding what of {type} is unmatched", partial(self._pass, type, home)
+            )
         del self._work[type, home]
-        pipeline.lease.position.advance()
+        self._pipeline.lease.position.advance()
+
+    async def _pass(self, type: str, home: int) -> None:
+        pipeline, work = self._pipeline, self._work[type, home]
+        async for page, entries in pipeline.due.pages(work.after, work.until, frozenset([type])):
+            if entries:
+                await pipeline.progress.reach(type, entries[-1].sequence, None)
+                await self._decide(
+                    [e for e in entries if pipeline.state.shares.home(type, e.sequence) == home]
+                )
+            work.after = page.position
 
     async def _decide(self, entries: list[Published]) -> None:
         pipeline = self._pipeline
