@@ -96,7 +96,7 @@ def fuzz(stack, folder, examples, *options):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{stack.http_url()}/openapi.json"]
     command += ["--checks", "not_a_server_error", "--phases", "fuzzing", "--seed", "1", *options]
     # These wait for as long as they are asked to.
-    command += ["--max-examples", str(examples), "--exclude-path-regex", "/(stream|fetch)$"]
+    command += ["--max-examples", str(examples), "--exclude-path-regex", "/(stream|fetch|ask|answer)$"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
 

@@ -63,7 +63,7 @@ def endpoints() -> list[Endpoint[Any, Any]]:
 
 
 def document() -> Json:
-    models: list[type[Message]] = [deliveries.DeliveryRecord, Failure]
+    models: list[type[Message]] = [deliveries.DeliveryRecord, deliveries.JoinedRecord, Failure]
     models += [model for each in endpoints() for model in (each.request, each.response)]
     references, schemas = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(models)],
@@ -99,6 +99,7 @@ def document() -> Json:
         message(deliveries.DeliveryRecord),
         "send",
     )
+    channels["delivery"]["messages"]["joined"] = message(deliveries.JoinedRecord)
     for each in endpoints():
         name = f"{each.service}.{each.name}"
         address = _SUBJECTS.api(each.service, each.name, "{agent}")

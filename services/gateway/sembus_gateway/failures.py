@@ -5,9 +5,10 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 
-from sembus_core.errors import SembusError
+from sembus_core.errors import NoMatch, SembusError
 from sembus_core.protocol.base import Failure, refusal
 
 
@@ -27,6 +28,8 @@ _STATUS = {
     "settle_timeout": 408,
     "too_large": 413,
     "unsupported_media_type": 415,
+    "no_match": 422,
+    "no_answer": 424,
     "overloaded": 429,
     "unavailable": 503,
     "store_full": 507,
@@ -39,7 +42,8 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 def failure(error: SembusError) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
-    return _response(_STATUS.get(error.code, 500), error.code, str(error), headers)
+    extra = {"near_misses": to_jsonable_python(error.near_misses)} if isinstance(error, NoMatch) else {}
+    return _response(_STATUS.get(error.code, 500), error.code, str(error), headers, **extra)
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -61,5 +65,7 @@ def answer_errors(app: FastAPI) -> None:
         return _response(error.status_code, code, f"{error.detail}; see /openapi.json", error.headers)
 
 
-def _response(status: int, code: str, message: str, headers: Any = None) -> Response:
-    return Response(json.dumps({"code": code, "message": message}), status, headers, "application/json")
+def _response(status: int, code: str, message: str, headers: Any = None, **extra: Any) -> Response:
+    return Response(
+        json.dumps({"code": code, "message": message, **extra}), status, headers, "application/json"
+    )

@@ -1,13 +1,14 @@
 """Routes that write to the log, or read what was written."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from fastapi import Request as HttpRequest
 from pydantic import Field
 
-from sembus import Artifact, Forbidden, Receipt
-from sembus_core.protocol.artifacts import Id, Unit
+from sembus import Artifact, Bus, Forbidden, Receipt
+from sembus_core.log.tracing import trace_context
+from sembus_core.protocol.artifacts import ArtifactName, Id, StoredArtifact, Unit
 from sembus_core.protocol.base import Empty, Message, Request
 from sembus_core.protocol.names import Name
 from sembus_core.protocol.progress import ServiceStatus
@@ -36,6 +37,18 @@ class Note(Request):
     confidence: Unit = 0.5
     breadcrumbs: dict[str, Any] | None = None
     private: bool = False
+    supersedes: list[ArtifactName] | None = Field(default=None, description="What it corrects")
+
+
+class NoteUpdate(Request):
+    """What is left out stays as it is."""
+
+    id: Id
+    content: str
+    confidence: Unit | None = None
+    breadcrumbs: dict[str, Any] | None = None
+    private: bool | None = None
+    supersedes: list[ArtifactName] | None = None
 
 
 class NoteQuery(Request):
@@ -52,12 +65,30 @@ class Status(Message):
     services: list[ServiceStatus]
 
 
-@router.post("/publish", response_model=Receipt, summary="Store one artifact.")
-async def publish(bus: CallerBus, artifact: Artifact, request: HttpRequest) -> Response:
+def _as_callers(artifact: Artifact, bus: Bus, request: HttpRequest) -> Artifact:
     if artifact.producer not in (None, bus.agent):
         raise Forbidden(f"{bus.agent} cannot publish as {artifact.producer}; leave `producer` out")
-    traceparent = artifact.traceparent or request.headers.get("traceparent")
-    return reply(await bus.publish(artifact, traceparent=traceparent))
+    if artifact.traceparent:
+        return artifact
+    state = ",".join(request.headers.getlist("tracestate"))  # it may come as several headers
+    return artifact.model_copy(update=trace_context(request.headers.get("traceparent"), state))
+
+
+@router.post("/publish", response_model=Receipt, summary="Store one artifact.")
+async def publish(bus: CallerBus, artifact: Artifact, request: HttpRequest) -> Response:
+    return reply(await bus.publish(_as_callers(artifact, bus, request)))
+
+
+@router.post(
+    "/ask", response_model=StoredArtifact, summary="Publish a question, and return its first answer."
+)
+async def ask(
+    bus: CallerBus,
+    question: Artifact,
+    request: HttpRequest,
+    timeout: Annotated[float, Query(ge=0, le=600, description="Seconds")] = 30,
+) -> Response:
+    return reply(await bus.ask(_as_callers(question, bus, request), timeout=timeout))
 
 
 @router.post("/ingest", response_model=IngestReport, summary="Store documents, all or none.")
@@ -83,6 +114,11 @@ async def settle(bus: CallerBus, body: Settle | None = None) -> Response:
 @router.post("/notes", response_model=Receipt, summary="Write a note.")
 async def write_note(bus: CallerBus, note: Note) -> Response:
     return reply(await bus.notes.write(**dict(note)))
+
+
+@router.post("/notes/update", response_model=Receipt, summary="Create or replace a note.")
+async def update_note(bus: CallerBus, note: NoteUpdate) -> Response:
+    return reply(await bus.notes.update(**dict(note)))
 
 
 @router.post("/notes/search", response_model=SearchResult, summary="Search one agent's notes.")

@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 from nats.aio.msg import Msg
 from pydantic import Field
 
+from sembus_core.deliveries_client import read_deliveries
 from sembus_core.errors import SembusError, Unavailable
 from sembus_core.limits import MAX_FETCH
 from sembus_core.nats import Connection
@@ -66,11 +67,12 @@ class Receiver:
         self._connection, self._name = connection, name
         self._stream = connection.subjects.delivery_stream(connection.settings.agent, shard_of(name))
         self._puller: Puller | None = None
-        self.pulled: list[Msg] = []
+        self._held: list[str] = []  # the `ack` of each that is pulled and not yet handed out
+        self.pulled: list[Handed] = []
 
     async def checked(self) -> Self:
         """Raise NotFound unless the subscription exists."""
-        await self._connection.call(SUBSCRIPTIONS, ListSubscriptions(name=self._name))
+        await self._connection.call(SUBSCRIPTIONS, ListSubscriptions(name=self._name, counts=False))
         return self
 
     async def pull(self, batch: int, timeout: float) -> bool:
@@ -80,7 +82,7 @@ class Receiver:
         while True:
             wait = min(max(deadline - time.monotonic(), 0), _LONGEST_PULL)
             try:
-                self.pulled = await self._puller.pull(batch, wait)
+                await self._read(await self._puller.pull(batch, wait))
             except Stalled:  # the subscription has ended, or the server is restarting
                 with suppress(Unavailable):
                     if self._connection.nc.is_connected:
@@ -89,32 +91,53 @@ class Receiver:
             if self.pulled or time.monotonic() >= deadline:
                 return bool(self.pulled)
 
+    async def _read(self, messages: list[Msg]) -> None:
+        self._held = list(map(_ack_of, messages))
+        records = await read_deliveries(self._connection, [message.data for message in messages])
+        for record, message in zip(records, messages, strict=True):
+            ack = _ack_of(message)
+            if record:
+                self.pulled.append(Handed(**dict(record), attempt=metadata_of(message).attempt, ack=ack))
+            else:  # a join or a batch whose members are all forgotten
+                self._held.remove(ack)
+                await self.answer(b"+ACK", ack)
+
     def hand_out(self) -> Iterator[Handed]:
         """What is taken from here is the client's to acknowledge, and closing does not give it back."""
         while self.pulled:
-            message = self.pulled.pop(0)
-            record, place = DeliveryRecord.decode(message.data), metadata_of(message)
-            yield Handed(**dict(record), attempt=place.attempt, ack=".".join(map(str, place)))
+            self._held.pop(0)
+            yield self.pulled.pop(0)
 
-    async def acknowledge(self, *acks: str) -> None:
+    async def answer(self, answer: bytes, *acks: str) -> None:
         # The caller gives only numbers, so it can reach no other agent's consumer.
         for ack in acks:
-            await self._connection.send(f"$JS.ACK.{self._stream}.{self._name}.{ack}", b"+ACK")
+            await self._connection.send(f"$JS.ACK.{self._stream}.{self._name}.{ack}", answer)
 
     async def aclose(self) -> None:
+        late = await self._puller.close() if self._puller else []
         with suppress(Unavailable):  # then they come again after `ack_wait`
-            for message in self.pulled + (await self._puller.close() if self._puller else []):
-                await self._connection.send(message.reply, b"-NAK")
+            await self.answer(b"-NAK", *self._held, *map(_ack_of, late))
+
+
+def _ack_of(message: Msg) -> str:
+    return ".".join(map(str, metadata_of(message)))
 
 
 @router.get("/subscriptions", response_model=SubscriptionList, summary="List subscriptions.")
-async def subscriptions(connection: CallerConnection, all_agents: bool = False) -> Response:
-    return reply(await connection.call(SUBSCRIPTIONS, ListSubscriptions(all_agents=all_agents)))
+async def subscriptions(
+    connection: CallerConnection,
+    all_agents: bool = False,
+    name: Name | None = None,
+    owner: Name | None = None,
+    counts: bool = True,
+) -> Response:
+    request = ListSubscriptions(all_agents=all_agents, name=name, owner=owner, counts=counts)
+    return reply(await connection.call(SUBSCRIPTIONS, request))
 
 
 @router.delete("/subscriptions/{name}", response_model=Empty, summary="End a subscription.")
-async def unsubscribe(connection: CallerConnection, name: Name) -> Response:
-    return reply(await connection.call(UNSUBSCRIBE, Named(name=name)))
+async def unsubscribe(connection: CallerConnection, name: Name, owner: Name | None = None) -> Response:
+    return reply(await connection.call(UNSUBSCRIBE, Named(name=name, owner=owner)))
 
 
 @router.post("/subscriptions/{name}/fetch", response_model=Fetched, summary="Take deliveries.")
@@ -127,7 +150,7 @@ async def fetch(connection: CallerConnection, name: Name, body: Fetch | None = N
 
 @router.post("/subscriptions/{name}/ack", response_model=Empty, summary="Acknowledge deliveries.")
 async def acknowledge(connection: CallerConnection, name: Name, body: Acknowledge) -> Response:
-    await Receiver(connection, name).acknowledge(*body.acks)
+    await Receiver(connection, name).answer(b"+ACK", *body.acks)
     return reply(Empty())
 
 
@@ -149,10 +172,21 @@ async def stream(
 
 @router.get("/queues/{queue}", response_model=QueuePage, summary=QUEUE.summary)
 async def read_queue(
-    connection: CallerConnection, queue: QueueName, after: int = 0, limit: int = 100, last: int | None = None
+    connection: CallerConnection,
+    queue: QueueName,
+    after: int = 0,
+    before: int | None = None,
+    limit: int = 100,
+    last: int | None = None,
+    newest_first: bool = False,
+    unresolved: bool = False,
+    agent: str | None = None,
+    subscription: str | None = None,
+    type: str | None = None,
 ) -> Response:
-    request = QueueRequest.checked(queue=queue, after=after, limit=limit, last=last)
-    return reply(await connection.call(QUEUE, request))
+    selection = {"queue": queue, "unresolved": unresolved, "agent": agent, "subscription": subscription}
+    page = {"after": after, "before": before, "limit": limit, "last": last, "newest_first": newest_first}
+    return reply(await connection.call(QUEUE, QueueRequest.checked(**selection, type=type, **page)))
 
 
 async def _events(receiver: Receiver, ack: bool, idle: float | None) -> AsyncIterator[bytes]:
@@ -165,7 +199,7 @@ async def _events(receiver: Receiver, ack: bool, idle: float | None) -> AsyncIte
             for delivery in receiver.hand_out():
                 yield b"data: %s\n\n" % delivery.encode()
                 if ack:
-                    await receiver.acknowledge(delivery.ack)
+                    await receiver.answer(b"+ACK", delivery.ack)
     except SembusError as error:
         yield b"event: error\ndata: %s\n\n" % Failure(code=error.code, message=str(error)).encode()
     finally:
