@@ -1,7 +1,8 @@
-"""The HTTP application: the API, and the dashboard's files."""
+"""The HTTP application: the API, and the console's files."""
 
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
@@ -14,10 +15,18 @@ from sembus_gateway.access import API, MAX_BODY_BYTES, AccessMiddleware, Policy
 from sembus_gateway.failures import DOCUMENTED, answer_errors
 from sembus_gateway.routes import artifacts, deliveries, relayed
 
-_DASHBOARD = Path(__file__).with_name("dashboard")
+_CONSOLE = Path(__file__).with_name("console")
 _PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cache-Control": "no-cache",  # or after an upgrade a browser would mix old files with new
 }
+
+
+class _ConsoleFiles(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers.update(_PAGE_HEADERS)
+        return response
 
 
 def application(connection: Connection | None, policy: Policy, bus: Bus | None = None) -> FastAPI:
@@ -31,8 +40,8 @@ def application(connection: Connection | None, policy: Policy, bus: Bus | None =
     app.add_middleware(AccessMiddleware, policy=policy)
 
     @app.get("/", include_in_schema=False)
-    async def dashboard() -> Response:
-        return FileResponse(_DASHBOARD / "index.html", headers=_PAGE_HEADERS)
+    async def console() -> Response:
+        return FileResponse(_CONSOLE / "index.html", headers=_PAGE_HEADERS)
 
-    app.mount("/dashboard", StaticFiles(directory=_DASHBOARD))
+    app.mount("/console", _ConsoleFiles(directory=_CONSOLE))
     return app

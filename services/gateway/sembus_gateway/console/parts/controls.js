@@ -1,0 +1,112 @@
+// Buttons, forms and dialogs. Each acts once, however it is pressed.
+
+import { emit } from "../api.js";
+import { useAction, useEvent } from "../hooks.js";
+import { go, href } from "../route.js";
+import { html, useEffect, useId, useLayoutEffect, useRef, useState } from "../view.js";
+import { Problem, Prose } from "./layout.js";
+
+// The second click of a double click does nothing, even where the first has put another button under it.
+export function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+export const notify = (text, failed = false) => emit("notice", { text, failed });
+
+export function Notices() {
+  const [notice, setNotice] = useState();
+  useEvent("notice", (event) => setNotice(event.detail));
+  useEffect(() => {
+    const timer = notice && !notice.failed && setTimeout(setNotice, 8000);
+    return () => clearTimeout(timer);
+  }, [notice]);
+  return html`
+    <div id="notice" role="status">
+      ${notice && html`
+        <div class=${notice.failed ? "failed" : ""}>
+          <span><${Prose} text=${notice.text} /></span>
+          <button type="button" onClick=${() => setNotice()}>Close</button>
+        </div>`}
+    </div>`;
+}
+
+// A busy or unavailable button keeps the keyboard's focus, which `disabled` would drop.
+export const Button = ({ tone = "", off, onClick, type = "button", children, ...rest }) => html`
+  <button type=${type} class=${tone} aria-disabled=${off ? "true" : null} ...${rest}
+    onClick=${(event) => (off ? event.preventDefault() : onClick?.(event))}>${children}</button>`;
+
+// `run` may return what to tell the user.
+export function Action({ run, off, children, ...rest }) {
+  const action = useAction(run);
+  const press = async () => {
+    const { data, error } = await action.run();
+    if (error || typeof data === "string") notify(error?.message ?? data, Boolean(error));
+  };
+  return html`<${Button} ...${rest} off=${off || action.busy} onClick=${press}>${children}<//>`;
+}
+
+export function submitting(handle) {
+  return (event) => {
+    event.preventDefault();
+    handle(Object.fromEntries(new FormData(event.target)), event.submitter?.value);
+  };
+}
+
+function Dialog({ title, verb, tone, run, close, children }) {
+  const [node, heading] = [useRef(), useId()];
+  const action = useAction(run);
+  useLayoutEffect(() => node.current.showModal(), []);
+  const submit = async (values) => {
+    const outcome = await action.run(values);
+    if (!("data" in outcome)) return;
+    if (typeof outcome.data === "string") notify(outcome.data);
+    node.current?.close();
+  };
+  return html`
+    <dialog ref=${node} aria-labelledby=${heading} onClose=${close}>
+      <form class="stack" autocomplete="off" onSubmit=${submitting(submit)}>
+        <h2 id=${heading}>${title}</h2>
+        ${children}
+        <${Problem} error=${action.error} />
+        <div class="row end">
+          <${Button} onClick=${() => node.current.close()}>Cancel<//>
+          <${Button} type="submit" tone=${tone ?? "primary"} off=${action.busy}>${verb}<//>
+        </div>
+      </form>
+    </dialog>`;
+}
+
+// A button that asks first. `run` gets the values of the fields among the children.
+export function Ask({ label, off, danger, shortcut, ...dialog }) {
+  const [open, setOpen] = useState(false);
+  return html`
+    <${Button} off=${off} aria-haspopup="dialog" aria-keyshortcuts=${shortcut} onClick=${() => setOpen(true)}>${label}<//>
+    ${open && html`<${Dialog} ...${dialog} tone=${danger && "danger"} close=${() => setOpen(false)} />`}`;
+}
+
+// The browser keeps what is typed, so that a refresh of the page's data never resets it.
+export function Field({ label, hint, value = "", rows, options, grow, ...rest }) {
+  const [node, id] = [useRef(), useId()];
+  useLayoutEffect(() => void (node.current.value = value), [value]);
+  const common = { id, ref: node, "aria-describedby": hint && `${id}-hint`, ...rest };
+  return html`
+    <div class="field ${grow ? "grow" : ""}">
+      <label for=${id}>${label}</label>
+      ${options
+        ? html`<select ...${common}>${Object.entries(options).map(([key, text]) => html`<option key=${key} value=${key}>${text}</option>`)}</select>`
+        : html`<${rows ? "textarea" : "input"} rows=${rows} autocomplete="off" ...${common} />`}
+      ${hint && html`<span class="meta" id="${id}-hint">${hint}</span>`}
+    </div>`;
+}
+
+export const Check = ({ label, ...rest }) => html`<label class="check"><input type="checkbox" ...${rest} /> ${label}</label>`;
+
+// A form whose values go into the address.
+export const Filters = ({ route, verb = "Filter", children }) => html`
+  <form class="filters" role="search" autocomplete="off" onSubmit=${submitting((values) => go(href(route.path, values)))}>
+    ${children}<${Button} type="submit">${verb}<//>
+  </form>`;
+
+export const ShowNew = ({ count, onClick }) => Boolean(count) && html`<${Button} tone="primary" onClick=${onClick}>Show ${count} new<//>`;
