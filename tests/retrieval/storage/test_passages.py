@@ -94,8 +94,9 @@ def test_plain_text_is_not_read_as_markdown(options):
     assert [(each.text, each.heading) for each in cited(text, **options)] == [(f"Title {text}", None)]
 
 
-def test_a_heading_on_every_other_line_does_not_make_a_vector_for_each():
-    assert len(cited("# a\nb\n" * 3 * MAX_SECTIONS)) <= MAX_SECTIONS + 1
+@pytest.mark.parametrize("piece", ["# a\nb\n", "a\f"])
+def test_endless_sections_or_pages_do_not_make_a_vector_for_each(piece):
+    assert len(cited(piece * 3 * MAX_SECTIONS)) <= MAX_SECTIONS + 1
 
 
 PIECES = [

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import structlog
 
@@ -10,15 +11,22 @@ from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.storage.vectors.ann import Compressed
 from sembus_retrieval.storage.vectors.index import VectorIndex
 
+# Each erasure asks for new codes, and under a retention rule erasures never end.
+_PAUSE_PER_SECOND = 4
+
 logger = structlog.get_logger()
 
 
 async def compress(worker: IndexWorker, words: WordWriter) -> None:
+    pause = 1.0
     while True:
-        await asyncio.sleep(1)
+        await asyncio.sleep(pause)
+        pause = 1.0
         for vectors in await worker.turn(lambda index: index.fields.vectors):
             if vectors.needs_codes and not words.building.locked():
+                started = time.monotonic()
                 await _build_codes(worker, vectors)
+                pause += _PAUSE_PER_SECOND * (time.monotonic() - started)
             if vectors.needs_saving:
                 await worker.turn(lambda _, each: each.save_codes(), vectors)
 

@@ -69,7 +69,9 @@ class Answer:
             )
             if closeness is not None and closeness >= 1:
                 return True
-            words = self.rarity.keys() & tokenizer.terms_of(f"{hit.passage.heading or ''} {hit.passage.text}")
+            title = hit.artifact.payload.get("title") if hit.artifact.type == "Document" else None
+            cited = f"{str(title or '')[:200]} {hit.passage.heading or ''} {hit.passage.text}"
+            words = self.rarity.keys() & tokenizer.terms_of(cited)
             return ranking.is_match(
                 closeness, sum(map(self.rarity.__getitem__, words)) / (sum(self.rarity.values()) or 1)
             )

@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from mdit_py_plugins.front_matter import front_matter_plugin
 
 # Takes the place of each hidden character, so that offsets hold. It counts as white space.
 HIDDEN = "\x1f"
 _HEADING_CHARACTERS = 120
+# A longer text is taken to have no headings, since parsing it would hold up indexing for seconds.
+MAX_LINES = 50_000
 
-_BLOCKS = MarkdownIt().use(front_matter_plugin).disable(["inline", "text_join"])
+# A heading inside a list or a quotation starts no section, and nesting is what makes parsing slow.
+_BLOCKS = MarkdownIt().use(front_matter_plugin).disable(["list", "blockquote", "reference"])
 _INLINE = MarkdownIt()
 _LINE_END = re.compile(r"\r\n?|\n")
 _OPENER = re.compile(r"`+[^`\n]*`|<(?P<tag>script|style)(?=[\s>])|(?P<comment><!--)", re.IGNORECASE)
@@ -35,17 +39,30 @@ class Outline(NamedTuple):
     headings: list[Heading]
 
 
+class _Structure(list[Token]):
+    """Drops the tokens of paragraphs as they come, which could take 400 times the text's memory."""
+
+    def append(self, token: Token) -> None:
+        if token.type in ("front_matter", "fence", "code_block", "heading_open") or (
+            self and self[-1].type == "heading_open"
+        ):
+            super().append(token)
+
+
 def outline(text: str) -> Outline:
     source = text.replace("\f", "\n")
     lines = [0, *(end.end() for end in _LINE_END.finditer(source)), len(source)]
-    tokens, start, headings, code = _BLOCKS.parse(source), 0, [], []
+    if len(lines) > MAX_LINES:
+        return Outline(_hide(text, _markup(text, text)), 0, [])
+    tokens, start, headings, code = _Structure(), 0, [], []
+    _BLOCKS.block.parse(_LINE_END.sub("\n", source), _BLOCKS, {}, tokens)
     for number, token in enumerate(tokens):
         first, end = (lines[min(line, len(lines) - 1)] for line in token.map or (0, 0))
         if token.type == "front_matter":
             start = end
         elif token.type in ("fence", "code_block"):
             code.append((first, end))
-        elif token.type == "heading_open" and token.level == 0:
+        elif token.type == "heading_open":
             headings.append(Heading(first, end, int(token.tag[1]), _plain(tokens[number + 1].content)))
     shown = _hide(text, _markup(text, _hide(text, iter(code))))
     return Outline(shown, start, [each for each in headings if shown[each.start] != HIDDEN and each.text])

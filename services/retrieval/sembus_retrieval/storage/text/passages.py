@@ -20,6 +20,7 @@ _CONTEXT_CHARACTERS = 200
 # The kinds of document whose text was taken out of a file, and so has no line numbers.
 _CONVERTED = ("html", "docx", "pdf")
 _HEADING_MARKS = re.compile(r"^#{1,6} ", re.MULTILINE)
+_PAGE_END = re.compile("\f")
 _SHOWN = re.compile(rf"[^\s](?:[^{HIDDEN}]*[^\s])?")
 
 
@@ -109,10 +110,11 @@ def _document(text: str, body: int, plain: bool) -> tuple[str, list[Chunk]]:
     opening = " ".join(found.text[: 2 * len(title) + 20].split())
     # A title that the text has too, or that is a file's name above its headings, is not cited.
     titled = found.start or found.headings or title.casefold() in opening.casefold()
+    paged = text.count("\f") <= 2 * MAX_SECTIONS
     for start, end, above, own in _sections(found):
         heading = " > ".join([*above, *own]) or None
         first = 0 if not (chunks or titled or start) else body + start
-        pages = [first, *(first + each.end() for each in re.finditer("\f", text[first : body + end]))]
+        pages = [first, *(each.end() for each in _PAGE_END.finditer(text, first, body + end) if paged)]
         for low, high in pairwise([*pages, body + end]):
             for at, until in _trimmed(text, low, high):
                 known = [*above, *own] if chunks and chunks[-1].start >= first else above

@@ -31,7 +31,7 @@ _JOINED = re.compile(
 )
 _PARTS = (re.compile(r"[^/:]+"), re.compile(r"[^/:@]+"), re.compile(r"(?<![\d.])\d++(?:\.\d++)++"))
 _LONGEST_JOINED = 200
-_SLICE = 20_000  # characters for one call of a pattern, during which no other thread runs
+_SLICE = 1_000  # Normalising a run of marks takes the square of its length.
 
 
 class QueryTerms(NamedTuple):
@@ -69,8 +69,7 @@ def prepare(text: str) -> str:
     and words that are joined by signs also count as one.
     """
     if not text.isascii():
-        slices = (_folded(text[at : at + _SLICE]) for at in range(0, len(text), _SLICE))
-        text = _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", "".join(slices))
+        text = _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", _folded(text))
     return " ".join([text, *(term for found in _JOINED.finditer(text) for term in _whole(found[0]))])
 
 
@@ -128,6 +127,8 @@ def highlights(text: str, terms: Collection[str]) -> list[tuple[int, int]]:
 
 
 def _folded(text: str) -> str:
+    if len(text) > _SLICE:
+        return "".join(_folded(text[at : at + _SLICE]) for at in range(0, len(text), _SLICE))
     apart = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", _OPTIONAL.sub("", apart))
 
