@@ -1,11 +1,12 @@
 """What counts as a word: folding, stemming, codes, and scripts written without spaces."""
 
 import re
-import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
 
 import tantivy
+
+from sembus_core.unicode import normalize
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, Han and kana; and Hangul, whose particles are joined to its words.
 _UNSPACED_CHARACTERS = (
@@ -31,7 +32,6 @@ _JOINED = re.compile(
 )
 _PARTS = (re.compile(r"[^/:]+"), re.compile(r"[^/:@]+"), re.compile(r"(?<![\d.])\d++(?:\.\d++)++"))
 _LONGEST_JOINED = 200
-_SLICE = 1_000  # Normalising a run of marks takes the square of its length.
 
 
 class QueryTerms(NamedTuple):
@@ -127,10 +127,8 @@ def highlights(text: str, terms: Collection[str]) -> list[tuple[int, int]]:
 
 
 def _folded(text: str) -> str:
-    if len(text) > _SLICE:
-        return "".join(_folded(text[at : at + _SLICE]) for at in range(0, len(text), _SLICE))
-    apart = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", _OPTIONAL.sub("", apart))
+    apart = normalize("NFKD", normalize("NFKD", text).casefold())
+    return normalize("NFC", _OPTIONAL.sub("", apart))
 
 
 def _pairs(run: str) -> list[str]:
