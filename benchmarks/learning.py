@@ -149,7 +149,7 @@ def main():
     env = {name: value for name, value in env.items() if value}
     with (
         tempfile.TemporaryDirectory() as folder,
-        Stack(folder, ("router", "embedder", "retrieval"), env) as stack,
+        Stack(folder, ("router", "embedder"), env) as stack,
     ):
         for name in args.only:
             asyncio.run(PARTS[name](stack, args))

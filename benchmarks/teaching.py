@@ -12,6 +12,7 @@ from collections import defaultdict
 from benchmarks.common import hardware, options, pool_texts, print_table, read_jsonl
 from benchmarks.peers import run_peer
 from sembus import Artifact
+from sembus_core.protocol.progress import ROUTER_PROGRESS, ProgressRequest
 from tests.support.stack import Stack
 
 NOBODY = "oos"
@@ -66,7 +67,9 @@ class Trial:
     async def route(self, rows):
         """The receipts, and for each row its deliveries by subscription."""
         receipts = await self.bus.publish_many([text for text, _ in rows], type=self.name)
-        await self.bus.settle(timeout=1800)
+        progress = ProgressRequest(position=receipts[-1].revision, wait=5)
+        while (await self.bus._session.call(ROUTER_PROGRESS, progress)).lagging:
+            pass  # `settle` would also wait for an index, which these runs do without
         routed = {receipt.id: {} for receipt in receipts}
 
         async def drain(name, pending):
@@ -224,8 +227,7 @@ async def replay(stack, args):
         for start in range(2000, len(artifacts), 50):
             await trial.bus.publish_many(artifacts[start : start + 50])
         trial.subscriptions["late"] = late = await subscribing
-        await trial.bus.settle(timeout=600)
-        while deliveries := await late.fetch(500, timeout=3):
+        while deliveries := await late.fetch(500, timeout=10):
             for delivery in deliveries:
                 ids[delivery.artifact.id].add(delivery.id)
                 await delivery.ack()
@@ -246,7 +248,7 @@ def main():
     print(hardware())
     with (
         tempfile.TemporaryDirectory() as folder,
-        Stack(folder, services=("router", "embedder", "retrieval")) as stack,
+        Stack(folder, services=("router", "embedder")) as stack,
     ):
         for name in args.only:
             asyncio.run(PARTS[name](stack, args))

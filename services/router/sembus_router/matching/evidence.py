@@ -40,14 +40,17 @@ class Explained:
         self._words: list[Bounds] | None = None
 
     def passage(self) -> Passage:
-        """The passage that decided, or else the stretch of the start that holds the strongest word."""
-        text, runs = self._predicted.text, self._predicted.start.runs
-        if passage := self._predicted.passage:
-            return text.passage(*passage[1], chunk=passage[0])
-        words = self.words() if len(runs) > 1 else []
-        holding = (n for word, _ in words for n, (start, end) in enumerate(runs) if start <= word < end)
-        number = next(holding, 0)
-        return text.passage(*runs[number], chunk=number)
+        """The passage that decided, or the stretch of the start with the likeliest member's best word."""
+        predicted, runs = self._predicted, self._predicted.start.runs
+        if predicted.cited is None:
+            number, bounds = predicted.passage or (0, runs[0])
+            if len(runs) > 1 and not predicted.passage:
+                likeliest = int(predicted.prediction.winners()[predicted.row])
+                words = (self if likeliest == self._member else Explained(predicted, likeliest)).words()
+                holding = (each for word, _ in words for each in enumerate(runs) if word in range(*each[1]))
+                number, bounds = next(holding, (number, bounds))
+            predicted.cited = predicted.text.passage(*bounds, chunk=number)
+        return predicted.cited
 
     def grounds(self) -> Grounds:
         return Grounds(self.words(), [_id_of(text) for text in self.examples()], self._predicted.field)

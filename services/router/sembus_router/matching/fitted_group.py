@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from sembus_core.protocol.passages import Passage
 from sembus_core.text import Text
 from sembus_router.learning import Fit, Prediction, TrainingSet
 from sembus_router.learning.training_set import Matrix
@@ -77,9 +78,8 @@ class Predicted:
     vector: Matrix
     prediction: Prediction
     row: int
-    passage: tuple[int, Bounds] | None = (
-        None  # its number and bounds, where a passage decided and not the start
-    )
+    passage: tuple[int, Bounds] | None = None  # its number and bounds, where it decided and not the start
+    cited: Passage | None = None
 
 
 def matrix_of(texts: Sequence[str], vectors: Mapping[str, Matrix], dimension: int) -> Matrix:

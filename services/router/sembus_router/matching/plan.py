@@ -67,10 +67,6 @@ class Plan:
     def queries(self) -> list[str]:
         return list(dict.fromkeys(query.query for each in self.columns.values() for query in each.queries))
 
-    def phrases(self) -> bool:
-        """Whether anything needs a vector before it can be matched."""
-        return bool(self.columns or self.trained_groups)
-
 
 def plan_for(subscriptions: Iterable[Subscription]) -> Plan:
     plan = Plan()
