@@ -17,7 +17,7 @@ FOLDS = 4
 
 _KEPT_SHARE = 0.9  # of each member's rows
 _NEIGHBOURS = 10
-_NEIGHBOURS_SHARE = 0.5  # of a row's odds
+_NEIGHBOURS_SHARE = 0.7  # of a row's odds
 _RIDGE = 0.5  # higher than for examples, because some labels are wrong
 
 

@@ -20,6 +20,7 @@ _LONE_TYPICAL = 0.62
 _GROUP_PRIOR = 0.25
 _GROUP_REFUSED_SHARE = 0.025
 _LONG_DISCOUNT = 0.5
+_ON_TOPIC = 0.45
 
 
 def lone_threshold(training_set: TrainingSet, related: float) -> float:
@@ -59,12 +60,12 @@ def group_thresholds(training_sets: Sequence[TrainingSet], related: float, lengt
 
 
 def _highest_threshold(training_sets: Sequence[TrainingSet]) -> float:
-    """Halfway from the least related rows to identity, whatever range the model's cosines use.
+    """Nearly halfway from the least related rows to identity, whatever range the model's cosines use.
 
     A text that close to a member is on topic, however tightly the examples themselves cluster.
     """
     sample = np.vstack([one.wanted[spread(len(one.wanted), 5)] for one in training_sets])
-    return _between(max(0.0, float(np.quantile(sample @ sample.T, 0.01))), 1.0, 0.5)
+    return _between(max(0.0, float(np.quantile(sample @ sample.T, 0.01))), 1.0, _ON_TOPIC)
 
 
 def _best_f1_threshold(
