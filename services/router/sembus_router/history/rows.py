@@ -88,6 +88,7 @@ Timed = tuple[int, Row]  # with the time in nanoseconds
 _KINDS: dict[str, Any] = {
     kind.__name__[0]: kind for kind in (Delivered, Missed, Joined, Ended, Queued, Released, Caused)
 }
+_SCORED_AT = {"D": Delivered._fields.index("scored") + 1, "M": Missed._fields.index("scored") + 1}
 _LETTERS = {kind: letter for letter, kind in _KINDS.items()}
 
 
@@ -101,10 +102,10 @@ def decode(body: bytes) -> list[Timed]:
         version, time_ns, stored = from_json(body)
         if version != VERSION:
             raise ValueError(f"it is of version {version}; upgrade the router")
-        rows = [_KINDS[letter](*fields) for letter, *fields in stored]
-        return [
-            (time_ns, row._replace(scored=Scored(*row.scored)) if getattr(row, "scored", None) else row)
-            for row in rows
-        ]
+        for row in stored:
+            at = _SCORED_AT.get(row[0])
+            if at and row[at]:
+                row[at] = Scored(*row[at])
+        return [(time_ns, _KINDS[letter](*fields)) for letter, *fields in stored]
     except (TypeError, KeyError):
         raise ValueError("it has rows of an unknown kind; upgrade the router") from None

@@ -5,21 +5,21 @@ from collections.abc import Iterable
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import QueryScore, Verdict
 from sembus_core.protocol.passages import Passage
-from sembus_core.text import Text, text_of
 from sembus_router.history.rows import Missed, Timed
+from sembus_router.matching.excerpts import text_in
 from sembus_router.matching.matcher import NEAR_MISSES, Decision
 from sembus_router.matching.reasons import reason_of
-from sembus_router.matching.scored import Cited, Scored
+from sembus_router.matching.scored import Scored
 from sembus_router.subscriptions.state import SubscriptionState
 
 
-def scored_of(decision: Decision, artifact: StoredArtifact) -> Scored:
+def scored_of(decision: Decision) -> Scored:
     return Scored(
         decision.check,
         decision.score,
         decision.threshold,
         decision.probability,
-        _cited(decision, decision.passage, artifact) if decision.passage else None,
+        decision.cited,
         decision.evidence if decision.matched else None,
     )
 
@@ -28,9 +28,9 @@ def missed_of(decision: Decision, artifact: StoredArtifact) -> Missed:
     return Missed(
         artifact.revision,
         decision.rule.subscription.id,
-        scored_of(decision, artifact),
+        scored_of(decision),
         decision.rival.subscription.id if decision.rival else 0,
-        [(each.score, each.threshold) for each in decision.scores] if len(decision.scores) > 1 else None,
+        [each[:2] for each in decision.by_query] if len(decision.by_query) > 1 else None,
     )
 
 
@@ -38,8 +38,7 @@ def passage_of(scored: Scored, artifact: StoredArtifact) -> Passage | None:
     if scored.passage is None:
         return None
     start, end, chunk, field = scored.passage
-    text = _text(artifact, field)
-    return text.passage(start, end, chunk)
+    return text_in(artifact, field).passage(start, end, chunk)
 
 
 def names_of(state: SubscriptionState, id: int) -> tuple[str, str, str | None] | None:
@@ -83,22 +82,3 @@ def _verdict(state: SubscriptionState, row: Missed, artifact: StoredArtifact) ->
             if len(queries) == len(scores)
         ],
     )
-
-
-def _cited(decision: Decision, passage: Passage, artifact: StoredArtifact) -> Cited | None:
-    rule = decision.rule
-    fields = [rule.trained.field] if rule.trained else []
-    for field in dict.fromkeys([*fields, *(query.field for query in rule.matches + rule.excludes)]):
-        if (start := _text(artifact, field).joined.find(passage.text)) >= 0:
-            return start, start + len(passage.text), passage.chunk, field
-    return None
-
-
-_last: list[tuple[StoredArtifact, str | None, Text]] = []
-
-
-def _text(artifact: StoredArtifact, field: str | None) -> Text:
-    """An artifact's rows are made one after the other, so one remembered text serves them all."""
-    if not _last or _last[0][0] is not artifact or _last[0][1] != field:
-        _last[:] = [(artifact, field, text_of(artifact.payload, [field] if field else artifact.text_fields))]
-    return _last[0][2]

@@ -13,6 +13,7 @@ from sembus_router.learning.words import word_bounds
 from sembus_router.matching.excerpts import text_in
 from sembus_router.matching.fitted_group import Predicted
 from sembus_router.matching.passages import Bounds
+from sembus_router.matching.scored import Cited
 from sembus_router.subscriptions.state import Subscription
 
 _WORDS = 5
@@ -51,6 +52,11 @@ class Explained:
                 number, bounds = next(holding, (number, bounds))
             predicted.cited = predicted.text.passage(*bounds, chunk=number)
         return predicted.cited
+
+    def cited(self) -> Cited:
+        passage = self.passage()
+        start = self._predicted.text.joined.find(passage.text)
+        return start, start + len(passage.text), passage.chunk, self._predicted.field
 
     def grounds(self) -> Grounds:
         return Grounds(self.words(), [_id_of(text) for text in self.examples()], self._predicted.field)

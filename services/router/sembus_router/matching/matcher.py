@@ -1,21 +1,26 @@
 """Who gets a scored artifact. Routing, explanations and backtests all decide here, so they agree."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 
 from sembus_core.protocol.deliveries import Check, QueryScore
 from sembus_core.protocol.passages import Passage
-from sembus_router.matching.candidate import Candidate
+from sembus_router.matching.candidate import Candidate, Passages
 from sembus_router.matching.evidence import Explained, Grounds
 from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
 from sembus_router.matching.plan import Plan, QueryThreshold, Rule, TrainedGroup
+from sembus_router.matching.scored import Cited
 from sembus_router.matching.scorer import Scorer
 
 NEAR_MISSES = 3
 _UNTOLD = ("type", "visibility")
+_LOOKED_AT = 32  # for the near misses of what has a match; each may cost a filter
+
+_Scored = tuple[float, float, QueryThreshold]  # with the threshold that holds
 
 
 @dataclass(slots=True)
@@ -25,11 +30,35 @@ class Decision:
     check: Check
     score: float | None = None
     threshold: float | None = None
-    passage: Passage | None = None
-    scores: list[QueryScore] = field(default_factory=list)
+    # Most decisions are near misses, which are only recorded. So what is shown is made when it is asked for.
+    closest: tuple[Passages, int, str | None] | None = None  # a query's passage, and the field that it is of
+    by_query: Sequence[_Scored] = ()
     probability: float | None = None
     rival: Rule | None = None  # the member that the group preferred
     explained: Explained | None = None  # where examples decided
+
+    @property
+    def passage(self) -> Passage | None:
+        if self.explained:
+            return self.explained.passage()
+        return self.closest[0].passage(self.closest[1]) if self.closest else None
+
+    @property
+    def cited(self) -> Cited | None:
+        """The passage, in a form that holds no text."""
+        if self.explained:
+            return self.explained.cited()
+        if self.closest is None:
+            return None
+        parts, chunk, field = self.closest
+        return *parts.bounds[chunk], chunk, field
+
+    @property
+    def scores(self) -> list[QueryScore]:
+        return [
+            QueryScore(query=query.query, field=query.field, score=score, threshold=threshold)
+            for score, threshold, query in self.by_query
+        ]
 
     @property
     def evidence(self) -> Grounds | None:
@@ -98,15 +127,16 @@ class Matcher:
             each for ranked in sorted(rankings, key=lambda ranked: _shortfall(ranked[0])) for each in ranked
         ]
 
-    def _by_margin(self, candidate: Candidate, limit: int, but: Container[Rule] = ()) -> list[Decision]:
+    def _by_margin(self, candidate: Candidate, limit: int, but: Collection[Rule] = ()) -> list[Decision]:
         """Of the subscriptions that go by queries alone, those nearest their thresholds or furthest above."""
         rules: list[Rule] = []
         for name, scores in candidate.scores.items():
             assert self.scorer
             shortlisted = self.plan.columns[name].rules
             margins = scores[: len(shortlisted)] - self.scorer.thresholds[name]
-            for position in np.argsort(-margins, kind="stable").tolist():
-                if len(rules) >= limit * len(candidate.scores):
+            wanted = len(rules) + limit
+            for position in (-margins).argsort()[: len(but) + _LOOKED_AT if but else None]:
+                if len(rules) == wanted:
                     break
                 if shortlisted[position] not in but and candidate.refusal(shortlisted[position]) is None:
                     rules.append(shortlisted[position])
@@ -126,32 +156,33 @@ class Matcher:
 
     def _by_queries(self, rule: Rule, candidate: Candidate) -> Decision:
         assert self.scorer
-        threshold = self.scorer.threshold_of
-        scored = [(_score(query, candidate), query) for query in rule.matches]
-        scores = [
-            QueryScore(query=query.query, field=query.field, score=score, threshold=threshold(query))
-            for score, query in scored
-        ]
-
-        def decided(matched: bool, check: Check, pairs: list[tuple[float, QueryThreshold]]) -> Decision:
-            score, query = min(pairs, key=lambda pair: pair[0])
-            return Decision(
-                rule, matched, check, score, threshold(query), self._passage(query, candidate), scores
-            )
-
-        if failed := [pair for pair in scored if pair[0] < threshold(pair[1])]:
-            return decided(False, "semantic_match", failed)
+        threshold_of = self.scorer.threshold_of
+        scored = [(_score(query, candidate), threshold_of(query), query) for query in rule.matches]
+        if failed := [each for each in scored if each[0] < each[1]]:
+            return self._decided(rule, candidate, False, "semantic_match", failed, scored)
         for query in rule.excludes:
-            if query.field in candidate.scores and (score := _score(query, candidate)) >= threshold(query):
-                return decided(False, "semantic_exclude", [(score, query)])
-        return decided(True, "semantic_match", scored) if scored else Decision(rule, True, "cheap_checks")
+            if query.field in candidate.scores and (score := _score(query, candidate)) >= threshold_of(query):
+                vetoing = [(score, threshold_of(query), query)]
+                return self._decided(rule, candidate, False, "semantic_exclude", vetoing, scored)
+        if not scored:
+            return Decision(rule, True, "cheap_checks")
+        return self._decided(rule, candidate, True, "semantic_match", scored, scored)
 
-    def _passage(self, query: QueryThreshold, candidate: Candidate) -> Passage:
+    def _decided(
+        self,
+        rule: Rule,
+        candidate: Candidate,
+        matched: bool,
+        check: Check,
+        deciding: list[_Scored],
+        scored: list[_Scored],
+    ) -> Decision:
         assert self.scorer
-        parts = candidate.passages[query.field, PASSAGE_UNITS]
-        if len(parts.bounds) == 1:
-            return parts.passage(0)
-        return parts.passage(int((parts.vectors @ self.scorer.queries[query.field][query.column]).argmax()))
+        score, threshold, query = deciding[0] if len(deciding) == 1 else min(deciding, key=itemgetter(0))
+        parts, chunk = candidate.passages[query.field, PASSAGE_UNITS], 0
+        if len(parts.bounds) > 1:
+            chunk = int((parts.vectors @ self.scorer.queries[query.field][query.column]).argmax())
+        return Decision(rule, matched, check, score, threshold, (parts, chunk, query.field), scored)
 
     def _as_member(self, rule: Rule, candidate: Candidate) -> Decision:
         """What a member decides by itself: `matched` here only means that it may win."""
@@ -165,7 +196,6 @@ class Matcher:
         fitted = _clamped(prediction.threshold[0, rule.position])
         decision.threshold = fitted if rule.threshold is None else rule.threshold
         decision.explained = Explained(predicted, rule.position)
-        decision.passage = decision.explained.passage()
         decision.check = "examples"
         if prediction.probability is not None:
             decision.probability = _clamped(prediction.probability[row, rule.position])

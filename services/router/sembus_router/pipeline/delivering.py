@@ -45,7 +45,7 @@ class Match(NamedTuple):
 
     def row(self, sequence: int) -> Delivered:
         artifact = self.entry.artifact
-        scored = scored_of(self.decision, artifact) if self.decision else None
+        scored = scored_of(self.decision) if self.decision else None
         return Delivered(artifact.revision, self.subscription.id, sequence, self.via, scored, self.source)
 
 
