@@ -4,38 +4,43 @@ import asyncio
 import re
 from contextlib import suppress
 
+from sembus_core.protocol.history import MAX_TRACES, TRACES, TracesRequest
+
 from sembus import Unavailable
-from tests.chaos.workload import BUCKET, PUBLISHERS, WORD, secret_of
+from tests.chaos.clients.correcting import as_seen
+from tests.chaos.clients.workload import BUCKET, WORD, secret_of
+from tests.chaos.history import PARKED
 from tests.support.stack import eventually
 
-TYPES = ["Job", "Case", "Document"]
-ERASURE_SECONDS = 60
+PROMISED_SECONDS = 60  # for erasing, and for expiring
 _SECRET = re.compile(rb"secretidx\d+end")
 
 
-async def audit(stack, buses, history, patience):
-    """`patience` is how long a delivery may still take after the bus says that all is routed."""
-    auditor = buses["auditor"]
+async def audit(work, patience, say):
+    """`patience` is how long deliveries may still wait after the bus says that all is routed."""
+    stack, history, auditor = work.stack, work.history, work.buses["auditor"]
+    say("waiting for the last deliveries")
     await _read_proposals(auditor, history)
-    await auditor.settle(timeout=600)
-    for agent in PUBLISHERS:
-        history.unmatched |= await _unmatched(buses[agent], agent)
-    history.views["a replay"] = await _replay(auditor)
-    # Each replica keeps an index of its own, so each is listed while it alone runs.
-    replicas = [name for name in stack.processes if name.startswith("retrieval")]
-    for replica in replicas:
-        others = [name for name in replicas if name != replica]
-        await asyncio.to_thread(stack.stop, *others)
-        await auditor.settle(timeout=600)
-        for mode in ("lexical", "semantic"):
-            history.views[f"the {mode} index of {replica}"] = await _listing(auditor, history, mode)
-        await asyncio.to_thread(stack.start, *others)
+    await _wait(
+        history, "deliveries are waiting", lambda: _all_arrived(auditor, history, but=PARKED), patience
+    )
+    say("reading traces")
+    await _read_traces(auditor, history)
+    await work.buses["claims"].resume(PARKED)
+    await _wait(history, "parked deliveries are waiting", lambda: _all_arrived(auditor, history), patience)
+    await _read_queues(auditor, history)
+    async for tick in auditor.list(type="Tick"):
+        history.stored_ticks.add((tick.id, tick.revision))
+    async for answer in auditor.list(type="Answer"):
+        history.questions[answer.payload["question"]].stored.append(answer.id)
 
-    async def all_arrived():
-        """What has not come when nothing is waiting any more is lost."""
-        decided = {proposal for proposal, _, _ in history.decisions}
-        waiting = any(each.pending for each in await auditor.subscriptions(all_agents=True))
-        return history.ballots.keys() <= decided and not waiting
+    async def all_expired():
+        return not await auditor.count(type="Log")
+
+    say("waiting for retention")
+    await _wait(history, "logs have not expired", all_expired, PROMISED_SECONDS)
+    say("reading the log and the indexes")
+    await _read_views(stack, auditor, history)
 
     async def all_erased():
         found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
@@ -45,11 +50,79 @@ async def audit(stack, buses, history, patience):
         history.out_of_reach = len(found) - len(history.still_on_disk)
         return not history.still_on_disk
 
-    # What is still missing after these waits is for the checker to name.
-    with suppress(AssertionError):
-        await eventually(all_arrived, timeout=patience, interval=0.5)
-    with suppress(AssertionError):
-        await eventually(all_erased, timeout=ERASURE_SECONDS, interval=1)
+    say("looking for forgotten text")
+    with suppress(AssertionError):  # the checker names what is left
+        await eventually(all_erased, timeout=PROMISED_SECONDS, interval=1)
+
+
+async def _wait(history, complaint, condition, seconds):
+    try:
+        await eventually(condition, timeout=seconds, interval=0.3)
+    except AssertionError:
+        history.incidents.append(f"{complaint} after {seconds} s")
+
+
+async def _all_arrived(bus, history, but=None):
+    """What has not come when nothing is waiting any more is lost."""
+    await bus.settle(timeout=600)
+    decided = {proposal for proposal, _, _ in history.decisions}
+    came = {got.serial for got in history.received}
+    # No count shows a delayed artifact.
+    delayed = (each for each in history.acknowledged() if each.delay and each.must_reach)
+    if not history.ballots.keys() <= decided or any(each.serial not in came for each in delayed):
+        return False
+    # Twice, as a join that closes or a delivery that is escalated moves between two counts.
+    for _ in range(2):
+        if any(
+            each.pending or each.open for each in await bus.subscriptions(all_agents=True) if each.name != but
+        ):
+            return False
+        await asyncio.sleep(0.3)
+    return True
+
+
+async def _read_traces(bus, history):
+    """Those of earlier revisions too."""
+    revisions = [publish.revision for publish in history.acknowledged()]
+    for start in range(0, len(revisions), MAX_TRACES):
+        answer = await bus._session.call(
+            TRACES, TracesRequest(revisions=revisions[start : start + MAX_TRACES])
+        )
+        history.traces += [as_seen(trace, final=True) for trace in answer.traces]
+
+
+async def _read_queues(bus, history):
+    async def entries(queue):
+        after = 0
+        while page := await bus.queue(queue, after=after, limit=500):
+            after = page[-1].sequence
+            for entry in page:
+                yield entry, entry.artifact.payload.get("serial") if entry.artifact else None
+
+    async for entry, serial in entries("unmatched"):
+        if serial is not None:
+            history.unmatched[serial] = entry.resolved
+    history.dead = [(entry.subscription, serial) async for entry, serial in entries("dead")]
+    history.incidents += [
+        f"{entry.id} was rejected: {entry.reason}" async for entry, _ in entries("rejected")
+    ]
+
+
+async def _read_views(stack, bus, history):
+    types = sorted({publish.type for publish in history.publishes.values()})
+    history.views["the list"] = {
+        each.payload["serial"] for type in types async for each in bus.list(type=type)
+    }
+    history.views["a replay"] = await _replay(bus, types)
+    # Each replica keeps an index of its own, so each is listed while it alone runs.
+    replicas = [name for name in stack.processes if name.startswith("retrieval")]
+    for replica in replicas:
+        others = [name for name in replicas if name != replica]
+        await asyncio.to_thread(stack.stop, *others)
+        await bus.settle(timeout=600)
+        for mode in ("lexical", "semantic"):
+            history.views[f"the {mode} index of {replica}"] = await _listing(bus, history, mode)
+        await asyncio.to_thread(stack.start, *others)
 
 
 async def _read_proposals(bus, history):
@@ -65,16 +138,8 @@ async def _read_proposals(bus, history):
         ballot.recorded = dict(proposal.votes)
 
 
-async def _unmatched(bus, agent):
-    serials, after = set(), 0
-    while entries := await bus.queue("unmatched", after=after, limit=500):
-        serials |= {entry.artifact.payload["serial"] for entry in entries if entry.agent == agent}
-        after = entries[-1].sequence
-    return serials
-
-
-async def _replay(bus):
-    subscription = await bus.subscribe("replay", TYPES, start="beginning")
+async def _replay(bus, types):
+    subscription = await bus.subscribe("replay", types, start="beginning")
     await bus.settle(timeout=600)
     serials = set()
     while (await bus.subscriptions())[0].pending:

@@ -1,46 +1,59 @@
-"""Seeded faults: which process is killed or paused, when, and for how long."""
+"""Seeded faults: what happens to which process, when, and for how long."""
 
 import asyncio
 import random
+import shutil
+import time
 from dataclasses import dataclass
 
 from sembus import Unavailable
+from tests.chaos import disks
 from tests.support.stack import eventually
 
 LEADER = "the log's leader"
+WORKER = "a worker"
+# How long a server's fault may go on costing answers: an election, and the clients' reconnects.
+_AFTERMATH = 10
 
 
 @dataclass(frozen=True)
 class Fault:
-    action: str  # "kill" or "pause"
+    action: str  # the name of one of Nemesis's actions
     target: str
     seconds: float
-    recover: bool  # whether the next fault waits until the target is ready again
+    recover: bool = True  # whether the next fault waits until the target is ready again
 
 
-def schedule(seed, targets, count, leader_kills=0, longest=12.0):
+def schedule(seed, targets, count, *, leader_kills=0, full_disks=0, poisons=0, longest=12.0):
     """Every pair of action and target comes up once before any comes up again."""
     rng = random.Random(seed)
+    round = [(action, target) for action in ("kill", "pause") for target in targets]
+    round += [("replace", target) for target in targets if target.startswith("router-")]
     pairs = []
     while len(pairs) < count:
-        round = [(action, target) for action in ("kill", "pause") for target in targets]
         pairs += rng.sample(round, len(round))
     faults = []
     for action, target in pairs[:count]:
         # Some outlast leases and time-outs, so that a paused process wakes up replaced.
-        long = rng.random() < 0.2
+        long = rng.random() < (0.4 if target.startswith("router") else 0.15)
         seconds = rng.uniform(longest / 2, longest) if long else rng.uniform(0.1, longest / 6)
         faults.append(Fault(action, target, seconds, recover=rng.random() < 0.7))
-    for _ in range(leader_kills):
-        faults.insert(rng.randint(0, len(faults)), Fault("kill", LEADER, rng.uniform(1, 8), recover=True))
+    servers = [target for target in targets if target.startswith("nats")]
+    for fault in [
+        *(Fault("kill", LEADER, rng.uniform(1, 8)) for _ in range(leader_kills)),
+        *(Fault("fill", rng.choice(servers), rng.uniform(2, 6)) for _ in range(full_disks)),
+        *(Fault("poison", WORKER, 0) for _ in range(poisons)),
+    ]:
+        faults.insert(rng.randint(0, len(faults)), fault)
     return faults
 
 
 class Nemesis:
-    def __init__(self, stack, connection, history, say):
-        self._stack = stack
-        self._connection = connection
-        self._history = history
+    def __init__(self, workload, fragile, say):
+        self._stack = workload.stack
+        self._connection = workload.buses["auditor"]._session.connection
+        self._history = workload.history
+        self._fragile = fragile
         self._say = say
 
     async def inflict(self, fault):
@@ -52,16 +65,37 @@ class Nemesis:
             leader = await eventually(self._leader_of_whole_cluster, timeout=180, interval=0.3)
             target = leader if target == LEADER else target
         self._say(f"{fault.action} {target} for {fault.seconds:.1f} s")
-        if fault.action == "kill":
-            stack.kill(target)
-            await asyncio.sleep(fault.seconds)
-            stack.start(target, wait=False)
-        else:
-            stack.pause(target)
-            await asyncio.sleep(fault.seconds)
-            stack.resume(target)
-        if fault.recover:
+        started = time.monotonic()
+        await getattr(self, fault.action)(target, fault.seconds)
+        if fault.recover and target != WORKER:
             await asyncio.to_thread(stack.wait_ready, target)
+        if target in stack.servers:
+            self._history.outages.append((started, time.monotonic() + _AFTERMATH))
+
+    async def kill(self, target, seconds):
+        self._stack.kill(target)
+        await asyncio.sleep(seconds)
+        self._stack.start(target, wait=False)
+
+    async def pause(self, target, seconds):
+        self._stack.pause(target)
+        await asyncio.sleep(seconds)
+        self._stack.resume(target)
+
+    async def replace(self, target, seconds):
+        """A replica leaves in good order, and a new one joins with an empty folder."""
+        await asyncio.to_thread(self._stack.stop, target)
+        shutil.rmtree(self._stack.data_dir / target / "router", ignore_errors=True)
+        await asyncio.sleep(seconds)
+        self._stack.start(target, wait=False)
+
+    async def fill(self, target, seconds):
+        ballast = await asyncio.to_thread(disks.fill, self._stack.data_dir / target)
+        await asyncio.sleep(seconds)
+        ballast.unlink()
+
+    async def poison(self, _target, _seconds):
+        await eventually(lambda: self._fragile.send(fatal=True), timeout=180, interval=0.5)
 
     def revive(self):
         """A process that ended by itself is a finding, but the run goes on."""

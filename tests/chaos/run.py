@@ -1,15 +1,18 @@
 """One chaos run: a workload and a schedule of faults against a running stack."""
 
 import asyncio
-import random
 from contextlib import AsyncExitStack
 
 from tests.chaos.audit import audit
+from tests.chaos.clients.coordinating import Coordinating
+from tests.chaos.clients.correcting import Correcting
+from tests.chaos.clients.fragile import Fragile
+from tests.chaos.clients.routing import Routing
+from tests.chaos.clients.voting import Voting
+from tests.chaos.clients.workload import Workload
 from tests.chaos.faults import Nemesis
-from tests.chaos.history import History
-from tests.chaos.workload import PUBLISHERS, VOTERS, Workload
 
-AGENTS = (*PUBLISHERS, *VOTERS, "worker", "team", "librarian", "auditor")
+AGENTS = {"auditor"}.union(*(kind.agents for kind in (Routing, Voting, Correcting, Coordinating, Fragile)))
 
 
 async def run(
@@ -19,39 +22,38 @@ async def run(
 
     `tamper(workload)` runs after the faults, while the clients are still at work.
     """
-    history = History()
-    rng = random.Random(seed)
     async with AsyncExitStack() as exits:
         buses = {agent: await exits.enter_async_context(stack.bus(agent)) for agent in AGENTS}
-        connection = buses["auditor"]._session.connection
-        workload = Workload(buses, history, seed)
-        nemesis = Nemesis(stack, connection, history, say)
+        work = Workload(stack, buses, seed)
+        rng, fragile = work.rng("gaps"), Fragile(work)
+        clients = [Routing(work, rate), Voting(work), Correcting(work), Coordinating(work), fragile]
+        nemesis = Nemesis(work, fragile, say)
         async with asyncio.TaskGroup() as tasks:
-            receivers = [tasks.create_task(loop) for loop in await workload.declare()]
-            writers = [tasks.create_task(loop) for loop in workload.writers(rate)]
+            receivers = [tasks.create_task(loop) for each in clients for loop in await each.declare()]
+            writers = [tasks.create_task(loop) for each in clients for loop in each.writers()]
             for number, fault in enumerate(faults, 1):
                 # Each fault meets traffic: the next one waits for its share of the publishes.
-                await _until(workload, publishes * number // (len(faults) + 1), nemesis)
+                await _until(work, publishes * number // (len(faults) + 1), nemesis)
                 await asyncio.sleep(rng.uniform(0, gap))
-                say(f"fault {number} of {len(faults)}, after {workload.acknowledged:,} publishes")
+                say(f"fault {number} of {len(faults)}, after {work.acknowledged:,} publishes")
                 await nemesis.inflict(fault)
             nemesis.revive()
             await asyncio.to_thread(stack.wait_ready)
             if tamper:
-                await tamper(workload)
-            await _until(workload, publishes, nemesis)
-            workload.stopping.set()
+                await tamper(work)
+            await _until(work, publishes, nemesis)
+            say("stopping")
+            work.stopping.set()
             await asyncio.gather(*writers)
-            say("checking")
-            await audit(stack, buses, history, patience)
+            await audit(work, patience, say)
             nemesis.revive()
             for receiver in receivers:
                 receiver.cancel()
-    return history
+    return work.history
 
 
-async def _until(workload, acknowledged, nemesis):
+async def _until(work, acknowledged, nemesis):
     async with asyncio.timeout(600):
-        while workload.acknowledged < acknowledged:
+        while work.acknowledged < acknowledged:
             nemesis.revive()
             await asyncio.sleep(0.1)

@@ -52,7 +52,7 @@ class Stack:
 
     def __enter__(self):
         self.data_dir.mkdir(parents=True, exist_ok=True)
-        self._group = ProcessGroup()
+        self.group = ProcessGroup()
         try:
             self._add_servers()
             self.start(*self.servers)
@@ -67,7 +67,7 @@ class Stack:
     def __exit__(self, *exception):
         for process in self.processes.values():
             process.kill()
-        self._group.close()
+        self.group.close()
 
     def bus(self, agent="local", **options):
         """A client, to be entered with `async with`."""
@@ -164,14 +164,14 @@ class Stack:
                 listen = f"{LOOPBACK}:{route_ports[name]}"
                 extra += f'cluster {{ name: sembus, listen: "{listen}", routes: [{routes}] }}\n'
             self.processes[name] = server_process(
-                name, self.data_dir, self._group, self.ports[name], max_store=self._max_store, extra=extra
+                name, self.data_dir, self.group, self.ports[name], max_store=self._max_store, extra=extra
             )
 
     def _add_service(self, service, name, folder):
         self._http_ports[name] = free_port()
         env = {**detached_environment(), **self.env}
         self.processes[name] = service_process(
-            service, folder, self._group, self._http_ports[name], env, name=name
+            service, folder, self.group, self._http_ports[name], env, name=name
         )
 
 
