@@ -1,4 +1,7 @@
-"""Put a load through a running bus, and count it only once every delivery is acknowledged."""
+"""Put a load through a running bus, and count it only once every delivery is acknowledged.
+
+It also runs in older commits (see revisions.py), so it imports only what was released.
+"""
 
 import asyncio
 import json
@@ -9,6 +12,7 @@ from collections import Counter
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 
 from tests.support.stack import SERVICES, Stack, eventually, http_get
@@ -43,9 +47,9 @@ class Subscribers:
 
 @asynccontextmanager
 async def subscribed(bus, conditions):
-    """One subscription to `Message` for each set of conditions, all being served."""
+    """One subscription for each set of conditions, by default to `Message`, all being served."""
     subscribers = Subscribers()
-    declaring = (bus.subscribe(f"s{number}", "Message", **each) for number, each in enumerate(conditions))
+    declaring = (bus.subscribe(f"s{n}", **{"type": "Message"} | each) for n, each in enumerate(conditions))
     subscriptions = await asyncio.gather(*declaring)
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(subscribers.receive(each)) for each in subscriptions]
@@ -117,7 +121,23 @@ def cpu_seconds(stack):
 
 
 def model_inputs(stack):
-    if "embedder" not in stack.processes:
-        return 0
-    page = http_get(stack.http_url("embedder") + "/metrics")
-    return float(re.search(r"^sembus_embedder_model_inputs_total (\S+)", page, re.MULTILINE)[1])
+    embedders = [name for name in stack.processes if name.startswith("embedder")]
+    pages = (http_get(stack.http_url(name) + "/metrics") for name in embedders)
+    return sum(float(re.search(r"\nsembus_embedder_model_inputs_total (\S+)", page)[1]) for page in pages)
+
+
+async def threshold_for(bus, deliveries, queries, texts):
+    """The threshold at which a text like these matches so many of the queries."""
+    vectors = np.array(await bus.embed_batch([*queries, *texts]))
+    scores = vectors[len(queries) :] @ vectors[: len(queries)].T
+    return round(float(np.quantile(scores, 1 - deliveries / len(queries))), 3)
+
+
+async def seconds_of(awaitable):
+    started = time.perf_counter()
+    await awaitable
+    return time.perf_counter() - started
+
+
+def percentiles_ms(seconds, *which):
+    return [float(value) for value in np.percentile(seconds, which) * 1000]

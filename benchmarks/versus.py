@@ -8,11 +8,10 @@ from dataclasses import asdict
 from itertools import islice
 from statistics import median
 
-import numpy as np
 import uvloop
 
 from benchmarks.common import hardware, options, pool_texts, print_table
-from benchmarks.load import measure, running, stored_bytes, subscribed
+from benchmarks.load import measure, running, stored_bytes, subscribed, threshold_for
 from benchmarks.revisions import RELEASE, WORKING_TREE, serve, side
 
 SUBSCRIPTIONS, WARM_UP = 100, 300
@@ -25,10 +24,7 @@ class Routing:
         self._stack, self._bus, self._exits = stack, bus, exits
 
     async def thresholds(self, queries, texts, shapes):
-        """For each shape, the threshold that gives so many deliveries of an artifact."""
-        vectors = np.array(await self._bus.embed_batch([*queries, *texts]))
-        scores = vectors[len(queries) :] @ vectors[: len(queries)].T
-        return [round(float(np.quantile(scores, 1 - shape / len(queries))), 3) for shape in shapes]
+        return [await threshold_for(self._bus, shape, queries, texts) for shape in shapes]
 
     async def subscribe(self, conditions):
         await self._exits.aclose()
