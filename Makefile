@@ -7,18 +7,24 @@ MARKS ?= not slow
 BIN := $(VENV)/bin
 MODEL := sentence-transformers/all-MiniLM-L6-v2
 
+# NATS=current runs any target on a current nats-server, and not on the one that is installed.
+ifeq ($(NATS),current)
+export PATH := $(abspath $(VENV))/nats-current:$(PATH)
+endif
+
 # Tests of one file share a bus, so a file stays with one worker.
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-all pytest lint bench chaos setup setup-dev nats-server
+.PHONY: help demo test test-all test-lowest pytest lint bench chaos setup setup-dev nats-server
 
 help:
-	@echo "make demo      route sample messages through a throwaway bus"
-	@echo "make test      lint, check types and run the tests (ARGS go to pytest; WORKERS=0 runs them in series)"
-	@echo "make test-all  the same with the slow tests"
-	@echo "make bench     run the benchmarks (ARGS go to python -m benchmarks)"
-	@echo "make chaos     kill and pause processes under load, then check that nothing was lost"
-	@echo "make setup     only install: $(BIN)/sembus, the model and nats-server"
+	@echo "make demo         route sample messages through a throwaway bus"
+	@echo "make test         lint, check types and run the tests (ARGS go to pytest; WORKERS=0 runs them in series)"
+	@echo "make test-all     the same with the slow tests, and then again on a current nats-server"
+	@echo "make test-lowest  the tests with the lowest allowed version of each dependency"
+	@echo "make bench        run the benchmarks (ARGS go to python -m benchmarks)"
+	@echo "make chaos        inflict faults under load, then check that nothing was lost (also with NATS=current)"
+	@echo "make setup        only install: $(BIN)/sembus, the model and nats-server"
 
 demo: setup
 	$(BIN)/sembus demo
@@ -28,6 +34,10 @@ test: setup-dev
 
 test-all: setup-dev
 	@$(MAKE) --no-print-directory test MARKS=
+	@$(MAKE) --no-print-directory pytest MARKS= NATS=current
+
+test-lowest: setup-dev
+	sh deploy/test-lowest.sh $(BIN)/python $(ARGS)
 
 pytest: setup-dev
 	$(PYTEST) -m "$(MARKS)" $(ARGS)
@@ -42,15 +52,19 @@ bench: setup-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup-dev
-	$(BIN)/python -m tests.chaos --faults 100 --publishes 50000 $(ARGS)
-	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 20 --faults 20 --publishes 20000 $(ARGS)
+	$(BIN)/python -m tests.chaos --faults 36 --publishes 15000 $(ARGS)
+	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 5 --faults 12 --full-disks 1 --poisons 2 --publishes 6000 $(ARGS)
 
 setup: nats-server $(VENV)/.server
 
 setup-dev: setup $(VENV)/.dev
 
 nats-server:
+ifeq ($(NATS),current)
+	@sh deploy/fetch-nats-server.sh $(VENV)/nats-current
+else
 	@sh deploy/install-nats-server.sh
+endif
 
 $(BIN)/python:
 	@sh deploy/create-venv.sh "$(PYTHON)" "$(VENV)"

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 from sembus import Unavailable
+from sembus._local.disk import DiskGuard
 from tests.chaos import disks
 from tests.support.stack import eventually
 
@@ -14,6 +15,7 @@ LEADER = "the log's leader"
 WORKER = "a worker"
 # How long a server's fault may go on costing answers: an election, and the clients' reconnects.
 _AFTERMATH = 10
+_GUARD_INTERVAL = 0.2
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,18 @@ class Nemesis:
         self._stack.start(target, wait=False)
 
     async def fill(self, target, seconds):
-        ballast = await asyncio.to_thread(disks.fill, self._stack.data_dir / target)
-        await asyncio.sleep(seconds)
+        """A lone server has the guard of `sembus up`. In a cluster, an operator restarts it."""
+        stack, folder = self._stack, self._stack.data_dir / target
+        guard = DiskGuard(stack.processes[target], folder, stack.env, self._say)
+        check = guard.check if len(stack.servers) == 1 else lambda: None
+        ballast = await asyncio.to_thread(disks.fill, folder)
+        for _ in range(round(seconds / _GUARD_INTERVAL)):
+            await asyncio.sleep(_GUARD_INTERVAL)
+            await asyncio.to_thread(check)
         ballast.unlink()
+        await asyncio.to_thread(check)
+        if len(stack.servers) > 1:
+            await self.kill(target, 0)
 
     async def poison(self, _target, _seconds):
         await eventually(lambda: self._fragile.send(fatal=True), timeout=180, interval=0.5)
