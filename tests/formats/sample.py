@@ -7,19 +7,40 @@ import asyncio
 import sys
 import tarfile
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from tests.support.messages import drain
-from tests.support.stack import Stack
+from sembus import Artifact, Batch, Forbidden, Join
+from tests.support.messages import drain, take
+from tests.support.stack import Stack, eventually
 
 SERVICES = ("router", "embedder", "retrieval", "consensus")
-FOR_A_CENTURY = {"SEMBUS_DELIVERY_MAX_AGE": "36500d"}
+FOR_A_CENTURY = {"SEMBUS_DELIVERY_MAX_AGE": "36500d", "SEMBUS_HISTORY_MAX_AGE": "36500d"}
 TAUGHT = "I was billed for the postage"
+YEARS = 9 * 365 * 86400
 
 
 async def fill(stack):
+    await _fill_version_1(stack)
+    await _fill_version_2(stack)
+
+
+async def check(stack, version, *, deliveries):
+    """What `fill` stored at that version is all there, and the bus goes on from it.
+
+    An export has neither `deliveries` nor their history.
+    """
+    await _check_version_1(stack, deliveries)
+    if version >= 2:
+        async with stack.bus("cy") as cy:
+            await _check_version_2(cy)
+            if deliveries:
+                await _check_work_in_hand(cy)
+
+
+async def _fill_version_1(stack):
     async with stack.bus("ann") as ann, stack.bus("bob") as bob:
         await ann.cortex.configure(feedback_strength=0.5)
         await ann.cortex.register("ann")
@@ -45,8 +66,7 @@ async def fill(stack):
         await ann.settle()
 
 
-async def check(stack, *, deliveries):
-    """What `fill` stored is all there, and the bus goes on from it."""
+async def _check_version_1(stack, deliveries):
     async with stack.bus("ann") as ann, stack.bus("bob") as bob:
         await ann.settle(timeout=120)
         found = {hit.artifact.id: hit.artifact for hit in (await ann.search("refund", "lexical", 20)).hits}
@@ -57,7 +77,7 @@ async def check(stack, *, deliveries):
             0,
         )
         assert found["secret"].created_at.year == 2021 and (await bob.search("secret", "lexical")).hits == []
-        assert [(each.id, each.status) for each in await ann.consensus.list()] == [
+        assert [(each.id, each.status) for each in await ann.consensus.list() if each.id != "named"] == [
             ("open", "open"),
             ("decided", "accepted"),
         ]
@@ -70,6 +90,110 @@ async def check(stack, *, deliveries):
         await ann.publish(TAUGHT, type="Ticket")
         assert [each.score for each in await drain(bob, shipping)] == [pytest.approx(1, abs=0.02)]
         assert await ann.consensus.vote("open", True)
+
+
+async def _fill_version_2(stack):
+    async with stack.bus("cy") as cy:
+        # Routes.
+        await cy.subscribe("crash", "Bug", examples=["it crashes"], examples_field="title", group="bugs")
+        await cy.subscribe(
+            "docs", "Bug", examples=["a typo in the manual"], examples_field="title", group="bugs"
+        )
+        await cy.admit("bugs", "dee")
+        await cy.expel("bugs", "dee")
+        for text in ("the index is wrong", "taught by mistake"):
+            await cy.teach("docs", text=text)
+        await cy.unteach("docs", "taught by mistake")
+        await cy.update("docs", ack_wait=120)
+        await cy.subscribe("paused", "Bug", where={"total": {"$gt": Decimal("1.5")}})
+        await cy.pause("paused")
+
+        # History: one delivery in each state that is stored.
+        bug = await cy.publish({"title": "it crashes", "total": Decimal("2.5")}, type="Bug", id="bug")
+        await cy.settle()
+        await cy.assign("docs", bug, teach=False)
+        await take(await cy.subscription("docs"), 1)
+        await cy.publish("mended", type="Fix", id="fix", caused_by=[bug], supersedes=[bug])
+
+        # Coordination: one of each that is formed, and one that is still open.
+        await cy.subscribe("join", ["Left", "Right"], join=Join(by="key", within=YEARS))
+        await cy.subscribe("batch", "Left", batch=Batch(size=2, wait=YEARS))
+        await cy.subscribe("leads", "Right", tags=["never"])
+        await cy.subscribe("urgent", "Right", deadline=YEARS, escalate_to="leads")
+        for type, key in [("Left", 1), ("Right", 1), ("Left", 2), ("Left", 3)]:
+            await cy.publish({"key": key}, type=type, id=f"{type}-{key}")
+        await cy.subscribe("reminders", "Reminder")
+        await cy.publish("later", type="Reminder", id="later", delay=YEARS)
+        await cy.schedule("leap", {"job": "sweep"}, type="Tick", cron="0 3 29 2 *", timezone="Europe/Berlin")
+
+        @cy.consumes("Question")
+        async def expert(artifact):
+            return Artifact(type="Answer", payload={"owner": "dee"})
+
+        @cy.consumes("Fix", max_attempts=1, start="beginning")
+        async def failing(artifact):
+            raise ValueError("failed on purpose")
+
+        serving = asyncio.create_task(cy.run())
+        await cy.ask("who owns it?", type="Question", id="question")
+        await eventually(lambda: cy.queue("dead"))
+        serving.cancel()
+
+        await cy.retain("Log", max_age=YEARS, revisions=1)
+        for text in ("an expired wording", "the last wording"):
+            await cy.publish(text, type="Log", id="log")
+        await cy.consensus.register("cy")
+        await cy.consensus.propose("policy", "by name", voters=["cy"], id="named")
+        await cy.consensus.vote("named", False, reason="too soon")
+        await cy.settle()
+
+
+async def _check_version_2(cy):
+    listed = {each.name: each for each in await cy.subscriptions()}
+    docs = listed["docs"]
+    assert (docs.spec.ack_wait, docs.spec.examples_field, docs.taught) == (120, "title", 1)
+    assert listed["paused"].paused and listed["paused"].spec.where == {
+        "total": {"$gt": {"$numberDecimal": "1.5"}}
+    }
+    assert listed["join"].spec.join == Join(by="key", within=YEARS)
+    assert listed["batch"].spec.batch == Batch(size=2, wait=YEARS)
+    assert (listed["urgent"].spec.deadline, listed["urgent"].spec.escalate_to) == (YEARS, "leads")
+    with pytest.raises(Forbidden):
+        await cy.acting_as("dee").subscribe("intruder", "Bug", examples=["any"], group="bugs")
+
+    fix = await cy.get("fix")
+    assert [each.id for each in (*fix.caused_by, *fix.supersedes)] == ["bug", "bug"]
+    assert await cy.count(type="Bug", where={"total": {"$gt": 2}}) == 1
+    assert (await cy.trace("later")).status == "delayed"
+    [schedule] = await cy.schedules()
+    assert (schedule.spec.cron, schedule.spec.timezone) == ("0 3 29 2 *", "Europe/Berlin")
+    assert [(rule.type, rule.max_age, rule.revisions) for rule in await cy.retention()] == [("Log", YEARS, 1)]
+    assert [each.payload async for each in cy.list(type="Log")] == [{"text": "the last wording"}]
+    assert [each.reply_to.id async for each in cy.list(type="Answer")] == ["question"]
+    named = await cy.consensus.get("named")
+    assert (named.status, named.votes, named.reasons) == ("rejected", {"cy": False}, {"cy": "too soon"})
+
+
+async def _check_work_in_hand(cy):
+    async def states(id):
+        trace = await cy.trace(id)
+        assert trace.complete
+        return {each.subscription: each.state for each in trace.deliveries}
+
+    assert await states("bug") == {"crash": "rerouted", "docs": "acked", "paused": "waiting"}
+    assert [each.id for each in (await cy.trace("bug")).caused] == ["fix"]
+    assert await states("fix") == {"failing": "dead"}
+    assert await states("Right-1") == {"join": "waiting", "urgent": "waiting"}
+    assert (await cy.ask("who owns it?", type="Question", id="question")).payload == {"owner": "dee"}
+
+    await cy.publish({"key": 2}, type="Right", id="Right-2")
+    await cy.publish({"key": 4}, type="Left", id="Left-4")
+    for name, expected in {
+        "join": [["Left-1", "Right-1"], ["Left-2", "Right-2"]],
+        "batch": [["Left-1", "Left-2"], ["Left-3", "Left-4"]],
+    }.items():
+        deliveries = await drain(cy, await cy.subscription(name))
+        assert [[member.id for member in each.artifacts] for each in deliveries] == expected
 
 
 def _anonymous(entry):

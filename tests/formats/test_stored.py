@@ -16,7 +16,7 @@ async def test_a_data_folder_opens_whole(version, tmp_path):
     with tarfile.open(version / "data.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     with Stack(tmp_path, SERVICES, FOR_A_CENTURY) as stack:
-        await check(stack, deliveries=1)
+        await check(stack, int(version.name[1:]), deliveries=1)
 
 
 @each_version
@@ -34,7 +34,7 @@ async def test_an_export_imports_whole_and_a_damaged_one_changes_nothing(version
             assert cause in sembus("import", "-", stdin="".join(damaged), url=stack.url, status=1).err
         sembus("import", "-", stdin="\ufeff" + text.replace("\n", "\r\n"), url=stack.url)
         assert "not empty" in sembus("import", version / "export.jsonl", url=stack.url, status=1).err
-        await check(stack, deliveries=0)
+        await check(stack, int(version.name[1:]), deliveries=0)
 
 
 @pytest.mark.slow
