@@ -4,9 +4,8 @@ import asyncio
 import re
 from contextlib import suppress
 
-from sembus_core.protocol.history import MAX_TRACES, TRACES, TracesRequest
-
 from sembus import Unavailable
+from sembus_core.protocol.history import MAX_TRACES, TRACES, TracesRequest
 from tests.chaos.clients.correcting import as_seen
 from tests.chaos.clients.workload import BUCKET, WORD, secret_of
 from tests.chaos.history import PARKED
