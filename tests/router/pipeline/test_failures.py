@@ -96,7 +96,7 @@ async def test_while_the_embedder_is_down_only_those_that_wait_for_it_wait(own, 
     own.stop("embedder")
     await bus.publish("please refund me", type=kind)
     assert [(await take(each, 1))[0].degraded for each in (plain, eager)] == [False, True]
-    with pytest.raises(SettleTimeout, match=r"semantic lane.*embedder"):
+    with pytest.raises(SettleTimeout, match=r"routed \d+ of \d+ records.*embedder"):
         await bus.settle(timeout=0.5)
     assert not await bus.semantic_available()
     assert (await bus.search("refund", type=kind)).degraded and await bus.context("refund") == []
