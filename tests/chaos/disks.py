@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 _PRIVATE = ["unshare", "--map-root-user", "--mount"]
+_SIZE = 2 << 30
+_SLACK = 16 << 20
 _INSIDE = "CHAOS_OWN_MOUNTS"
 
 
@@ -20,24 +22,28 @@ def enter_own_mounts():
 
 
 @contextmanager
-def mounted(folders, size="1500m"):
+def mounted(folders):
     with ExitStack() as exits:
         for folder in folders:
             folder.mkdir()
-            subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "chaos", folder], check=True)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_SIZE}", "chaos", folder], check=True)
             exits.callback(subprocess.run, ["umount", "--lazy", folder])
         yield
 
 
 def fill(folder):
-    """Take all the room that is left, and return the file that holds it."""
+    """Shrink the disk, which is quicker than writing gigabytes, and take all the room that is left."""
     assert os.environ.get(_INSIDE) and folder.is_mount(), f"{folder} is not a disk of this run's own"
-    ballast = folder / "ballast"
-    with ballast.open("wb") as file:
-        for step in (1 << 26, 1 << 20, 1 << 12):
-            while True:
-                try:
-                    os.posix_fallocate(file.fileno(), ballast.stat().st_size, step)
-                except OSError:
-                    break
-    return ballast
+    _resize(folder, shutil.disk_usage(folder).used + _SLACK)
+    with (folder / "ballast").open("wb", buffering=0) as ballast, suppress(OSError):
+        while True:
+            ballast.write(bytes(1 << 20))
+
+
+def make_room(folder):
+    _resize(folder, _SIZE)
+    (folder / "ballast").unlink()
+
+
+def _resize(folder, size):
+    subprocess.run(["mount", "--options-mode", "ignore", "-o", f"remount,size={size}", folder], check=True)

@@ -96,11 +96,11 @@ class Nemesis:
         stack, folder = self._stack, self._stack.data_dir / target
         guard = DiskGuard(stack.processes[target], folder, stack.env, self._say)
         check = guard.check if len(stack.servers) == 1 else lambda: None
-        ballast = await asyncio.to_thread(disks.fill, folder)
+        await asyncio.to_thread(disks.fill, folder)
         for _ in range(round(seconds / _GUARD_INTERVAL)):
             await asyncio.sleep(_GUARD_INTERVAL)
             await asyncio.to_thread(check)
-        ballast.unlink()
+        disks.make_room(folder)
         await asyncio.to_thread(check)
         if len(stack.servers) > 1:
             await self.kill(target, 0)
