@@ -105,7 +105,7 @@ class Search:
         type: Types | None = None,
         where: Mapping[str, Any] | Callable[[StoredArtifact], Any] | None = None,
     ) -> list[StoredArtifact]:
-        """Similar artifacts, best first, without the one that the running handler has in hand.
+        """Similar artifacts, best first, without those that the running handler has in hand.
 
         Empty while meaning is unavailable. A function given as `where` runs here, on each artifact.
         `threshold` is the model's unless given: 0.4 with the default model.
@@ -113,10 +113,10 @@ class Search:
         if not isinstance(limit, int) or limit < 1:
             raise InvalidInput("limit must be a whole number, 1 or more")
         threshold = await self._threshold() if threshold is None else threshold
-        in_hand = delivery.artifact if (delivery := current_delivery.get()) else None
-        seen = {(in_hand.producer, in_hand.id)} if in_hand else set()
-        # A handler sees all that came before its own artifact, whoever published it.
-        past = in_hand.revision - 1 if in_hand else 0
+        in_hand = delivery.artifacts if (delivery := current_delivery.get()) else []
+        seen = {(artifact.producer, artifact.id) for artifact in in_hand}
+        # A handler sees all that came before its own artifacts, whoever published it.
+        past = max((artifact.revision - 1 for artifact in in_hand), default=0)
         found: list[StoredArtifact] = []
         skip, count = 0, min(limit + 1, MAX_CONTEXT_PAGE)
         while True:
