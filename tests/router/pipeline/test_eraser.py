@@ -40,6 +40,7 @@ def run(own, log):
             while more:
                 more = await eraser.expire()
                 await eraser.erase_removed()
+        await eraser.delete_finished_copies()
 
     return run
 

@@ -1,6 +1,7 @@
 """Taking off the disk what is forgotten, what has expired, and batches that were never committed."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,15 +21,17 @@ from sembus_router.pipeline.expirer import Expirer
 
 _INTERVAL = 1.0
 _EXPIRY_INTERVAL = 5.0
+_COPIES_EVERY = 10  # passes
 _ROWS = 4_000
-_PARALLEL = 32
+_OVERWRITTEN_AT_ONCE = 16
+_DELETED_AT_ONCE = 128
 _STAGING_LIFE = 3600
 # From this version the server rewrites a whole block of 8 MB to overwrite one message. Nothing cheaper
 # takes the bytes away: they outlast a plain delete, a purge, and the overwriting of a neighbour.
 _REWRITES_BLOCKS = (2, 11, 7)
-# Expired messages are overwritten while they are few: so many a second, saved up for so many seconds.
-# The others are deleted, and go with their blocks, which such a load soon empties.
-_OVERWRITES = {False: (100.0, 20), True: (0.1, 600)}
+# Expired messages are overwritten for this share of the time, of which a second can be saved up.
+# The others are only deleted, and go with their blocks, which such a load soon empties.
+_OVERWRITING_SHARE = {False: 0.02, True: 0.002}  # by whether the server rewrites blocks
 
 _ERASED = Counter("sembus_erased_records", "Records taken out of the log", ["cause"])
 
@@ -58,19 +61,23 @@ class Eraser:
         self._overwritten_until = float("-inf")  # the time up to which the allowance is spent
 
     async def run(self) -> None:
-        next_expiry = 0.0
+        passes = itertools.count()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_expiring())  # apart, because erasing much takes long
+            while True:
+                await self.erase_removed()
+                if next(passes) % _COPIES_EVERY == 0:
+                    await self.delete_finished_copies()
+                await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE))
+                await asyncio.sleep(_INTERVAL)
+
+    async def _keep_expiring(self) -> None:
         while True:
-            await self.erase_removed()
-            more = False
-            if time.monotonic() >= next_expiry:
-                more = await self.expire()
-                next_expiry = 0 if more else time.monotonic() + _EXPIRY_INTERVAL
-            await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE))
-            await asyncio.sleep(0 if more else _INTERVAL)
+            more = await self.expire()
+            await asyncio.sleep(0 if more else _EXPIRY_INTERVAL)
 
     async def expire(self) -> bool:
         """One pass over the retention rules. Return whether more is due at once."""
-        await self._delete_finished_copies()
         try:
             return await self._expirer.expire(self._erased or 0)
         except StoreFull:
@@ -94,6 +101,7 @@ class Eraser:
                 if tombstones:
                     logger.info("erased", artifacts=len(tombstones))
                 await self._save(until)
+                await self.delete_finished_copies()
         except BaseException:
             self._copies = {}  # they may have given up rows that are not erased yet
             raise
@@ -137,7 +145,7 @@ class Eraser:
                 copies.note_expired(expired)
                 await self._erase(copies.stream, copies.take_forgotten(tombstones))
 
-    async def _delete_finished_copies(self) -> None:
+    async def delete_finished_copies(self) -> None:
         """An expired artifact's delivery stays until it is acknowledged, and a dead entry stays too."""
         for copies in list(self._copies.values()):
             if copies.with_expired():
@@ -165,11 +173,12 @@ class Eraser:
         return (version.major, version.minor, version.patch) >= _REWRITES_BLOCKS
 
     async def _delete(self, stream: Stream, sequences: Sequence[int]) -> None:
-        rate, saved = _OVERWRITES[self._rewrites_blocks]
-        spent = max(self._overwritten_until, time.monotonic() - saved) + len(sequences) / rate
-        if overwrite := spent <= time.monotonic():
-            self._overwritten_until = spent
-        await self._erase(stream, sequences, overwrite)
+        share, done = _OVERWRITING_SHARE[self._rewrites_blocks], 0
+        while done < len(sequences) and (started := time.monotonic()) > self._overwritten_until:
+            await self._erase(stream, sequences[done : (done := done + 1)])
+            spent = (time.monotonic() - started) / share
+            self._overwritten_until = max(self._overwritten_until, started - 1 / share) + spent
+        await self._erase(stream, sequences[done:], overwrite=False)
 
     async def _erase(self, stream: Stream, sequences: Sequence[int], overwrite: bool = True) -> None:
         async def erase(sequence: int) -> None:
@@ -178,6 +187,6 @@ class Eraser:
                 await self._connection.jetstream.request(f"STREAM.MSG.DELETE.{stream.name}", request)
 
         # The stream takes no writes during a rewrite, so those go one at a time.
-        step = 1 if overwrite and self._rewrites_blocks else _PARALLEL
+        step = _DELETED_AT_ONCE if not overwrite else 1 if self._rewrites_blocks else _OVERWRITTEN_AT_ONCE
         for start in range(0, len(sequences), step):
             await asyncio.gather(*map(erase, sequences[start : start + step]))
