@@ -107,7 +107,8 @@ def decode_fields(body: bytes, headers: dict[str, str], limit: int) -> dict[str,
         elif lowered.startswith("sembus-") and lowered != VERSION_HEADER.lower():
             # Ignoring a misspelt Sembus-Visible-To would show the artifact to everyone.
             raise unknown("header", header, HEADERS.values())
-    _check_size(body, given, limit)
+    # An import adds the id and the time that a bare publish left out.
+    _check_size(body, given, limit, spare=128 if {"id", "created_at"} <= given.keys() else 0)
     _check_timing(fields)
     if fields.keys() & _TRACE:
         fields |= trace_context(*(fields.pop(name, None) for name in _TRACE))
@@ -164,7 +165,7 @@ def _check_timing(fields: dict[str, Any]) -> None:
         raise InvalidInput("both `delay` and `deliver_at` say when to deliver; give one of them")
 
 
-def _check_size(body: bytes, headers: dict[str, str], limit: int) -> None:
+def _check_size(body: bytes, headers: dict[str, str], limit: int, spare: int = 0) -> None:
     """`headers` are by field. What a handler's output inherits takes no room from what the user gives."""
     header_bytes = sum(
         len(value) for name, value in headers.items() if name not in ("caused_by", "tracestate")
@@ -175,7 +176,7 @@ def _check_size(body: bytes, headers: dict[str, str], limit: int) -> None:
         )
     if len(body) > limit:
         raise TooLarge(f"the payload has {len(body):,} bytes and the limit is {limit:,}; split it")
-    if header_bytes > MAX_HEADER_BYTES:
+    if header_bytes > MAX_HEADER_BYTES + spare:
         raise TooLarge(
             f"id, tags and the other envelope fields have {header_bytes:,} bytes "
             f"and the limit is {MAX_HEADER_BYTES:,}; move long text into the payload"

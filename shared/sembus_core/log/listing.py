@@ -85,7 +85,7 @@ class Listing:
         messages = await log.messages.of([row for row, now in pairs if now is row])
         messages |= await log.messages.at(now.sequence for row, now in pairs if now is not row)
         pairs = [(row, now) for row, now in pairs if now.sequence in messages]
-        artifacts = await paced(log.artifact_in, (messages[now.sequence] for _, now in pairs))
+        artifacts = await paced(lambda pair: log.artifact_of(pair[1], messages[pair[1].sequence]), pairs)
         found = [(row, artifact) for (row, _), artifact in zip(pairs, artifacts, strict=True) if artifact]
         if not (where := self._where):
             return found

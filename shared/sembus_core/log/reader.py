@@ -15,7 +15,7 @@ from sembus_core.log.fold import Fold, at_commit, oversize
 from sembus_core.log.messages import LogMessages
 from sembus_core.log.pacing import Pace, paced
 from sembus_core.log.recent import RecentPages
-from sembus_core.log.records import REF_HEADER, Commit, LogRecord, Staged, read_record
+from sembus_core.log.records import REF_HEADER, Commit, LogRecord, Staged, known_artifact, read_record
 from sembus_core.log.revisions import LAST, RevisionIndex
 from sembus_core.nats import Connection, Outgoing, Stored
 from sembus_core.position import Position
@@ -111,13 +111,19 @@ class LogReader:
     async def artifact(self, revision: int) -> StoredArtifact | None:
         """For the services' own use: it asks nothing about who may see it."""
         message = await self._connection.jetstream.get(self._stream, revision)
-        return self.artifact_in(message) if message else None
+        return self._artifact_in(message) if message else None
 
     async def artifacts(self, revisions: Iterable[int]) -> dict[int, StoredArtifact]:
-        found = await paced(self.artifact_in, (await self.messages.at(revisions)).values())
+        found = await paced(self._artifact_in, (await self.messages.at(revisions)).values())
         return {artifact.revision: artifact for artifact in found if artifact}
 
-    def artifact_in(self, message: Stored) -> StoredArtifact | None:
+    def artifact_of(self, row: Row, message: Stored) -> StoredArtifact | None:
+        """Of a revision that the index has listed."""
+        if self.is_forgotten(row.ref.hex(), row.sequence):
+            return None
+        return known_artifact(message, self.epoch, payload_limit(self._connection.nc.max_payload), row.type)
+
+    def _artifact_in(self, message: Stored) -> StoredArtifact | None:
         record = self._read(message)
         entry = record.entry if isinstance(record, Staged) else record
         return entry.artifact if isinstance(entry, Published) and self._is_kept(entry) else None

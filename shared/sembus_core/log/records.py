@@ -85,6 +85,16 @@ def _read_artifact(message: Stored, epoch: str, limit: int, agent: str, type: st
     return Published(message.sequence, ref_of(agent, artifact.id), artifact, _time_ns(message))
 
 
+def known_artifact(message: Stored, epoch: str, limit: int, type: str) -> StoredArtifact | None:
+    """The artifact in a message that was found valid before."""
+    if _is_plain(message, limit):
+        brief = _brief(message, epoch, message.subject.split(".", 3)[2], type)
+        return _plain_artifact(brief, message.body, message.time_ns)
+    record = read_record(message, epoch, limit)
+    entry = record.entry if isinstance(record, Staged) else record
+    return entry.artifact if isinstance(entry, Published) else None
+
+
 def _is_plain(message: Stored, limit: int) -> bool:
     """Whether its headers are valid as they stand: at most an id and a key, with nothing escaped."""
     headers = message.headers
@@ -103,10 +113,14 @@ def _are_names(agent: str, type: str) -> bool:
 
 def _read_plain(message: Stored, epoch: str, agent: str, type: str) -> Published:
     decode_payload(message.body)  # only to check it: as bytes it takes less memory, and no garbage collection
-    id = message.headers.get(_ID) or _derived_id(message, epoch)
-    brief = Brief(type, agent, id, message.sequence, message.headers.get(_KEY))
+    brief = _brief(message, epoch, agent, type)
     build = partial(_plain_artifact, brief, message.body, message.time_ns)
-    return Published.deferred(ref_of(agent, id), _time_ns(message), brief, build)
+    return Published.deferred(ref_of(agent, brief.id), _time_ns(message), brief, build)
+
+
+def _brief(message: Stored, epoch: str, agent: str, type: str) -> Brief:
+    id = message.headers.get(_ID) or _derived_id(message, epoch)
+    return Brief(type, agent, id, message.sequence, message.headers.get(_KEY))
 
 
 def _plain_artifact(brief: Brief, body: bytes, time_ns: int) -> StoredArtifact:
