@@ -3,10 +3,11 @@ import json
 
 import pytest
 
-from sembus import Bus
+from sembus import Batch, Bus, Join
 from sembus_core.nats import Outgoing
 from tests.retrieval.inprocess import InProcess
 from tests.support.cli import sembus
+from tests.support.stack import eventually
 
 
 @pytest.fixture
@@ -70,3 +71,31 @@ async def test_causes_and_events_of_any_topic_come_along_and_a_bad_ref_is_refuse
     _, first, second, event, *_ = (await run(new, "export")).records
     assert first["artifact"]["revision"] == second["artifact"]["caused_by"][0]["revision"] != cause.revision
     assert event == {"event": {"topic": "later", "body": '{"of":"a later release"}'}, "agent": "ann"}
+
+
+async def test_joins_pauses_schedules_rules_and_delays_come_along_and_need_no_operator(buses):
+    async def described(bus):
+        subscriptions = [each.model_dump(exclude={"pending"}) for each in await bus.subscriptions()]
+        return subscriptions, [each.name for each in await bus.schedules()], await bus.retention()
+
+    old, new = buses
+    async with old.bus("ann") as bus:
+        await bus.subscribe("joined", ["A", "B"], join=Join(by="key", within=60))
+        await bus.subscribe("batched", "A", batch=Batch(size=1, wait=60))
+        await bus.subscribe("paused", "A")
+        await bus.pause("paused")
+        await bus.update("paused", ack_wait=99)
+        await bus.schedule("nightly", {"job": "sweep"}, type="Tick", cron="0 3 * * *")
+        await bus.retain("Log", max_age="30d")
+        await bus.publish({"key": "later"}, type="A", delay=3600)
+        await bus.publish({"key": "before"}, type="A")
+        expected = await described(bus)
+    lines = (await run(old, "export")).records
+    tokens = {"SEMBUS_HTTP_TOKENS": f"a:{'a' * 16},b:{'b' * 16}"}
+    await run(new, "import", "-", stdin=text_of(lines), env=tokens)
+    async with new.bus("ann") as bus:
+        assert await described(bus) == expected
+        await bus.publish({"key": "after"}, type="A")
+        [waiting] = await eventually(lambda: bus.peek("paused"))
+        assert waiting.artifact.payload == {"key": "after"}
+    assert contents((await run(new, "export")).records)[:2] == contents(lines)

@@ -9,10 +9,11 @@ import httpx
 import nats
 import pytest
 
-from sembus import Bus, Forbidden, NotFound, Unavailable
+from sembus import Batch, Bus, Forbidden, NotFound, Unavailable
 from sembus._client.subscription import describe
 from sembus_core.protocol.artifacts import digest
 from sembus_core.protocol.names import shard_of
+from sembus_core.status_client import statuses
 from tests.support.cli import sembus
 from tests.support.messages import drain
 from tests.support.provider import serving
@@ -118,7 +119,7 @@ async def test_a_bare_client_can_neither_act_as_another_nor_read_what_is_not_its
 async def test_a_stock_client_looks_up_pulls_and_acknowledges_its_own_deliveries(secured, kind):
     async with secured.bus("bob") as bob:
         await bob.subscribe(kind, kind)
-        await bob.publish("work", type=kind)
+        work = await bob.publish("work", type=kind)
         denials = []
         async with await secured.bare("bob", denials) as client:
             jetstream, stream = client.jetstream(), f"sembus~deliveries~bob~{shard_of(kind)}"
@@ -132,6 +133,28 @@ async def test_a_stock_client_looks_up_pulls_and_acknowledges_its_own_deliveries
             await eventually(lambda: denials)
             assert len(denials) == 1 and "~ann~" in denials[0]
             assert (await jetstream.consumer_info(stream, kind)).num_ack_pending == 0
+
+        async def acknowledged():
+            return [each.state for each in (await bob.trace(work)).deliveries] == ["acked"]
+
+        await eventually(acknowledged)
+
+
+async def test_an_agent_with_a_password_asks_batches_and_reads_back(secured, kind):
+    async with secured.bus("ann") as ann, secured.bus("bob") as bob:
+        subscription = await bob.subscribe(kind, kind)
+        asking = asyncio.create_task(ann.ask("anyone?", type=kind, id="q", timeout=60))
+        [question] = await subscription.fetch(1, timeout=60)
+        await question.reply("me", type=f"{kind}.Answer")
+        await question.ack()
+        assert (await asking).payload == {"text": "me"}
+        batches = await bob.subscribe(f"{kind}-b", f"{kind}.Part", batch=Batch(size=2, wait=60))
+        await ann.publish_many(["one", "two"], type=f"{kind}.Part")
+        assert len((await batches.fetch(1, timeout=60))[0].artifacts) == 2
+        assert (await bob.get("q", producer="ann")).type == kind and await bob.count(type=kind) == 1
+        assert len(await statuses(bob._session.connection, every_replica=True)) == 5
+        with pytest.raises(Forbidden, match="operator"):
+            await bob.retain(kind, revisions=1)
 
 
 async def test_the_gateway_takes_an_agents_password_as_its_token(secured):

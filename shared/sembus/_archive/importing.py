@@ -29,25 +29,31 @@ async def import_lines(
 ) -> Counter[str]:
     """`read` gives the file's lines from its start. All are checked before any is stored."""
     connection = bus._session.connection
-    counts = Counter(kind for kind, _ in _messages(connection, read()))
+    counts: Counter[str] = Counter()
+    subscribers = set()
+    for line, _ in _messages(connection, read()):
+        counts[line.kind or ""] += 1
+        if line.subscription and line.agent:
+            subscribers.add(line.agent)
     for stream in (connection.streams.log, connection.streams.consensus):
         if (await connection.jetstream.ensure_stream(stream, adjust=False)).end:
             raise InvalidInput("this bus is not empty; import into a new data folder, or a new --namespace")
-    await bus.subscriptions(all_agents=True)  # fails now, and not midway, if the router is away
+    await bus.subscriptions()  # fails now, and not midway, if the router is away
     try:
         messages = (message for _, message in _messages(connection, read()))
         while window := list(islice(messages, _WINDOW)):
             await connection.store_many(window, advance)
         await connection.store(_to_consensus(connection, ResumeRecord()))
         # Declaring a subscription as it stands changes nothing, but gives it its consumer.
-        for info in await bus.subscriptions(all_agents=True):
-            await connection.acting_as(info.agent).call(SUBSCRIBE, info.spec)
+        for agent in sorted(subscribers):
+            for info in await bus.acting_as(agent).subscriptions():
+                await connection.acting_as(agent).call(SUBSCRIBE, info.spec)
     except SembusError as error:
         raise type(error)(f"the import stopped midway, so repeat it on another empty bus: {error}") from None
     return counts
 
 
-def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[str, Outgoing]]:
+def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[Line, Outgoing]]:
     count = end = None
     revisions: dict[int, int] = {}  # from the exported number to the new, which is its place in the log
     place = 0
@@ -68,7 +74,7 @@ def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[st
                 place += not line.consensus
                 if line.artifact:
                     revisions[line.artifact.revision] = place
-                yield line.kind or "", _message(connection, line, revisions)
+                yield line, _message(connection, line, revisions)
         except InvalidInput as error:
             raise type(error)(f"line {number}: {error}") from None
     if end is None or end != count:

@@ -29,7 +29,7 @@ CONNECTION_SETTINGS = tuple(
 _RUNTIME_NEEDS = ("prometheus_client", "starlette", "uvicorn", "uvloop")
 _NEEDS = {
     "gateway": ("fastapi",),
-    "router": ("quotequail", "scipy"),
+    "router": ("cronsim", "quotequail", "scipy"),
     "embedder": ("cachetools", "httpx"),
     "retrieval": ("faiss", "tantivy"),
     "consensus": (),
