@@ -75,16 +75,26 @@ def test_settings_reach_the_services_from_the_top_env_file_and_from_the_shell(fi
     command = ["docker-compose", "--file", tmp_path / file, "config"]
     config = subprocess.check_output(command, env=environment(SEMBUS_USER="shell"))
     env = yaml.safe_load(config)["services"]["gateway"]["environment"]
-    assert [env[f"SEMBUS_{name}"] for name in ("HTTP_TOKENS", "USER", "HISTORY_MAX_AGE")] == ["a:b", "shell", "3d"]
+    assert [env[f"SEMBUS_{name}"] for name in ("HTTP_TOKENS", "USER", "HISTORY_MAX_AGE")] == [
+        "a:b",
+        "shell",
+        "3d",
+    ]
 
 
 def test_every_pod_asks_for_resources_and_every_service_that_is_named_exists():
     folder = ROOT / "deploy" / "kubernetes"
-    found = [each for name in ("nats", "services") for each in yaml.safe_load_all((folder / f"{name}.yaml").read_text())]
+    found = [
+        each
+        for name in ("nats", "services")
+        for each in yaml.safe_load_all((folder / f"{name}.yaml").read_text())
+    ]
     services = {each["metadata"]["name"] for each in found if each["kind"] == "Service"}
     for each in found:
         if each["kind"] == "StatefulSet":
-            assert each["spec"]["serviceName"] in services and each["spec"]["podManagementPolicy"] == "Parallel"
+            assert (
+                each["spec"]["serviceName"] in services and each["spec"]["podManagementPolicy"] == "Parallel"
+            )
         if pod := each["spec"].get("template"):
             assert pod["spec"]["containers"][0]["resources"]["requests"].keys() == {"cpu", "memory"}
 

@@ -20,7 +20,7 @@ def test_without_the_extra_the_client_works_and_nothing_heavy_is_installed(stack
     run(sys.executable, "-m", "pip", "--python", tmp_path / "bin" / "python", "install", "--no-compile", ROOT)
     [packages] = tmp_path.glob("lib/*/site-packages")
     assert not [*packages.glob("torch*"), *packages.glob("faiss*")]
-    assert (packages / "sembus_gateway/dashboard/index.html").exists() and (
+    assert (packages / "sembus_gateway/console/lib/LICENSE-preact").exists() and (
         packages / "sembus/_demo/tickets.csv"
     ).exists()
     sembus, options = tmp_path / "bin" / "sembus", {"env": stack.client_env(kind), "cwd": tmp_path}

@@ -138,3 +138,21 @@ async def test_a_consumer_that_was_copied_later_than_its_messages_skips_nothing(
     await connection.store(Outgoing(stream, subject, b"routed again"))
     assert [each.data for each in await Puller(connection, stream.name, "s").pull(10, 5)] == [b"routed again"]
     await connection.close()
+
+
+@pytest.mark.slow
+async def test_a_backup_of_one_server_fills_three_and_theirs_fills_one(taken, tmp_path):
+    async def idle_ids(stack):
+        async with stack.bus("ann") as bus:
+            await bus.settle(timeout=120)
+            return {each.artifact.id for each in await bus.peek("idle", limit=10_000)}
+
+    backup, _, published = taken
+    with Stack(tmp_path / "three", ["router", "retrieval"], ENV, servers=3) as three:
+        await asyncio.to_thread(sembus, "restore", backup, url=three.url, env={"SEMBUS_REPLICAS": "3"})
+        assert set(published) <= (waiting := await idle_ids(three))
+        await run("backup", tmp_path / "again", on=three)
+    with Stack(tmp_path / "one", (), ENV) as one:
+        await run("restore", tmp_path / "again", on=one)
+        one.start("router", "retrieval")
+        assert await idle_ids(one) == waiting

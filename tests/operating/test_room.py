@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from sembus import Bus, StoreFull
+from sembus._auth.accounts import secured_accounts
+from sembus._auth.roster import Roster
 from tests.support.cli import environment, sembus
 from tests.support.messages import files_holding, take
 from tests.support.stack import SEMBUS, SERVICES, Stack, eventually, free_port
@@ -92,3 +94,18 @@ async def test_a_full_disk_is_refused_by_name_and_the_bus_recovers_by_itself(sma
         await bus.settle(timeout=60)
         received = {delivery.artifact.payload["text"] for delivery in await take(subscription, 2)}
         assert received == {"before", "after"}
+
+
+async def test_an_agent_with_a_password_can_forget_in_a_full_store(tmp_path):
+    roster = Roster("sembus").changed(["ann"], [], [])
+    env = {"SEMBUS_EMBEDDER": "none", **roster.services_settings()}
+    with Stack(
+        tmp_path, ["router"], env, server_config=secured_accounts(roster), max_store=2_000_000
+    ) as stack:
+        async with stack.bus("ann", password=roster.passwords["ann"]) as bus:
+            large = await bus.publish("x" * 600_000, type="Large")
+            for size in (50_000, 1):
+                while await publishes(bus, "x" * size):
+                    pass
+            await bus.forget(large)
+            await eventually(lambda: publishes(bus, "x" * 100_000), interval=0.2)
