@@ -4,6 +4,7 @@ import json
 import pytest
 
 from sembus import Batch, Bus, Join
+from sembus_core.limits import MAX_HEADER_BYTES
 from sembus_core.nats import Outgoing
 from tests.retrieval.inprocess import InProcess
 from tests.support.cli import sembus
@@ -46,11 +47,12 @@ async def test_whatever_a_bare_client_could_publish_comes_through_an_export(buse
     old, new = buses
     async with old.bus("ann") as bus:
         await bare(bus, b'"quoted"\n' * 105_000)
+        await bare(bus, b"long envelope", {"Sembus-Correlation-Id": "c" * (MAX_HEADER_BYTES - 1)})
         await bare(bus, b"unescaped", {"Sembus-Tags": '["%s"]' % ("é" * 8000)})
         if originals:
             await bare(bus, b'{"n":[%s1]}' % (b"1e9," * 200_000))
     lines = (await run(old, "export")).records
-    assert len(contents(lines)) == 2 + originals
+    assert len(contents(lines)) == 3 + originals
     given = [{key: value for key, value in line.items() if originals or key != "original"} for line in lines]
     await run(new, "import", "-", stdin=text_of(given))
     assert contents((await run(new, "export")).records) == contents(lines)
