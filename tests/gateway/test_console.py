@@ -314,6 +314,36 @@ async def test_signing_in_names_what_is_wrong_and_a_revoked_agent_leaves_nothing
 
 
 @pytest.mark.slow
+async def test_teachings_admissions_and_schedules_can_be_changed(page, desk, kind):
+    await teams(desk, kind)
+    await desk.schedule(kind, {}, type=kind, every=86400)
+    page.open(f"subscriptions/{desk.agent}/bugs")
+    page.press("Teach")
+    page.type("Message", "the menu is blank")
+    page.press("Teach")
+    page.shows("1 taught", "the menu is blank", within="#examples")
+    page.press("Unteach")
+    page.press("Unteach")
+    page.shows("0 taught", within="#examples")
+
+    page.press(f"{kind}-desk")
+    page.press("Admit")
+    page.type("Agent", "guest", Keys.ENTER)
+    page.shows("Admitted")
+    await desk.acting_as("guest").subscribe("recipes", kind, examples=["lasagne"], group=f"{kind}-desk")
+    page.shows("5 subscriptions")
+    page.press("Expel")
+    page.type("Agent", "guest", Keys.ENTER)
+    page.shows("4 subscriptions")
+
+    page.press("Schedules", "nav")
+    page.press("End", near=kind)
+    page.press("End it")
+    page.shows(f"Ended {kind}")
+    assert await desk.schedules() == []
+
+
+@pytest.mark.slow
 def test_a_silent_gateway_is_shown_as_stale(page, own_stack):
     page.open("health")
     wait_until(lambda: len(page.texts("#services .good")) == 5)

@@ -116,6 +116,7 @@ def axe(tmp_path_factory):
 
 def keep_picture(page, name, width):
     if folder := os.environ.get("CONSOLE_PICTURES"):
+        page.run("scrollTo(0, 0)")
         height = min(page.run("return document.documentElement.scrollHeight"), 2400)
         options = {
             "captureBeyondViewport": True,
@@ -138,5 +139,5 @@ def test_a_page_works_by_keyboard_fits_and_has_no_serious_finding(page, axe, nam
     for width, scheme in ((1440, "light"), (400, "dark"), (1440, "dark"), (400, "light")):
         page.resize(width, scheme=scheme)
         keep_picture(page, f"{name}-{width}-{scheme}", width)
-        assert page.run("return document.documentElement.scrollWidth") <= width
+        assert page.run("return document.body.scrollWidth - document.body.clientWidth") == 0
         assert page.browser.execute_async_script(AXE) == [], (width, scheme)

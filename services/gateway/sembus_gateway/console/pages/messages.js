@@ -10,7 +10,7 @@ import { html } from "../view.js";
 
 const PAGE = 25;
 const HITS = 100;
-const MODES = { "": "Meaning and words", semantic: "Meaning", lexical: "Words" };
+const MODES = { "": "Both", semantic: "Meaning", lexical: "Words" };
 
 function selectionOf({ type = "", producer, where }) {
   const conditions = [producer?.trim() && { "@producer": producer.trim() }, where?.trim() && parse(where)].filter(Boolean);
@@ -84,7 +84,7 @@ export const Messages = ({ route }) => html`
   <${Page} title="Messages">
     <${Filters} route=${route} verb="Show">
       <${Field} label="Search" name="q" type="search" value=${route.query.q} grow />
-      <${Field} label="By" name="mode" options=${MODES} value=${route.query.mode} />
+      <${Field} label="By meaning or words" name="mode" options=${MODES} value=${route.query.mode} />
       <${Field} label="Type" name="type" value=${route.query.type} />
       <${Field} label="Producer" name="producer" value=${route.query.producer} />
       <${Field} label="Where" name="where" value=${route.query.where} placeholder=${'{"priority": "high"}'} />

@@ -60,6 +60,7 @@ function SendTo({ artifact, near_misses, gone, resolved }) {
     </div>`;
 }
 
+// Its key closes an open dialog when the last selected entry goes, so that it never turns into one about all.
 function Bulk({ selection, picked, total }) {
   const count = picked.length || total;
   const which = picked.length ? `${number(count)} selected` : `all ${number(count)}`;
@@ -108,7 +109,7 @@ function Entries({ route, selection, refresh }) {
       ${rows.length > 0 && html`
         <div class="row bulk">
           <${Check} label="Select this page" checked=${whole} onChange=${() => setTicked(whole ? [] : open)} />
-          <${Bulk} selection=${selection} picked=${picked} total=${total.data} />
+          <${Bulk} key=${picked.length > 0} selection=${selection} picked=${picked} total=${total.data} />
         </div>`}
       <${Loaded} query=${query}>${() => html`
         <${Table} rows=${rows} columns=${columns} keyOf=${({ sequence }) => sequence} wide="Message"

@@ -91,7 +91,7 @@ export function Votes({ route }) {
     address: href(["votes"], { status }),
     current: status === route.query.status,
   }));
-  const voter = ({ agent, weight }) => html`<li><${Badge}>${agent}${weight !== "1" && ` × ${weight}`}<//></li>`;
+  const voter = ({ agent, weight }) => html`<li><${Badge}>${agent}${Number(weight) !== 1 && ` × ${weight}`}<//></li>`;
   return html`
     <${Page} title="Votes">
       <${Tabs} label="Outcome" tabs=${tabs} />

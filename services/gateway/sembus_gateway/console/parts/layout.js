@@ -29,7 +29,7 @@ export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 export const Time = ({ at }) => at && html`<time datetime=${at} title=${at}>${moment(at)}</time>`;
 
 // The bus's messages put commands between backticks.
-export const Prose = ({ text }) => capital(text).split("`").map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
+export const Prose = ({ text }) => text.split("`").map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
 export const Problem = ({ error }) => error && html`<p class="problem" role="alert"><${Prose} text=${error.message} /></p>`;
 
 // What was loaded before stays while a service is away. The reason goes below it, where it moves no row.
