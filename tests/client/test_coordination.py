@@ -136,7 +136,7 @@ async def test_what_misses_its_deadline_is_escalated_once_or_goes_to_dead(bus, k
         "dead",
         "escalation",
     )
-    assert "within 1s" in traced["leads"].reason
+    assert "deadline" in traced["leads"].reason
     assert await first.fetch(timeout=0) == [] and await drain(bus, leads) == []
     with pytest.raises(InvalidInput, match="circle"):
         await bus.update("leads", deadline=1, escalate_to="first")
@@ -201,6 +201,39 @@ async def test_ask_returns_the_answer_of_whoever_knows_and_stores_it(stack, bus,
     assert answers[1] == answer and len(runs) == 2
     assert (answer.type, answer.payload, answer.reply_to.id) == ("Answer", {"text": "the storage team"}, "q")
     assert answer.visible_to == sorted([bus.agent, asker.agent])
+
+
+async def test_one_stored_artifact_answers_many_questions_and_stays_as_it_is(bus, kind):
+    page = await bus.publish("the storage team", type=kind + "Page", id="page", idempotency_key="v1")
+    bus.consumes(kind, name="look-up")(lambda question: bus.get("page"))
+    async with running(bus):
+        answers = [await bus.ask("who?", type=kind) for _ in range(2)]
+    assert [answer.payload["text"] for answer in answers] == ["the storage team"] * 2
+    assert (await bus.get("page")).revision == page.revision
+
+
+async def test_a_handler_of_one_artifact_never_acknowledges_a_whole_batch(bus, kind):
+    seen = []
+    bus.consumes(kind, name="single")(lambda artifact: seen.append(artifact))
+    await bus.update("single", batch=Batch(size=2))
+    async with running(bus):
+        await bus.publish_many(["one", "two"], type=kind)
+        [entry] = await eventually(lambda: own_entries(bus, "dead"))
+    assert seen == [] and "takes one artifact" in entry.reason
+
+
+async def test_a_batch_outwaits_the_router_at_no_cost_in_attempts(nats_stack, kind):
+    nats_stack.start("router", env={"SEMBUS_EMBEDDER": "none"})
+    async with nats_stack.bus() as bus:
+        batches = await bus.subscribe("s", kind, batch=Batch(size=2), ack_wait=5)
+        await bus.publish_many(["one", "two"], type=kind)
+        await eventually(lambda: bus.peek("s"))
+        nats_stack.stop("router")
+        assert await batches.fetch(timeout=0.1) == []
+        fetching = asyncio.create_task(batches.fetch(timeout=60))
+        await asyncio.to_thread(nats_stack.start, "router")
+        [delivery] = await fetching
+    assert (delivery.attempt, len(delivery.artifacts)) == (1, 2)
 
 
 async def test_no_answer_comes_when_every_taker_is_done_or_the_time_is_up(bus, kind):

@@ -46,7 +46,8 @@ def stored(item):
 def received(item, handler=lambda given: None, types=None):
     types = types or type(item)
     first, *_ = arguments_of(handler, spec_of("s", types, {}), types)
-    return first(SimpleNamespace(artifact=stored(item)))
+    artifact = stored(item)
+    return first(SimpleNamespace(artifact=artifact, artifacts=[artifact]))
 
 
 class Colour(enum.Enum):

@@ -74,6 +74,14 @@ def test_calling_it_from_its_own_loop_is_an_error_and_no_deadlock(sync, kind):
         sync.run(idle=0.1)
 
 
+def test_a_handlers_exit_reaches_the_program(sync, kind):
+    sync.consumes(kind, name="work")(lambda artifact: sys.exit(3))
+    sync.publish("work", type=kind)
+    with pytest.raises(SystemExit, match="3"):
+        sync.run()
+    assert sync.count(kind) == 1
+
+
 SCRIPT = """
 import os, sys, time, sembus
 bus = sembus.SyncBus()

@@ -43,7 +43,7 @@ def arguments_of(function: Callable[..., Any], spec: SubscriptionSpec, types: An
                 f"`{first.name}` is a list, and {spec.name!r} has no batch; add batch=Batch(...)"
             )
         read = _reader(first.annotation, types)
-        return [lambda delivery: read(delivery.artifact), *rest]
+        return [lambda delivery: read(_alone(delivery)), *rest]
     if not (is_list or first.annotation in _UNSAID):
         raise InvalidInput(f"the handler of a batch gets a list; annotate `{first.name}` as list[...]")
     read = _reader(next(iter(typing.get_args(first.annotation)), Any), types)
@@ -52,6 +52,13 @@ def arguments_of(function: Callable[..., Any], spec: SubscriptionSpec, types: An
 
 def _itself(delivery: Delivery) -> Delivery:
     return delivery
+
+
+def _alone(delivery: Delivery) -> StoredArtifact:
+    """The subscription may have been changed since the handler was checked against it."""
+    if len(delivery.artifacts) > 1:
+        raise InvalidInput("this is a join or a batch, and the handler takes one artifact; change either")
+    return delivery.artifact
 
 
 def _kind(annotation: Any) -> Any:
@@ -149,7 +156,9 @@ def _member(kind: str, read: Reader, optional: bool) -> Argument:
             if artifact.type == kind:
                 return read(artifact)
         if not optional:
-            raise InvalidInput(f"the join's {kind} has been forgotten, has expired, or is now hidden")
+            raise InvalidInput(
+                f"the join's {kind} is missing: it was forgotten, has expired, or is now hidden"
+            )
         return None
 
     return argument

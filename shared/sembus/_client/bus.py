@@ -84,9 +84,8 @@ class Bus:
         self._handlers = Handlers(session, publisher, subscriptions)
         search = Search(session, publisher)
         parts = [subscriptions, publisher, self._handlers, search, Questions(session, publisher)]
-        parts += [
-            part(session) for part in (Reading, Retention, Queues, History, Schedules, Teaching, Embeddings)
-        ]
+        parts.append(Schedules(session, subscriptions))
+        parts += [part(session) for part in (Reading, Retention, Queues, History, Teaching, Embeddings)]
         self._parts: dict[str, Any] = {type(part).__name__: part for part in parts}
         self.notes = Notes(session.agent, publisher, search)
         self.cortex = Cortex(session)

@@ -8,6 +8,7 @@ from typing import Unpack
 from sembus._client.drafts import Envelope, Labels, Publishable, one_artifact
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
+from sembus._client.subscribing import Subscriptions
 from sembus_core.errors import InvalidInput, NoAnswer, NoMatch, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.protocol import coordination as wire
@@ -21,8 +22,9 @@ _PAUSE = 0.2
 
 
 class Schedules:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, subscriptions: Subscriptions) -> None:
         self._call = session.call
+        self._subscriptions = subscriptions
 
     async def schedule(
         self,
@@ -42,6 +44,7 @@ class Schedules:
         spec = wire.ScheduleSpec.checked(
             name=name, artifact=artifact, cron=cron, timezone=timezone, every=every
         )
+        await self._subscriptions.declare_now()  # so that this bus's handlers miss no tick
         return await self._call(wire.SCHEDULE, spec)
 
     async def schedules(self, *, all_agents: bool = False) -> list[ScheduleInfo]:

@@ -7,10 +7,10 @@ from nats.aio.msg import Msg
 from sembus._client.drafts import Envelope, Publishable, encode, one_artifact, store
 from sembus._client.inheritance import Visibility, inheriting, receipt_of
 from sembus._client.session import Session
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.nats.pull import metadata_of
 from sembus_core.nats.streams import nanoseconds
-from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, digest
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, StoredArtifact, digest
 from sembus_core.protocol.deliveries import BURY, BuryRequest, DeliveryRecord
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.history import ASSIGN, Assigned, AssignRequest
@@ -19,7 +19,15 @@ from sembus_core.protocol.teaching import TEACH, TeachRequest
 ANSWER_TYPE = "Answer"
 _LONGEST_PAUSE = 60.0
 _ERROR_LENGTH = 2000
+_WITHOUT_ROUTER = 5.0
 _AS_INPUTS = Visibility(inherit=True)
+
+
+def as_answer(item: Publishable) -> Publishable:
+    """A stored artifact may answer many questions, so each gets a copy with an identity of its own."""
+    if isinstance(item, StoredArtifact):
+        return item.model_copy(update=dict.fromkeys(("id", "idempotency_key", "created_at", "supersedes")))
+    return item
 
 
 class Delivery:
@@ -105,7 +113,7 @@ class Delivery:
 
         A dict or a text has the type `Answer` unless you give one. A repeated delivery adds no answer.
         """
-        answer = one_artifact(item, envelope, ANSWER_TYPE)
+        answer = one_artifact(as_answer(item), envelope, ANSWER_TYPE)
         question = (
             answer.reply_to or self._question or (not self._record.artifacts and receipt_of(self.artifact))
         )
@@ -149,7 +157,12 @@ class Delivery:
 
     async def _bury(self, reason: str, **counts: int) -> bool:
         request = BuryRequest(subscription=self.subscription, sequence=self._sequence, error=reason, **counts)
-        if buried := (await self._session.call(BURY, request)).buried:
+        try:
+            buried = (await self._session.call(BURY, request)).buried
+        except Unavailable:
+            await self.nak(_WITHOUT_ROUTER)  # left unanswered, it would pass for a crash
+            raise
+        if buried:
             await self._answer(b"+TERM")
         return buried
 

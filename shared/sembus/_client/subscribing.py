@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import suppress
-from typing import Unpack
+from typing import TypeVar, Unpack
 
 from sembus._client.conditions import (
     Changes,
@@ -18,10 +18,13 @@ from sembus._client.session import Session
 from sembus._client.subscription import Subscription, describe
 from sembus_core.errors import Unavailable
 from sembus_core.protocol import subscriptions as wire
+from sembus_core.protocol.base import Endpoint
 from sembus_core.protocol.deliveries import PEEK, DeliveryRecord, PeekRequest
 from sembus_core.protocol.subscriptions import Named, SubscriptionInfo, SubscriptionSpec
 
 __all__ = ["Conditions", "Kinds", "Subscriptions", "spec_of"]
+
+NamedT = TypeVar("NamedT", bound=Named)
 
 
 class Subscriptions:
@@ -61,15 +64,15 @@ class Subscriptions:
         Here and below, an operator may name another agent as the subscription's `owner`.
         """
         request = wire.UpdateRequest.checked(name=name, owner=owner, changes=changes_of(changes))
-        return await self._session.call(wire.UPDATE, request)
+        return await self._change(wire.UPDATE, request)
 
     async def pause(self, name: str, *, owner: str | None = None) -> SubscriptionInfo:
         """Go on collecting a subscription's deliveries, and hand out none."""
-        return await self._session.call(wire.PAUSE, Named.checked(name=name, owner=owner))
+        return await self._change(wire.PAUSE, Named.checked(name=name, owner=owner))
 
     async def resume(self, name: str, *, owner: str | None = None) -> SubscriptionInfo:
         """Hand out a paused subscription's deliveries again."""
-        return await self._session.call(wire.RESUME, Named.checked(name=name, owner=owner))
+        return await self._change(wire.RESUME, Named.checked(name=name, owner=owner))
 
     async def peek(self, name: str, limit: int = 100, *, owner: str | None = None) -> list[DeliveryRecord]:
         """A subscription's unfinished deliveries, oldest first. None is taken or acknowledged."""
@@ -104,3 +107,10 @@ class Subscriptions:
     async def _declare(self, spec: SubscriptionSpec) -> None:
         if dropped := (await self._session.call(wire.SUBSCRIBE, spec)).dropped:
             warnings.warn(dropped_notice(spec.name, dropped), stacklevel=4)
+
+    async def _change(
+        self, endpoint: Endpoint[NamedT, SubscriptionInfo], request: NamedT
+    ) -> SubscriptionInfo:
+        if request.name in self._undeclared:  # or its declaration would come later, and undo the change
+            await self.declare_now()
+        return await self._session.call(endpoint, request)

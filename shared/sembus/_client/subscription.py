@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
 
+from nats.aio.msg import Msg
+
 from sembus._client.delivery import Delivery
 from sembus._client.models import Model, as_model
 from sembus._client.session import Session
@@ -15,7 +17,6 @@ from sembus_core.deliveries_client import read_deliveries
 from sembus_core.errors import InvalidInput, NotFound, TooLarge, Unavailable
 from sembus_core.limits import MAX_FETCH
 from sembus_core.nats.pull import Puller, Stalled, metadata_of
-from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.names import shard_of
 from sembus_core.protocol.subscriptions import (
@@ -51,6 +52,7 @@ class Subscription:
         self._stream = session.connection.subjects.delivery_stream(session.agent, shard_of(spec.name))
         self._puller: Puller | None = None
         self._unanswered: dict[int, str] = {}  # reply subjects, by sequence
+        self._unread: list[Msg] = []
 
     def __repr__(self) -> str:
         return f"Subscription({self.name!r})"
@@ -85,50 +87,45 @@ class Subscription:
         self._session.on_close.discard(self.close)
         replies = list(self._unanswered.values())
         self._unanswered.clear()
+        self._unread.clear()
         await self._stop_pulling()
-        await self._hand_back(replies)
+        await self._send(b"-NAK", replies)
 
     async def _stop_pulling(self) -> None:
         puller, self._puller = self._puller, None
         if puller:
-            await self._hand_back([message.reply for message in await puller.close()])
+            await self._send(b"-NAK", [message.reply for message in await puller.close()])
 
-    async def _hand_back(self, replies: list[str]) -> None:
+    async def _send(self, answer: bytes, replies: list[str]) -> None:
         with suppress(Unavailable):  # then they come again after `ack_wait`
             for reply in replies:
-                await self._session.connection.send(reply, b"-NAK")
+                await self._session.connection.send(reply, answer)
 
     async def _pull(self, batch: int, wait: float) -> list[Delivery]:
         connection = self._session.connection
         if self._puller is None:
             self._puller = Puller(connection, self._stream, self.name)
             self._session.on_close.add(self.close)
+        messages, self._unread = self._unread[:batch], self._unread[batch:]
         try:
-            messages = await self._puller.pull(batch, min(wait, _LONGEST_PULL))
+            messages = messages or await self._puller.pull(batch, min(wait, _LONGEST_PULL))
         except Stalled:
             await self._check_exists()
             return []
-        sequences = [metadata_of(message).sequence for message in messages]
-        self._unanswered.update(zip(sequences, (message.reply for message in messages), strict=True))
-        records = await self._read([message.data for message in messages])
-        deliveries = []
-        for sequence, message, record in zip(
-            sequences, messages, records or [None] * len(messages), strict=True
-        ):
-            if record:
-                deliveries.append(Delivery(self._session, message, record, self._unanswered))
-            elif self._unanswered.pop(sequence, None):  # its members are all gone, or cannot be had now
-                with suppress(Unavailable):
-                    await connection.send(message.reply, b"+ACK" if records else b"-NAK")
-        return deliveries
-
-    async def _read(self, bodies: list[bytes]) -> list[DeliveryRecord | None] | None:
-        """The members of a join or a batch come from the router, which may be restarting."""
+        self._unanswered.update((metadata_of(message).sequence, message.reply) for message in messages)
         try:
-            return await read_deliveries(self._session.connection, bodies)
+            records = await read_deliveries(connection, [message.data for message in messages])
         except Unavailable:
-            await asyncio.sleep(_WITHOUT_ROUTER)
-            return None
+            # The members of a join or a batch come from the router. Waiting for it must cost no attempt.
+            self._unread += messages
+            await self._send(b"+WPI", [message.reply for message in self._unread])
+            await asyncio.sleep(min(wait, self.spec.ack_wait / 4, _WITHOUT_ROUTER))
+            return []
+        read = list(zip(messages, records, strict=True))
+        for message in (message for message, record in read if record is None):  # all its members are gone
+            self._unanswered.pop(metadata_of(message).sequence, None)
+            await self._send(b"+ACK", [message.reply])
+        return [Delivery(self._session, each, record, self._unanswered) for each, record in read if record]
 
     async def _check_exists(self) -> None:
         """A pull fails alike on an ended subscription and on a server that is restarting."""

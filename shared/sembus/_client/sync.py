@@ -7,6 +7,7 @@ import inspect
 import os
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError, Future
 from typing import Any, Self
 
 from sembus._client.bus import Bus
@@ -15,15 +16,27 @@ from sembus_core.errors import InvalidInput
 
 _END = object()
 _starting = threading.Lock()
+_calls: set[Future[Any]] = set()
+_exits: list[BaseException] = []
 
 
 @functools.cache
 def _loop_of(process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     """By process, because a forked child has none of its parent's threads."""
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="sembus", daemon=True)
+    thread = threading.Thread(target=_serve, args=(loop,), name="sembus", daemon=True)
     thread.start()
     return loop, thread
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        try:
+            loop.run_forever()
+        except (SystemExit, KeyboardInterrupt) as error:  # from a handler; it is meant for the program
+            _exits.append(error)
+            for future in list(_calls):
+                future.cancel()
 
 
 def _wait(start: Callable[[], Awaitable[Any]]) -> Any:
@@ -37,9 +50,13 @@ def _wait(start: Callable[[], Awaitable[Any]]) -> Any:
             "a SyncBus cannot be called from its own `async` handler or `where`; use a `def` handler"
         )
     future = asyncio.run_coroutine_threadsafe(call(), loop)
+    _calls.add(future)
     try:
         return future.result()
+    except CancelledError as error:
+        raise (_exits[-1] if _exits else error) from None
     finally:
+        _calls.discard(future)
         future.cancel()  # after Ctrl-C
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from sembus._client.arguments import Argument
-from sembus._client.delivery import ANSWER_TYPE, Delivery
+from sembus._client.delivery import ANSWER_TYPE, Delivery, as_answer
 from sembus._client.drafts import as_artifact
 from sembus._client.handling import current_delivery
 from sembus._client.inheritance import Visibility
@@ -44,6 +44,8 @@ def outputs_of(result: Any, delivery: Delivery) -> list[Artifact]:
             continue
         if question and isinstance(item, dict | str):
             item = Artifact.checked(type=ANSWER_TYPE, payload=item)
+        elif question:
+            item = as_answer(item)
         if not isinstance(item, BaseModel):
             raise InvalidInput(
                 f"the handler returned a {type(item).__name__}, which has no type; return a pydantic model, "
