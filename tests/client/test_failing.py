@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from sembus import Artifact, Delivery
+from sembus import Artifact, Delivery, StoreFull
 from tests.client.running import running
 from tests.support.messages import drain, own_entries, take
 from tests.support.stack import eventually
@@ -114,6 +114,31 @@ async def test_handing_back_is_no_failure(bus, kind):
         async with running(bus):
             await eventually(lambda count=count: len(attempts) == count)
     assert await own_entries(bus, "dead") == []
+
+
+async def test_a_full_store_costs_no_attempt_and_no_finished_work(bus, kind, monkeypatch):
+    done, attempts = await bus.subscribe("done", kind + "Done"), []
+    connection, refusals = bus._session.connection, [StoreFull("no room")] * 3
+    store_many = connection.store_many
+
+    async def when_there_is_room(messages):
+        if refusals:
+            raise refusals.pop()
+        return await store_many(messages)
+
+    @bus.consumes(kind, max_attempts=1)
+    async def work(delivery: Delivery):
+        attempts.append(delivery.attempt)
+        if delivery.attempt == 1:
+            await bus.publish("on the side", type=kind + "Side")
+        return Artifact(type=kind + "Done", payload="done")
+
+    await bus.publish("work", type=kind)
+    monkeypatch.setattr(connection, "store_many", when_there_is_room)
+    monkeypatch.setattr("sembus._client.worker._WITHOUT_ROOM", 0.01)
+    async with running(bus):
+        await take(done, 1)
+    assert attempts == [1, 2]
 
 
 async def test_returning_a_dict_fails_once_and_names_artifact(bus, kind):

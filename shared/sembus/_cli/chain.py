@@ -10,6 +10,7 @@ from sembus_core.protocol.artifacts import Receipt
 from sembus_core.protocol.history import Trace, TracedDelivery
 
 _GIST = 60
+_STATUSES = {"unmatched": "unmatched: no subscription took it", "routing": "still being routed"}
 
 
 class Chain:
@@ -33,12 +34,17 @@ class Chain:
             return node
         if trace.status != "routed":
             due = f" until {output.cell(artifact.deliver_at)} UTC" if trace.status == "delayed" else ""
-            node.children.append(Node(trace.status + due))
+            node.children.append(Node(_STATUSES.get(trace.status, trace.status) + due))
         if not trace.complete:
             node.children.append(Node("its history is gone or was never kept, so this may be incomplete"))
         node.children += map(_delivery, trace.deliveries)
         node.children += [
-            Node(f"near {miss.agent}/{miss.subscription}: {miss.reason}") for miss in trace.near_misses
+            Node(f"near {miss.agent}/{miss.subscription}: {miss.reason}")
+            for miss in trace.near_misses
+            if not any(
+                (each.agent, each.subscription) == (miss.agent, miss.subscription)
+                for each in trace.deliveries
+            )
         ]
         node.children += await self._linked(trace.caused, forward)
         return node
@@ -71,5 +77,6 @@ def _delivery(delivery: TracedDelivery) -> Node:
         facts.append(f"after {(delivery.finished_at - delivery.delivered_at).total_seconds():,.2f} s")
     if delivery.waits_for:
         facts.append(f"for {', '.join(delivery.waits_for)}")
-    notes = [delivery.reason, *([delivery.detail] if delivery.detail else [])]
-    return Node(f"to {delivery.agent}/{delivery.subscription}: {' '.join(facts)} ({'; '.join(notes)})")
+    elif delivery.detail:
+        facts.append(f"({delivery.detail})")
+    return Node(f"to {delivery.agent}/{delivery.subscription}: {' '.join(facts)}", [Node(delivery.reason)])

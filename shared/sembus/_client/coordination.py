@@ -7,9 +7,9 @@ from typing import Unpack
 
 from sembus._client.drafts import Envelope, Labels, Publishable, one_artifact
 from sembus._client.publishing import Publisher
-from sembus._client.session import Session
+from sembus._client.session import PASSING, Session
 from sembus._client.subscribing import Subscriptions
-from sembus_core.errors import InvalidInput, NoAnswer, NoMatch, Unavailable
+from sembus_core.errors import InvalidInput, NoAnswer, NoMatch
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.protocol import coordination as wire
 from sembus_core.protocol.artifacts import Receipt, StoredArtifact
@@ -113,7 +113,7 @@ class Questions:
                     wait = min(max(deadline - time.monotonic(), 0), _POLL)
                     request = wire.AnswerRequest(question=question, wait=wait)
                     answer = await asyncio.wait_for(connection.call(wire.ANSWER, request), wait + _POLL)
-            except (Unavailable, TimeoutError) as error:
+            except (*PASSING, TimeoutError) as error:
                 if connection.nc.is_closed:
                     raise
                 answer = Answer(status="open", reason=str(error) or "the router does not answer")

@@ -6,8 +6,8 @@ from nats.aio.msg import Msg
 
 from sembus._client.drafts import Envelope, Publishable, encode, one_artifact, store
 from sembus._client.inheritance import Visibility, inheriting, receipt_of
-from sembus._client.session import Session
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus._client.session import PASSING, Session
+from sembus_core.errors import InvalidInput
 from sembus_core.nats.pull import metadata_of
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, StoredArtifact, digest
@@ -159,7 +159,7 @@ class Delivery:
         request = BuryRequest(subscription=self.subscription, sequence=self._sequence, error=reason, **counts)
         try:
             buried = (await self._session.call(BURY, request)).buried
-        except Unavailable:
+        except PASSING:
             await self.nak(_WITHOUT_ROUTER)  # left unanswered, it would pass for a crash
             raise
         if buried:

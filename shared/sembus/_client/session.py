@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, StoreFull, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.nats import Connection
 from sembus_core.protocol.artifacts import Artifact, ArtifactName
 from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
 from sembus_core.settings import Settings
+
+# What a call may raise that passes by itself. On a full store even reading can fail.
+PASSING = (Unavailable, StoreFull)
 
 
 class Session:

@@ -12,7 +12,7 @@ from nats.aio.msg import Msg
 
 from sembus._client.delivery import Delivery
 from sembus._client.models import Model, as_model
-from sembus._client.session import Session
+from sembus._client.session import PASSING, Session
 from sembus_core.deliveries_client import read_deliveries
 from sembus_core.errors import InvalidInput, NotFound, TooLarge, Unavailable
 from sembus_core.limits import MAX_FETCH
@@ -115,7 +115,7 @@ class Subscription:
         self._unanswered.update((metadata_of(message).sequence, message.reply) for message in messages)
         try:
             records = await read_deliveries(connection, [message.data for message in messages])
-        except Unavailable:
+        except PASSING:
             # The members of a join or a batch come from the router. Waiting for it must cost no attempt.
             self._unread += messages
             await self._send(b"+WPI", [message.reply for message in self._unread])
@@ -135,7 +135,7 @@ class Subscription:
             except NotFound:
                 await self.close()
                 raise
-            except Unavailable:
+            except PASSING:
                 pass
             await asyncio.sleep(0.1)
 
@@ -146,7 +146,7 @@ class Subscription:
                 accepted = await self._accepts(delivery)
             except Exception as error:  # noqa: BLE001 - the user's code; its failure is never a non-match
                 logger.warning("the `where` of %s failed with %s", self.name, type(error).__name__)
-                with suppress(Unavailable):  # then it comes again after `ack_wait`
+                with suppress(*PASSING):  # then it comes again after `ack_wait`
                     await delivery._fail(error, MAX_ATTEMPTS, BACKOFF)
                 continue
             if accepted:

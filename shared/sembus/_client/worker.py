@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -20,9 +21,11 @@ from sembus._client.handling import current_delivery
 from sembus._client.inheritance import Visibility
 from sembus._client.publishing import Publisher
 from sembus._client.subscription import Subscription
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, StoreFull, Unavailable
 from sembus_core.protocol.artifacts import Artifact, digest
 from sembus_core.protocol.base import describe
+
+_WITHOUT_ROOM = 2.0  # seconds between tries
 
 logger = logging.getLogger("sembus")
 
@@ -140,7 +143,10 @@ class Worker:
                 outputs = outputs_of(result, delivery)
                 attempts = handler.max_attempts
                 if outputs:
-                    await self._publisher.store(outputs)
+                    await self._store(outputs)
+        except StoreFull as error:  # from the handler's own call, and no fault of this delivery
+            logger.warning("the handler %s waits for room: %s", delivery.subscription, error)
+            await delivery.nak(_WITHOUT_ROOM)
         except BaseException as error:
             if self._stopping or isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise
@@ -151,6 +157,17 @@ class Worker:
         else:
             if not delivery._answered:  # the handler may have answered itself
                 await delivery.ack()
+
+    async def _store(self, outputs: list[Artifact]) -> None:
+        """Finished work waits for room, and is not done again."""
+        for tries in itertools.count():
+            try:
+                await self._publisher.store(outputs)
+                return
+            except StoreFull as error:
+                if not tries:
+                    logger.warning("the outputs of %s wait for room: %s", self._subscription.name, error)
+            await asyncio.sleep(_WITHOUT_ROOM)
 
     async def _call(self, arguments: list[Any]) -> Any:
         function = self.handler.function

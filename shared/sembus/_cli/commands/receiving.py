@@ -96,26 +96,27 @@ async def peek(
     async with connect() as bus:
         waiting = await bus.peek(name, limit, owner=owner)
     if waiting:
-        output.say(_HEADING)
+        output.say(_HEADING.replace("  id", f"  {'producer':14}  id"))
     else:
         output.remark(f"Nothing waits for {name}.")
     for record in waiting:
-        _show_delivery(record)
+        _show_delivery(record, with_producer=True)
 
 
-def _show_delivery(record: "DeliveryRecord") -> None:
+def _show_delivery(record: "DeliveryRecord", with_producer: bool = False) -> None:
     """A line for each artifact. The later members of a join or a batch start with a plus."""
     flag = "(degraded) " if record.degraded else "(partial) " if record.partial else ""
     for position, artifact in enumerate(record.artifacts or [record.artifact]):
         text = output.cell(record.passage.text) if record.passage else output.gist(artifact)
         score = "+" if position else output.cell(record.score) or "-"
-        line = f"{score:5}  {artifact.type:14}  {output.cell(artifact.id):24}  {flag}{text}"
+        producer = f"{artifact.producer:14}  " if with_producer else ""
+        line = f"{score:5}  {artifact.type:14}  {producer}{output.cell(artifact.id):24}  {flag}{text}"
         output.say(line, None if position else record)
 
 
 def _show_entry(entry: "QueueEntry") -> None:
     if artifact := entry.artifact:
-        what = f"{artifact.type} {output.cell(artifact.id)}: {output.gist(artifact)}"
+        what = f"{artifact.type} {output.cell(artifact.id)} by {artifact.producer}: {output.gist(artifact)}"
     elif entry.members:
         what = f"revisions {output.cell(entry.members)}"
     else:
