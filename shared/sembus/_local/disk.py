@@ -11,11 +11,13 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from nats.aio.msg import Msg
 
 from sembus._local.processes import Process, stop_all
 from sembus._local.server import without_store
+from sembus._local.services import CONNECTION_SETTINGS
 from sembus_core.errors import SembusError
 from sembus_core.nats import Connection
 from sembus_core.nats.jetstream import STORE_FAILED
@@ -38,9 +40,12 @@ class DiskGuard:
         self._folder = folder
         self._report = report
         self._commands = {False: server.command, True: without_store(server)}
-        self._settings = Settings.load(
-            **{name: env.get(f"SEMBUS_{name.upper()}") for name in ("url", "user", "password", "tls_ca")}
-        )
+        # Each is given, since this process's own variables may be meant for another server.
+        given: dict[str, Any] = {
+            name.removeprefix("SEMBUS_").lower(): env.get(name) for name in CONNECTION_SETTINGS
+        }
+        given["replicas"] = 1
+        self._settings = Settings(**given)
         self._refusing: threading.Thread | None = None
         self._done = threading.Event()
 
