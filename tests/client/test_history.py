@@ -205,3 +205,36 @@ async def test_dead_entries_are_counted_paged_retried_and_discarded(stack, bus, 
     assert sorted(each.artifact.payload["n"] for each in await drain(bus, subscription)) == [3, 4]
     own = [each.state for each in (await bus.trace(receipts[1])).deliveries if each.agent == bus.agent]
     assert own == ["discarded"]
+
+
+async def test_only_an_operator_sees_a_whole_trace_and_changes_what_is_anothers(nats_stack):
+    nats_stack.start("router", env={"SEMBUS_EMBEDDER": "none", "SEMBUS_OPERATORS": "boss"})
+    async with nats_stack.bus("boss") as boss:
+        jira, ann, bob, eve = map(boss.acting_as, ("jira", "ann", "bob", "eve"))
+        for agent in (ann, bob):
+            await agent.subscribe("s", "Ticket")
+        await eve.subscribe("picky", "Ticket", where={"text": "never"})
+        public = await jira.publish("public", type="Ticket")
+        secret = await jira.publish("secret", type="Ticket", visible_to=["ann"])
+        await bob.publish("bob's own", type="Memo", caused_by=public, visible_to=[])
+
+        async def takers(agent):
+            return sorted(each.agent for each in (await agent.trace(public)).deliveries)
+
+        assert [await takers(each) for each in (boss, jira, ann, eve)] == [["ann", "bob"]] * 2 + [["ann"], []]
+        assert [len((await each.trace(public)).caused) for each in (bob, jira)] == [1, 0]
+        for hidden in (eve.trace(secret), eve.assign("picky", secret)):
+            with pytest.raises(NotFound):
+                await hidden
+        for forbidden in (
+            ann.assign("picky", public, owner="eve"),
+            ann.peek("s", owner="bob"),
+            ann.pause("s", owner="bob"),
+            ann.update("s", owner="bob", ack_wait=1),
+            ann.unsubscribe("s", owner="bob"),
+            ann.discard("unmatched", agent="jira"),
+        ):
+            with pytest.raises(Forbidden):
+                await forbidden
+        assert (await boss.assign("picky", public, owner="eve", teach=False)).delivered
+        assert [each.artifact.id for each in await eve.peek("picky")] == [public.id]

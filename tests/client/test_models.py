@@ -28,7 +28,7 @@ from pydantic.alias_generators import to_camel
 from sembus import Delivery, InvalidInput
 from sembus._client.arguments import arguments_of
 from sembus._client.conditions import spec_of
-from sembus._client.publishing import as_artifact
+from sembus._client.drafts import as_artifact
 from sembus_core.filters import compile_filter
 from sembus_core.log.codec import decode_fields, encode_artifact
 from sembus_core.protocol.artifacts import StoredArtifact
