@@ -89,11 +89,12 @@ def test_among_several_tokens_nobody_is_an_operator_though_only_the_gateway_know
         assert ask(bob, "get", id="x", producer=ann).status_code == 404
         assert ask(bob, "trace", artifact=name).status_code == 404
         assert ask(bob, "status", "GET").json()["operator"] is False
+        assert ask(bob, "retain", type=kind, max_age=60).status_code == 403
         for refused in (
             ask(bob, "subscriptions?all_agents=true", "GET"),
             ask(bob, f"subscriptions/s?owner={ann}", "DELETE"),
             ask(bob, "peek", name="s", owner=ann),
-            ask(bob, "retain", type=kind, max_age=60),
+            ask(bob, "pause", name="s", owner=ann),
         ):
             assert refused.status_code == 403 and "SEMBUS_OPERATORS" in refused.json()["message"]
 
