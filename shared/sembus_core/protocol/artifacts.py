@@ -55,7 +55,7 @@ class ArtifactName(Message):
 class Receipt(ArtifactName):
     """The log holds the artifact, at `revision`."""
 
-    revision: int
+    revision: int = Field(ge=0, lt=2**63)
 
 
 def _named(value: Any) -> Any:

@@ -57,6 +57,7 @@ def test_a_delay_counts_from_the_streams_time():
         {"Sembus-Caused-By": "T-1"},
         {"Sembus-Caused-By": '["T-1"]'},
         {"Sembus-Reply-To": "[]"},
+        {"Sembus-Reply-To": json.dumps({"producer": "a", "id": "b", "revision": 2**63})},
     ],
 )
 def test_a_wrong_header_is_rejected(headers):

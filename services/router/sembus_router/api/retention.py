@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sembus_core.errors import Forbidden, InvalidInput
+from sembus_core.errors import InvalidInput
 from sembus_core.log import LogReader, expiry
 from sembus_core.log.listing import Listing
 from sembus_core.nats import Connection, Outgoing
@@ -23,8 +23,7 @@ class RetentionApi:
         service.handle(wire.FORGET_MANY, self.forget_many, concurrency=1)
 
     async def retain(self, request: wire.RetainRequest, agent: str) -> wire.RetentionRule:
-        if not self._connection.settings.is_operator(agent):
-            raise Forbidden("only an operator changes what the bus keeps; see `sembus auth`")
+        self._connection.settings.require_operator(agent, "change what the bus keeps")
         change = wire.RuleChange(version=1, **request.model_dump(exclude_unset=True))
         await self._log.append(wire.TOPIC, agent, change)
         rules = (rule for rule in expiry.rules(self._log.revisions) if rule.type == request.type)
@@ -37,8 +36,8 @@ class RetentionApi:
     async def forget_many(self, request: wire.ForgetRequest, agent: str) -> wire.ForgetReport:
         connection, log = self._connection, self._log
         operator = connection.settings.is_operator(agent)
-        if not operator and request.producer not in (None, agent):
-            raise Forbidden("only an operator forgets another agent's artifacts; see `sembus auth`")
+        if request.producer not in (None, agent):
+            connection.settings.require_operator(agent, "forget another agent's artifacts")
         producer = request.producer if operator else agent
         position = await log.catch_up()
         if request.confirm is not None:
