@@ -130,8 +130,7 @@ class Coordinating:
                 id = f"question-{len(questions)}"
                 questions[id] = Question(answerable=rng.random() < 0.8)
                 asking.create_task(self._ask(id, timeout=10))
-        for id in questions:
-            await self._ask(id, timeout=30)
+        await asyncio.gather(*(self._ask(id, timeout=120) for id in questions))
 
     async def _ask(self, id, timeout):
         question = self._work.history.questions[id]
