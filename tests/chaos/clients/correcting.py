@@ -29,7 +29,7 @@ class Correcting:
     async def declare(self):
         bus = self._claims
         await bus.retain("Log", max_age=MAX_AGE)
-        await bus.subscribe(PARKED, "Claim", ack_wait=ACK_WAIT)
+        await bus.subscribe(PARKED, "Claim", where={"third": 0}, ack_wait=ACK_WAIT)
         await bus.pause(PARKED)
         logs = await bus.subscribe(
             "logs", "Log", semantic_match="log", semantic_threshold=0, ack_wait=ACK_WAIT
@@ -67,7 +67,9 @@ class Correcting:
         while await work.pause(0.2):
             target, rerouted = rng.choice(list(MEMBERS)), rng.random() < 0.4
             payload = {"reroute": target if rerouted else None}
-            publish, _ = draft = work.draft("Claim", {GROUP, PARKED}, text=rng.choice(TEXTS), payload=payload)
+            publish, _ = draft = work.draft("Claim", {GROUP}, text=rng.choice(TEXTS), payload=payload)
+            if publish.serial % 3 == 0:  # somebody takes it, so it is not unmatched if the group does not
+                publish.must_reach, publish.may_reach = {PARKED}, {GROUP}
             for receipt in await work.publish(self._clerk, draft):
                 await asyncio.sleep(rng.choice([0, 0.01, 0.3]))
                 if not rerouted:
