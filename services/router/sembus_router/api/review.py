@@ -11,13 +11,16 @@ from sembus_router.engine.traffic import unlabelled
 from sembus_router.matching.batches import Batch
 from sembus_router.matching.candidate import Candidate
 from sembus_router.matching.doubt import Doubt, doubt_of, in_order
+from sembus_router.matching.excerpts import text_in
 from sembus_router.matching.matcher import Decision, Matcher
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.reasons import verdict_of
 from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_router.subscriptions.state import Subscription
 
-REVIEWED_ARTIFACTS = 2_000  # the newest
+# The newest artifacts are judged until either is reached.
+REVIEWED_ARTIFACTS = 2_000
+REVIEWED_CHARS = 1_000_000
 
 _CHOICES = 5
 _ON_MEANING = ("semantic_match", "examples", "counter_examples", "group")
@@ -63,14 +66,16 @@ class ReviewApi:
 
     async def _newest(self, subscriptions: list[Subscription], agent: str, skip: set[int]) -> list[Published]:
         entries: list[Published] = []
+        characters = 0
         async with aclosing(unlabelled(self._log, subscriptions)) as pages:
             async for page in pages:
-                entries += [
-                    e for e in page if e.artifact.is_visible_to(agent) and e.artifact.revision not in skip
-                ]
-                if len(entries) >= REVIEWED_ARTIFACTS:
-                    break
-        return entries[:REVIEWED_ARTIFACTS]
+                for entry in page:
+                    if entry.artifact.is_visible_to(agent) and entry.artifact.revision not in skip:
+                        entries.append(entry)
+                        characters += len(text_in(entry.artifact, None).joined)
+                    if len(entries) == REVIEWED_ARTIFACTS or characters >= REVIEWED_CHARS:
+                        return entries
+        return entries
 
 
 def _doubtful(batch: Batch, matcher: Matcher, ids: set[int]) -> list[tuple[Doubt, Candidate, Matcher]]:

@@ -1,12 +1,11 @@
 """The latest artifacts that subscriptions could learn from."""
 
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Sequence
 
 from sembus_core.log import LogReader, Published
+from sembus_core.log.listing import Listing
+from sembus_core.protocol.reading import Selection
 from sembus_router.subscriptions.state import Subscription
-
-_STRETCH = 4096  # records that are read, and turned round, at a time
-_PAGE = 512
 
 
 async def unlabelled(
@@ -14,18 +13,11 @@ async def unlabelled(
 ) -> AsyncGenerator[list[Published]]:
     """Current revisions of their types that none of them was taught, newest first."""
     taught = {teaching.ref for each in subscriptions for teaching in each.teachings}
-    types: Collection[str] | None = None
+    types = None
     if all(each.spec.type for each in subscriptions):
-        types = frozenset(type for each in subscriptions for type in each.spec.type or ())
-    for end in range(log.position, 0, -_STRETCH):
-        entries = [
-            entry
-            async for page in log.pages(max(0, end - _STRETCH), end, types)
-            for entry in page.entries
-            if isinstance(entry, Published)
-            and entry.ref not in taught
-            and log.current(entry.ref) == entry.artifact.revision
-        ]
-        entries.reverse()
-        for start in range(0, len(entries), _PAGE):
-            yield entries[start : start + _PAGE]
+        types = sorted({type for each in subscriptions for type in each.spec.type or ()})
+    # Not validated: the limit on the types of a request does not bind a group.
+    listing = Listing(log, Selection.model_construct(type=types, where=None), None, log.position)
+    async for window in listing.windows(backwards=True):
+        found = ((row.ref.hex(), artifact) for row, artifact in window.found)
+        yield [Published(artifact.revision, ref, artifact) for ref, artifact in found if ref not in taught]

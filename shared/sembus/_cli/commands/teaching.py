@@ -140,6 +140,7 @@ async def backtest(
     field: conditions.Field = None,
     examples: conditions.Examples = None,
     counter_examples: conditions.CounterExamples = None,
+    examples_field: conditions.ExamplesField = None,
     group: conditions.Group = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only from this ISO 8601 time.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="How many matches and near misses to show.")] = 10,
@@ -155,6 +156,7 @@ async def backtest(
         field=field,
         examples=examples,
         counter_examples=counter_examples,
+        examples_field=examples_field,
         group=group,
     ) | {"type": type or None}
     async with connect() as bus:
