@@ -1,5 +1,6 @@
 """Wire the match engine, and the requests that teach it."""
 
+import asyncio
 import sys
 
 from sembus_core.log import LogReader
@@ -19,6 +20,7 @@ from sembus_service import Service
 
 # While a thread reads long texts, the event loop waits this long for the interpreter after every system call.
 _SWITCH_SECONDS = 0.0005
+_PRUNE_SECONDS = 30
 
 
 def wire_engine(service: Service, log: LogReader) -> MatchEngine:
@@ -33,6 +35,7 @@ def wire_teaching(
 ) -> TeachApi:
     teach = TeachApi(service.connection, log, follower)
     learn = LearnApi(service.settings, log, follower, engine)
+    service.spawn("dropping old fits", lambda: _prune(follower, engine))
     service.handle(TEACH, teach.teach)
     service.handle(TEACH_MANY, teach.teach_many)
     service.handle(TAUGHT, teach.taught)
@@ -44,3 +47,9 @@ def wire_teaching(
     service.handle(REVIEW, ReviewApi(service.settings, log, follower, engine).review, concurrency=2)
     service.handle(CALIBRATE, CalibrateApi(engine.vectors).calibrate, concurrency=1)
     return teach
+
+
+async def _prune(follower: SubscriptionFollower, engine: MatchEngine) -> None:
+    while True:
+        await asyncio.sleep(_PRUNE_SECONDS)
+        engine.fits.keep_only({each.spec.group or each.key for each in follower.state.members.values()})

@@ -1,15 +1,13 @@
 """Fit groups off the event loop, once for all who ask, and from as much of the last fit as still holds."""
 
 import asyncio
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
-from cachetools import TTLCache
 from prometheus_client import Counter
 
 from sembus_core.errors import Unavailable
@@ -26,7 +24,6 @@ from sembus_router.matching.fitted_group import FittedGroup, GroupTexts
 from sembus_router.matching.plan import TrainedGroup
 
 _FITS = Counter("sembus_fits", "Groups and subscriptions fitted to their examples")
-_KEPT_SECONDS = 600  # after a fit was last asked for, unless a plan still holds it
 _LARGE = 300  # rows
 _FEW_TEXTS = 16  # a correction, which need not wait behind its agent's bulk work
 
@@ -58,7 +55,7 @@ class Fits:
         self._embeddings = embeddings
         self._alive: WeakValueDictionary[object, Fitted] = WeakValueDictionary()
         # Bounded by the groups that exist and not by size: every fit that is pushed out would be made again.
-        self._latest: TTLCache[object, Fitted] = TTLCache(math.inf, _KEPT_SECONDS)
+        self._latest: dict[object, Fitted] = {}
         self._fitting: dict[object, asyncio.Task[Fitted]] = {}
         # Large fits have threads of their own, so that they never keep small ones, or scoring, waiting.
         self._large = ThreadPoolExecutor(2, "fit")
@@ -85,6 +82,10 @@ class Fits:
             fitted = await asyncio.shield(task)
         self._latest[name] = fitted
         return fitted
+
+    def keep_only(self, names: Container[object]) -> None:
+        """Drop the fits of what has ended. A name is a group's, or a lone subscription's key."""
+        self._latest = {name: fitted for name, fitted in self._latest.items() if name in names}
 
     def _finish(self, key: object, name: object, task: "asyncio.Task[Fitted]") -> None:
         del self._fitting[key]
