@@ -1,6 +1,7 @@
 """Groups on long real text, `learn` and `review`, through the running services and on test rows."""
 
 import asyncio
+import itertools
 import random
 import statistics
 import tempfile
@@ -83,25 +84,28 @@ async def review(stack, args):
     pool = dict(
         random.Random(0).sample(sorted(set(rows_of(args.data, "banking77", "train")) - set(given)), 2000)
     )
+    answers = {"review": [], "random": [[(pool[text], text, True)] for text in pool][: ANSWERS[-1]]}
+    async with Trial(stack) as trial:
+        await trial.bus.publish_many(list(pool), type=trial.name)
+        await trial.declare(examples_of(given))
+        async for case in cases(trial.bus, ANSWERS[-1]):
+            await case.answer(label := pool[case.text])
+            wrong = [
+                each.subscription for each in case.choices if each.matched and each.subscription != label
+            ]
+            answers["review"].append(
+                [(label, case.text, True), *((name, case.text, False) for name in wrong)]
+            )
     curves = {}
-    for order in ("review", "random"):
+    # The answers are taught again to a new group, so that `review` never meets a test row.
+    for order, teachings in answers.items():
         async with Trial(stack) as trial:
-            receipts = await trial.bus.publish_many(list(pool), type=trial.name)
             await trial.declare(examples_of(given))
-            asked = cases(trial.bus, ANSWERS[-1])
-            shuffled = iter(random.Random(1).sample(list(zip(receipts, pool, strict=True)), len(pool)))
             curves[order] = []
             for done, count in zip((0, *ANSWERS), ANSWERS, strict=False):
-                for _ in range(count - done):
-                    if order == "review":
-                        case = await anext(asked)
-                        await case.answer(pool[case.text])
-                    else:
-                        receipt, text = next(shuffled)
-                        await trial.bus.assign(pool[text], receipt)
-                tested, decisions = await trial.route(test)
-                curves[order].append(accuracy(test, [set(each) for each in decisions]))
-                await asyncio.gather(*map(trial.bus.forget, tested))  # so that review never asks about them
+                for name, text, belongs in itertools.chain(*teachings[done:count]):
+                    await trial.bus.teach(name, text=text, belongs=belongs)
+                curves[order].append(accuracy(test, await trial.decide(test)))
     table = [[order, *curve] for order, curve in curves.items()]
     print_table("BANKING77 from the name and 5 examples: accuracy by answers", ["Order", *ANSWERS], table)
     if args.plot:
