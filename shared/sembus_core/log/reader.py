@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -30,6 +31,7 @@ _OLDER_BYTES = 16 * 1024 * 1024
 # The index's write-ahead log is emptied after about so many pages: one for a row, and a few for a step.
 _CHECKPOINT_PAGES = 8192
 _STEP_PAGES = 4
+_DISK = ThreadPoolExecutor(1, "log")  # its own, so that following never waits behind a filter or a fit
 
 
 class LogReader:
@@ -188,7 +190,7 @@ class LogReader:
                     await self._apply(messages, reader.position)
                 if self._written > _CHECKPOINT_PAGES:
                     self._written = 0
-                    await asyncio.to_thread(checkpoint, self.revisions.path)
+                    await asyncio.get_running_loop().run_in_executor(_DISK, checkpoint, self.revisions.path)
 
     async def _apply(self, messages: list[Stored], position: int) -> None:
         if self.watch:

@@ -16,6 +16,8 @@ from sembus_core.protocol.base import Message
 from sembus_core.protocol.durations import seconds
 from sembus_core.protocol.names import Name, TypeName
 
+_ALWAYS_VALID = frozenset({str, int, bool, type(None)})
+
 
 def listed(value: Any) -> Any:
     """One item stands for a list of it, so that a string is never read as its letters."""
@@ -167,9 +169,9 @@ def check_payload(value: Any, depth: int = 1) -> bool:
     if depth > MAX_NESTING:
         raise TooLarge(f"the payload is nested more than {MAX_NESTING} levels deep; flatten it")
     for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, str):
+        if type(item) in _ALWAYS_VALID:
             continue
-        if isinstance(item, dict | list | tuple):
+        if isinstance(item, (dict, list, tuple)):  # a union would be built anew for each item
             decimals |= check_payload(item, depth + 1)
         elif isinstance(item, Decimal):
             decimals = True
