@@ -63,10 +63,16 @@ class Chain:
             self._seen.add(receipt.revision)
             self._left -= 1
             try:
-                nodes.append(await self._node(relation, await self._bus.trace(receipt), forward))
+                nodes.append(await self._node(relation, await self._trace(receipt), forward))
             except NotFound:
                 nodes.append(Node(f"{name}, which is gone or hidden"))
         return nodes
+
+    async def _trace(self, receipt: Receipt) -> Trace:
+        try:
+            return await self._bus.trace(receipt)
+        except NotFound:  # that revision has expired, or an import has renumbered it
+            return await self._bus.trace(receipt.id, producer=receipt.producer)
 
 
 def _delivery(delivery: TracedDelivery) -> Node:

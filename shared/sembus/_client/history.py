@@ -1,12 +1,8 @@
 """What the bus did with an artifact, and correcting that."""
 
-from typing import Any
-
 from sembus._client.session import Session
-from sembus_core.errors import NotFound
 from sembus_core.protocol.artifacts import Artifact, ArtifactName
-from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
-from sembus_core.protocol.history import ASSIGN, TRACE, Assigned, Trace, TraceRequest
+from sembus_core.protocol.history import ASSIGN, TRACE, Assigned, AssignRequest, Trace, TraceRequest
 
 
 class History:
@@ -24,10 +20,11 @@ class History:
 
         An id means the current revision, and an artifact or a receipt its own.
         """
-        if revision is None:
-            return await self._about(TRACE, artifact, producer)
-        name = self._session.name_of(artifact, producer)
-        return await self._session.call(TRACE, TraceRequest.checked(artifact=name, revision=revision))
+        request = TraceRequest.checked(
+            artifact=self._session.name_of(artifact, producer),
+            revision=_revision_of(artifact) if revision is None else revision,
+        )
+        return await self._session.call(TRACE, request)
 
     async def assign(
         self,
@@ -42,21 +39,15 @@ class History:
 
         Another group member's unfinished delivery is withdrawn. `owner` is the subscription's agent.
         """
-        return await self._about(ASSIGN, artifact, producer, name=name, owner=owner, teach=teach)
+        request = AssignRequest.checked(
+            name=name,
+            owner=owner,
+            artifact=self._session.name_of(artifact, producer),
+            revision=_revision_of(artifact),
+            teach=teach,
+        )
+        return await self._session.call(ASSIGN, request)
 
-    async def _about(
-        self,
-        endpoint: Endpoint[RequestT, ResponseT],
-        artifact: Artifact | ArtifactName | str,
-        producer: str | None,
-        **fields: Any,
-    ) -> ResponseT:
-        fields["artifact"] = self._session.name_of(artifact, producer)
-        revision = getattr(getattr(artifact, "artifact", artifact), "revision", None)
-        try:
-            return await self._session.call(endpoint, endpoint.request.checked(revision=revision, **fields))
-        except NotFound:
-            if revision is None:
-                raise
-        # The receipt of an idempotent repeat names a revision that never counted.
-        return await self._session.call(endpoint, endpoint.request.checked(**fields))
+
+def _revision_of(named: object) -> int | None:
+    return getattr(getattr(named, "artifact", named), "revision", None)
