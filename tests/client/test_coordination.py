@@ -45,7 +45,6 @@ async def test_a_join_hands_each_model_to_its_parameter_for_those_who_may_see_bo
     assert made.visible_to == [bus.agent, "y"]
 
 
-@pytest.mark.xfail(reason="a known fault of the router")
 async def test_a_join_takes_the_oldest_once_and_heeds_revisions_and_forget(bus, pair):
     A, B = pair
     joined = await bus.subscribe("joined", pair, join=Join(by="key"))

@@ -68,7 +68,6 @@ async def test_a_handlers_outputs_name_their_cause_and_the_trace_names_them(bus,
     assert [each.id for each in (await bus.trace(receipt)).caused] == [each.id for each in outputs]
 
 
-@pytest.mark.xfail(reason="a known fault of the router")
 async def test_the_receipt_of_a_repeat_is_traced_as_the_first(bus, kind):
     first, again = [await bus.publish("once", type=kind, idempotency_key="k") for _ in range(2)]
     assert (await bus.trace(again)).artifact.revision == first.revision

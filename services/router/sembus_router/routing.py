@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 
+from sembus_router.pipeline.collisions import Collisions
 from sembus_router.pipeline.eraser import Eraser
 from sembus_router.pipeline.lease import SharesMoved
 from sembus_router.pipeline.parts import Pipeline
@@ -53,6 +54,7 @@ async def _work(service: Service, pipeline: Pipeline) -> None:
                 "recording causes": partial(follow_for_the_bus, pipeline, timers),
                 "routing what is due": timers.run,
                 "publishing ticks": partial(publish_ticks, pipeline),
+                "watching message ids": Collisions(pipeline.connection, pipeline.log).run,
                 "erasing": Eraser(pipeline.connection, pipeline.log, timers.expirable).run,
             }
         for what, duty in duties.items():

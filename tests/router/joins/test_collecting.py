@@ -43,7 +43,7 @@ class Machine(RuleBasedStateMachine):
     @rule(passed=st.integers(0, 7))
     def time_passes(self, passed):
         self.now += passed
-        self.apply()
+        self.apply(until_ns=self.now)
         while self.terms.wait_ns and self.waiting and self.waiting[0]["since"] + 10 <= self.now:
             late = "whole" if not self.terms.types else "partial" if self.terms.deliver_late else "dead"
             self.close(late, self.together(self.waiting[0]["key"]))
@@ -52,7 +52,7 @@ class Machine(RuleBasedStateMachine):
     def arrives(self, ref, slot, key):
         self.revision += 1
         slot %= len(self.terms.types) or 1
-        self.sent.append(Arrival("match", self.revision, self.revision, ref, slot, key))
+        self.sent.append(Arrival("match", self.revision, self.revision, ref, slot, key, time_ns=self.now))
         self.apply(arrivals=self.sent[-1:])
         for old in [each for each in self.waiting if each["ref"] == ref]:
             self.expected.append(("removed", [old["revision"]]))
@@ -94,6 +94,14 @@ class Machine(RuleBasedStateMachine):
 
 TestCollecting = Machine.TestCase
 TestCollecting.settings = settings(max_examples=60, stateful_step_count=40)
+
+
+def test_a_router_that_lags_joins_what_came_in_time_and_nothing_else():
+    fold, terms = Collecting(), TERMS[0]
+    for n, (slot, key, stored) in enumerate([(0, "x", 1), (0, "y", 2), (1, "x", 9), (1, "y", 12)], 1):
+        arrival = Arrival("match", n, n, f"r{n}", slot, key, time_ns=stored)
+        fold.apply(CollectorRecord(terms=terms, arrivals=[arrival]), 1000 * n)
+    assert [result[:2] for result in fold.results] == [("whole", [1, 3]), ("dead", [2])]
 
 
 def test_a_change_of_key_closes_what_is_open_and_says_why():

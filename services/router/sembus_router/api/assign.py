@@ -1,6 +1,5 @@
 """The request that delivers an artifact to a subscription, whatever its score."""
 
-
 from sembus_core.errors import Forbidden, InvalidInput, Unavailable
 from sembus_core.log import Published
 from sembus_core.position import DEADLINE
@@ -11,7 +10,7 @@ from sembus_router.history.rows import Delivered, Ended, Queued
 from sembus_router.history.states import UNFINISHED, Outcome, RecordedDelivery, deliveries_in
 from sembus_router.pipeline.delivering import Match
 from sembus_router.pipeline.parts import Pipeline
-from sembus_router.pipeline.places import place_of
+from sembus_router.pipeline.places import place_of, routed_revision
 from sembus_router.pipeline.queues import Queues
 from sembus_router.subscriptions.state import Subscription
 
@@ -28,14 +27,16 @@ class AssignApi:
         await pipeline.follower.catch_up()
         target = self._target(request, caller)
         source = pipeline.follower.member(caller, request.instead_of) if request.instead_of else None
-        artifact = await pipeline.log.get(request.artifact, caller, request.revision)
+        artifact = await routed_revision(pipeline.log, request.artifact, caller, request.revision)
         self._check(artifact, request.artifact.ref, target, source)
         # Routing comes first, or a group could still choose another member afterwards.
         if not (sequence := (await place_of(pipeline, artifact)).sequence):
             raise InvalidInput(
                 "the artifact is delayed and not yet due; assign it then, or publish it again now"
             )
-        if not await pipeline.progress.reach(artifact.type, sequence, DEADLINE):
+        if not await pipeline.progress.until(
+            lambda: pipeline.progress.has_decided(artifact.type, sequence), DEADLINE
+        ):
             raise Unavailable(
                 f"it is still being routed ({pipeline.progress.lagging(sequence)}); try again later"
             )

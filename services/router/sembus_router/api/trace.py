@@ -25,7 +25,7 @@ from sembus_router.matching.evidence import evidence_of
 from sembus_router.matching.reasons import reason_of
 from sembus_router.pipeline.delivering import delivery_id
 from sembus_router.pipeline.parts import Pipeline
-from sembus_router.pipeline.places import place_of
+from sembus_router.pipeline.places import place_of, routed_revision
 
 _ROUTING_WAIT = 2.0  # so that the trace of what was just published is seldom half done
 
@@ -40,7 +40,7 @@ class TraceApi:
     async def trace(self, request: TraceRequest, caller: str) -> Trace:
         pipeline = self._pipeline
         await pipeline.follower.catch_up()
-        artifact = await self._log.get(request.artifact, caller, request.revision)
+        artifact = await routed_revision(self._log, request.artifact, caller, request.revision)
         end, progress = self._log.position, pipeline.progress
         await progress.until(lambda: pipeline.lease.checkpoint.shares[0].upkeep >= end, _ROUTING_WAIT)
         if sequence := (await place_of(pipeline, artifact)).sequence:

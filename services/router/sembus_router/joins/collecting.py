@@ -1,4 +1,4 @@
-"""One subscription's open joins or batches: a pure fold over its records, by their times in the stream."""
+"""One subscription's open joins or batches: a pure fold over its records, by the times of the streams."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -28,15 +28,17 @@ class Arrival(NamedTuple):
     slot: int  # its type's place in a join
     key: str | None  # a digest; None if it has none
     problem: str = ""  # and then why
+    time_ns: int = 0  # when the log took it; 0 if it comes out of the log's order
 
 
 class CollectorRecord(Whole):
-    """Stored format. Every record also lets time pass."""
+    """Stored format. Time is the log's, so a router that lags closes nothing early."""
 
     version: Literal[2] = 2
     terms: Terms
     arrivals: tuple[Arrival, ...] = ()
     removals: tuple[tuple[str, int, str], ...] = ()  # a ref's revisions under this one leave, and why
+    until_ns: int = 0  # all that the log took before this time has arrived
     stored: int = 0  # so many results are delivered
 
 
@@ -146,14 +148,14 @@ class Collecting:
         smaller, self.terms = record.terms.size < self.terms.size, record.terms
         for key, _ in list(self._queues) if smaller else ():
             self._close_if_whole(key)
-        while (due := self.next_due_ns) is not None and due <= time_ns:
-            self._close_oldest("its time was up")
         for arrival in record.arrivals:
             if arrival.via in ("match", "replay"):
                 if (arrival.sequence, arrival.revision) <= self._reached.get(arrival.via, (0, 0)):
                     continue
                 self._reached[arrival.via] = arrival.sequence, arrival.revision
-            self._arrive(arrival, time_ns)
+            self._pass_time(arrival.time_ns)
+            self._arrive(arrival, arrival.time_ns or time_ns)
+        self._pass_time(record.until_ns)
 
     def dump(self) -> tuple[Any, list[Any]]:
         members = [(m.ref, m.revision, m.slot, m.key, m.since_ns) for m in self.members.values()]
@@ -166,6 +168,10 @@ class Collecting:
         self._reached = {via: (sequence, revision) for via, (sequence, revision) in reached.items()}
         for row in rows:
             self._add(_Member(*row))
+
+    def _pass_time(self, until_ns: int) -> None:
+        while (due := self.next_due_ns) is not None and due <= until_ns:
+            self._close_oldest("its time was up")
 
     def _arrive(self, arrival: Arrival, time_ns: int) -> None:
         if old := self.members.get(arrival.ref):

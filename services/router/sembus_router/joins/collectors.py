@@ -34,6 +34,7 @@ class _Collector:
     fold: RecordedFold[Collecting]
     delivered: int = 0  # results, counted as the fold does
     refreshed_at: float = 0
+    late: tuple[int, int] | None = None  # a time at which something was due, and where the log ended then
     removals: dict[str, tuple[int, str]] = field(default_factory=dict)
 
 
@@ -62,7 +63,9 @@ class Collectors:
             declared,
             terms_of(declared.spec),
             [
-                arrival_of(declared.spec, via, each.sequence, each.ref, each.artifact)
+                arrival_of(declared.spec, via, each.sequence, each.ref, each.artifact)._replace(
+                    time_ns=each.time_ns if via == "match" else 0
+                )
                 for each, _, via in arrivals
             ],
         )
@@ -124,9 +127,13 @@ class Collectors:
         # A new declaration holds only for what follows it, so it waits for what came before.
         current = routed >= self._state.unit_of(subscription).versions[-1].sequence
         terms = terms_of(subscription.spec) if current else fold.terms
-        late = (fold.next_due_ns or 2**63) <= time.time_ns()
-        if late or fold.results or collector.removals or (fold.members and terms != fold.terms):
-            await self._append(subscription, terms)
+        now, until = time.time_ns(), 0
+        if collector.late is None and (fold.next_due_ns or 2**63) <= now:
+            collector.late = now, await self._log.end()
+        if collector.late and routed >= collector.late[1]:
+            until, collector.late = collector.late[0], None
+        if until or fold.results or collector.removals or (fold.members and terms != fold.terms):
+            await self._append(subscription, terms, until_ns=until)
         return collector.fold.state.open
 
     async def _end(self, id: int, held: Mapping[int, ShareProgress]) -> None:
@@ -140,7 +147,11 @@ class Collectors:
         return self._log.is_forgotten(ref, revision) or self._log.current(ref) is None
 
     async def _append(
-        self, subscription: Subscription, terms: Terms | None = None, arrivals: Sequence[Arrival] = ()
+        self,
+        subscription: Subscription,
+        terms: Terms | None = None,
+        arrivals: Sequence[Arrival] = (),
+        until_ns: int = 0,
     ) -> None:
         collector = await self.view(subscription)
         async with collector.fold.lock:
@@ -151,11 +162,14 @@ class Collectors:
                     each for each in arrivals if not self._log.is_forgotten(each.ref, each.revision)
                 ),
                 removals=tuple(removals),
+                until_ns=until_ns,
                 stored=collector.delivered,
             )
             await collector.fold.append(record)
             for ref, *_ in removals:
                 collector.removals.pop(ref, None)
+            # A tombstone that was read during the write did not find these among the members.
+            self.forget(each.ref for each in arrivals if self._log.is_forgotten(each.ref, each.revision))
             await self._deliver(subscription, collector)
 
     async def _deliver(self, subscription: Subscription, collector: _Collector) -> None:

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from sembus_core.log import LogReader
 from sembus_core.nats.streams import nanoseconds
-from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact
 from sembus_router.history.rows import Released
 from sembus_router.pipeline.parts import Pipeline
 
@@ -29,3 +30,14 @@ async def place_of(pipeline: Pipeline, artifact: StoredArtifact) -> Place:
             (row.sequence for _, row in rows if isinstance(row, Released)), 0 if waits else sequence
         )
     return Place(sequence, stored.time_ns)
+
+
+async def routed_revision(
+    log: LogReader, name: ArtifactName, agent: str, revision: int | None
+) -> StoredArtifact:
+    """The receipt of an idempotent repeat stands for the revision that it repeats."""
+    artifact = await log.get(name, agent, revision)
+    if revision and not log.revisions.counted(name.ref, revision):
+        for earlier, *_ in log.revisions.history(bytes.fromhex(name.ref), agent, revision, 1):
+            return await log.get(name, agent, earlier)
+    return artifact

@@ -51,6 +51,13 @@ class RoutingProgress:
     async def reach(self, type: str, sequence: int, timeout: float | None) -> bool:
         return await self.until(lambda: self.routed(type) >= sequence, timeout)
 
+    def has_decided(self, type: str, sequence: int) -> bool:
+        """Whether the artifact at that sequence is routed, and in `unmatched` if it belongs there."""
+        if self.routed(type) < sequence:
+            return False
+        self.note()
+        return self._lease.checkpoint.shares[self._state.shares.home(type, sequence)].unmatched >= sequence
+
     def lagging(self, position: int) -> str | None:
         """What has not yet reached a sequence, and why."""
         self.note()
