@@ -11,7 +11,7 @@ from benchmarks.router_only import fill, router_only
 from benchmarks.searching import resident_mb
 from sembus import Artifact
 
-SMALL, CALLS = 10_000, 500
+SMALL, CALLS = 10_000, 300
 
 
 async def prepare(bus, size):
