@@ -51,7 +51,7 @@ ROWS = {
     "`top_k`": "MAX_TOP_K search.MAX_PASSAGES",
     "The artifacts in one answer": "MAX_ANSWER_BYTES",
     "Fields that are indexed by themselves": "MAX_FIELDS",
-    "Sections of a document": "MAX_SECTIONS",
+    "Sections of a document": "MAX_SECTIONS MAX_LINES",
     "One `ingest`": "MAX_BATCH_DOCUMENTS MAX_BATCH_BYTES",
     "Pages of a PDF": "MAX_PDF_PAGES",
     "An HTML file": "MAX_HTML_BYTES MAX_HTML_TAGS",
