@@ -136,7 +136,7 @@ class SearchResult(Message):
 
 
 class ContextRequest(Question):
-    skip: int = Field(default=0, ge=0)
+    skip: int = Field(default=0, ge=0, lt=2**31)
     count: int = Field(default=10, ge=1, le=MAX_CONTEXT_PAGE)
 
 

@@ -1,7 +1,7 @@
 """Packets on their way. They wait in a stream of their own, for as long as deliveries do."""
 
 from sembus_core.cortex import StateVectorPacket
-from sembus_core.errors import Forbidden, InvalidInput
+from sembus_core.errors import InvalidInput
 from sembus_core.nats import Connection, Outgoing
 from sembus_core.nats.streams import Stream
 from sembus_core.protocol import cortex as wire
@@ -23,8 +23,8 @@ class PacketApi:
         packet = StateVectorPacket.deserialize(request.packet)
         if not packet.verify_integrity():
             raise InvalidInput("the packet is corrupt (wrong checksum); make it again")
-        if packet.source_instance != caller and not self._connection.settings.is_operator(caller):
-            raise Forbidden(f"{caller} cannot send as {packet.source_instance}; name yourself as the source")
+        if packet.source_instance != caller:
+            self._connection.settings.require_operator(caller, "name another agent as a packet's source")
         subject = self._prefix + check_name(packet.target_instance)
         await self._connection.ensure_stream(self._stream)
         await self._connection.store(Outgoing(self._stream, subject, request.packet.encode()))
