@@ -34,7 +34,7 @@ async def wire(service: Service) -> None:
     log = await service.log()
     worker = IndexWorker()
     words, progress = WordWriter(worker), worker.progress
-    log.give_way = worker.give_way
+    log.give_way = worker.searched_lately
     upkeep: list[Loop] = [words.run, partial(erase, worker, words), partial(compress, worker, words)]
     if embeds := service.settings.embedder != "none":
         jobs = EmbeddingJobs(service.connection, worker)

@@ -5,9 +5,12 @@ import threading
 
 import numpy as np
 
+from sembus_core.log.entries import Published
 from sembus_retrieval.indexing import embedding_jobs
+from sembus_retrieval.indexing.indexer import Indexer
 from sembus_retrieval.search import query
 from sembus_retrieval.storage.backlog import Backlog
+from sembus_retrieval.storage.index import change_of
 from tests.support.stack import eventually
 
 
@@ -67,3 +70,25 @@ async def test_a_filter_that_must_read_every_payload_finds_the_last_one(bus, mon
     await bus.publish_many([{"text": "amber", "code": f"x{n}y"} for n in range(300)], type="T")
     [hit] = (await bus.search("amber", "lexical", where={"code": {"$regex": "x0y"}})).hits
     assert hit.artifact.payload["code"] == "x0y"
+
+
+async def test_a_lone_artifact_is_indexed_ahead_of_a_burst_and_once(own, bus, monkeypatch):
+    apply, order, release = Indexer._apply, [], threading.Event()
+
+    async def held(self, entries, position):
+        await eventually(release.is_set)
+        await apply(self, entries, position)
+
+    def noted(entry):
+        order.append(entry.artifact.id if isinstance(entry, Published) else None)
+        return change_of(entry)
+
+    monkeypatch.setattr(Indexer, "_apply", held)
+    monkeypatch.setattr("sembus_retrieval.indexing.indexer.change_of", noted)
+    async with own.bus("heavy") as heavy:
+        await heavy.publish_many([f"text {n}" for n in range(1_000)], type="T")
+    await bus.publish("amber", type="T", id="light")
+    release.set()
+    await bus.settle()
+    status = await bus.index_status()
+    assert order.index("light") < 900 and (status.artifacts, status.vectors) == (1_001, 1_001)

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,10 @@ from sembus_retrieval.storage.index import Index, IndexChange, change_of
 
 # A trickle of artifacts is gathered for this long, unless somebody waits for it.
 _GATHER = 0.05
+# So many records behind the log is a burst. A producer with a few in a page is then indexed ahead of it.
+_BURST, _FEW = 256, 4
+# The start of a burst is read before it is indexed, to find those; as much of it as stays in memory.
+_READ_FIRST, _READ_FIRST_SECONDS = 10_000, 0.25
 
 Loop = Callable[[], Coroutine[None, None, None]]
 
@@ -76,7 +81,7 @@ class Indexer:
     async def _work(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
-                for loop in (self._follow, self._catch_up, self._watch, *self._upkeep):
+                for loop in (self._follow, self._read_ahead, self._catch_up, self._watch, *self._upkeep):
                     group.create_task(loop())
         except ExceptionGroup as failures:
             first: Exception = failures
@@ -99,11 +104,37 @@ class Indexer:
 
     async def _follow(self) -> None:
         progress = self._progress
-        async for page in self._log.pages(progress.value):
+        async for page in (log := self._log).pages(progress.value):
+            if progress.unready is None and log.progress.end - progress.value > _BURST:
+                await log.progress.until(
+                    lambda: log.position >= min(log.progress.end, progress.value + _READ_FIRST),
+                    _READ_FIRST_SECONDS,
+                )
             async with self._words.writing:
                 await self._apply(page.entries, page.position)
             if len(page.entries) < TURN_ARTIFACTS and progress.unready is None:
                 await progress.until(lambda: progress.end > progress.value, _GATHER)
+
+    async def _read_ahead(self) -> None:
+        """What is applied twice changes nothing, so these artifacts simply come again in their order."""
+        progress = self._progress
+        await progress.until(lambda: progress.unready is None, None)
+        async for page in self._log.pages(progress.value):
+            if page.position - progress.value <= _BURST:
+                continue
+            published = [entry for entry in page.entries if isinstance(entry, Published)]
+            counts = Counter(entry.artifact.producer for entry in published)
+            few = [
+                e
+                for e in published
+                if counts[e.artifact.producer] <= _FEW and e.sequence == e.artifact.revision
+            ]
+            if 0 < len(few) <= SHORT_TURN:
+                async with self._words.writing:
+                    # The index may have passed one meanwhile, and its tombstone too.
+                    ahead = (entry for entry in few if entry.sequence > progress.value)
+                    changes, _ = await self._worker.aside(partial(_some_changes, ahead, SHORT_TURN))
+                    await self._worker.change(Index.apply, changes, None)
 
     async def _apply(self, entries: Sequence[Entry], position: int) -> None:
         """A batch goes in within one turn and one commit, so that no search sees a part of it."""

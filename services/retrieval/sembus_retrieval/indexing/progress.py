@@ -9,6 +9,7 @@ from sembus_retrieval.storage.vectors.models import Model
 OPENING = "opening the index"
 # Vectors that are further behind than this many artifacts are not worth waiting for in a search.
 _WORTH_WAITING = 2_000
+_OUT_OF_ORDER = 100_000  # rows
 # In seconds: the wait for the vectors of what a client has settled, and for those of a new field.
 _VECTOR_WAIT, _FIELD_WAIT = 5, 20
 
@@ -34,7 +35,9 @@ class IndexProgress(Position):
         # A field's first index is built in the background, and holds up nobody but those who search it.
         firsts = [field.first_unembedded(field.backlog if field.path else 0) for field in fields]
         waiting = [row for row in firsts if row is not None]
-        self.embedded = min([index.position, *(int(columns.revisions[row]) - 1 for row in waiting)])
+        # A row that was indexed ahead of a burst stands before rows with lower revisions.
+        lowest = (int(columns.revisions[row : row + _OUT_OF_ORDER].min()) for row in waiting)
+        self.embedded = min([index.position, *(revision - 1 for revision in lowest)])
         self.far_behind = bool(waiting) and len(columns) - min(waiting) > _WORTH_WAITING
         self.rebuilding = {each.path: each.made_at for each in fields if each.catching_up}
         if not any(field.words.changed for field in fields):
