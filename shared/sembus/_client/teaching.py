@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Unpack
 
-from sembus._client.publishing import Publishable, as_artifact
+from sembus._client.conditions import Conditions, Kinds, spec_of
+from sembus._client.drafts import Publishable, as_artifact
 from sembus._client.session import Session
-from sembus._client.subscribing import Conditions, Kinds, spec_of
 from sembus_core.errors import InvalidInput, SembusError
 from sembus_core.limits import MAX_QUERY_CHARS
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact
