@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from sembus._client.handling import current_delivery
+from sembus._client.models import wire_filter, wire_path
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
 from sembus_core.embedder_client import embed
@@ -82,8 +83,8 @@ class Search:
             mode=mode,
             top_k=top_k,
             type=_type_names(type),
-            where=where,
-            field=field,
+            where=wire_filter(type, where),
+            field=_wire_field(type, field),
             profile=profile,
             min_similarity=min_similarity,
             now=now,
@@ -124,8 +125,8 @@ class Search:
             request = ContextRequest.checked(
                 query=query,
                 type=_type_names(type),
-                where=None if callable(where) else where,
-                field=field,
+                where=None if callable(where) else wire_filter(type, where),
+                field=_wire_field(type, field),
                 min_similarity=threshold,
                 skip=skip,
                 count=count,
@@ -251,6 +252,10 @@ class Search:
             outcomes += [(s.chunks, s.error) if s else (None, "it was forgotten") for s in states[:done]]
             progress(done)
         return outcomes
+
+
+def _wire_field(types: Types | None, field: str | None) -> str | None:
+    return wire_path(types, field) if isinstance(field, str) else field
 
 
 def _type_names(types: Any) -> Any:

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from pydantic import BaseModel, Field
 
 from sembus import Artifact, InvalidInput, TooLarge
 from tests.support.cli import sembus
@@ -22,6 +23,19 @@ def found(bus, kind):
 @pytest.fixture
 def store(bus, kind):
     return lambda **texts: bus.publish_many(Artifact(type=kind, id=id, payload=t) for id, t in texts.items())
+
+
+async def test_a_models_python_names_work_where_it_has_aliases(bus):
+    class Claim(BaseModel):
+        order_id: int = Field(alias="orderId")
+        what_happened: str = Field(alias="whatHappened")
+
+    await bus.publish_many([Claim(orderId=n, whatHappened="My suitcase is lost") for n in (1, 2)])
+    await bus.settle()
+    options = {"type": Claim, "where": {"order_id": 2}, "field": "what_happened"}
+    hits = (await bus.search("lost suitcase", **options)).hits
+    assert [hit.artifact.payload["orderId"] for hit in hits] == [2]
+    assert [each.payload["orderId"] for each in await bus.context("lost suitcase", **options)] == [2]
 
 
 async def test_each_mode_finds_by_its_own_means(store, found):
