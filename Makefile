@@ -15,13 +15,14 @@ endif
 # Tests of one file share a bus, so a file stays with one worker.
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-all test-lowest pytest lint bench chaos setup setup-dev nats-server
+.PHONY: help demo test test-all test-lowest test-deploy pytest lint bench chaos setup setup-dev nats-server
 
 help:
 	@echo "make demo         route sample messages through a throwaway bus"
 	@echo "make test         lint, check types and run the tests (ARGS go to pytest; WORKERS=0 runs them in series)"
 	@echo "make test-all     the same with the slow tests, and then again on a current nats-server"
 	@echo "make test-lowest  the tests with the lowest allowed version of each dependency"
+	@echo "make test-deploy  build the image, and run the services as compose.yaml declares them"
 	@echo "make bench        run the benchmarks (ARGS go to python -m benchmarks)"
 	@echo "make chaos        inflict faults under load, then check that nothing was lost (also with NATS=current)"
 	@echo "make setup        only install: $(BIN)/sembus, the model and nats-server"
@@ -38,6 +39,9 @@ test-all: setup-dev
 
 test-lowest: setup-dev
 	sh deploy/test-lowest.sh $(BIN)/python $(ARGS)
+
+test-deploy: setup-dev
+	$(BIN)/python -m deploy.trial $(ARGS)
 
 pytest: setup-dev
 	$(PYTEST) -m "$(MARKS)" $(ARGS)
