@@ -40,7 +40,7 @@ def schedule(seed, targets, count, *, leader_kills=0, full_disks=0, poisons=0, l
         long = rng.random() < (0.4 if target.startswith("router") else 0.15)
         seconds = rng.uniform(longest / 2, longest) if long else rng.uniform(0.1, longest / 6)
         faults.append(Fault(action, target, seconds, recover=rng.random() < 0.7))
-    servers = [target for target in targets if target.startswith("nats")]
+    servers = [target for target in targets if target.startswith("nats")] or ["nats"]
     for fault in [
         *(Fault("kill", LEADER, rng.uniform(1, 8)) for _ in range(leader_kills)),
         *(Fault("fill", rng.choice(servers), rng.uniform(2, 6)) for _ in range(full_disks)),
