@@ -5,6 +5,7 @@ from sembus_core.log import Published
 from sembus_core.position import DEADLINE
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.history import Assigned, AssignRequest
+from sembus_core.settings import OPERATOR_REMEDY
 from sembus_router.api.teach import TeachApi
 from sembus_router.history.rows import Delivered, Ended, Queued
 from sembus_router.history.states import UNFINISHED, Outcome, RecordedDelivery, deliveries_in
@@ -80,7 +81,8 @@ class AssignApi:
             and not self._pipeline.connection.settings.is_operator(caller)
         ):
             raise Forbidden(
-                f"only {key[0]}, an agent in that subscription's group, or an operator assigns to it"
+                f"only {key[0]}, an agent in that subscription's group, or an operator assigns to it; "
+                f"{OPERATOR_REMEDY}"
             )
         return self._pipeline.follower.member(*key)
 

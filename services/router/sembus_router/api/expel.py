@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from sembus_core.errors import Forbidden, InvalidInput, NotFound
 from sembus_core.protocol.changes import SubscriptionChange
 from sembus_core.protocol.teaching import AdmitRequest, Expelled
-from sembus_core.settings import Settings
+from sembus_core.settings import OPERATOR_REMEDY, Settings
 from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_router.subscriptions.state import Subscription
 
@@ -26,7 +26,9 @@ class ExpelApi:
         if group is None:
             raise NotFound(f"there is no group {request.group!r}; see `sembus subscriptions`")
         if agent != group.creator and not self._settings.is_operator(agent):
-            raise Forbidden(f"only {group.creator}, who made the group, or an operator expels from it")
+            raise Forbidden(
+                f"only {group.creator}, who made the group, or an operator expels from it; {OPERATOR_REMEDY}"
+            )
         if request.agent == group.creator:
             raise InvalidInput(
                 f"{group.creator} made the group and cannot be expelled; unsubscribe its members"

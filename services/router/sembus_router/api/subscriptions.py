@@ -16,6 +16,7 @@ from sembus_core.protocol.subscriptions import (
     UpdateRequest,
 )
 from sembus_core.protocol.teaching import AdmitRequest
+from sembus_core.settings import OPERATOR_REMEDY
 from sembus_router.api.access import owner_for
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.subscriptions.state import Key, Subscription
@@ -120,7 +121,9 @@ class SubscriptionApi:
                 f"there is no group {request.group!r}; subscribe its first member, then admit others"
             )
         if agent != group.creator and not self._settings.is_operator(agent):
-            raise Forbidden(f"only {group.creator}, who made the group, or an operator admits to it")
+            raise Forbidden(
+                f"only {group.creator}, who made the group, or an operator admits to it; {OPERATOR_REMEDY}"
+            )
         if request.agent not in group.admitted:
             await self._follower.change(agent, SubscriptionChange.checked(admit=dict(request)))
         return Empty()
