@@ -277,6 +277,7 @@ async def test_review_goes_by_keyboard_and_an_undone_answer_is_never_sent(page, 
     assert await drain(desk, subscriptions[first]) == []
 
 
+@pytest.mark.slow
 async def test_signing_in_names_what_is_wrong_and_a_revoked_agent_leaves_nothing(page, own_stack, kind):
     gateway = own_stack.add_replica("gateway", env=tokens("ann", "bob"))
     async with own_stack.bus("ann") as ann:
