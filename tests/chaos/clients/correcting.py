@@ -61,29 +61,34 @@ class Correcting:
             assignments[serial, target] = True
 
     async def _claim(self):
-        """An assignment comes before, during or after the routing of its claim."""
         work = self._work
         rng = work.rng("claims")
-        while await work.pause(0.2):
-            target, rerouted = rng.choice(list(MEMBERS)), rng.random() < 0.4
-            payload = {"reroute": target if rerouted else None}
-            publish, _ = draft = work.draft("Claim", {GROUP}, text=rng.choice(TEXTS), payload=payload)
-            if publish.serial % 3 == 0:  # somebody takes it, so it is not unmatched if the group does not
-                publish.must_reach, publish.may_reach = {PARKED}, {GROUP}
-            for receipt in await work.publish(self._clerk, draft):
-                await asyncio.sleep(rng.choice([0, 0.01, 0.3]))
-                if not rerouted:
-                    await self._correct(publish.serial, target, self._claims.assign, receipt)
-                await self._trace(receipt)
+        async with asyncio.TaskGroup() as following:
+            while await work.pause(0.3):
+                target, rerouted = rng.choice(list(MEMBERS)), rng.random() < 0.4
+                payload = {"reroute": target if rerouted else None}
+                publish, _ = draft = work.draft("Claim", {GROUP}, text=rng.choice(TEXTS), payload=payload)
+                if publish.serial % 3 == 0:  # somebody takes it, so it is not unmatched if the group does not
+                    publish.must_reach, publish.may_reach = {PARKED}, {GROUP}
+                for receipt in await work.publish(self._clerk, draft):
+                    pause = rng.choice([0, 0.01, 0.3])
+                    following.create_task(self._follow(publish, receipt, None if rerouted else target, pause))
+
+    async def _follow(self, publish, receipt, target, pause):
+        """An assignment comes before, during or after the routing of its claim."""
+        await asyncio.sleep(pause)
+        if target:
+            await self._correct(publish.serial, target, self._claims.assign, receipt)
+        await self._trace(receipt)
 
     async def _log(self):
         work = self._work
-        while await work.pause(0.5):
-            drafts = [work.draft("Log", {"logs"}, text="request log", expires=True) for _ in range(3)]
-            for receipt in (await work.publish(self._clerk, *drafts))[:1]:
-                with work.trying(), suppress(NotFound):  # expired
-                    work.history.traces.append(as_seen(await self._clerk.trace(receipt), final=False))
+        async with asyncio.TaskGroup() as following:
+            while await work.pause(0.5):
+                drafts = [work.draft("Log", {"logs"}, text="request log", expires=True) for _ in range(3)]
+                for receipt in (await work.publish(self._clerk, *drafts))[:1]:
+                    following.create_task(self._trace(receipt, excused=NotFound))
 
-    async def _trace(self, receipt):
-        with self._work.trying():
+    async def _trace(self, receipt, excused=()):
+        with self._work.trying(), suppress(excused):
             self._work.history.traces.append(as_seen(await self._clerk.trace(receipt), final=False))
