@@ -110,8 +110,7 @@ class ConsensusApi:
         return wire.Proposals(proposals=[view for _, view in page])
 
     async def _set_voter(self, agent: str, weight: str | None, caller: str) -> wire.Changed:
-        if not self._connection.settings.is_operator(caller):
-            raise Forbidden(f"agent {caller!r} may not change the voters; ask an operator")
+        self._connection.settings.require_operator(caller, "change the voters")
         await self._records.catch_up()
         voters = self._state.voters
         before = voters.get(agent)
