@@ -101,8 +101,12 @@ class JetStream:
         except NotFound:
             try:
                 info = await self.request(f"STREAM.CREATE.{stream.name}", await self.new_config(stream))
-            except Conflict:
-                info = await self.info(stream)
+            except (Conflict, InvalidInput) as refusal:
+                # Of two who create it at once, one can be told that its subjects overlap with its own.
+                try:
+                    info = await self.info(stream)
+                except NotFound:
+                    raise refusal from None
         # Copies are never reduced: one service started without the setting must not cost the others theirs.
         wanted = stream.adjustable(max(self.channel.settings.replicas, info["config"]["num_replicas"]))
         if adjust and info["config"] | wanted != info["config"]:

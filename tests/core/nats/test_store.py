@@ -1,8 +1,9 @@
+import asyncio
 import json
 
 import pytest
 
-from sembus_core.errors import Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.nats import Connection, Outgoing, Stream, StreamReader
 from sembus_core.nats.jetstream import Conflict, error_from
 from sembus_core.settings import Settings
@@ -32,6 +33,19 @@ async def test_a_write_that_nobody_heard_is_not_overtaken(connection, ids, warm)
     messages = [Outgoing(stream, subject, b"%d" % n, {"Sembus-Id": id}) for n, id in enumerate(ids)]
     await connection.store_many(messages)
     assert stored[-3:] == [b"0", b"1", b"2"]
+
+
+async def test_many_create_one_stream_at_once(connection):
+    others = [await Connection.connect(connection.settings) for _ in range(4)]
+    try:
+        for number in range(60):
+            stream = connection.streams.deliveries(f"agent{number}", 0)
+            states = await asyncio.gather(*(other.jetstream.ensure_stream(stream) for other in others))
+            assert len({state.epoch for state in states}) == 1
+    finally:
+        await asyncio.gather(*(other.close() for other in others))
+    with pytest.raises(InvalidInput, match="overlap"):
+        await connection.jetstream.ensure_stream(Stream("another", stream.subjects))
 
 
 @pytest.mark.parametrize(
