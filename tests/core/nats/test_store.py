@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import pytest
@@ -35,15 +34,17 @@ async def test_a_write_that_nobody_heard_is_not_overtaken(connection, ids, warm)
     assert stored[-3:] == [b"0", b"1", b"2"]
 
 
-async def test_many_create_one_stream_at_once(connection):
-    others = [await Connection.connect(connection.settings) for _ in range(4)]
-    try:
-        for number in range(60):
-            stream = connection.streams.deliveries(f"agent{number}", 0)
-            states = await asyncio.gather(*(other.jetstream.ensure_stream(stream) for other in others))
-            assert len({state.epoch for state in states}) == 1
-    finally:
-        await asyncio.gather(*(other.close() for other in others))
+async def test_a_stream_that_another_has_just_made_is_no_overlap(connection, monkeypatch):
+    stream, request = connection.streams.deliveries("agent", 0), connection.jetstream.request
+
+    async def come_second(operation, *arguments):
+        reply = await request(operation, *arguments)
+        if operation == f"STREAM.CREATE.{stream.name}":
+            raise error_from({"code": 400, "err_code": 10065, "description": "subjects overlap"})
+        return reply
+
+    monkeypatch.setattr(connection.jetstream, "request", come_second)
+    assert (await connection.jetstream.ensure_stream(stream)).end == 0
     with pytest.raises(InvalidInput, match="overlap"):
         await connection.jetstream.ensure_stream(Stream("another", stream.subjects))
 
