@@ -53,11 +53,11 @@ async def test_export_then_import_gives_the_same_searches_decisions_and_proposal
             verdicts = await bus.explain("the postage was charged twice", all_agents=True)
             return hits, verdicts, await bus.consensus.list(), await bus.cortex.state()
 
-    with Stack(tmp_path / "old", SERVICES) as old:
+    with Stack(tmp_path / "old", SERVICES, FOR_A_CENTURY) as old:
         await fill(old)
         before = await answers(old)
         sembus("export", tmp_path / "bus.jsonl", url=old.url)
     assert "to forget" not in (tmp_path / "bus.jsonl").read_text(encoding="utf-8")
-    with Stack(tmp_path / "new", SERVICES) as new:
+    with Stack(tmp_path / "new", SERVICES, FOR_A_CENTURY) as new:
         sembus("import", tmp_path / "bus.jsonl", url=new.url)
         assert await answers(new) == before
