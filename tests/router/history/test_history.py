@@ -7,10 +7,13 @@ import nats
 import pytest
 
 from sembus import Artifact
-from sembus_core.nats import StreamReader
+from sembus_core.nats import Connection, StreamReader
 from sembus_core.protocol.names import shard_of
 from sembus_core.protocol.teaching import RECENT, RecentRequest
+from sembus_core.settings import Settings
 from sembus_router.history import acks
+from sembus_router.history.rows import BLOCK, Queued
+from sembus_router.history.store import History
 from tests.support.messages import metric
 from tests.support.stack import Stack, eventually
 
@@ -133,3 +136,18 @@ async def test_an_agents_stream_goes_with_its_last_subscription(brief):
         again = await bus.subscribe("s", "Visit")
         await bus.publish("back", type="Visit")
         assert len(await again.fetch(timeout=60)) == 1
+
+
+async def test_a_router_reads_its_own_rows_and_anothers_in_the_order_of_writing(stack, unique):
+    connection = await Connection.connect(Settings(url=stack.url, namespace=unique()))
+    try:
+        mine, theirs = History(connection, print), History(connection, print)
+        written = []
+        for number, writer in enumerate([mine, mine, theirs, mine, theirs, theirs, mine]):
+            await writer.write([Queued(1, "dead", number), Queued(BLOCK + 1, "dead", number)])
+            written.append(Queued(1, "dead", number))
+            if number % 3 == 0:
+                assert [row for _, row in (await mine.read([1]))[1]] == written
+        assert await mine.read([1, BLOCK + 1]) == await History(connection, print).read([1, BLOCK + 1])
+    finally:
+        await connection.close()

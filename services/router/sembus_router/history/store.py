@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from sembus_core.nats import Connection, Outgoing, Stored, Stream, StreamReader
 from sembus_core.nats.streams import nanoseconds
@@ -13,15 +13,23 @@ from sembus_router.history.rows import BLOCK, Row, Timed, decode, encode
 
 _CACHED_BLOCKS = 64
 _ROWS_PER_MESSAGE = 1_500
+_WRITTEN_BYTES = 4 * 1024**2
 _SINGLY = 4  # messages; for more, a consumer is quicker
 
 
 async def messages_on(
-    connection: Connection, stream: Stream, subject: str, after: int
+    connection: Connection, stream: Stream, subject: str, after: int, known: Mapping[int, Stored] = {}
 ) -> AsyncIterator[Stored]:
-    """One subject's messages after a sequence, up to its present end."""
+    """One subject's messages after a sequence, up to its present end. Those `known` are not fetched."""
     jetstream = connection.jetstream
     last = await jetstream.last(stream, subject)
+    while last and after < last.sequence and (message := known.get(after + 1)):
+        after += 1
+        if message.subject == subject:
+            yield message
+    if last and last.sequence == after + 1:
+        yield last
+        return
     for _ in range(_SINGLY):
         if (
             last is None
@@ -51,6 +59,7 @@ class History:
         self._stream = connection.streams.history
         self._report = report
         self._blocks: LRUCache[int, _Block] = LRUCache(_CACHED_BLOCKS)
+        self._written: FIFOCache[int, Stored] = FIFOCache(_WRITTEN_BYTES, lambda each: len(each.body) + 300)
 
     @property
     def kept_from_ns(self) -> int:
@@ -62,17 +71,15 @@ class History:
         blocks: dict[int, list[Row]] = {}
         for row in rows:
             blocks.setdefault(row.revision // BLOCK, []).append(row)
-        await self._connection.store_many(
-            [
-                Outgoing(
-                    self._stream,
-                    self._subject(block),
-                    encode(own[start : start + _ROWS_PER_MESSAGE], time_ns or time.time_ns()),
-                )
-                for block, own in blocks.items()
-                for start in range(0, len(own), _ROWS_PER_MESSAGE)
-            ]
-        )
+        time_ns = time_ns or time.time_ns()
+        messages = [
+            Outgoing(self._stream, self._subject(block), encode(own[at : at + _ROWS_PER_MESSAGE], time_ns))
+            for block, own in blocks.items()
+            for at in range(0, len(own), _ROWS_PER_MESSAGE)
+        ]
+        for message, sequence in zip(messages, await self._connection.store_many(messages), strict=True):
+            if len(message.body) < _WRITTEN_BYTES // 4:
+                self._written[sequence] = Stored(sequence, time_ns, message.subject, message.body, {})
 
     async def read(self, revisions: Iterable[int]) -> dict[int, list[Timed]]:
         """Each revision's rows, in the order in which they were written."""
@@ -89,7 +96,7 @@ class History:
         block = self._blocks.setdefault(number, _Block())
         async with block.lock:
             async for message in messages_on(
-                self._connection, self._stream, self._subject(number), block.position
+                self._connection, self._stream, self._subject(number), block.position, self._written
             ):
                 block.position = message.sequence
                 try:
