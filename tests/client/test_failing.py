@@ -135,7 +135,7 @@ async def test_a_full_store_costs_no_attempt_and_no_finished_work(bus, kind, mon
 
     await bus.publish("work", type=kind)
     monkeypatch.setattr(connection, "store_many", when_there_is_room)
-    monkeypatch.setattr("sembus._client.worker._WITHOUT_ROOM", 0.01)
+    monkeypatch.setattr("sembus._client.worker.WITHOUT_ROOM", 0.01)
     async with running(bus):
         await take(done, 1)
     assert attempts == [1, 2]
@@ -205,3 +205,24 @@ async def test_one_key_with_no_id_is_delivered_once(bus, kind):
         await bus.publish_many(["one", "two"], type=kind, idempotency_key="both")
     texts = [each.artifact.payload["text"] for each in await drain(bus, subscription)]
     assert texts == ["order", "another type", "one", "two"] and first.id == again.id
+
+
+async def test_run_outlasts_a_store_that_is_full_when_it_starts(bus, kind, monkeypatch):
+    await bus.subscribe("work", kind)
+    await bus.publish("work", type=kind)
+    call, refusals, handled = bus._session.call, [StoreFull("no room")] * 2, []
+
+    async def when_there_is_room(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return await call(*arguments)
+
+    @bus.handles("work")
+    async def work(artifact):
+        handled.append(artifact)
+
+    monkeypatch.setattr(bus._session, "call", when_there_is_room)
+    monkeypatch.setattr("sembus._client.handlers.WITHOUT_ROOM", 0.01)
+    async with running(bus):
+        await eventually(lambda: handled)
+    assert not refusals

@@ -14,8 +14,8 @@ from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
 from sembus._client.subscription import BACKOFF, MAX_ATTEMPTS, Subscription, describe
 from sembus._client.termination import sigterm
-from sembus._client.worker import Handler, Worker
-from sembus_core.errors import InvalidInput
+from sembus._client.worker import WITHOUT_ROOM, Handler, Worker
+from sembus_core.errors import InvalidInput, StoreFull
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.names import check_name
 from sembus_core.protocol.subscriptions import SubscriptionSpec
@@ -117,7 +117,9 @@ class Handlers:
                 while not terminated.done():
                     if self._changed is None or self._changed.done():
                         self._changed = asyncio.get_running_loop().create_future()
-                        await self._start_workers(grace)
+                        await self._start_when_there_is_room(grace, terminated)
+                        if not self._workers:
+                            return None
                     quiet = min(worker.idle_for for worker in self._workers.values())
                     if patience is not None and quiet >= patience:
                         return None
@@ -147,6 +149,15 @@ class Handlers:
         self._subscriptions.declare_later(name, new.spec)
         if self._changed:
             self._changed.get_loop().call_soon_threadsafe(self._changed.cancel)
+
+    async def _start_when_there_is_room(self, grace: float, terminated: asyncio.Future[Any]) -> None:
+        while not terminated.done():
+            try:
+                await self._start_workers(grace)
+                return
+            except StoreFull as error:
+                logger.warning("the handlers wait for room: %s", error)
+                await asyncio.wait([terminated], timeout=WITHOUT_ROOM)
 
     async def _start_workers(self, grace: float) -> None:
         """For the handlers that are new, or were defined again."""

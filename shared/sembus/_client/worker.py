@@ -25,7 +25,7 @@ from sembus_core.errors import InvalidInput, StoreFull, Unavailable
 from sembus_core.protocol.artifacts import Artifact, digest
 from sembus_core.protocol.base import describe
 
-_WITHOUT_ROOM = 2.0  # seconds between tries
+WITHOUT_ROOM = 2.0  # seconds between tries
 
 logger = logging.getLogger("sembus")
 
@@ -146,7 +146,7 @@ class Worker:
                     await self._store(outputs)
         except StoreFull as error:  # from the handler's own call, and no fault of this delivery
             logger.warning("the handler %s waits for room: %s", delivery.subscription, error)
-            await delivery.nak(_WITHOUT_ROOM)
+            await delivery.nak(WITHOUT_ROOM)
         except BaseException as error:
             if self._stopping or isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise
@@ -167,7 +167,7 @@ class Worker:
             except StoreFull as error:
                 if not tries:
                     logger.warning("the outputs of %s wait for room: %s", self._subscription.name, error)
-            await asyncio.sleep(_WITHOUT_ROOM)
+            await asyncio.sleep(WITHOUT_ROOM)
 
     async def _call(self, arguments: list[Any]) -> Any:
         function = self.handler.function

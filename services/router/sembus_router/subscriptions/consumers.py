@@ -15,6 +15,7 @@ _REPORT_ACKS = {"sample_freq": "100%"}
 # Older servers cannot pause a consumer. These limits make them refuse every pull instead.
 _PAUSED = {"max_expires": nanoseconds(0.001), "max_bytes": 1}
 _LONGEST_PULL = 6.0
+_FEW = 16  # deliveries; a count above it is not checked
 
 
 class Consumers:
@@ -77,13 +78,29 @@ class Consumers:
 
     async def withdraw(self, key: Key, sequence: int) -> None:
         """Take a delivery back. A worker that holds it finishes, but it never comes again."""
-        stream, _ = self.address(key)
-        await self._connection.send(f"$JS.ACK.{stream.name}.{key[1]}.1.{sequence}.0.0.0", b"+TERM")
-        await self._connection.jetstream.erase(stream, sequence)
+        await self._terminate(key, sequence)
+        await self._connection.jetstream.erase(self.address(key)[0], sequence)
 
     async def pending(self, key: Key) -> int | None:
-        info = await self._info(key)
-        return info["num_pending"] + info["num_ack_pending"] if info else None
+        """A server that was killed can go on counting a delivery that had been removed."""
+        if (info := await self._info(key)) is None:
+            return None
+        (stream, subject), jetstream = self.address(key), self._connection.jetstream
+        waiting: int = info["num_pending"]
+        working: int = info["num_ack_pending"]
+        if 0 < waiting < _FEW and not await jetstream.next(stream, info["delivered"]["stream_seq"], subject):
+            waiting = 0
+        if 0 < working < _FEW:
+            floor, handed = info["ack_floor"]["stream_seq"], info["delivered"]["stream_seq"]
+            oldest = await jetstream.next(stream, floor, subject)
+            # Nothing of this subscription's is left in between, so the next count is right.
+            for sequence in range(floor + 1, min(oldest.sequence if oldest else handed + 1, floor + _FEW)):
+                await self._terminate(key, sequence)
+        return waiting + working
+
+    async def _terminate(self, key: Key, sequence: int) -> None:
+        stream, _ = self.address(key)
+        await self._connection.send(f"$JS.ACK.{stream.name}.{key[1]}.1.{sequence}.0.0.0", b"+TERM")
 
     async def sequences(self, key: Key) -> tuple[int, int, int]:
         """The oldest that is kept, and those up to which all are finished, and handed out."""
