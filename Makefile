@@ -56,8 +56,8 @@ bench: setup-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup-dev
-	$(BIN)/python -m tests.chaos --faults 30 --publishes 5000 --rate 30 $(ARGS)
-	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 5 --faults 12 --full-disks 1 --poisons 2 --publishes 4000 --rate 30 $(ARGS)
+	$(BIN)/python -m tests.chaos --faults 30 --publishes 3500 $(ARGS)
+	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 5 --faults 12 --full-disks 1 --poisons 2 --publishes 2000 $(ARGS)
 
 setup: nats-server $(VENV)/.server
 

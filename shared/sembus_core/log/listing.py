@@ -9,9 +9,9 @@ from sembus_core.filters import compile_filter
 from sembus_core.limits import MAX_PAGE
 from sembus_core.log import ranges
 from sembus_core.log.database import Row, State
-from sembus_core.log.pacing import paced
 from sembus_core.log.reader import LogReader
 from sembus_core.log.revisions import LAST, Place
+from sembus_core.pacing import paced
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.reading import Selection
 

@@ -14,11 +14,11 @@ from sembus_core.log.database import Row, State, checkpoint
 from sembus_core.log.entries import Entry, Event, Forgotten, Page, Published
 from sembus_core.log.fold import Fold, at_commit, oversize
 from sembus_core.log.messages import LogMessages
-from sembus_core.log.pacing import Pace, paced
 from sembus_core.log.recent import RecentPages
 from sembus_core.log.records import REF_HEADER, Commit, LogRecord, Staged, known_artifact, read_record
 from sembus_core.log.revisions import LAST, RevisionIndex
 from sembus_core.nats import Connection, Outgoing, Stored
+from sembus_core.pacing import Pace, paced
 from sembus_core.position import Position
 from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact
 from sembus_core.protocol.base import Message

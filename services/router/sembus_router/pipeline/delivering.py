@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sembus_core.limits import MAX_CAUSAL_DEPTH
 from sembus_core.log import Published
 from sembus_core.nats import Outgoing
+from sembus_core.pacing import Pace
 from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_router.history.rows import Delivered, Ended, Queued, Row, Via
 from sembus_router.history.store import History
@@ -75,7 +76,10 @@ class Deliverer:
         deliveries: list[Outgoing] = []
         dead: list[Outgoing] = []
         collected: dict[int, list[Match]] = {}
+        pace = Pace()
         for match in matches:
+            if pace.is_due():
+                await pace.pause()
             artifact, subscription = match.entry.artifact, match.subscription
             if subscription.id not in self._state.by_id:  # it has ended meanwhile
                 recorded.append(match.row(0))

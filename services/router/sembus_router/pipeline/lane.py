@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from sembus_core.log import Published
+from sembus_core.pacing import Pace
 from sembus_router.checkpoint import Cursor, Winner
 from sembus_router.engine.match_engine import PreparedPlan
 from sembus_router.history.rows import Missed, Row
@@ -20,6 +21,7 @@ from sembus_router.pipeline.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription, Unit, Version
 
 _AHEAD = 2  # batches at the embedder while one is being delivered
+_BULK, _GIVE_WAY = 64, 0.2  # artifacts in a page; the seconds that so many wait for the reader
 _SLOW = 0.01  # seconds that a batch may hold up those whom it does not concern
 
 
@@ -149,6 +151,8 @@ class Lane:
         while after < (until := min(self.wanted, self._last_needed())):
             async for page, entries in self._pipeline.due.pages(after, until, self.kind.types):
                 if due := [entry for entry in entries if self._is_due(entry)]:
+                    if len(due) > _BULK:
+                        await self._let_the_log_be_read()
                     prepared = self.prepared()
                     async for batch, scoring in self._pipeline.engine.match(prepared, due, self._report):
                         matcher = tasks.create_task(scoring)
@@ -158,6 +162,11 @@ class Lane:
                     break
             after = until
         await steps.put(None)
+
+    async def _let_the_log_be_read(self) -> None:
+        """Others' artifacts may lie behind a burst, and are found only once it has been read."""
+        log = self._pipeline.log.progress
+        await log.until(lambda: log.end - log.value < _BULK, _GIVE_WAY)
 
     def _last_needed(self) -> int:
         if any(span.end is None for span in self.spans.values()):
@@ -200,7 +209,10 @@ class Lane:
         matches: list[Match] = []
         rows: list[Row] = []
         winners: list[Winner] = []
+        pace = Pace()
         for entry, candidate in batch:
+            if pace.is_due():
+                await pace.pause()
             artifact = entry.artifact
             if won := recorded.get(artifact.revision):
                 candidate.winners = {won.group: won.subscription}
