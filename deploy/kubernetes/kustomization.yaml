@@ -5,7 +5,7 @@ namespace: sembus
 resources: [namespace.yaml, nats.yaml, services.yaml]
 images:
   # Point it at the image that you built from deploy/Dockerfile.
-  - {name: sembus, newTag: 0.1.0}
+  - {name: sembus, newTag: 0.2.0}
 configMapGenerator:
   - name: nats
     files: [nats.conf]
