@@ -1,9 +1,12 @@
 """Tracing, correcting and changing routes in the shell."""
 
+from functools import partial
+
 import pytest
 
 from sembus._local.ports import free_port
 from tests.support.cli import sembus
+from tests.support.stack import Stack
 
 
 async def test_trace_draws_a_corrected_misroute_and_its_chain(run, bus, kind, unique):
@@ -80,7 +83,13 @@ async def test_a_queue_is_counted_paged_and_cleared(run, bus, kind):
     assert "'unmatched'" in run("queue", "lost", status=1).err
 
 
-async def test_routes_move_to_another_agent_as_a_file(run, stack, bus, kind, unique):
+@pytest.fixture
+def second(tmp_path):
+    with Stack(tmp_path, ["router", "embedder"]) as stack:
+        yield stack
+
+
+async def test_routes_move_to_a_second_bus_as_a_file(run, second, bus, kind, unique):
     group, guest, copy = unique("desk"), unique("guest"), unique("copy")
     await bus.subscribe("leads", kind + "Never")
     await bus.subscribe(
@@ -97,18 +106,18 @@ async def test_routes_move_to_another_agent_as_a_file(run, stack, bus, kind, uni
     assert "\u202e" not in written and "deadline: 90s" in written and guest in written
     assert "Nothing would change." in run("apply", "-", "--dry-run", stdin=written).out
 
-    moved = written.replace(group, group + "2")
-    planned = run("apply", "-", "--dry-run", stdin=moved, agent=copy).out
+    run_there = partial(sembus, url=second.url, agent=copy)
+    planned = run_there("apply", "-", "--dry-run", stdin=written).out
     assert (
         "+ subscription billing" in planned
         and "+ 1 teaching for access" in planned
         and "+ schedule" in planned
     )
     for _ in range(2):
-        applied = run("apply", "-", stdin=moved, agent=copy).out
+        applied = run_there("apply", "-", stdin=written).out
     assert applied == "Applied 3 subscriptions, 2 teachings, 1 admission and 1 schedule.\n"
-    assert run("subscriptions", "--yaml", agent=copy).out == moved
-    async with stack.bus(copy) as other:
+    assert run_there("subscriptions", "--yaml").out == written
+    async with second.bus(copy) as other:
         for text in ("the door does not open", "a refund for my badge", "lasagne"):
             here, there = [
                 [(v.subscription, v.matched, v.score) for v in await each.explain(text)]
