@@ -4,6 +4,7 @@ The server reports each answer to a stream. That is read in chunks, which the sh
 answer is stored again in a few bytes, under a subject by which it can be found.
 """
 
+from cachetools import LRUCache
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -21,6 +22,7 @@ from sembus_router.history.store import messages_on
 from sembus_router.subscriptions.shares import SHARES
 from sembus_router.subscriptions.state import Key
 
+_CACHED_BLOCKS, _AT_ONCE = 256, 16
 _CHUNK = 2_048
 _INTERVAL = 1.0
 _PURGE_EVERY = 8  # chunks
@@ -44,6 +46,8 @@ class Acks:
         self._recent: deque[tuple[int, Key, Answer]] = deque()
         self._position = ("", 0)
         self._lock = asyncio.Lock()
+        self._blocks: LRUCache[str, tuple[int, list[Answer]]] = LRUCache(_CACHED_BLOCKS)
+        self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def open(self) -> None:
         try:
@@ -59,19 +63,25 @@ class Acks:
         }
         # First, because what is purged meanwhile is in the history by then.
         answers = [(key, answer) for _, key, answer in await self._read_recent() if key in found]
-        connection = self._connection
-        for key, own in found.items():
-            for block in {sequence // BLOCK for sequence in own}:
-                subject = connection.subjects.history("acks", *key, block)
-                async for message in messages_on(connection, connection.streams.history, subject, 0):
-                    version, stored = from_json(message.body)
-                    answers += [
-                        (key, Answer(*each)) for each in stored if version == VERSION and each[0] in own
-                    ]
+        blocks = list({(key, sequence // BLOCK) for key, own in found.items() for sequence in own})
+        moved = await asyncio.gather(*(self._read_block(*each) for each in blocks))
+        answers += [(key, answer) for (key, _), own in zip(blocks, moved, strict=True) for answer in own]
         for key, answer in dict.fromkeys(answers):
             if answer.sequence in found[key]:
                 found[key][answer.sequence].append(answer)
         return found
+
+    async def _read_block(self, key: Key, number: int) -> list[Answer]:
+        connection = self._connection
+        subject = connection.subjects.history("acks", *key, number)
+        async with self._turns:
+            after, answers = self._blocks.get(subject, (0, []))
+            async for message in messages_on(connection, connection.streams.history, subject, after):
+                version, stored = from_json(message.body)
+                after = message.sequence
+                answers = answers + [Answer(*each) for each in stored if version == VERSION]
+            self._blocks[subject] = after, answers
+        return answers
 
     async def run(self, held: Mapping[int, ShareProgress]) -> None:
         """Move this router's chunks into the history as they fill."""
