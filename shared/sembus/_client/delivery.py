@@ -1,5 +1,6 @@
 """A delivery in a subscriber's hands."""
 
+from contextlib import suppress
 from typing import Unpack
 
 from nats.aio.msg import Msg
@@ -7,7 +8,7 @@ from nats.aio.msg import Msg
 from sembus._client.drafts import Envelope, Publishable, encode, one_artifact, store
 from sembus._client.inheritance import Visibility, inheriting, receipt_of
 from sembus._client.session import PASSING, Session
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.nats.pull import metadata_of
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, StoredArtifact, digest
@@ -104,8 +105,10 @@ class Delivery:
             instead_of=self.subscription,
         )
         assigned = await self._session.call(ASSIGN, request)
-        self._answered = self._rerouted = True
-        self._unanswered.pop(self._sequence, None)
+        # The router takes back the copies that it recorded, and after its crash this may be another.
+        with suppress(Unavailable):
+            await self._answer(b"+TERM")
+        self._rerouted = True
         return assigned
 
     async def reply(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:

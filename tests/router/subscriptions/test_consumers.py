@@ -1,3 +1,6 @@
+import pytest
+
+from sembus import Unavailable
 from sembus_router.subscriptions.consumers import Consumers
 from tests.support.stack import eventually
 
@@ -19,3 +22,22 @@ async def test_a_removed_delivery_that_the_server_still_counts_is_not_pending(bu
     monkeypatch.setattr(consumers, "_info", after_a_kill)
     await eventually(one_is_pending)
     assert [each.artifact.payload for each in await bus.peek("s")] == [{"text": "in hand"}]
+
+
+async def test_a_withdrawal_that_is_cut_short_leaves_the_delivery_to_be_found_again(bus, kind, monkeypatch):
+    await bus.subscribe("s", kind)
+    await bus.publish("overdue", type=kind)
+    await bus.settle()
+    connection, sent = bus._session.connection, []
+
+    async def send(subject, body, *_):
+        sent.append(body)
+
+    async def erase(*_):
+        raise Unavailable("the router is stopped")
+
+    with monkeypatch.context() as patched, pytest.raises(Unavailable):
+        patched.setattr(connection, "send", send)
+        patched.setattr(connection.jetstream, "erase", erase)
+        await Consumers(connection).withdraw((bus.agent, "s"), 1)
+    assert b"+TERM" not in sent

@@ -4,7 +4,6 @@ The server reports each answer to a stream. That is read in chunks, which the sh
 answer is stored again in a few bytes, under a subject by which it can be found.
 """
 
-from cachetools import LRUCache
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +11,7 @@ from contextlib import suppress
 from typing import Literal
 
 import structlog
+from cachetools import LRUCache
 from pydantic_core import from_json, to_json
 
 from sembus_core.errors import InvalidInput, NotFound

@@ -78,8 +78,9 @@ class Consumers:
 
     async def withdraw(self, key: Key, sequence: int) -> None:
         """Take a delivery back. A worker that holds it finishes, but it never comes again."""
-        await self._terminate(key, sequence)
+        # In this order: one that is terminated before it is handed out would still come.
         await self._connection.jetstream.erase(self.address(key)[0], sequence)
+        await self._terminate(key, sequence)
 
     async def pending(self, key: Key) -> int | None:
         """A server that was killed can go on counting a delivery that had been removed."""
@@ -91,10 +92,11 @@ class Consumers:
         if 0 < waiting < _FEW and not await jetstream.next(stream, info["delivered"]["stream_seq"], subject):
             waiting = 0
         if 0 < working < _FEW:
-            floor, handed = info["ack_floor"]["stream_seq"], info["delivered"]["stream_seq"]
-            oldest = await jetstream.next(stream, floor, subject)
+            floor = info["ack_floor"]["stream_seq"]
+            if not (oldest := await jetstream.next(stream, floor, subject)):
+                return waiting
             # Nothing of this subscription's is left in between, so the next count is right.
-            for sequence in range(floor + 1, min(oldest.sequence if oldest else handed + 1, floor + _FEW)):
+            for sequence in range(floor + 1, min(oldest.sequence, floor + _FEW)):
                 await self._terminate(key, sequence)
         return waiting + working
 

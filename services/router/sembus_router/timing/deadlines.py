@@ -78,10 +78,12 @@ class Deadlines:
             overdue = [each for each in await reader.read(wait=_INTERVAL) if each.time_ns <= before]
         found = await pipeline.outcomes.answers({subscription.id: [each.sequence for each in overdue]})
         consumer, answers = found[subscription.id]
-        unfinished = {
-            each.sequence: record_of(each.body)
+        states = {
+            each.sequence: outcome_of(each.sequence, answers[each.sequence], consumer).state
             for each in overdue
-            if outcome_of(each.sequence, answers[each.sequence], consumer).state in UNFINISHED
+        }
+        unfinished = {
+            each.sequence: record_of(each.body) for each in overdue if states[each.sequence] in UNFINISHED
         }
         if has_deadline:
             await self._escalate(subscription, unfinished, f"it was not acknowledged within {spelt(allowed)}")
@@ -101,7 +103,9 @@ class Deadlines:
                 count=len(unfinished),
             )
         # Last, so that a crash on the way leaves them to be found again.
-        await asyncio.gather(*(pipeline.consumers.withdraw(subscription.key, at) for at in unfinished))
+        # One that was given up goes too, since a consumer that forgets that would hand it out for ever.
+        over = [at for at, state in states.items() if at in unfinished or state == "discarded"]
+        await asyncio.gather(*(pipeline.consumers.withdraw(subscription.key, at) for at in over))
         return overdue[-1].sequence if overdue else after
 
     async def _escalate(self, subscription: Subscription, unfinished: dict[int, AnyRecord], why: str) -> None:
