@@ -8,7 +8,7 @@ import json
 import re
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
@@ -21,6 +21,8 @@ from tests.support.stack import SERVICES, Stack, eventually, http_get
 @dataclass(frozen=True)
 class Run:
     rate: float  # artifacts a second
+    routed_rate: float  # until the last acknowledgement, while the index may lag
+    takers: list[list[str]]  # for each artifact, the subscriptions that got it
     deliveries: float  # for each artifact, as are the figures below
     model_inputs: float
     cpu_ms: dict[str, float]
@@ -37,12 +39,16 @@ class Subscribers:
 
     def __init__(self):
         self.acknowledged = 0
+        self.last_at = 0.0
+        self.takers = defaultdict(list)  # by revision
 
     async def receive(self, subscription):
         while True:
             for delivery in await subscription.fetch(256, timeout=60):
                 await delivery.ack()
                 self.acknowledged += 1
+                self.takers[delivery.artifact.revision].append(delivery.subscription)
+                self.last_at = time.perf_counter()
 
 
 @asynccontextmanager
@@ -66,7 +72,7 @@ async def measure(stack, bus, subscribers, payloads, expected=None):
     before, inputs, acknowledged = cpu_seconds(stack), model_inputs(stack), subscribers.acknowledged
     delivered = deliveries_made(stack)
     started = time.perf_counter()
-    await bus.publish_many(payloads, type="Message")
+    receipts = await bus.publish_many(payloads, type="Message")
     if expected is None:
         await bus.settle(timeout=600)
         expected = deliveries_made(stack) - delivered
@@ -75,6 +81,8 @@ async def measure(stack, bus, subscribers, payloads, expected=None):
     seconds, count = time.perf_counter() - started, len(payloads)
     return Run(
         rate=count / seconds,
+        routed_rate=count / (subscribers.last_at - started),
+        takers=[subscribers.takers.pop(receipt.revision, []) for receipt in receipts],
         deliveries=(subscribers.acknowledged - acknowledged) / count,
         model_inputs=(model_inputs(stack) - inputs) / count,
         cpu_ms={name: (now - before[name]) * 1000 / count for name, now in cpu_seconds(stack).items()},

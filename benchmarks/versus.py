@@ -28,6 +28,8 @@ class Routing:
 
     async def subscribe(self, conditions):
         await self._exits.aclose()
+        for each in await self._bus.subscriptions():
+            await self._bus.unsubscribe(each.name)
         self._subscribers = await self._exits.enter_async_context(subscribed(self._bus, conditions))
 
     async def run(self, texts):

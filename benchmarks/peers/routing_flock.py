@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from benchmarks.peers import serve
 
 handled_at = []
+takers = []
 
 
 @flock_type
@@ -19,6 +20,7 @@ class Message(BaseModel):
 class Counting(EngineComponent):
     async def evaluate(self, agent, ctx, inputs, output_group):
         handled_at.append(time.perf_counter())
+        takers.append(agent.name)
         return EvalResult()
 
 
@@ -53,8 +55,21 @@ async def _latencies(queries, threshold, texts):
     return seconds
 
 
-def measure(runs, idle=None):
+async def _named(phrases, texts):
+    """At Flock's default threshold."""
+    flock, labels, chosen = await _flock(list(phrases.values()), 0.4), list(phrases), []
+    started = time.perf_counter()
+    for text in texts:
+        takers.clear()
+        await flock.publish(Message(text=text))
+        await flock.run_until_idle()
+        chosen.append([labels[int(name.removeprefix("agent"))] for name in takers])
+    return {"routed": time.perf_counter() - started, "chosen": chosen}
+
+
+def measure(runs=(), idle=None, named=()):
     return {
+        "named": [asyncio.run(_named(**run)) for run in named],
         "runs": [asyncio.run(_throughput(**run)) for run in runs],
         "latencies": asyncio.run(_latencies(**idle)) if idle else [],
     }

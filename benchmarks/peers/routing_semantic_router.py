@@ -17,9 +17,20 @@ def _throughput(encoder, queries, threshold, texts):
     return {"rate": len(texts) / (time.perf_counter() - started), "deliveries": matches / len(texts)}
 
 
-def measure(runs):
+def _taught(encoder, routes, texts):
+    routes = [Route(name=name, utterances=utterances) for name, utterances in routes.items()]
+    router = IndexedRouter(encoder, routes, confidence_threshold=0.0)
+    started = time.perf_counter()
+    chosen = [[router(text).name] for text in texts]
+    return {"routed": time.perf_counter() - started, "chosen": chosen}
+
+
+def measure(runs=(), taught=()):
     encoder = HuggingFaceEncoder(name="sentence-transformers/all-MiniLM-L6-v2")
-    return {"runs": [_throughput(encoder, **run) for run in runs]}
+    return {
+        "runs": [_throughput(encoder, **run) for run in runs],
+        "taught": [_taught(encoder, **run) for run in taught],
+    }
 
 
 if __name__ == "__main__":

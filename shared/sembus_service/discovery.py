@@ -80,7 +80,8 @@ class Discovery:
             try:
                 if not self._connection.nc.is_connected:
                     raise ConnectionError
-                await asyncio.wait_for(subscription.drain(), _DRAIN_SECONDS)  # type: ignore[no-untyped-call]
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    await subscription.drain()  # type: ignore[no-untyped-call]
             except LOST:
                 with suppress(*LOST):
                     await subscription.unsubscribe()

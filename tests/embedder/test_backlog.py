@@ -67,3 +67,11 @@ def test_agents_take_turns_however_many_requests_each_has():
         backlog.add(request(("flood", number), 10), agent="flood")
     backlog.add(request(("calm", 0), 30), agent="calm")
     assert [backlog.take()[0][0][0] for _ in range(7)] == ["flood", "calm"] * 3 + ["flood"]
+
+
+def test_an_agents_indexing_waits_for_its_own_routing_and_for_nobody_elses():
+    backlog = Backlog(100, 1)
+    backlog.add([("a index", 5)], agent="a", last=True)
+    backlog.add([("b index", 5)], agent="b", last=True)
+    backlog.add([("a route", 50), ("a route too", 50)], agent="a")
+    assert [backlog.take()[0] for _ in range(4)] == ["a route", "b index", "a route too", "a index"]

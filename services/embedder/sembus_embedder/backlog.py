@@ -23,7 +23,7 @@ class Urgency(IntEnum):
 @dataclass(slots=True)
 class _Queue(Generic[Item]):
     served: int = 0  # tokens
-    heap: list[tuple[int, int, int, Item]] = field(default_factory=list)
+    heap: list[tuple[bool, int, int, int, Item]] = field(default_factory=list)
 
 
 class Backlog(Generic[Item]):
@@ -49,15 +49,19 @@ class Backlog(Generic[Item]):
         return item in self._waiting
 
     def add(
-        self, request: Iterable[tuple[Item, int]], urgency: Urgency = Urgency.BULK, agent: str = ""
+        self,
+        request: Iterable[tuple[Item, int]],
+        urgency: Urgency = Urgency.BULK,
+        agent: str = "",
+        last: bool = False,
     ) -> None:
-        """Queue (item, tokens) pairs."""
+        """Queue (item, tokens) pairs; with `last`, behind all the agent's other work."""
         sized = list(request)
         queue = self._queues[urgency].setdefault("" if urgency is Urgency.SMALL else agent, _Queue())
         due = (queue.served + sum(tokens for _, tokens in sized)) // (self._batch_tokens * _BATCHES_PER_ROUND)
         for item, tokens in sized:
             self._waiting.add(item)
-            heapq.heappush(queue.heap, (due, tokens, next(self._arrivals), item))
+            heapq.heappush(queue.heap, (last, due, tokens, next(self._arrivals), item))
 
     def take(self, *urgencies: Urgency) -> list[Item]:
         """The next batch, within the budget once padded, of the first of these urgencies that has any."""
@@ -86,7 +90,7 @@ class Backlog(Generic[Item]):
         batch: list[Item] = []
         longest = 0
         while queue.heap and len(batch) < self._batch_size:
-            _, tokens, _, item = queue.heap[0]
+            _, _, tokens, _, item = queue.heap[0]
             if item in self._waiting:
                 if batch and not self._fits(tokens, len(batch), longest):
                     break

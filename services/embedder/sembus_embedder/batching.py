@@ -83,12 +83,13 @@ class Batcher:
         wanted = dict(zip(keys, texts, strict=True))
         matrix = np.empty((len(keys), self.engine.dimension), dtype=np.float32)
         with self._urgency(texts, priority, agent) as urgency:
+            last = priority == "index" and urgency is Urgency.BULK
             if urgency is Urgency.BULK and sum(map(len, texts)) > _SMALL_CHARACTERS:
                 # One at a time: the router and retrieval send the same texts at the same moment.
                 async with self._admission.setdefault(agent, asyncio.Lock()):
-                    found = await self._admit(wanted, urgency, agent, prompt)
+                    found = await self._admit(wanted, urgency, agent, prompt, last)
             else:
-                found = await self._admit(wanted, urgency, agent, prompt)
+                found = await self._admit(wanted, urgency, agent, prompt, last)
             if priority == "query" and urgency is not Urgency.BULK and texts:
                 self._searching_until = time.monotonic() + _SEARCH_SECONDS
             for row, key in enumerate(keys):
@@ -132,7 +133,7 @@ class Batcher:
                 self._in_flight[key] = left
 
     async def _admit(
-        self, wanted: dict[bytes, str], urgency: Urgency, agent: str, prompt: str
+        self, wanted: dict[bytes, str], urgency: Urgency, agent: str, prompt: str, last: bool
     ) -> dict[bytes, _Job | Floats]:
         """For each text its cached vector, or the job that will make it."""
         found = {key: entry for key in wanted if (entry := self._find(key)) is not None}
@@ -157,7 +158,8 @@ class Batcher:
                 inputs += [(entry, number) for number in range(len(its_windows))]
             found[key] = entry
         if inputs:
-            self.backlog.add((((job, n), len(job.windows[n].tokens)) for job, n in inputs), urgency, agent)
+            sized = (((job, n), len(job.windows[n].tokens)) for job, n in inputs)
+            self.backlog.add(sized, urgency, agent, last)
             self._work.set()
         return found
 

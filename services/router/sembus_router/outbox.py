@@ -14,6 +14,7 @@ from sembus_core.nats import MESSAGE_ID, Connection, Outgoing
 from sembus_core.nats.connection import HEADER_ROOM
 from sembus_core.protocol.deliveries import DeliveryRecord, JoinedRecord, QueueEntry, Verdict
 from sembus_router.subscriptions.consumers import Consumers
+from sembus_router.subscriptions.state import Key
 
 JOINED = "joined"  # in place of a ref, where a message only names artifacts
 
@@ -51,11 +52,10 @@ class Outbox:
         self._log = log
         self._consumers = consumers
 
-    def delivery(self, agent: str, record: AnyRecord, occasion: str = "") -> Outgoing:
-        """`occasion` tells a deliberate second copy from a repeat."""
-        _BY_DEGRADED[isinstance(record, DeliveryRecord) and record.degraded].inc()
-        address = self._consumers.address((agent, record.subscription))
-        return Outgoing(*address, record.encode(), {MESSAGE_ID: record.id + occasion})
+    def delivery(self, key: Key, message_id: str, body: bytes, degraded: bool = False) -> Outgoing:
+        """The message's id is the record's, with a suffix where it is a deliberate second copy."""
+        _BY_DEGRADED[degraded].inc()
+        return Outgoing(*self._consumers.address(key), body, {MESSAGE_ID: message_id})
 
     def dead(self, agent: str, record: AnyRecord, reason: str, occasion: object) -> Outgoing:
         entry = DeadEntry(

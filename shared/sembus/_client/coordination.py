@@ -112,7 +112,8 @@ class Questions:
                 async with self._waiting:
                     wait = min(max(deadline - time.monotonic(), 0), _POLL)
                     request = wire.AnswerRequest(question=question, wait=wait)
-                    answer = await asyncio.wait_for(connection.call(wire.ANSWER, request), wait + _POLL)
+                    async with asyncio.timeout(wait + _POLL):
+                        answer = await connection.call(wire.ANSWER, request)
             except (*PASSING, TimeoutError) as error:
                 if connection.nc.is_closed:
                     raise

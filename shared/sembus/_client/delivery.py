@@ -3,13 +3,11 @@
 from contextlib import suppress
 from typing import Unpack
 
-from nats.aio.msg import Msg
-
 from sembus._client.drafts import Envelope, Publishable, encode, one_artifact, store
 from sembus._client.inheritance import Visibility, inheriting, receipt_of
 from sembus._client.session import PASSING, Session
 from sembus_core.errors import InvalidInput, Unavailable
-from sembus_core.nats.pull import metadata_of
+from sembus_core.nats.pull import Metadata
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, StoredArtifact, digest
 from sembus_core.protocol.deliveries import BURY, BuryRequest, DeliveryRecord
@@ -40,9 +38,13 @@ class Delivery:
     """
 
     def __init__(
-        self, session: Session, message: Msg, record: DeliveryRecord, unanswered: dict[int, str]
+        self,
+        session: Session,
+        reply: str,
+        place: Metadata,
+        record: DeliveryRecord,
+        unanswered: dict[int, str],
     ) -> None:
-        place = metadata_of(message)
         self.id = record.id
         self.subscription = record.subscription
         self.artifact = record.artifact
@@ -56,7 +58,7 @@ class Delivery:
         self.attempt = place.attempt
         self._record = record
         self._sequence = place.sequence
-        self._reply = message.reply
+        self._reply = reply
         self._unanswered = unanswered
         self._session = session
         self._visibility = _AS_INPUTS  # a handler sets its own

@@ -79,7 +79,8 @@ class Publisher:
                 wait = min(max(deadline - time.monotonic(), 0), 5)
                 request = ProgressRequest(position=position, wait=wait)
                 try:
-                    progress = await asyncio.wait_for(self._session.call(endpoint, request), wait + 2)
+                    async with asyncio.timeout(wait + 2):
+                        progress = await self._session.call(endpoint, request)
                     position, lagging = progress.position, progress.lagging
                 except (Unavailable, TimeoutError) as error:
                     lagging = str(error) or "it does not answer"

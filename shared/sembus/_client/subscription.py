@@ -112,7 +112,10 @@ class Subscription:
         except Stalled:
             await self._check_exists()
             return []
-        self._unanswered.update((metadata_of(message).sequence, message.reply) for message in messages)
+        places = [metadata_of(message) for message in messages]
+        self._unanswered.update(
+            (place.sequence, each.reply) for place, each in zip(places, messages, strict=True)
+        )
         try:
             records = await read_deliveries(connection, [message.data for message in messages])
         except PASSING:
@@ -121,11 +124,14 @@ class Subscription:
             await self._send(b"+WPI", [message.reply for message in self._unread])
             await asyncio.sleep(min(wait, self.spec.ack_wait / 4, _WITHOUT_ROUTER))
             return []
-        read = list(zip(messages, records, strict=True))
-        for message in (message for message, record in read if record is None):  # all its members are gone
-            self._unanswered.pop(metadata_of(message).sequence, None)
-            await self._send(b"+ACK", [message.reply])
-        return [Delivery(self._session, each, record, self._unanswered) for each, record in read if record]
+        deliveries = []
+        for message, place, record in zip(messages, places, records, strict=True):
+            if record:
+                deliveries.append(Delivery(self._session, message.reply, place, record, self._unanswered))
+            else:  # all its members are gone
+                self._unanswered.pop(place.sequence, None)
+                await self._send(b"+ACK", [message.reply])
+        return deliveries
 
     async def _check_exists(self) -> None:
         """A pull fails alike on an ended subscription and on a server that is restarting."""

@@ -32,21 +32,26 @@ class Inbox:
     _error: SembusError | None = None
     _woken: asyncio.Event = field(default_factory=asyncio.Event)
     _interrupted: bool = False
+    _wanted: int = 1
 
     async def put(self, message: Msg) -> None:
         self.messages.append(message)
-        self._woken.set()
+        if len(self.messages) >= self._wanted:
+            self._woken.set()
 
     def interrupt(self, error: SembusError | None = None) -> None:
         """What was asked so far may never be answered."""
         self._interrupted, self._error = True, error
         self._woken.set()
 
-    async def take(self, timeout: float) -> list[Msg]:
-        """All that has arrived; nothing after `timeout` seconds of silence or an interruption."""
-        # It looks twice: if this process was the one held up, the answer is waiting in the socket.
-        for seconds in (timeout, 0.02):
-            if not self.messages and not self._interrupted:
+    async def take(self, timeout: float, wanted: int = 1) -> list[Msg]:
+        """All that has arrived; nothing after `timeout` seconds of silence or an interruption.
+
+        It waits a moment for as many as are `wanted`, which spares a turn of the loop for each.
+        """
+        # The last look: if this process was the one held up, the answer is waiting in the socket.
+        for seconds, self._wanted in ((0.05, wanted), (timeout, 1), (0.02, 1))[wanted == 1 :]:
+            if len(self.messages) < self._wanted and not self._interrupted:
                 self._woken.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):

@@ -94,7 +94,7 @@ async def _attempt(jetstream: JetStream, window: Sequence[Outgoing], stored: dic
             message = window[index]
             await channel.send(message.subject, message.body, f"{box.address}.{index}", message.headers)
         while unanswered > 0:
-            replies = await box.take(_ACK_TIMEOUT)
+            replies = await box.take(_ACK_TIMEOUT, unanswered)
             if not replies:
                 raise channel.lost()
             unanswered -= len(replies)

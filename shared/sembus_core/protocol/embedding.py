@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-Priority = Literal["query", "bulk"]
+Priority = Literal["query", "bulk", "index"]  # the last is bulk work that waits for its agent's other work
 Kind = Literal["query", "document"]
 
 THRESHOLD = 0.4

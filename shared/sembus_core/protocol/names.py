@@ -3,6 +3,7 @@
 import re
 import zlib
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -26,12 +27,14 @@ def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+@lru_cache(1024)
 def check_name(name: str) -> str:
     if not is_name(name):
         raise InvalidInput(f"{name[:80]!r} is not a valid name; use 1 to 64 of A-Z, a-z, 0-9, _ and -")
     return name
 
 
+@lru_cache(1024)
 def check_type(name: str) -> str:
     if len(name) > MAX_TYPE_LENGTH:
         raise TooLarge(f"a type name has at most {MAX_TYPE_LENGTH} characters; shorten it")

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -61,6 +63,16 @@ async def test_a_replaced_router_cannot_save_a_winner(lease, monkeypatch):
         await a.save()
     await b.refresh()
     assert b.checkpoint.shares[0].winners == [] and set(b.checkpoint.routers) == {"b"}
+
+
+async def test_a_time_in_which_nobody_could_write_makes_no_router_replace_another(lease):
+    a, b = lease("a"), lease("b")
+    await a.acquire()
+    await b.acquire()
+    with pytest.MonkeyPatch.context() as later:
+        later.setattr(module, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+        await b.acquire()
+    assert set(b.checkpoint.routers) == {"a", "b"} and not b.held
 
 
 async def test_a_router_that_cannot_read_everything_leaves_the_shares_to_one_that_can(lease):

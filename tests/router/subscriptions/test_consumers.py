@@ -41,3 +41,23 @@ async def test_a_withdrawal_that_is_cut_short_leaves_the_delivery_to_be_found_ag
         patched.setattr(connection.jetstream, "erase", erase)
         await Consumers(connection).withdraw((bus.agent, "s"), 1)
     assert b"+TERM" not in sent
+
+
+async def test_withdrawing_what_was_not_handed_out_passes_over_nothing_before_it(bus, kind, monkeypatch):
+    subscription = await bus.subscribe("s", kind)
+    await bus.publish_many(["first", "second", "withdrawn", "last"], type=kind)
+    await bus.settle()
+    connection, answers = bus._session.connection, []
+    send = connection.send
+
+    async def noting(subject, *rest):
+        answers.extend([subject] * subject.startswith("$JS.ACK."))
+        await send(subject, *rest)
+
+    monkeypatch.setattr(connection, "send", noting)
+    await Consumers(connection).withdraw((bus.agent, "s"), 3)
+    await connection.nc.flush()
+    await bus.settle()
+    came = [each.artifact.payload["text"] for each in await subscription.fetch(10)]
+    assert came == ["first", "second", "last"]
+    assert not answers  # only some servers pass over the others

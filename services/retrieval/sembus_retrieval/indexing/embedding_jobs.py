@@ -154,7 +154,7 @@ class EmbeddingJobs:
         if not texts:
             return
         try:
-            vectors = await embed(self._connection, texts, "bulk", agent=job.agent, kind="document")
+            vectors = await embed(self._connection, texts, "index", agent=job.agent, kind="document")
         except SembusError as error:
             # A text that a provider chokes on looks like an outage, but does so again after the recovery.
             if away := isinstance(error, Unavailable):

@@ -112,7 +112,7 @@ class QueueApi:
             ]
             sequences = await self._outbox.store(
                 [
-                    self._outbox.delivery(to.agent, record, f"-retry-{message.sequence}")
+                    self._outbox.delivery(to.key, f"{record.id}-retry-{message.sequence}", record.encode())
                     for message, record, to in due
                 ]
             )

@@ -115,7 +115,7 @@ class Acks:
         stream, subject = connection.streams.history, connection.subjects.history
         await connection.store_many(
             [
-                Outgoing(stream, subject("acks", *where), to_json([VERSION, own]))
+                Outgoing(stream, subject("acks", *where), to_json([VERSION, [*map(tuple, own)]]))
                 for where, own in blocks.items()
             ]
         )

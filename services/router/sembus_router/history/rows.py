@@ -84,28 +84,45 @@ class Answer(NamedTuple):
 
 Row = Delivered | Missed | Joined | Ended | Queued | Released | Caused
 Timed = tuple[int, Row]  # with the time in nanoseconds
+StoredRow = list[Any]  # the letter of its kind, its revision, and its other fields
 
 _KINDS: dict[str, Any] = {
     kind.__name__[0]: kind for kind in (Delivered, Missed, Joined, Ended, Queued, Released, Caused)
 }
 _SCORED_AT = {"D": Delivered._fields.index("scored") + 1, "M": Missed._fields.index("scored") + 1}
+_LENGTHS = {
+    letter: range(len(kind._fields) - len(kind._field_defaults), len(kind._fields) + 1)
+    for letter, kind in _KINDS.items()
+}
 _LETTERS = {kind: letter for letter, kind in _KINDS.items()}
 
 
 def encode(rows: Iterable[Row], time_ns: int) -> bytes:
-    return to_json([VERSION, time_ns, [(_LETTERS[type(row)], *row) for row in rows]])
+    stored = []
+    for row in rows:
+        fields = [letter := _LETTERS[type(row)], *row]
+        if (at := _SCORED_AT.get(letter)) and fields[at]:
+            fields[at] = tuple(fields[at])  # a named tuple takes several times as long to write
+        stored.append(fields)
+    return to_json([VERSION, time_ns, stored])
 
 
-def decode(body: bytes) -> list[Timed]:
-    """Raises ValueError for a record of another version."""
+def decode(body: bytes) -> tuple[int, list[StoredRow]]:
+    """The time and the rows, of which few are wanted. Raises ValueError for a record of another version."""
     try:
         version, time_ns, stored = from_json(body)
         if version != VERSION:
             raise ValueError(f"it is of version {version}; upgrade the router")
-        for row in stored:
-            at = _SCORED_AT.get(row[0])
-            if at and row[at]:
-                row[at] = Scored(*row[at])
-        return [(time_ns, _KINDS[letter](*fields)) for letter, *fields in stored]
-    except (TypeError, KeyError):
-        raise ValueError("it has rows of an unknown kind; upgrade the router") from None
+        if all(len(row) - 1 in _LENGTHS[row[0]] for row in stored):
+            return time_ns, stored
+    except (TypeError, KeyError, IndexError):
+        pass
+    raise ValueError("it has rows of an unknown kind; upgrade the router")
+
+
+def row_of(stored: StoredRow) -> Row:
+    letter, *fields = stored
+    if (at := _SCORED_AT.get(letter)) and len(fields) >= at and fields[at - 1]:
+        fields[at - 1] = Scored(*fields[at - 1][: len(Scored._fields)])
+    row: Row = _KINDS[letter](*fields)
+    return row

@@ -9,7 +9,7 @@ from cachetools import FIFOCache, LRUCache
 
 from sembus_core.nats import Connection, Outgoing, Stored, Stream, StreamReader
 from sembus_core.nats.streams import nanoseconds
-from sembus_router.history.rows import BLOCK, Row, Timed, decode, encode
+from sembus_router.history.rows import BLOCK, Row, StoredRow, Timed, decode, encode, row_of
 
 _CACHED_BLOCKS = 64
 _ROWS_PER_MESSAGE = 1_500
@@ -49,7 +49,7 @@ async def messages_on(
 @dataclass
 class _Block:
     position: int = 0
-    rows: dict[int, list[Timed]] = field(default_factory=dict)
+    rows: dict[int, list[tuple[int, StoredRow]]] = field(default_factory=dict)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -87,7 +87,9 @@ class History:
         blocks = {number: await self._block(number) for number in {each // BLOCK for each in wanted}}
         return {
             revision: [
-                timed for timed in blocks[revision // BLOCK].rows.get(revision, ()) if timed[0] >= since
+                (time_ns, row_of(row))
+                for time_ns, row in blocks[revision // BLOCK].rows.get(revision, ())
+                if time_ns >= since
             ]
             for revision in wanted
         }
@@ -100,8 +102,9 @@ class History:
             ):
                 block.position = message.sequence
                 try:
-                    for timed in decode(message.body):
-                        block.rows.setdefault(timed[1].revision, []).append(timed)
+                    time_ns, rows = decode(message.body)
+                    for row in rows:
+                        block.rows.setdefault(row[1], []).append((time_ns, row))
                 except ValueError as error:
                     self._report(f"history record {message.sequence}", str(error))
         return block

@@ -194,7 +194,7 @@ class Collectors:
                 rows += [Ended(revision, id, 0, "dead", reason) for revision in revisions]
             else:
                 sent.append(revisions)
-                deliveries.append(outbox.delivery(subscription.agent, record))
+                deliveries.append(outbox.delivery(subscription.key, record.id, record.encode()))
         if id in self._state.by_id:
             for revisions, sequence in zip(sent, await outbox.store([*deliveries, *dead]), strict=False):
                 rows += [Joined(revision, id, sequence, revisions[0]) for revision in revisions]

@@ -157,6 +157,9 @@ class Matcher:
     def _by_queries(self, rule: Rule, candidate: Candidate) -> Decision:
         assert self.scorer
         threshold_of = self.scorer.threshold_of
+        if len(rule.matches) == 1 and not rule.excludes:
+            only = _score(query := rule.matches[0], candidate), threshold_of(query), query
+            return self._decided(rule, candidate, only[0] >= only[1], "semantic_match", [only], [only])
         scored = [(_score(query, candidate), threshold_of(query), query) for query in rule.matches]
         if failed := [each for each in scored if each[0] < each[1]]:
             return self._decided(rule, candidate, False, "semantic_match", failed, scored)

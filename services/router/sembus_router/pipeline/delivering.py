@@ -4,10 +4,13 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from sembus_core.limits import MAX_CAUSAL_DEPTH
 from sembus_core.log import Published
 from sembus_core.nats import Outgoing
 from sembus_core.pacing import Pace
+from sembus_core.protocol.base import Message
 from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_router.history.rows import Delivered, Ended, Queued, Row, Via
 from sembus_router.history.store import History
@@ -18,6 +21,8 @@ from sembus_router.outbox import Outbox
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
 
 _TOO_LARGE = "with its envelope and passage it is too large to deliver; split it"
+
+Encoded = dict[int, tuple[Message | None, bytes]]  # by the `id` of a part, which it keeps alive
 
 
 class Match(NamedTuple):
@@ -44,10 +49,36 @@ class Match(NamedTuple):
             degraded=decision.check == "degraded",
         )
 
+    def encoded(self, parts: Encoded) -> tuple[str, bytes]:
+        """The id and the JSON of `record`. `parts` holds artifacts and passages, which deliveries share."""
+        artifact, decision = self.entry.artifact, self.decision
+        if decision is None:
+            return (record := self.record()).id, record.encode()
+        delivery = delivery_id(self.entry.ref, artifact.revision, self.subscription.id, self.source)
+        own = {
+            "id": delivery,
+            "subscription": self.subscription.spec.name,
+            "score": decision.score,
+            "scores": [
+                {"query": query.query, "field": query.field, "score": score, "threshold": threshold}
+                for score, threshold, query in decision.by_query
+            ],
+            "probability": decision.probability,
+            "degraded": decision.check == "degraded",
+        }
+        shared = _json(artifact, parts), _json(decision.passage, parts)
+        return delivery, b'%b,"artifact":%b,"passage":%b}' % (to_json(own)[:-1], *shared)
+
     def row(self, sequence: int) -> Delivered:
         artifact = self.entry.artifact
         scored = scored_of(self.decision) if self.decision else None
         return Delivered(artifact.revision, self.subscription.id, sequence, self.via, scored, self.source)
+
+
+def _json(part: Message | None, known: Encoded) -> bytes:
+    if id(part) not in known:
+        known[id(part)] = part, b"null" if part is None else part.encode()
+    return known[id(part)][1]
 
 
 def delivery_id(ref: str, revision: int, subscription: int, source: int = 0) -> str:
@@ -76,8 +107,9 @@ class Deliverer:
         deliveries: list[Outgoing] = []
         dead: list[Outgoing] = []
         collected: dict[int, list[Match]] = {}
-        pace = Pace()
-        for match in matches:
+        pace, parts = Pace(), Encoded()
+        # A subscription's together: its worker then pulls once, and the server saves its consumer less often.
+        for match in sorted(matches, key=lambda match: match.subscription.id):
             if pace.is_due():
                 await pace.pause()
             artifact, subscription = match.entry.artifact, match.subscription
@@ -90,11 +122,12 @@ class Deliverer:
             elif subscription.collects:
                 collected.setdefault(subscription.id, []).append(match)
                 recorded.append(match.row(0))
-            elif outbox.fits(
-                (message := outbox.delivery(subscription.agent, match.record(), match.occasion)).body
-            ):
+            elif outbox.fits((encoded := match.encoded(parts))[1]):
                 sent.append(match)
-                deliveries.append(message)
+                degraded = match.decision is not None and match.decision.check == "degraded"
+                deliveries.append(
+                    outbox.delivery(subscription.key, encoded[0] + match.occasion, encoded[1], degraded)
+                )
             else:
                 rejected.append((match.entry, _TOO_LARGE))
         sequences = await outbox.store([*deliveries, *(outbox.refused(*each) for each in rejected), *dead])

@@ -14,6 +14,7 @@ from sembus_router.checkpoint import Checkpoint, Router, ShareProgress
 
 _TAKEOVER = 5.0
 _HEARTBEAT = 1.0
+_LONGEST_LOOK = 0.4  # so much of the time between two looks counts as another router's silence
 _INTERVAL = 0.2  # so much work is done again after a crash
 
 
@@ -35,7 +36,8 @@ class Lease:
         self._subject = connection.subjects.checkpoint("router")
         self._sequence = 0
         self._stored = b""
-        self._heard: dict[str, tuple[int, float]] = {}  # each router's beat, and when it last rose
+        self._heard: dict[str, tuple[int, float]] = {}  # each router's beat, and for how long it has stood
+        self._looked_at = 0.0
         self._silent: frozenset[str] = frozenset()
         self._beat_at = 0.0
         self._lock = asyncio.Lock()
@@ -157,10 +159,15 @@ class Lease:
             self.checkpoint = checkpoint
             self._sequence, self._stored = (stored.sequence, stored.body) if stored else (0, b"")
             self.position.advance()
+        self._listen()
+
+    def _listen(self) -> None:
+        """While this router could not look, for want of a server or of CPU, the others may not have either."""
         now = time.monotonic()
-        self._heard = {
-            name: heard if (heard := self._heard.get(name, (-1, 0)))[0] == router.beat else (router.beat, now)
-            for name, router in self.checkpoint.routers.items()
-            if name != self.identity
-        }
-        self._silent = frozenset(name for name, (_, since) in self._heard.items() if now - since > _TAKEOVER)
+        step, self._looked_at = min(now - self._looked_at, _LONGEST_LOOK), now
+        earlier, self._heard = self._heard, {}
+        for name in self.checkpoint.routers.keys() - {self.identity}:
+            beat, silence = earlier.get(name, (-1, 0))
+            latest = self.checkpoint.routers[name].beat
+            self._heard[name] = latest, silence + step if latest == beat else 0
+        self._silent = frozenset(name for name, (_, silence) in self._heard.items() if silence > _TAKEOVER)

@@ -46,7 +46,8 @@ class Replays:
                 await self._wanted.wait()
             # Subscriptions declared together share one pass, and a group is whole before it is asked.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._pipeline.follower.wait_for_pause(), _LONGEST_GATHERING)
+                async with asyncio.timeout(_LONGEST_GATHERING):
+                    await self._pipeline.follower.wait_for_pause()
             self._wanted.clear()
             cohorts: dict[LaneKind, list[Subscription]] = {}
             for id, number in self._due():

@@ -78,9 +78,10 @@ class Consumers:
 
     async def withdraw(self, key: Key, sequence: int) -> None:
         """Take a delivery back. A worker that holds it finishes, but it never comes again."""
-        # In this order: one that is terminated before it is handed out would still come.
         await self._connection.jetstream.erase(self.address(key)[0], sequence)
-        await self._terminate(key, sequence)
+        # Some servers take an answer to what they have not handed out for one to all before it too.
+        if (info := await self._info(key)) and sequence <= info["delivered"]["stream_seq"]:
+            await self._terminate(key, sequence)
 
     async def pending(self, key: Key) -> int | None:
         """A server that was killed can go on counting a delivery that had been removed."""
@@ -89,14 +90,15 @@ class Consumers:
         (stream, subject), jetstream = self.address(key), self._connection.jetstream
         waiting: int = info["num_pending"]
         working: int = info["num_ack_pending"]
-        if 0 < waiting < _FEW and not await jetstream.next(stream, info["delivered"]["stream_seq"], subject):
+        handed: int = info["delivered"]["stream_seq"]
+        if 0 < waiting < _FEW and not await jetstream.next(stream, handed, subject):
             waiting = 0
         if 0 < working < _FEW:
             floor = info["ack_floor"]["stream_seq"]
             if not (oldest := await jetstream.next(stream, floor, subject)):
                 return waiting
             # Nothing of this subscription's is left in between, so the next count is right.
-            for sequence in range(floor + 1, min(oldest.sequence, floor + _FEW)):
+            for sequence in range(floor + 1, min(oldest.sequence, floor + _FEW, handed + 1)):
                 await self._terminate(key, sequence)
         return waiting + working
 

@@ -114,7 +114,8 @@ class Timers:
             earliest = self._fold.state.earliest(1)
             if (wait := (earliest[0][0] - time.time_ns()) / 1e9 if earliest else 60) > 0:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), min(wait, 60))
+                    async with asyncio.timeout(min(wait, 60)):
+                        await self._changed.wait()
                 continue
             # All that was stored by now comes first, since it may replace or forget what is due.
             await self._reach(await pipeline.log.end())
