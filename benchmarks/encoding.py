@@ -18,7 +18,7 @@ async def encode(engine, texts):
     """Unit vectors at the engine's best: all texts sorted by length, and a batch on every core."""
     limits = engine.limits
     windows = split(texts, engine.tokenize, limits.window)
-    backlog = Backlog(limits.batch_tokens, limits.batch_size, limits.length_step)
+    backlog = Backlog(limits.batch_tokens, limits.batch_size, limits.width)
     places = [(row, number) for row, each in enumerate(windows) for number in range(len(each))]
     backlog.add((((row, number), len(windows[row][number].tokens)) for row, number in places))
     vectors = {}

@@ -17,6 +17,9 @@ import psutil
 
 from tests.support.stack import SERVICES, Stack, eventually, http_get
 
+# Subscriptions, and the deliveries of an artifact that the threshold is set to give.
+SHAPES = [(100, 1), (100, 8), (1000, 3)]
+
 
 @dataclass(frozen=True)
 class Run:

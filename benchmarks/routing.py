@@ -13,11 +13,9 @@ import uvloop
 from benchmarks.chart import bar_chart
 from benchmarks.common import hardware, options, pool_texts, print_table
 from benchmarks.encoding import encode, open_model
-from benchmarks.load import measure, median_run, running, subscribed
+from benchmarks.load import SHAPES, measure, median_run, running, subscribed
 from benchmarks.peers import run_peer
 
-# Subscriptions, and the deliveries of an artifact that the threshold is set to give.
-SHAPES = [(100, 1), (100, 8), (1000, 3)]
 PEERS = {"Flock": "routing_flock", "semantic-router": "routing_semantic_router"}
 WARM_UP = 300
 

@@ -11,10 +11,10 @@ from statistics import median
 import uvloop
 
 from benchmarks.common import hardware, options, pool_texts, print_table
-from benchmarks.load import measure, running, stored_bytes, subscribed, threshold_for
+from benchmarks.load import SHAPES, measure, running, stored_bytes, subscribed, threshold_for
 from benchmarks.revisions import RELEASE, WORKING_TREE, serve, side
 
-SUBSCRIPTIONS, WARM_UP = 100, 300
+WARM_UP = 300
 
 
 class Routing:
@@ -23,8 +23,8 @@ class Routing:
     def __init__(self, stack, bus, exits):
         self._stack, self._bus, self._exits = stack, bus, exits
 
-    async def thresholds(self, queries, texts, shapes):
-        return [await threshold_for(self._bus, shape, queries, texts) for shape in shapes]
+    async def threshold(self, deliveries, queries, texts):
+        return await threshold_for(self._bus, deliveries, queries, texts)
 
     async def subscribe(self, conditions):
         await self._exits.aclose()
@@ -58,22 +58,36 @@ def medians(runs, key):
     return Counter({name: median(run[key].get(name, 0) for run in runs) for name in runs[0][key]})
 
 
+def outside_model(run):
+    return sum(ms for name, ms in run["cpu_ms"].items() if name != "embedder")
+
+
 def report(results):
     rates, cpu, stored = [], {}, {}
     for shape, runs in results.items():
         theirs, ours = runs.values()
         ratios = sorted(new["rate"] / old["rate"] for old, new in zip(theirs, ours, strict=True))
+        outside = median(
+            outside_model(new) / outside_model(old) for old, new in zip(theirs, ours, strict=True)
+        )
         rates.append(
             [
                 " / ".join(f"{median(run['deliveries'] for run in each):.2f}" for each in (theirs, ours)),
                 *(median(run["rate"] for run in each) for each in (theirs, ours)),
                 f"{median(ratios):.3f} ({ratios[0]:.2f} to {ratios[-1]:.2f})",
+                outside,
                 " / ".join(f"{median(run['model_inputs'] for run in each):.2f}" for each in (theirs, ours)),
             ]
         )
         for name, each in runs.items():
             cpu[shape, name], stored[shape, name] = medians(each, "cpu_ms"), medians(each, "stored")
-    header = ["Deliveries each", *runs, "Ratio, median of the pairs (range)", "Model inputs"]
+    header = [
+        "Deliveries each",
+        *runs,
+        "Ratio, median of the pairs (range)",
+        "CPU outside the model",
+        "Model inputs",
+    ]
     print_table("Artifacts a second, acknowledged and indexed", header, rates)
     for title, table in {"CPU milliseconds": cpu, "Bytes in the streams": stored}.items():
         columns = list(dict.fromkeys(name for row in table.values() for name in row))
@@ -86,22 +100,25 @@ def main():
     parser.add_argument("--revision", default=RELEASE, help=f"a commit, or {WORKING_TREE} for this tree")
     parser.add_argument("--setting", nargs="*", default=[], metavar="NAME=VALUE", help="of that side only")
     parser.add_argument("--artifacts", type=int, default=2000, help="in each run")
-    parser.add_argument("--deliveries", type=int, nargs="+", default=[1, 8], help="of an artifact")
+    parser.add_argument("--deliveries", type=int, nargs="+", default=[1, 8, 3], help="which rows to run")
     parser.set_defaults(repeats=5)
     given = parser.parse_args()
     print(hardware(), flush=True)
     texts = iter(pool_texts(given.data))
-    queries, results = list(islice(texts, SUBSCRIPTIONS)), {}
+    queries, results = list(islice(texts, 1000)), {}
     settings = json.dumps(dict(each.split("=", 1) for each in given.setting))
     with (
         side(given.revision, "benchmarks.versus", "side", settings) as theirs,
         side(WORKING_TREE, "benchmarks.versus", "side", "{}") as ours,
     ):
         sides = {" ".join([given.revision, *given.setting]): theirs, "now": ours}
-        thresholds = theirs.thresholds(queries, list(islice(texts, 1000)), given.deliveries)
-        for shape, threshold in zip(given.deliveries, thresholds, strict=True):
+        sample = list(islice(texts, 1000))
+        for count, shape in (each for each in SHAPES if each[1] in given.deliveries):
+            threshold = theirs.threshold(shape, queries[:count], sample)
             for each in sides.values():
-                each.subscribe([{"semantic_match": q, "semantic_threshold": threshold} for q in queries])
+                each.subscribe(
+                    [{"semantic_match": q, "semantic_threshold": threshold} for q in queries[:count]]
+                )
             alternate(sides, [list(islice(texts, WARM_UP))])
             results[shape] = alternate(
                 sides, [list(islice(texts, given.artifacts)) for _ in range(given.repeats)]

@@ -17,7 +17,7 @@ def test_callers_share_batches_sorted_by_length():
 
 
 def test_an_engine_that_pads_in_steps_gets_batches_of_one_width():
-    backlog = Backlog(100, 64, length_step=4)
+    backlog = Backlog(100, 64, width=lambda tokens: (tokens + 3) // 4)
     backlog.add([(tokens, tokens) for tokens in (9, 4, 5, 8, 3)])
     assert [backlog.take() for _ in range(3)] == [[3, 4], [5, 8], [9]]
 

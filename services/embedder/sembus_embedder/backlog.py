@@ -1,7 +1,7 @@
 """Decide which waiting windows form the model's next batch."""
 
 import heapq
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import count
@@ -33,10 +33,10 @@ class Backlog(Generic[Item]):
     requests overtake its large one, and the large one is not overtaken for ever.
     """
 
-    def __init__(self, batch_tokens: int, batch_size: int, length_step: int | None = None) -> None:
+    def __init__(self, batch_tokens: int, batch_size: int, width: Callable[[int], int] | None = None) -> None:
         self._batch_tokens = batch_tokens
         self._batch_size = batch_size
-        self._length_step = length_step
+        self._width = width
         self._arrivals = count()
         # An item can stand in several queues. The first to reach it takes it out of here.
         self._waiting: set[Item] = set()
@@ -102,6 +102,6 @@ class Backlog(Generic[Item]):
         return batch
 
     def _fits(self, tokens: int, taken: int, longest: int) -> bool:
-        if (step := self._length_step) and (tokens - 1) // step != (longest - 1) // step:
+        if self._width and self._width(tokens) != self._width(longest):
             return False
         return max(longest, tokens) * (taken + 1) <= self._batch_tokens

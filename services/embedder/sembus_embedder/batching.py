@@ -68,7 +68,7 @@ class Batcher:
         self._cache: LRUCache[bytes, Floats] = LRUCache(cache_size)
         self._jobs: dict[bytes, _Job] = {}
         limits = engine.limits
-        self.backlog: Backlog[_Input] = Backlog(limits.batch_tokens, limits.batch_size, limits.length_step)
+        self.backlog: Backlog[_Input] = Backlog(limits.batch_tokens, limits.batch_size, limits.width)
         self._refused: TTLCache[bytes, _Job] = TTLCache(10_000, _REFUSAL_SECONDS)
         self._admission: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._in_flight: dict[tuple[str, Urgency], int] = {}

@@ -1,6 +1,7 @@
 """Wire the router."""
 
 import secrets
+import sys
 from functools import partial
 
 from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching
@@ -91,4 +92,6 @@ def _identity(service: Service) -> str:
 
 
 if __name__ == "__main__":
+    # While a thread scores a batch, each step of another delivery would wait 5 ms for the interpreter.
+    sys.setswitchinterval(0.0003)
     run_service("router", wire)

@@ -1,6 +1,6 @@
 """What the embedder asks of whatever runs the model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from sembus_embedder.windows import Floats, Window
@@ -15,8 +15,8 @@ class Limits(NamedTuple):
     """Windows in one call."""
     calls: int
     """Calls that may run at once."""
-    length_step: int | None = None
-    """If set, a call runs best on windows whose lengths round up to the same multiple of this."""
+    width: Callable[[int], int] | None = None
+    """If set, the width to which so many tokens are padded. A call runs best on windows of one width."""
 
 
 class Prompts(NamedTuple):

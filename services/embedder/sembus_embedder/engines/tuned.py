@@ -22,9 +22,15 @@ from sembus_embedder.engines.store import Converted
 from sembus_embedder.windows import Floats, Window
 
 # Measured: larger batches fall out of the core's cache, and are slower per token.
-_BATCH_TOKENS = 256
-_LENGTH_STEP = 4
+_BATCH_TOKENS = 384
+_UNPADDED, _LENGTH_STEP = 24, 4
+_NICENESS = 5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _width(tokens: int) -> int:
+    """Short texts find enough of their own length to fill a batch, and padding would cost them a tenth."""
+    return tokens if tokens <= _UNPADDED else -(-tokens // _LENGTH_STEP) * _LENGTH_STEP
 
 
 def _tune_process() -> None:
@@ -41,6 +47,12 @@ def _tune_process() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
+def _give_way() -> None:
+    """The model keeps every core busy, and the other services' short steps should not queue behind it."""
+    if platform.system() == "Linux":  # where this holds for one thread, and those that it starts
+        os.nice(_NICENESS)
+
+
 class TunedEngine:
     name = "ctranslate2"
 
@@ -48,16 +60,21 @@ class TunedEngine:
         _tune_process()
         self.model = model
         self.dimension = converted.dimension
-        self.limits = Limits(converted.window, _BATCH_TOKENS, 64, calls=workers + 1, length_step=_LENGTH_STEP)
+        self.limits = Limits(converted.window, _BATCH_TOKENS, 64, calls=workers + 1, width=_width)
         self.prompts = Prompts(*converted.prompts)
         self._pooling = converted.pooling
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         # One thread a batch: threads that share a batch spin while they wait for each other.
-        self._encoder = ctranslate2.Encoder(
-            str(folder), compute_type="int8", inter_threads=self.limits.calls, intra_threads=1
-        )
+        with ThreadPoolExecutor(1, initializer=_give_way) as starter:
+            self._encoder = starter.submit(
+                ctranslate2.Encoder,
+                str(folder),
+                compute_type="int8",
+                inter_threads=self.limits.calls,
+                intra_threads=1,
+            ).result()
         self._threads = ThreadPoolExecutor(self.limits.calls, "model")
 
     def tokenize(self, texts: list[str]) -> Sequence[Sequence[int]]:
@@ -71,7 +88,7 @@ class TunedEngine:
         self._threads.shutdown(wait=False)
 
     def encode(self, tokens: Sequence[Sequence[int]]) -> Floats:
-        widths = [min(-(-len(ids) // _LENGTH_STEP) * _LENGTH_STEP, self.limits.window) for ids in tokens]
+        widths = [min(_width(len(ids)), self.limits.window) for ids in tokens]
         vectors = np.empty((len(tokens), self.dimension), dtype=np.float32)
         for width in set(widths):
             rows = [row for row, its_width in enumerate(widths) if its_width == width]

@@ -19,8 +19,9 @@ from sembus_router.matching.matcher import Matcher
 from sembus_router.matching.plan import Plan, TrainedGroup
 from sembus_router.matching.scorer import Scorer
 
-# Less work than either takes less time than the hand-over to a thread.
+# Less work than these takes less time than the hand-over to a thread.
 _INLINE_CHARACTERS = 2_000
+_INLINE_ARTIFACTS = 64
 _INLINE_COSINES = 100_000
 _COSINES_PER_MEMBER = 5_000  # what a member of a group costs for one text
 _RETRY_SECONDS = 0.25
@@ -58,7 +59,8 @@ class MatchEngine:
         self, prepared: "PreparedPlan", entries: Sequence[Published], report: Report | None = None
     ) -> AsyncIterator[tuple[Batch, Coroutine[None, None, Matcher]]]:
         """The one loop that reads and matches. With `report` it waits for the embedder, and tells why."""
-        read, costly = batches(prepared.plan, entries), prepared.plan.prefilters.costly
+        read = batches(prepared.plan, entries)
+        costly = prepared.plan.prefilters.costly or len(entries) > _INLINE_ARTIFACTS
         while batch := await _run(lambda: next(read, None), costly):
             yield batch, self._when_possible(prepared, [candidate for _, candidate in batch], report)
 

@@ -6,7 +6,7 @@ from sembus_core.log.entries import Published
 from sembus_router.matching.candidate import Candidate, read
 from sembus_router.matching.plan import Plan
 
-_ARTIFACTS = 256
+_ARTIFACTS = 1_000
 _CHARACTERS = 100_000
 _LONG = 20_000  # characters; those before such a text do not wait for it
 

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from sembus_core.limits import MAX_CAUSAL_DEPTH
 from sembus_core.log import Published
 from sembus_core.nats import Outgoing
-from sembus_core.pacing import Pace
+from sembus_core.pacing import Pace, paced
 from sembus_core.protocol.base import Message
 from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_router.history.rows import Delivered, Ended, Queued, Row, Via
@@ -131,7 +131,7 @@ class Deliverer:
             else:
                 rejected.append((match.entry, _TOO_LARGE))
         sequences = await outbox.store([*deliveries, *(outbox.refused(*each) for each in rejected), *dead])
-        recorded += [match.row(sequence) for match, sequence in zip(sent, sequences, strict=False)]
+        recorded += await paced(lambda each: Match.row(*each), zip(sent, sequences, strict=False))
         recorded += [
             Queued(entry.artifact.revision, "rejected", sequence)
             for (entry, _), sequence in zip(rejected, sequences[len(sent) :], strict=False)

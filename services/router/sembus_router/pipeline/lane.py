@@ -22,6 +22,7 @@ from sembus_router.subscriptions.state import Subscription, Unit, Version
 
 _AHEAD = 2  # batches at the embedder while one is being delivered
 _BULK, _GIVE_WAY = 64, 0.2  # artifacts in a page; the seconds that so many wait for the reader
+_GATHERED = 700  # artifacts of a backlog that are matched together
 _SLOW = 0.01  # seconds that a batch may hold up those whom it does not concern
 
 
@@ -149,14 +150,21 @@ class Lane:
     async def _read(self, steps: asyncio.Queue[_Step | None], tasks: asyncio.TaskGroup) -> None:
         after = self.cursor.after
         while after < (until := min(self.wanted, self._last_needed())):
+            due: list[Published] = []
             async for page, entries in self._pipeline.due.pages(after, until, self.kind.types):
-                if due := [entry for entry in entries if self._is_due(entry)]:
-                    if len(due) > _BULK:
-                        await self._let_the_log_be_read()
+                due += filter(self._is_due, entries)
+                # The server and the workers pay for each batch, but the last ones overlap with no other.
+                left = min(until, self._last_needed()) - page.position
+                if due and len(due) < min(_GATHERED, left // 3):
+                    continue
+                if len(due) > _BULK:
+                    await self._let_the_log_be_read()
+                if due:
                     prepared = self.prepared()
                     async for batch, scoring in self._pipeline.engine.match(prepared, due, self._report):
                         matcher = tasks.create_task(scoring)
                         await steps.put(_Step(Cursor.at(batch[-1][0]), batch, matcher, prepared.plan.rules))
+                    due = []
                 await steps.put(_Step(Cursor(page.position)))
                 if page.position >= self._last_needed():
                     break

@@ -162,7 +162,7 @@ class Lease:
         self._listen()
 
     def _listen(self) -> None:
-        """While this router could not look, for want of a server or of CPU, the others may not have either."""
+        """While this router could not look, for want of a server or of CPU, others may not have written."""
         now = time.monotonic()
         step, self._looked_at = min(now - self._looked_at, _LONGEST_LOOK), now
         earlier, self._heard = self._heard, {}
