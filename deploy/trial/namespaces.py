@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
+from deploy.trial.bridge import Bridge, on
 from deploy.trial.image import TOP, Image, run
 
-_NETWORK = "10.213.0"
 _START_SECONDS = 300
 
 
@@ -31,20 +31,10 @@ class Containers:
     def __init__(self, image: Image, work: Path, env: Mapping[str, str]) -> None:
         self._image, self._work, self._env = image, work, env
         self._declared = declared()
-        self.addresses = {name: f"{_NETWORK}.{number}" for number, name in enumerate(self._declared, 2)}
+        bridge = Bridge()
+        self.addresses = {name: bridge.host(name) for name in self._declared}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._starts = 0
-        run("mount", "-t", "tmpfs", "tmpfs", "/run")  # where `ip netns` keeps its names
-        _ip("link add bridge0 type bridge", f"address add {_NETWORK}.1/24 dev bridge0", "link set bridge0 up")
-        for name, address in self.addresses.items():
-            _ip(
-                f"netns add {name}",
-                f"link add v-{name} type veth peer name eth0 netns {name}",
-                f"link set v-{name} master bridge0 up",
-                f"-n {name} address add {address}/24 dev eth0",
-                f"-n {name} link set eth0 up",
-                f"-n {name} link set lo up",
-            )
 
     def volume(self, name: str, covered: str) -> Path:
         """A new volume takes the owner of the folder that it covers."""
@@ -118,9 +108,4 @@ class Containers:
         named = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', name]
         rooted = ["chroot", f"--userspec={container.get('user', '0:0')}", str(self._root(name))]
         settings = ["env", "-i", *(f"{key}={value}" for key, value in env.items())]
-        return ["ip", "netns", "exec", name, *named, *rooted, *settings, *command]
-
-
-def _ip(*commands: str) -> None:
-    for command in commands:
-        run("ip", *command.split())
+        return [*on(name), *named, *rooted, *settings, *command]

@@ -1,4 +1,4 @@
-"""Kill and pause every process of a bus under load, then check that no promise was broken."""
+"""Kill, pause and cut off every process of a bus under load, then check that no promise was broken."""
 
 import argparse
 import asyncio
@@ -16,6 +16,8 @@ from sembus._local.server import find_server
 from tests.chaos import disks
 from tests.chaos.faults import schedule
 from tests.chaos.figures import figures
+from tests.chaos.isolation import is_isolated, isolate
+from tests.chaos.links import LinkedStack
 from tests.chaos.rules import violations
 from tests.chaos.run import run
 from tests.support.stack import Stack
@@ -30,6 +32,13 @@ def options():
     parser.add_argument("--leader-kills", type=int, default=0, help="further kills, of the log's leader")
     parser.add_argument("--full-disks", type=int, default=2, help="times that a server's disk is filled")
     parser.add_argument("--poisons", type=int, default=4, help="messages that kill their worker")
+    parser.add_argument(
+        "--links", type=int, default=0, help="cut, one-way and slow links, of every host in turn"
+    )
+    parser.add_argument(
+        "--longest", type=float, default=12, help="seconds that a kill, a pause or a cut lasts"
+    )
+    parser.add_argument("--gap", type=float, default=1.5, help="the most seconds between two faults")
     parser.add_argument("--publishes", type=int, default=15_000, help="at least so many are acknowledged")
     parser.add_argument("--servers", type=int, choices=(1, 3), default=1)
     parser.add_argument("--routers", type=int, default=3)
@@ -42,7 +51,7 @@ def options():
 
 
 def perform(given, folder, say):
-    stack = Stack(folder, servers=given.servers)
+    stack = (LinkedStack if is_isolated() else Stack)(folder, servers=given.servers)
     with disks.mounted([folder / name for name in stack.servers if given.full_disks]), stack:
         for service in [*["router"] * (given.routers - 1), *filter(None, given.doubled.split(","))]:
             stack.add_replica(service, wait=False)
@@ -54,17 +63,19 @@ def perform(given, folder, say):
             leader_kills=given.leader_kills,
             full_disks=given.full_disks,
             poisons=given.poisons,
+            links=given.links,
+            longest=given.longest,
         )
         rate = given.publishes / (SECONDS_PER_FAULT * max(len(faults), 1))
         return faults, asyncio.run(
-            run(stack, faults, seed=given.seed, publishes=given.publishes, rate=rate, say=say)
+            run(stack, faults, seed=given.seed, publishes=given.publishes, rate=rate, gap=given.gap, say=say)
         )
 
 
 def main():
     given = options()
-    if given.full_disks:
-        disks.enter_own_mounts()
+    if given.full_disks or given.links:
+        isolate()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # every restart would compile the source anew
     folder = Path(tempfile.mkdtemp(prefix="sembus-chaos-"))
     started = time.monotonic()

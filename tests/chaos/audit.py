@@ -55,8 +55,12 @@ async def audit(work, patience, say):
 
 
 async def _wait(history, complaint, condition, seconds):
+    async def holds():
+        with suppress(Unavailable):  # the last fault may not be over for everybody
+            return await condition()
+
     try:
-        await eventually(condition, timeout=seconds, interval=0.3)
+        await eventually(holds, timeout=seconds, interval=0.3)
     except AssertionError:
         history.incidents.append(f"{complaint} after {seconds} s")
 

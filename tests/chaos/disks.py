@@ -1,24 +1,13 @@
 """Disks that can be filled: a tmpfs for each server, seen only by this run's processes."""
 
-import os
 import shutil
 import subprocess
-import sys
 from contextlib import ExitStack, contextmanager, suppress
 
-_PRIVATE = ["unshare", "--map-root-user", "--mount"]
+from tests.chaos.isolation import is_isolated
+
 _SIZE = 2 << 30
 _SLACK = 16 << 20
-_INSIDE = "CHAOS_OWN_MOUNTS"
-
-
-def enter_own_mounts():
-    """Start this program again in a mount namespace of its own. Returns once it is there."""
-    if os.environ.get(_INSIDE):
-        return
-    if not shutil.which("unshare") or subprocess.run([*_PRIVATE, "true"]).returncode:
-        sys.exit("a full disk needs `unshare --map-root-user --mount`, which fails here; pass --full-disks 0")
-    os.execvpe("unshare", [*_PRIVATE, *sys.orig_argv], os.environ | {_INSIDE: "1"})
 
 
 @contextmanager
@@ -33,7 +22,7 @@ def mounted(folders):
 
 def fill(folder):
     """Shrink the disk, which is quicker than writing gigabytes, and take all the room that is left."""
-    assert os.environ.get(_INSIDE) and folder.is_mount(), f"{folder} is not a disk of this run's own"
+    assert is_isolated() and folder.is_mount(), f"{folder} is not a disk of this run's own"
     _resize(folder, shutil.disk_usage(folder).used + _SLACK)
     with (folder / "ballast").open("wb", buffering=0) as ballast, suppress(OSError):
         while True:

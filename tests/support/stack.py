@@ -39,7 +39,7 @@ class Stack:
         self.data_dir = Path(folder)
         self.servers = ["nats", *(f"nats-{number}" for number in range(2, servers + 1))]
         self.ports = {name: free_port() for name in self.servers}
-        self.url = ",".join(f"nats://{LOOPBACK}:{port}" for port in self.ports.values())
+        self.url = ",".join(f"nats://{self.host(name)}:{port}" for name, port in self.ports.items())
         self.env = {"SEMBUS_URL": self.url, "SEMBUS_NAMESPACE": "sembus", "SEMBUS_REPLICAS": str(servers)}
         self.env.update({name: str(value) for name, value in (env or {}).items()})
         self.namespace = self.env["SEMBUS_NAMESPACE"]
@@ -69,6 +69,9 @@ class Stack:
             process.kill()
         self.group.close()
 
+    def host(self, name):
+        return LOOPBACK
+
     def bus(self, agent="local", **options):
         """A client, to be entered with `async with`."""
         return sembus.Bus(self.url, agent=agent, namespace=self.namespace, **options)
@@ -94,7 +97,7 @@ class Stack:
 
     def http_url(self, name="gateway"):
         """A service's HTTP address, or a server's monitoring address."""
-        return f"http://{LOOPBACK}:{self._http_ports[name]}"
+        return f"http://{self.host(name)}:{self._http_ports[name]}"
 
     def logs(self, name):
         return self.processes[name].log.read_text(errors="replace")
@@ -156,15 +159,21 @@ class Stack:
 
     def _add_servers(self):
         route_ports = {name: free_port() for name in self.servers}
-        routes = ", ".join(f'"nats://{LOOPBACK}:{port}"' for port in route_ports.values())
+        routes = ", ".join(f'"nats://{self.host(name)}:{port}"' for name, port in route_ports.items())
         for name in self.servers:
             self._http_ports[name] = free_port()
-            extra = f'http: "{LOOPBACK}:{self._http_ports[name]}"\n{self._server_config}\n'
+            extra = f'http: "{self.host(name)}:{self._http_ports[name]}"\n{self._server_config}\n'
             if len(self.servers) > 1:
-                listen = f"{LOOPBACK}:{route_ports[name]}"
+                listen = f"{self.host(name)}:{route_ports[name]}"
                 extra += f'cluster {{ name: sembus, listen: "{listen}", routes: [{routes}] }}\n'
             self.processes[name] = server_process(
-                name, self.data_dir, self.group, self.ports[name], max_store=self._max_store, extra=extra
+                name,
+                self.data_dir,
+                self.group,
+                self.ports[name],
+                host=self.host(name),
+                max_store=self._max_store,
+                extra=extra,
             )
 
     def _add_service(self, service, name, folder):

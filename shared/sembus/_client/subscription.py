@@ -29,6 +29,7 @@ from sembus_core.protocol.subscriptions import (
 MAX_ATTEMPTS = 5
 BACKOFF = 0.5
 _LONGEST_PULL = 5.0  # also how long a lost pull can go unnoticed
+_CHECK_SECONDS = 2.0
 _WITHOUT_ROUTER = 0.5  # seconds between tries
 
 logger = logging.getLogger("sembus")
@@ -137,11 +138,12 @@ class Subscription:
         """A pull fails alike on an ended subscription and on a server that is restarting."""
         if self._session.connection.nc.is_connected:
             try:
-                await describe(self._session, self.name)
+                async with asyncio.timeout(_CHECK_SECONDS):  # deliveries may be waiting meanwhile
+                    await describe(self._session, self.name)
             except NotFound:
                 await self.close()
                 raise
-            except PASSING:
+            except (*PASSING, TimeoutError):
                 pass
             await asyncio.sleep(0.1)
 

@@ -20,8 +20,8 @@ def server_problem(port: int, host: str = LOOPBACK) -> str | None:
     return None if greeting == b"INFO" else "starting"
 
 
-def service_problem(port: int) -> str | None:
-    connection = http.client.HTTPConnection(LOOPBACK, port, timeout=_TIMEOUT)
+def service_problem(port: int, host: str = LOOPBACK) -> str | None:
+    connection = http.client.HTTPConnection(host, port, timeout=_TIMEOUT)
     try:
         connection.request("GET", "/readyz")
         response = connection.getresponse()

@@ -93,6 +93,10 @@ class Channel:
     def reconnects(self) -> int:
         return int(self.nc.stats["reconnects"])
 
+    @property
+    def clustered(self) -> bool:
+        return len(self.nc.servers) > 1
+
     async def close(self) -> None:
         # The server may be gone; what was not acknowledged is then delivered again.
         with suppress(*LOST):

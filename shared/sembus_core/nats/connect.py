@@ -54,7 +54,9 @@ async def open_connection(
             connect_timeout=4,
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
-            ping_interval=5,
+            ping_interval=2
+            if len(servers) > 1
+            else 5,  # a silent server is left sooner where there are others
             max_outstanding_pings=4,
             pending_size=32 * 1024 * 1024,
             **_security(settings),

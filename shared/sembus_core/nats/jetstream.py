@@ -16,6 +16,7 @@ from sembus_core.position import Mark
 
 FULL = "the store is full"
 _TIMEOUT = 5.0
+_READS, _CLUSTER_TRIES = ("STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.INFO"), 5
 _CATCH_UP_SECONDS = 10
 # Where each stream must state its size, the log gets half of the account's storage, and others a small part.
 _SMALL_STREAMS = 256
@@ -70,9 +71,13 @@ class JetStream:
         self, operation: str, body: dict[str, Any] | None = None, timeout: float = _TIMEOUT
     ) -> dict[str, Any]:
         subject = f"$JS.API.{operation}"
+        # During an election a cluster drops requests, and one that only reads can be asked again.
+        tries = _CLUSTER_TRIES if operation.startswith(_READS) and self.channel.clustered else 1
         with self.channel.inbox(subject) as box:
-            await self.channel.send(subject, json.dumps(body).encode() if body else b"", box.address)
-            replies = await box.take(timeout)
+            for _ in range(tries):
+                await self.channel.send(subject, json.dumps(body).encode() if body else b"", box.address)
+                if replies := await box.take(timeout / tries):
+                    break
         if not replies:
             raise self.channel.lost()
         if status_of(replies[0]):

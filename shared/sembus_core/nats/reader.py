@@ -15,6 +15,7 @@ from sembus_core.position import Mark, Position
 _BATCH = 256
 _IDLE_LIFE = 30.0
 _STALLS = 2
+_PLACING_SECONDS = (0.5, 1.0, 2.0)
 
 
 class StreamReader:
@@ -123,6 +124,13 @@ class StreamReader:
         elif self.epoch != await jetstream.epoch(self._stream):
             raise StreamReplaced(f"the stream {self._stream.name} was deleted, or deleted and made anew")
         await jetstream.require_mark(self._stream, self._mark)
+        # A cluster may place the consumer on a server that is down, and then nobody answers.
+        for timeout in _PLACING_SECONDS if self._connection.clustered else ():
+            with suppress(Unavailable):
+                return await self._create_consumer(timeout=timeout)
+        return await self._create_consumer()
+
+    async def _create_consumer(self, **limits: float) -> Puller:
         self._consumer, self._delivered = secrets.token_hex(8), 0
         config = {
             "name": self._consumer,
@@ -137,7 +145,7 @@ class StreamReader:
         }
         body = {"stream_name": self._stream.name, "config": config}
         await self._connection.jetstream.request(
-            f"CONSUMER.CREATE.{self._stream.name}.{self._consumer}", body
+            f"CONSUMER.CREATE.{self._stream.name}.{self._consumer}", body, **limits
         )
         self._puller = Puller(self._connection, self._stream.name, self._consumer)
         return self._puller

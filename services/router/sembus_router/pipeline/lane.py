@@ -54,7 +54,7 @@ class Host(Protocol):
     def advanced(self, lane: "Lane") -> None: ...
     def may_split(self, lane: "Lane") -> bool: ...
     def split(self, lane: "Lane", spans: list[Span], cursor: Cursor) -> None: ...
-    def matched(self, revisions: Iterable[int]) -> None: ...
+    def judged(self, taken: Iterable[int], rows: Iterable[Row]) -> None: ...
 
 
 @dataclass(slots=True)
@@ -243,7 +243,8 @@ class Lane:
             await pipeline.lease.save()
         refused = [(entry, candidate.set_aside) for entry, candidate in batch if candidate.set_aside]
         await pipeline.deliverer.deliver(matches, rows, refused)
-        self._host.matched(match.entry.brief.revision for match in matches)
+        placed = [*(match.entry for match in matches), *(entry for entry, _ in refused)]
+        self._host.judged((entry.brief.revision for entry in placed), rows)
         if self.kind.alone:
             members = [m for span in self.spans.values() for m in span.version.members if m.collects]
             await pipeline.collectors.drop_replaced(members, [entry for entry, _ in batch])

@@ -41,10 +41,11 @@ class Scheduler:
         self._changed_at = 0  # the sequence of the last change to a unit that is taken in
         self._unmatched = Unmatched(pipeline, tasks)
         self._replays = Replays(pipeline, tasks)
-        self.matched = self._unmatched.matched
+        self.judged = self._unmatched.judged
 
     async def run(self) -> None:
         follower = self._pipeline.follower
+        self._unmatched.whole_after = await self._pipeline.log.end()
         await follower.position.reach(max(self._resumed.values()))
         self._changed_at = follower.position.value
         behind = {

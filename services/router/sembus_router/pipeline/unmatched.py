@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from sembus_core.log import Published
-from sembus_router.history.rows import Delivered, Missed, Queued, Timed
+from sembus_router.history.rows import Delivered, Missed, Queued, Row, Timed
 from sembus_router.history.verdicts import near_misses
 from sembus_router.pipeline.parts import Pipeline
 
-_MATCHED_REMEMBERED = 100_000
+_REMEMBERED = 30_000  # artifacts
 
 
 @dataclass(slots=True)
@@ -32,12 +32,19 @@ class Unmatched:
         self._pipeline = pipeline
         self._tasks = tasks
         self._work: dict[tuple[str, int], _Work] = {}  # by type and share
-        self._matched: set[int] = set()  # revisions; spares reading their rows back
+        # What this router's lanes recorded, by revision, which spares reading it back.
+        self._taken: set[int] = set()
+        self._misses: dict[int, list[Timed]] = {}
+        self.whole_after = 2**63  # up to this sequence, some of it was dropped, or an earlier holder's
 
-    def matched(self, revisions: Iterable[int]) -> None:
-        if len(self._matched) > _MATCHED_REMEMBERED:
-            self._matched.clear()
-        self._matched.update(revisions)
+    def judged(self, taken: Iterable[int], rows: Iterable[Row]) -> None:
+        if len(self._taken) + len(self._misses) > _REMEMBERED:
+            self._taken, self._misses = set(), {}
+            self.whole_after = max(self.whole_after, self._pipeline.log.position)
+        self._taken.update(taken)
+        for row in rows:
+            if row.revision not in self._taken:
+                self._misses.setdefault(row.revision, []).append((0, row))
 
     def decided(self, share: int, head: int) -> int:
         return min((work.after for (_, home), work in self._work.items() if home == share), default=head)
@@ -72,12 +79,25 @@ class Unmatched:
                 )
             work.after = page.position
 
+    def _knows_all(self, entry: Published) -> bool:
+        pipeline = self._pipeline
+        return (
+            entry.sequence > self.whole_after
+            and entry.brief.revision in self._misses
+            and pipeline.state.shares.wanting(entry.brief.type) <= pipeline.lease.held.keys()
+        )
+
     async def _decide(self, entries: list[Published]) -> None:
         pipeline = self._pipeline
         # An answer is for whoever asked, who needs no subscription.
-        unsure = [e for e in entries if e.brief.revision not in self._matched and not e.artifact.reply_to]
-        self._matched.difference_update(entry.brief.revision for entry in entries)
-        rows = await pipeline.history.read(entry.brief.revision for entry in unsure)
+        unsure = [e for e in entries if e.brief.revision not in self._taken and not e.artifact.reply_to]
+        rows = {
+            e.brief.revision: self._misses.get(e.brief.revision, []) for e in unsure if self._knows_all(e)
+        }
+        for entry in entries:
+            self._taken.discard(entry.brief.revision)
+            self._misses.pop(entry.brief.revision, None)
+        rows |= await pipeline.history.read(e.brief.revision for e in unsure if e.brief.revision not in rows)
         unmatched = [entry for entry in unsure if is_unmatched(rows[entry.brief.revision])]
         sequences = await pipeline.outbox.store(
             [
