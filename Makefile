@@ -23,7 +23,7 @@ help:
 	@echo "make test-all     the same with the slow tests, and then again on a current nats-server"
 	@echo "make test-lowest  the tests with the lowest allowed version of each dependency"
 	@echo "make test-deploy  build the image, and run the services as compose.yaml declares them"
-	@echo "make bench        run the benchmarks (ARGS go to python -m benchmarks)"
+	@echo "make bench        measure routing speed against the peers and the last release (ARGS=all: every benchmark)"
 	@echo "make chaos        inflict faults under load, then check that nothing was lost (also with NATS=current)"
 	@echo "make setup        only install: $(BIN)/sembus, the model and nats-server"
 
@@ -56,8 +56,9 @@ bench: setup-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup-dev
-	$(BIN)/python -m tests.chaos --faults 30 --publishes 3500 $(ARGS)
-	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 5 --faults 12 --full-disks 1 --poisons 2 --publishes 2000 $(ARGS)
+	$(BIN)/python -m tests.chaos --faults 22 --links 12 --publishes 3500 $(ARGS)
+	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 5 --faults 12 --links 8 --full-disks 1 --poisons 2 --publishes 2000 $(ARGS)
+	$(BIN)/pytest --quiet tests/chaos/test_upgrade.py
 
 setup: nats-server $(VENV)/.server
 

@@ -1,12 +1,16 @@
+import json
 import os
 import secrets
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.cli import environment
 from tests.support.provider import serving
-from tests.support.stack import SERVICES, Stack
+from tests.support.stack import SEMBUS, SERVICES, Stack, free_port
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -67,3 +71,20 @@ def shared_data():
     if not (SHARED / "data").is_dir():
         pytest.skip("the public data in ../shared is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def up():
+    """`with up(folder, *flags) as (process, ready)` runs the real `sembus up`."""
+
+    @contextmanager
+    def running(folder, *flags, **env):
+        ports = ["--port", free_port(), "--http-port", free_port(len(SERVICES) + 1)]
+        command = [SEMBUS, "up", "--json", *map(str, ["--data", folder, *ports, *flags])]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(**env)) as process:
+            try:
+                yield process, json.loads(process.stdout.readline())
+            finally:
+                process.terminate()
+
+    return running

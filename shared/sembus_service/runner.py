@@ -45,6 +45,7 @@ def run_service(name: str, wire: Wire) -> NoReturn:
         settings = Settings.load(agent=name)
         configure_logs(name, settings.log_level)
         service = Service(name, settings)
+        gc.set_threshold(20_000, 20, 20)  # batches make many short-lived objects, from the first read on
         failure = uvloop.run(_run(service, wire))
         if service.restarting:
             os.execv(sys.executable, sys.orig_argv)
@@ -125,9 +126,7 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
             await service.attempt("answering", partial(_offer_if_due, service, discovery, when_ready))
             service.spawn("offering", partial(_keep_offering, service, discovery, when_ready))
         await service.attempt("connecting", connection.nc.flush)
-        # Full collections would walk the libraries over and over, and batches make many short-lived objects.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
+        gc.freeze()  # full collections would walk the libraries over and over
         service.started = True
         logger.info("started")
         await connection.closed.wait()
