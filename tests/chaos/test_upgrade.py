@@ -29,7 +29,7 @@ async def main():
         declared = [
             await desk.subscribe("plain", "Ticket"),
             await desk.subscribe("query", "Ticket", semantic_match="charged", semantic_threshold=0),
-            await desk.subscribe("billing", "Ticket", examples=["I was charged twice for my order"], group="g"),
+            await desk.subscribe("billing", "Ticket", examples=["I was charged twice for order"], group="g"),
             await desk.subscribe("access", "Ticket", examples=["my login fails"], group="g"),
         ]
         receivers = [asyncio.create_task(receive(each)) for each in declared]

@@ -26,6 +26,7 @@ from sembus_core.protocol.base import Message
 _PAGE = 256
 _SHORT_READ = 64
 _RUN = 64
+_DOUBTS, _DOUBT_SECONDS = 20, 0.5
 _OLDER_ROWS = 1024
 _OLDER_BYTES = 16 * 1024 * 1024
 # The index's write-ahead log is emptied after about so many pages: one for a row, and a few for a step.
@@ -76,6 +77,13 @@ class LogReader:
     def is_forgotten(self, ref: str | None, sequence: int) -> bool:
         return self.revisions.is_forgotten(ref, sequence)
 
+    def is_gone(self, ref: str, revision: int) -> bool:
+        """Whether it is forgotten or expired. Another replica may know of one that is not yet read here."""
+        if self.is_forgotten(ref, revision):
+            return True
+        read = revision <= self.position and self.revisions.state(ref, revision) != State.STAGED
+        return read and self.current(ref) is None
+
     def is_visible(self, ref: str, agent: str) -> bool:
         """Whether the current revision lets the agent see any. Each may still hide itself."""
         row = self.revisions.current_row(bytes.fromhex(ref))
@@ -112,11 +120,18 @@ class LogReader:
 
     async def artifact(self, revision: int) -> StoredArtifact | None:
         """For the services' own use: it asks nothing about who may see it."""
-        message = await self._connection.jetstream.get(self._stream, revision)
-        return self._artifact_in(message) if message else None
+        return (await self.artifacts([revision])).get(revision)
 
     async def artifacts(self, revisions: Iterable[int]) -> dict[int, StoredArtifact]:
-        found = await paced(self._artifact_in, (await self.messages.at(revisions)).values())
+        wanted = set(revisions)
+        messages = await self.messages.at(wanted)
+        # A leader that was cut off answers for some seconds more, and knows nothing of what came since.
+        for _ in range(_DOUBTS if self._connection.clustered else 0):
+            if not (missing := [each for each in wanted - messages.keys() if self.revisions.holds(each)]):
+                break
+            await asyncio.sleep(_DOUBT_SECONDS)
+            messages |= await self.messages.at(missing)
+        found = await paced(self._artifact_in, messages.values())
         return {artifact.revision: artifact for artifact in found if artifact}
 
     def artifact_of(self, row: Row, message: Stored) -> StoredArtifact | None:

@@ -203,6 +203,11 @@ class RevisionIndex:
         found: int | None = self.value(f"{query} AND position = ?2", bytes.fromhex(ref), revision)
         return self.value(query, bytes.fromhex(ref), revision) if found is None else found
 
+    def holds(self, revision: int) -> bool:
+        """Whether it was published by itself, and is not removed."""
+        query = "SELECT 1 FROM records WHERE position = ?1 AND sequence = ?1 AND state >= 0"
+        return 0 < revision <= self.position and bool(self.value(query, revision))
+
     def counted(self, ref: str, revision: int) -> bool:
         """Whether it is a revision, current or not, and no repeat."""
         return (state := self.state(ref, revision)) is not None and state >= State.CURRENT

@@ -17,6 +17,7 @@ from sembus_core.position import Mark
 FULL = "the store is full"
 _TIMEOUT = 5.0
 _READS, _CLUSTER_TRIES = ("STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.INFO"), 5
+_LEADER_NS = 3 * 10**9  # the others wait 4 s before an election
 _CATCH_UP_SECONDS = 10
 # Where each stream must state its size, the log gets half of the account's storage, and others a small part.
 _SMALL_STREAMS = 256
@@ -61,6 +62,15 @@ def error_from(reported: dict[str, Any]) -> SembusError:
     return Unavailable(f"JetStream is unavailable ({description}); see the NATS server's log")
 
 
+def is_from_a_leader(info: dict[str, Any]) -> bool:
+    """One that has not heard from most servers lately may have been replaced, and not know it yet."""
+    if not (cluster := info.get("cluster")):
+        return True
+    peers = cluster.get("replicas") or ()
+    heard = sum(0 < peer.get("active", 0) < _LEADER_NS for peer in peers)
+    return bool(cluster.get("leader")) and 2 * (1 + heard) > 1 + len(peers)
+
+
 class JetStream:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
@@ -76,16 +86,18 @@ class JetStream:
         with self.channel.inbox(subject) as box:
             for _ in range(tries):
                 await self.channel.send(subject, json.dumps(body).encode() if body else b"", box.address)
-                if replies := await box.take(timeout / tries):
-                    break
-        if not replies:
-            raise self.channel.lost()
-        if status_of(replies[0]):
-            raise Unavailable("the NATS server has no JetStream; start it with -js, or use `sembus up`")
-        reply: dict[str, Any] = json.loads(replies[0].data)
-        if "error" in reply:
-            raise error_from(reply["error"])
-        return reply
+                for message in await box.take(timeout / tries):
+                    if status_of(message):
+                        raise Unavailable(
+                            "the NATS server has no JetStream; start it with -js, or use `sembus up`"
+                        )
+                    reply: dict[str, Any] = json.loads(message.data)
+                    if "error" in reply:
+                        raise error_from(reply["error"])
+                    if tries == 1 or is_from_a_leader(reply):
+                        return reply
+                    await asyncio.sleep(timeout / tries)
+        raise self.channel.lost()
 
     async def info(self, stream: Stream) -> dict[str, Any]:
         return await self.request(f"STREAM.INFO.{stream.name}")

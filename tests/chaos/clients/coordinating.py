@@ -130,7 +130,10 @@ class Coordinating:
                 id = f"question-{len(questions)}"
                 questions[id] = Question(answerable=rng.random() < 0.8)
                 asking.create_task(self._ask(id, timeout=10))
-        await asyncio.gather(*(self._ask(id, timeout=120) for id in questions))
+        for _ in range(2):  # the last fault may not be over for the first
+            await asyncio.gather(*(self._ask(id, timeout=60) for id in questions))
+            if all(question.outcomes for question in questions.values()):
+                break
 
     async def _ask(self, id, timeout):
         question = self._work.history.questions[id]

@@ -2,6 +2,7 @@ import pytest
 
 from sembus_core.errors import NotFound
 from sembus_core.log import Event, Forgotten, Published, Rejected, fold
+from sembus_core.nats import Connection
 from sembus_core.protocol.artifacts import ArtifactName, ref_of
 from sembus_core.protocol.base import Empty
 
@@ -167,3 +168,27 @@ async def test_the_current_revision_hides_earlier_ones_and_they_can_hide_themsel
     assert await log.get(name, "bob", public)
     with pytest.raises(NotFound):
         await log.get(name, "bob", private)
+
+
+async def test_what_a_reader_has_not_come_to_is_not_gone(own):
+    """A router that lagged took such members out of another's open batch."""
+    forgotten = await own.publish("forgotten", "f")
+    await own.forget("f")
+    staged = await own.publish("its commit is still unread", "s", batch="b")
+    log = await own.reader()
+    assert log.is_gone(ref_of("ann", "f"), forgotten)
+    assert not log.is_gone(ref_of("ann", "s"), staged)
+    assert not log.is_gone(ref_of("ann", "later"), staged + 1)
+
+
+async def test_in_a_cluster_a_missing_artifact_is_asked_for_again(own, monkeypatch):
+    revision = await own.publish("stored by the new leader", "x")
+    log = await own.reader()
+    at, answers = log.messages.at, [{}]
+
+    async def first_from_the_old_leader(sequences):
+        return answers.pop() if answers else await at(sequences)
+
+    monkeypatch.setattr(Connection, "clustered", True)
+    monkeypatch.setattr(log.messages, "at", first_from_the_old_leader)
+    assert (await log.artifact(revision)).id == "x"

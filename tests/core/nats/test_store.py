@@ -82,3 +82,19 @@ async def test_streams_fit_the_limits_of_their_account(tmp_path):
         async with StreamReader(connection, streams.log) as reader:
             assert sum([len(messages) async for messages in reader.drain()]) == 20
         await connection.close()
+
+
+async def test_the_answer_of_a_leader_that_was_cut_off_does_not_count(connection, monkeypatch):
+    def info(end, *silent_seconds):
+        peers = [{"name": "peer", "active": int(seconds * 1e9)} for seconds in silent_seconds]
+        return {"state": {"last_seq": end}, "cluster": {"leader": "me", "replicas": peers}}
+
+    answers, send = [info(5, 6, 6), info(6, 0, 0), None, info(9, 6, 0.2)], connection.send
+
+    async def cluster(subject, body, reply):
+        if answer := answers.pop(0):
+            await send(reply, json.dumps(answer).encode())
+
+    monkeypatch.setattr(Connection, "clustered", True)
+    monkeypatch.setattr(connection, "send", cluster)
+    assert (await connection.jetstream.request("STREAM.INFO.any", timeout=2))["state"] == {"last_seq": 9}

@@ -90,7 +90,9 @@ class Collectors:
     def forget(self, refs: Iterable[str]) -> None:
         for ref in refs:
             for collector in self._open.values():
-                if (member := collector.fold.state.members.get(ref)) and self._is_gone(ref, member.revision):
+                if (member := collector.fold.state.members.get(ref)) and self._log.is_gone(
+                    ref, member.revision
+                ):
                     collector.removals[ref] = member.revision + 1, _GONE
 
     async def view(self, subscription: Subscription, fresh: bool = False) -> _Collector:
@@ -142,9 +144,6 @@ class Collectors:
         self._open.pop(id, None)
         for share in held.values():
             share.open.pop(id, None)
-
-    def _is_gone(self, ref: str, revision: int) -> bool:
-        return self._log.is_forgotten(ref, revision) or self._log.current(ref) is None
 
     async def _append(
         self,
