@@ -9,6 +9,7 @@ from sembus_core.protocol.history import MAX_TRACES, TRACES, TracesRequest
 from tests.chaos.clients.correcting import as_seen
 from tests.chaos.clients.workload import BUCKET, WORD, secret_of
 from tests.chaos.history import PARKED
+from tests.support.messages import files_under
 from tests.support.stack import eventually
 
 PROMISED_SECONDS = 60  # for erasing, and for expiring
@@ -173,8 +174,8 @@ def _in_reach(id, path, found, servers):
 def _forgotten_on_disk(folder, history):
     forgotten = {secret_of(id).encode(): id for id, acknowledged in history.forgets.items() if acknowledged}
     found = set()
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError, IsADirectoryError):
+    for path in files_under(folder):
+        with suppress(FileNotFoundError):
             secrets = forgotten.keys() & _SECRET.findall(path.read_bytes())
             found |= {(forgotten[secret], path.relative_to(folder)) for secret in secrets}
     return found

@@ -1,8 +1,10 @@
 """Reading back what the bus did with messages."""
 
 import asyncio
+import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from sembus._client.subscription import describe
 from tests.support.stack import http_get
@@ -57,10 +59,15 @@ def metric(stack, service, name):
     return float(re.search(rf"^{re.escape(name)} (\S+)", page, re.MULTILINE)[1])
 
 
+def files_under(folder):
+    """Unlike `rglob`, it outlasts a folder that is deleted meanwhile."""
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
 def files_holding(folder, marker):
     found = []
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError, IsADirectoryError):
+    for path in files_under(folder):
+        with suppress(FileNotFoundError):
             if marker.encode() in path.read_bytes():
                 found.append(path.relative_to(folder))
     return found

@@ -35,6 +35,7 @@ class Columns:
         self._columns: dict[int, _Column] = {}
         self._unlisted = GrowingArray(np.int32)  # rows with a cell for which there was no room
         self.count = 0  # of live rows
+        self.cell_count = 0  # of all rows
         # These must never be the ones left out.
         for name in (encode.RESTRICTED, encode.READER, encode.OPAQUE, encode.CHUNKS, encode.SUPERSEDES):
             self._columns[as_int(name)] = _Column()
@@ -76,6 +77,7 @@ class Columns:
         self.count += len(keys)
 
         pairs = np.frombuffer(b"".join(packed), "<i8").reshape(-1, 2)
+        self.cell_count += len(pairs)
         counts = np.fromiter(map(len, packed), np.int64) // encode.CELL_BYTES
         order = np.argsort(pairs[:, 0], kind="stable")
         names, values = pairs[order, 0], pairs[order, 1]

@@ -1,6 +1,8 @@
 """Takes what is left of forgotten and expired artifacts off the disk."""
 
 import asyncio
+import ctypes
+import platform
 import time
 
 import structlog
@@ -27,9 +29,16 @@ async def erase(worker: IndexWorker, words: WordWriter) -> None:
             for path, first, end in ranges:
                 await words.build(path, first, end)
             await worker.change(lambda index, upto: index.store.note_erased(upto), mark)
+        await worker.aside(_release_memory)
         seconds = time.monotonic() - started
         logger.info("erased", seconds=round(seconds, 1), parts=len(ranges))
         await asyncio.sleep(min(_PAUSE_PER_SECOND * seconds, _LONGEST_PAUSE))
+
+
+def _release_memory() -> None:
+    """Each part that is built anew leaves freed memory behind, which glibc would keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _scrub(index: Index) -> tuple[int, list[tuple[str | None, int, int | None]]]:

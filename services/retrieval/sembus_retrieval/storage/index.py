@@ -27,6 +27,7 @@ FORMAT = 2
 REINDEX_TOPIC = "reindex"
 DATABASE = "artifacts.sqlite"
 _REMEMBERED_FILTERS = 16
+_DEAD_ROWS, _DEAD_CELLS = 50_000, 3_000_000  # about 50 MB of memory
 
 IndexChange = IndexedArtifact | Forgotten | Event
 
@@ -92,7 +93,8 @@ class Index:
             raise Damaged("its folder was deleted")
         dead = len(self.columns) - self.columns.count
         wasteful = self.store.wasteful or any(each.wasteful for each in self.fields.vectors)
-        return wasteful or dead > max(self.columns.count, 50_000)
+        heavy = dead > _DEAD_ROWS or dead * self.columns.cell_count > _DEAD_CELLS * len(self.columns)
+        return wasteful or (heavy and dead > self.columns.count)
 
     def keys(self, rows: Sequence[int]) -> list[int]:
         return self.columns.keys[list(rows)].tolist() if len(rows) else []
