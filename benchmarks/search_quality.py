@@ -36,12 +36,20 @@ def conversation(data, _name):
     return [{"id": f"d{n}", "text": text} for n, text in enumerate(texts)], queries
 
 
+def issues(data, name):
+    """Every second test row's title should find its own body, which is given without the title."""
+    rows = [row for row in read_jsonl(data / name / "test.jsonl")[::2] if row["body"].strip()]
+    queries = [(row["title"], {f"d{n}": 1}) for n, row in enumerate(rows)]
+    return [{"id": f"d{n}", "text": row["body"]} for n, row in enumerate(rows)], queries
+
+
 SETS = {
     "conversation": conversation,
     "banking77": intents,
     "clinc150": intents,
     "cranfield": collection,
     "scifact": collection,
+    "nlbse24": issues,
 }
 
 
@@ -61,9 +69,11 @@ async def evaluate(name, documents, queries):
 
 
 def main():
-    given = options(__doc__).parse_args()
+    parser = options(__doc__)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    given = parser.parse_args()
     print(hardware(), flush=True)
-    rows = [asyncio.run(evaluate(name, *read(given.data, name))) for name, read in SETS.items()]
+    rows = [asyncio.run(evaluate(name, *SETS[name](given.data, name))) for name in given.sets]
     print_table("nDCG@10 with the default settings", ["Data", "Texts", "Queries", *MODES], rows)
 
 

@@ -89,7 +89,9 @@ async def test_an_upgrade_under_load_loses_nothing_and_gives_no_second_id(tmp_pa
             assert [each.id async for each in shop.list(type="Ticket")] == ids
             for start in range(0, len(ids), 100):
                 wanted = ids[start : start + 100]
-                found = await shop.search("charged", "semantic", 100, where={"@id": {"$in": wanted}})
+                found = await shop.search(
+                    "charged", "semantic", 100, where={"@id": {"$in": wanted}}, min_similarity=0
+                )
                 assert {hit.artifact.id for hit in found.hits} == set(wanted)
             assert [(await shop.trace(id)).complete for id in (ids[0], ids[-1])] == [False, True]
         load.kill()

@@ -14,8 +14,8 @@ ROOT = Path(__file__).parents[3]
 IMAGE = base64.b64encode(random.Random(0).randbytes(11_000)).decode()
 
 
-def cited(text, title="Title", type="Document", **payload):
-    artifact = StoredArtifact(
+def artifact_of(text, title="Title", type="Document", **payload):
+    return StoredArtifact(
         type=type,
         payload={"title": title, "text": text, **payload},
         text_fields=["title", "text"],
@@ -24,6 +24,10 @@ def cited(text, title="Title", type="Document", **payload):
         revision=1,
         created_at=datetime.now(UTC),
     )
+
+
+def cited(*arguments, **payload):
+    artifact = artifact_of(*arguments, **payload)
     made = Passages.of(artifact, None)
     stored = Passages(made.text, made.packed)
     assert stored.chunks == made.chunks

@@ -45,8 +45,4 @@ def _next(index: Index, until: int) -> tuple[int, list[Outdated]]:
 
 def _changed(found: list[Outdated]) -> list[IndexedArtifact]:
     artifacts = [(StoredArtifact.decode(body), before) for body, before in reversed(found)]
-    return [
-        indexed(each)
-        for each, before in artifacts
-        if Passages.of(each, None).for_model() != before.for_model()
-    ]
+    return [indexed(each) for each, before in artifacts if Passages.of(each, None).texts() != before.texts()]

@@ -108,7 +108,7 @@ class Answer:
         sizes = [len(each.chunks) for each in found]
         if sum(sizes) <= 1:
             return [np.ones(size) for size in sizes]
-        texts = (text for each in found if each.passages for text in each.passages.for_model())
+        texts = (text for each in found if each.passages for text in each.passages.texts())
         words = [Counter(tokenizer.terms_of(text) if self.rarity else ()) for text in texts]
         cosines = [
             each.cosines if each.cosines is not None and len(each.cosines) == size else np.full(size, np.nan)

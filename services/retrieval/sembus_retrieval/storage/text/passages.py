@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple, Self
 
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.passages import Passage
 from sembus_core.text import Text, text_of
 from sembus_retrieval.storage.text import chunking, markdown
+from sembus_retrieval.storage.text.condensing import condensed
 from sembus_retrieval.storage.text.markdown import HIDDEN
 
 # Past this many, neighbouring sections are joined, so that no text asks for a vector for each line.
@@ -55,15 +56,17 @@ class Passages:
             Chunk(*each) for each in (json.loads(self.packed) if self.packed else chunking.split(self.text))
         ]
 
-    def for_model(self) -> list[str]:
-        """The text to embed for each passage."""
-        return [self._for_model(chunk) for chunk in self.chunks]
+    def texts(self) -> list[str]:
+        """Each passage, with the title and the headings that belong to it."""
+        return [_in_context(chunk, self._text_of(chunk)) for chunk in self.chunks]
 
-    def _for_model(self, chunk: Chunk) -> str:
-        body = " ".join(self.text[start:end] for start, end in self._shown(chunk))
-        if chunk.heading:  # A model weighs the start most, so a section's own words come first.
-            return f"{_HEADING_MARKS.sub('', body)}\n{chunk.context}".rstrip()
-        return f"{chunk.context}\n{body}" if chunk.context else body
+    def for_model(self) -> list[str]:
+        """The text to embed for each passage. A lone one stays as it is, since the router embeds the same."""
+        if len(self.chunks) <= 1:
+            return self.texts()
+        sections = (chunks for _, chunks in groupby(self.chunks, lambda chunk: chunk.heading))
+        bodies = [body for chunks in sections for body in condensed(map(self._text_of, chunks))]
+        return list(map(_in_context, self.chunks, bodies))
 
     def cite(self, artifact: StoredArtifact, text: Text, number: int) -> Passage:
         chunk, lines, page = self.chunks[number], None, None
@@ -83,10 +86,19 @@ class Passages:
             page=page,
         )
 
+    def _text_of(self, chunk: Chunk) -> str:
+        return " ".join(self.text[start:end] for start, end in self._shown(chunk))
+
     def _shown(self, chunk: Chunk) -> list[tuple[int, int]]:
         if self.text.find(HIDDEN, chunk.start, chunk.end) < 0:
             return [(chunk.start, chunk.end)]
         return [run.span() for run in _SHOWN.finditer(self.text, chunk.start, chunk.end)]
+
+
+def _in_context(chunk: Chunk, body: str) -> str:
+    if chunk.heading:  # A model weighs the start most, so a section's own words come first.
+        return f"{_HEADING_MARKS.sub('', body)}\n{chunk.context}".rstrip()
+    return f"{chunk.context}\n{body}" if chunk.context else body
 
 
 def text_in(artifact: StoredArtifact, path: str | None) -> Text:
