@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching
-from sembus_core.protocol.progress import ROUTER_PROGRESS
+from sembus_core.protocol.progress import ROUTER_PROGRESS, ROUTER_READING
 from sembus_router.api.artifacts import ArtifactApi
 from sembus_router.api.ask import AskApi
 from sembus_router.api.assign import AssignApi
@@ -43,6 +43,7 @@ def _answer_requests(service: Service, pipeline: Pipeline) -> None:
     progress = ProgressApi(pipeline)
     service.lag, service.shares = progress.lag, progress.shares
     handle(ROUTER_PROGRESS, progress.progress, concurrency=256)
+    handle(ROUTER_READING, progress.reading, concurrency=256)
 
     ArtifactApi(pipeline.log).serve(service)
     RetentionApi(pipeline.connection, pipeline.log).serve(service)

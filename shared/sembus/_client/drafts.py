@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 from pydantic import BaseModel
 
+from sembus._client.bursts import store_in_steps
 from sembus._client.models import decimal_fields_of, payload_of, wire_path
 from sembus._client.session import Session
 from sembus_core.errors import InvalidInput
@@ -109,7 +110,7 @@ def encode(
 
 
 async def store(session: Session, ids: Sequence[str], messages: Sequence[Outgoing]) -> list[Receipt]:
-    sequences = await session.connection.store_many(messages)
+    sequences = await store_in_steps(session, messages)
     session.wrote(max(sequences, default=0))
     return [
         Receipt(producer=session.agent, id=id, revision=sequence)

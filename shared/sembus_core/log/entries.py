@@ -95,3 +95,14 @@ class Page:
 
     entries: list[Entry]
     position: int
+
+    def parts(self, size: int) -> list["Page"]:
+        """Pages of about that size. Entries of one sequence stay together."""
+        pages: list[Page] = []
+        run: list[Entry] = []
+        for entry in self.entries:
+            if len(run) >= size and entry.sequence > run[-1].sequence:
+                pages.append(Page(run, run[-1].sequence))
+                run = []
+            run.append(entry)
+        return [*pages, Page(run, self.position)]

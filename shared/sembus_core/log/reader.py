@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -269,7 +269,7 @@ class LogReader:
         found = (row for row in rows if row.sequence in messages)
         entries = await paced(lambda row: self._entry_of(row, messages[row.sequence]), found)
         entries += [tombstone for tombstone in tombstones if tombstone.sequence <= until]
-        return _in_pages(sorted(entries, key=lambda entry: entry.sequence), until)
+        return Page(sorted(entries, key=lambda entry: entry.sequence), until).parts(_PAGE)
 
     def _entry_of(self, row: Row, message: Stored) -> Entry:
         record = self._read(message)
@@ -290,15 +290,3 @@ class LogReader:
 
     def _read(self, message: Stored) -> LogRecord:
         return read_record(message, self.epoch, payload_limit(self._connection.nc.max_payload))
-
-
-def _in_pages(entries: Sequence[Entry], until: int) -> list[Page]:
-    """Entries of one sequence stay together."""
-    pages: list[Page] = []
-    run: list[Entry] = []
-    for entry in entries:
-        if len(run) >= _PAGE and entry.sequence > run[-1].sequence:
-            pages.append(Page(run, run[-1].sequence))
-            run = []
-        run.append(entry)
-    return [*pages, Page(run, until)]

@@ -41,6 +41,13 @@ STATUS = {
     for name in SERVICES
 }
 ROUTER_PROGRESS = Endpoint("router", "progress", ProgressRequest, Progress, "Wait until the log is routed.")
+ROUTER_READING = Endpoint(
+    "router",
+    "reading",
+    ProgressRequest,
+    Progress,
+    "Wait until the log is read, between steps of a burst.",
+)
 RETRIEVAL_PROGRESS = Endpoint(
     "retrieval", "progress", ProgressRequest, Progress, "Wait until the log is indexed."
 )

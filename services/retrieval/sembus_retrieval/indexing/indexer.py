@@ -110,8 +110,10 @@ class Indexer:
                     lambda: log.position >= min(log.progress.end, progress.value + _READ_FIRST),
                     _READ_FIRST_SECONDS,
                 )
-            async with self._words.writing:
-                await self._apply(page.entries, page.position)
+            # While searches come a page takes long, and what is read ahead would wait for all of it.
+            for part in page.parts(2 * SHORT_TURN) if await self._worker.searched_lately() else [page]:
+                async with self._words.writing:
+                    await self._apply(part.entries, part.position)
             if len(page.entries) < TURN_ARTIFACTS and progress.unready is None:
                 await progress.until(lambda: progress.end > progress.value, _GATHER)
 
@@ -123,11 +125,9 @@ class Indexer:
             if page.position - progress.value <= _BURST:
                 continue
             published = [entry for entry in page.entries if isinstance(entry, Published)]
-            counts = Counter(entry.artifact.producer for entry in published)
+            counts = Counter(entry.brief.producer for entry in published)
             few = [
-                e
-                for e in published
-                if counts[e.artifact.producer] <= _FEW and e.sequence == e.artifact.revision
+                e for e in published if counts[e.brief.producer] <= _FEW and e.sequence == e.brief.revision
             ]
             if 0 < len(few) <= SHORT_TURN:
                 async with self._words.writing:

@@ -1,4 +1,4 @@
-"""The request that waits for routing, and the figures on how far it has come."""
+"""The requests that wait for routing, and the figures on how far it has come."""
 
 from prometheus_client import Gauge
 
@@ -24,6 +24,12 @@ class ProgressApi:
         position = await self._pipeline.log.end() if request.position is None else request.position
         await progress.until(lambda: not progress.lagging(position), request.wait)
         return Progress(position=position, lagging=progress.lagging(position))
+
+    async def reading(self, request: ProgressRequest, _caller: str) -> Progress:
+        log = self._pipeline.log
+        position = await log.end() if request.position is None else request.position
+        read = await log.progress.until(lambda: log.position >= position, request.wait)
+        return Progress(position=position, lagging=None if read else f"read {log.position} of {position}")
 
     def lag(self) -> int:
         return max(self._pipeline.log.progress.end - self._lease.checkpoint.routed, 0)
