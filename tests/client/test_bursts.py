@@ -15,7 +15,7 @@ async def asked_during_a_burst(bus, answer):
         position = ProgressRequest.decode(message.data).position
         asked.append((position, (await connection.jetstream.state(connection.streams.log)).end))
         if answer != "silent":
-            await message.respond(Progress(position=position, lagging=answer).encode())
+            await connection.send(message.reply, Progress(position=position, lagging=answer).encode())
 
     await connection.subscribe(connection.subjects.api("router", "reading", "*"), reading)
     receipts = await bus.publish_many([{"n": n} for n in range(COUNT)], type="Reading")
