@@ -9,7 +9,7 @@ from sembus_core.settings import OPERATOR_REMEDY
 from sembus_router.api.teach import TeachApi
 from sembus_router.history.rows import Delivered, Ended, Queued
 from sembus_router.history.states import UNFINISHED, Outcome, RecordedDelivery, deliveries_in
-from sembus_router.pipeline.delivering import Match
+from sembus_router.pipeline.assignments import assign, with_unrecorded
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.pipeline.places import place_of, routed_revision
 from sembus_router.pipeline.queues import Queues
@@ -53,7 +53,7 @@ class AssignApi:
             rows = (await pipeline.history.read([artifact.revision]))[artifact.revision]
             earlier = sum(isinstance(row, Ended) and row.subscription == target.id for _, row in rows)
             occasion = f"-assigned-{earlier}" if own else ""
-            await pipeline.deliverer.deliver([Match(entry, target, via="assign", occasion=occasion)])
+            await assign(pipeline, entry, target, occasion)
         withdrawn = await self._withdraw(entry, target, source, delivered)
         await self._resolve(entry, target)
         taught = request.teach and target.teachable
@@ -103,6 +103,7 @@ class AssignApi:
 
     async def _recorded(self, artifact: StoredArtifact) -> list[tuple[RecordedDelivery, Outcome]]:
         rows = (await self._pipeline.history.read([artifact.revision]))[artifact.revision]
+        rows = await with_unrecorded(self._pipeline, artifact, rows)
         deliveries = [each for each in deliveries_in(rows) if each.origin.subscription in self._state.by_id]
         return list(zip(deliveries, await self._pipeline.outcomes.of(deliveries), strict=True))
 

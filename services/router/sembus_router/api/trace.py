@@ -23,6 +23,7 @@ from sembus_router.history.verdicts import names_of, near_misses, passage_of
 from sembus_router.joins.collectors import joined_id
 from sembus_router.matching.evidence import evidence_of
 from sembus_router.matching.reasons import reason_of
+from sembus_router.pipeline.assignments import with_unrecorded
 from sembus_router.pipeline.delivering import delivery_id
 from sembus_router.pipeline.parts import Pipeline
 from sembus_router.pipeline.places import place_of, routed_revision
@@ -68,6 +69,8 @@ class TraceApi:
             at.stored_ns >= since_ns and e.revision > first for e, at in zip(artifacts, places, strict=True)
         ]
         rows = await pipeline.history.read(each.revision for each in artifacts)
+        for artifact in artifacts:
+            rows[artifact.revision] = await with_unrecorded(pipeline, artifact, rows[artifact.revision])
         shown = [
             (artifact, delivery)
             for artifact in artifacts

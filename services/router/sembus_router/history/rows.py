@@ -26,6 +26,14 @@ class Delivered(NamedTuple):
     source: int = 0  # the subscription that it was escalated from
 
 
+class Assigning(NamedTuple):
+    """A copy is about to be stored, after this sequence of the subscription's stream."""
+
+    revision: int
+    subscription: int
+    after: int
+
+
 class Missed(NamedTuple):
     """A near miss. With no subscription, it says only that somebody wanted the type."""
 
@@ -82,12 +90,12 @@ class Answer(NamedTuple):
     time_ms: int
 
 
-Row = Delivered | Missed | Joined | Ended | Queued | Released | Caused
+Row = Delivered | Assigning | Missed | Joined | Ended | Queued | Released | Caused
 Timed = tuple[int, Row]  # with the time in nanoseconds
 StoredRow = list[Any]  # the letter of its kind, its revision, and its other fields
 
 _KINDS: dict[str, Any] = {
-    kind.__name__[0]: kind for kind in (Delivered, Missed, Joined, Ended, Queued, Released, Caused)
+    kind.__name__[0]: kind for kind in (Delivered, Assigning, Missed, Joined, Ended, Queued, Released, Caused)
 }
 _SCORED_AT = {"D": Delivered._fields.index("scored") + 1, "M": Missed._fields.index("scored") + 1}
 _LENGTHS = {
