@@ -14,6 +14,7 @@ from sembus_core.protocol.artifacts import ref_of
 from sembus_core.protocol.changes import DUE_TOPIC, Due
 
 _PAUSE = 0.2
+_LOOKS = 50
 
 
 def due_ns(entry: Published) -> int | None:
@@ -49,17 +50,25 @@ class DueLog:
     async def revisions(self, event: Event) -> list[int]:
         """Those that a record makes due. One from a router that had been replaced counts for nothing."""
         if (revisions := self._read.get(event.sequence)) is None:
-            connection = self._connection
             try:
                 due = Due.decode(event.body)
             except InvalidInput:
                 self._report(f"log record {event.sequence}", "delayed artifacts are due; upgrade the router")
                 return []
-            subject = connection.subjects.event(DUE_TOPIC, event.agent)
-            first = await connection.jetstream.next(connection.streams.log, due.seen, subject)
-            revisions = sorted(due.revisions) if first and first.sequence == event.sequence else []
+            revisions = [] if await self._is_preceded(event, due.seen) else sorted(due.revisions)
             self._read[event.sequence] = revisions
         return revisions
+
+    async def _is_preceded(self, event: Event, after: int) -> bool:
+        """In a cluster this router may have read the record from a server that is ahead of the leader."""
+        connection = self._connection
+        subject = connection.subjects.event(DUE_TOPIC, event.agent)
+        for _ in range(_LOOKS):
+            first = await connection.jetstream.next(connection.streams.log, after, subject)
+            if first and first.sequence <= event.sequence:
+                return first.sequence < event.sequence
+            await asyncio.sleep(_PAUSE)
+        return False
 
     async def _to_route(self, entries: list[Entry], types: frozenset[str] | None) -> list[Published]:
         found = []
