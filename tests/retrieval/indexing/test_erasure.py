@@ -7,6 +7,7 @@ import tantivy
 
 from sembus import Artifact
 from sembus_retrieval.storage.text import bm25
+from tests.support.messages import files_holding, files_under
 from tests.support.stack import eventually
 
 
@@ -23,9 +24,9 @@ def small_and_quick(monkeypatch):
 
 
 def holds(folder, word):
-    for file in folder.rglob("*"):
+    for file in files_under(folder):
         try:
-            if file.is_file() and word.encode() in file.read_bytes():
+            if word.encode() in file.read_bytes():
                 return True
         except FileNotFoundError:
             return True  # Look again.
@@ -91,7 +92,7 @@ async def test_forgetting_reaches_snapshots(own, server, bus, unique):
     await bus.publish(secret, type="T", id="secret")
     await fill(bus, 0, 60)
     await eventually(
-        lambda: any(holds(each, secret) for each in server.data_dir.rglob(f"OBJ_{own.namespace}*"))
+        lambda: any(f"OBJ_{own.namespace}" in str(each) for each in files_holding(server.data_dir, secret))
     )
     before = await snapshots(bus, own)
     await bus.forget("secret")
