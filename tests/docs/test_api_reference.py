@@ -12,6 +12,7 @@ import typing
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
 
 import sembus
@@ -43,6 +44,8 @@ def spelt(annotation):
         return " | ".join(dict.fromkeys(map(spelt, parts)))
     if origin is typing.Literal:
         return " | ".join(map(repr, parts))
+    if origin is np.ndarray:  # whose parameters differ between its versions
+        return "ndarray"
     if origin:
         return f"{spelt(origin)}[{', '.join(map(spelt, parts))}]" if parts else spelt(origin)
     if isinstance(annotation, list):

@@ -101,14 +101,15 @@ async def test_the_end_of_a_text_longer_than_the_window_counts(engine):
 
 def test_a_converted_model_starts_without_torch(tuned):
     program = """
-import asyncio, sys
+import asyncio, sys, ctranslate2
+if "torch" in sys.modules:  # its older versions import it themselves
+    sys.exit(print("skip"))
 from sembus_embedder.engines.loading import EmbedderSettings, open_engine
 print(asyncio.run(open_engine(EmbedderSettings(engine="ctranslate2"))).name, "torch" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == [
-        tuned.name,
-        "False",
-    ]
+    if (said := subprocess.check_output([sys.executable, "-c", program], text=True).split()) == ["skip"]:
+        pytest.skip("this version of ctranslate2 imports torch")
+    assert said == [tuned.name, "False"]
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls"])

@@ -1,6 +1,6 @@
 import asyncio
 
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 from tests.support.stack import SEMBUS
 
@@ -10,7 +10,7 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
     await bus.consensus.register(bus.agent)
     proposal = await bus.consensus.propose("merge", rationale=kind)
     await bus.consensus.remove(bus.agent)
-    async with Client(server) as client:
+    async with Client(stdio_client(server)) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         unused = set(tools)
 
