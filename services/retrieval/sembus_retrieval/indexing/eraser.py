@@ -1,14 +1,12 @@
 """Takes what is left of forgotten and expired artifacts off the disk."""
 
 import asyncio
-import ctypes
-import platform
 import time
 
 import structlog
 
 from sembus_retrieval.indexing.words import WordWriter
-from sembus_retrieval.indexing.worker import IndexWorker
+from sembus_retrieval.indexing.worker import IndexWorker, release_memory
 from sembus_retrieval.storage.index import Index
 
 # Forgetting comes in bursts, and one erasure serves a whole burst. Expiry never ends, so the pause grows
@@ -29,16 +27,10 @@ async def erase(worker: IndexWorker, words: WordWriter) -> None:
             for path, first, end in ranges:
                 await words.build(path, first, end)
             await worker.change(lambda index, upto: index.store.note_erased(upto), mark)
-        await worker.aside(_release_memory)
+        await worker.aside(release_memory)  # each part that is built anew leaves some behind
         seconds = time.monotonic() - started
         logger.info("erased", seconds=round(seconds, 1), parts=len(ranges))
         await asyncio.sleep(min(_PAUSE_PER_SECOND * seconds, _LONGEST_PAUSE))
-
-
-def _release_memory() -> None:
-    """Each part that is built anew leaves freed memory behind, which glibc would keep."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _scrub(index: Index) -> tuple[int, list[tuple[str | None, int, int | None]]]:

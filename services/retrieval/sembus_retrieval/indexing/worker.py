@@ -1,6 +1,9 @@
 """The one thread that touches the index, so that the index needs no locks. All turns there are short."""
 
 import asyncio
+import ctypes
+import gc
+import platform
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +25,12 @@ _GIVE_WAY, _SEARCH_EXPECTED = 0.05, 1.0
 SHORT_TURN = 48  # artifacts of bulk work, while searches keep coming
 
 
+def release_memory() -> None:
+    """glibc would keep what is freed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class IndexWorker:
     def __init__(self) -> None:
         self.progress = IndexProgress()
@@ -33,7 +42,9 @@ class IndexWorker:
 
     async def open(self, load: Callable[[], Index]) -> None:
         def act() -> None:
+            gc.collect()  # an index that was closed is a cycle, and a full collection seldom comes by itself
             self._index = load()
+            release_memory()
 
         self.damage = None
         await self._on(self._thread, act)
