@@ -15,7 +15,6 @@ from tests.support.stack import Stack
 
 AGES, TICK = 10, 0.1
 WATCHED = ("nats", "router", "retrieval")
-# The record of deliveries has a bound of its own, which is 30 days by default.
 FOLDERS = ("*~log", "*~deliveries~*", "*~history*", "router", "retrieval")
 
 
