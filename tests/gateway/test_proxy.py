@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.stack import Stack, free_port, wait_until
+from tests.support.stack import Stack, free_port, http_get, wait_until
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 MANUAL = (Path(__file__).parents[2] / "docs" / "http.md").read_text()
@@ -61,6 +61,14 @@ def pending(http):
     return http.get("/subscriptions").json()["subscriptions"][0]["pending"]
 
 
+def follows_the_consumer(stack, server):
+    """Until a server does, the loss of another one leaves the consumer without a majority."""
+    accounts = json.loads(http_get(f"{stack.http_url(server)}/jsz?consumers=true")).get("account_details", [])
+    streams = [stream for account in accounts for stream in account.get("stream_detail", [])]
+    consumers = [each for stream in streams for each in stream.get("consumer_detail", [])]
+    return any(each["name"] == "s" and each.get("cluster", {}).get("leader") for each in consumers)
+
+
 def test_requests_and_the_event_stream_pass_through_at_once(stack, tmp_path, kind):
     with proxied(stack, tmp_path, {"Sembus-Agent": kind}) as http:
         http.post("/subscriptions", json={"name": "s", "type": kind}).raise_for_status()
@@ -95,6 +103,7 @@ def test_on_three_servers_the_stream_goes_on_while_each_is_killed(tmp_path):
         with http.stream("GET", "/subscriptions/s/stream?ack=true") as response:
             lines = response.iter_lines()
             for server in stack.servers:
+                wait_until(lambda: all(follows_the_consumer(stack, each) for each in stack.servers))
                 stack.kill(server)
                 http.post("/publish", json={"type": "T", "id": server, "payload": "x"}).raise_for_status()
                 while next_delivery(lines)["artifact"]["id"] != server:
