@@ -77,8 +77,11 @@ async def test_causes_and_events_of_any_topic_come_along_and_a_bad_ref_is_refuse
 
 async def test_joins_pauses_schedules_rules_and_delays_come_along_and_need_no_operator(buses):
     async def described(bus):
-        subscriptions = [each.model_dump(exclude={"pending"}) for each in await bus.subscriptions()]
+        subscriptions = [each.model_dump(exclude={"pending", "open"}) for each in await bus.subscriptions()]
         return subscriptions, [each.name for each in await bus.schedules()], await bus.retention()
+
+    async def open_joins(bus):
+        return sum(each.open for each in await bus.subscriptions() if each.spec.join)
 
     old, new = buses
     async with old.bus("ann") as bus:
@@ -91,12 +94,14 @@ async def test_joins_pauses_schedules_rules_and_delays_come_along_and_need_no_op
         await bus.retain("Log", max_age="30d")
         await bus.publish({"key": "later"}, type="A", delay=3600)
         await bus.publish({"key": "before"}, type="A")
+        await eventually(lambda: open_joins(bus))
         expected = await described(bus)
     lines = (await run(old, "export")).records
     tokens = {"SEMBUS_HTTP_TOKENS": f"a:{'a' * 16},b:{'b' * 16}"}
     await run(new, "import", "-", stdin=text_of(lines), env=tokens)
     async with new.bus("ann") as bus:
         assert await described(bus) == expected
+        assert await open_joins(bus) == 0  # an import delivers nothing again
         await bus.publish({"key": "after"}, type="A")
         [waiting] = await eventually(lambda: bus.peek("paused"))
         assert waiting.artifact.payload == {"key": "after"}
