@@ -47,15 +47,14 @@ async def test_a_query_is_answered_while_bulk_work_is_stuck_and_concurrency_stay
         assert len(await bulk) == 20
 
 
-async def test_bulk_work_leaves_a_second_call_free_just_after_a_query(provider, hosted, monkeypatch):
-    monkeypatch.setattr(batching, "_SEARCH_SECONDS", 60)
+async def test_searches_take_no_call_from_bulk_work(provider, hosted):
     provider.open.clear()
     async with hosted(embedding_concurrency=4, embedding_batch_size=1) as host:
         await host.vectors("a question", priority="query")
         bulk = asyncio.create_task(host.vectors(*(f"slow {number}" for number in range(10))))
-        await eventually(lambda: len(provider.waiting) >= 2)
+        await eventually(lambda: len(provider.waiting) >= 3)
         await host.vectors("another question", priority="query")
-        assert len(provider.waiting) == 2
+        assert len(provider.waiting) == 3
         provider.open.set()
         assert len(await bulk) == 10
 

@@ -1,7 +1,6 @@
 """Serve all callers from one engine: cache, merge, queue and batch their texts."""
 
 import asyncio
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -32,8 +31,6 @@ _SMALL_CHARACTERS = 1_000
 _IN_FLIGHT = {Urgency.SMALL: _SMALL_CHARACTERS, Urgency.QUERY: 20_000}
 # A text costs at least this much, however short it is.
 _LEAST_CHARACTERS = 16
-# About as long as the search takes that follows a query.
-_SEARCH_SECONDS = 0.03
 # Long enough for the callers of a refused text to narrow their requests down to it.
 _REFUSAL_SECONDS = 30
 
@@ -75,7 +72,6 @@ class Batcher:
         self._work = asyncio.Event()
         self._failure: Unavailable | None = None
         self._bulk_batches = 0
-        self._searching_until = 0.0
 
     async def embed(self, texts: Sequence[str], priority: Priority, agent: str, prompt: str = "") -> Floats:
         TEXTS.labels(priority).inc(len(texts))
@@ -90,8 +86,6 @@ class Batcher:
                     found = await self._admit(wanted, urgency, agent, prompt, last)
             else:
                 found = await self._admit(wanted, urgency, agent, prompt, last)
-            if priority == "query" and urgency is not Urgency.BULK and texts:
-                self._searching_until = time.monotonic() + _SEARCH_SECONDS
             for row, key in enumerate(keys):
                 entry = found[key]
                 matrix[row] = await entry.vector() if isinstance(entry, _Job) else entry
@@ -189,9 +183,8 @@ class Batcher:
                 await self._work.wait()
 
     def _room_for_bulk(self) -> bool:
-        """One call stays free, so that short texts never wait, and another while a search needs a core."""
-        free = 2 if time.monotonic() < self._searching_until else 1
-        return self._bulk_batches < max(1, self.engine.limits.calls - free)
+        """One call stays free, so that short texts never wait."""
+        return self._bulk_batches < max(1, self.engine.limits.calls - 1)
 
     async def _embed_batch(self, batch: list[_Input]) -> None:
         MODEL_BATCHES.inc()
