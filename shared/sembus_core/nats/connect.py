@@ -12,11 +12,22 @@ from sembus_core.errors import Forbidden, InvalidInput, Unavailable
 from sembus_core.protocol.names import inbox_prefix
 from sembus_core.settings import Settings
 
+_PLAIN_HEADERS = re.compile(rb"(?:[!-9;-~]+: [!-~]*\r\n)+\r\n")
+
 
 class _Client(Client):
+    """These are the only private methods of nats-py in use."""
+
+    @staticmethod
+    def _parse_header_lines(raw: bytes) -> dict[str, str]:
+        # The stock parser looks at each character in Python, which is a tenth of reading a message.
+        if not _PLAIN_HEADERS.fullmatch(raw):
+            return Client._parse_header_lines(raw)
+        return dict([line.split(": ") for line in raw[:-4].decode().split("\r\n")])
+
     def _build_message(self, sid: int, subject: bytes, reply: bytes, *rest: Any) -> Any:
         # The server passes on subjects that are not UTF-8, and at one the stock client stops reading for
-        # good. It decodes them before any public hook runs, so this is the one private method in use.
+        # good. It decodes them before any public hook runs.
         if not (subject.isascii() and reply.isascii()):
             subject, reply = (each.decode(errors="replace").encode() for each in (subject, reply))
         return super()._build_message(sid, subject, reply, *rest)
