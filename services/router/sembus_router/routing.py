@@ -44,7 +44,9 @@ async def _work(service: Service, pipeline: Pipeline) -> None:
         tasks.create_task(Scheduler(pipeline, tasks).run())
         # Each of these tries again by itself, so that its trouble never stops routing.
         duties: dict[str, Callable[[], Awaitable[None]]] = {
-            "closing joins and batches": partial(pipeline.collectors.run, lease.held),
+            "closing joins and batches": partial(
+                pipeline.collectors.run, lease.held, pipeline.follower.position
+            ),
             "watching deadlines": Deadlines(pipeline).run,
             "recording acknowledgements": partial(pipeline.acks.run, lease.held),
         }

@@ -75,6 +75,23 @@ async def test_a_time_in_which_nobody_could_write_makes_no_router_replace_anothe
     assert set(b.checkpoint.routers) == {"a", "b"} and not b.held
 
 
+async def test_between_beats_a_router_looks_only_to_save_or_for_a_waiter(lease, own_log, monkeypatch):
+    monkeypatch.setattr(module, "_HEARTBEAT", 3600)
+    await write(own_log, 1)
+    a, b, ticks = lease("a"), lease("b", reads_all=False), []
+    await a.acquire()
+    await b.acquire()
+    keeping = asyncio.create_task(a.keep(lambda: ticks.append(None)))
+    await a.position.until(lambda: len(ticks) > 5, 60)
+    assert set(a.checkpoint.routers) == {"a"}
+    with a.watching():
+        assert await a.position.until(lambda: "b" in a.checkpoint.routers, 60)
+    await b.release()
+    a.held[0].after = 1
+    assert await a.position.until(lambda: "b" not in a.checkpoint.routers, 60)
+    keeping.cancel()
+
+
 async def test_a_router_that_cannot_read_everything_leaves_the_shares_to_one_that_can(lease):
     old, new = lease("a", reads_all=False), lease("b")
     await old.acquire()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from sembus_core.log import LogReader, Published
 from sembus_core.nats import Connection, Outgoing
+from sembus_core.position import Position
 from sembus_core.protocol.deliveries import JoinedRecord
 from sembus_router.checkpoint import ShareProgress
 from sembus_router.history.rows import Ended, Joined, Row
@@ -108,7 +109,8 @@ class Collectors:
                     self.forget(list(collector.fold.state.members))
         return collector
 
-    async def run(self, held: Mapping[int, ShareProgress]) -> None:
+    async def run(self, held: Mapping[int, ShareProgress], changes: Position) -> None:
+        """`changes` advances whenever the subscriptions may have changed."""
         state, version, collecting = self._state, -1, list[int]()
         while True:
             if version != state.version:
@@ -121,6 +123,8 @@ class Collectors:
                     share.open[id] = await self._tend(
                         subscription, share.cursor_of(state.unit_of(subscription).id).after
                     )
+            if not known:
+                await changes.until(lambda: state.version != version or self._open, None)  # noqa: B023
             await asyncio.sleep(_INTERVAL)
 
     async def _tend(self, subscription: Subscription, routed: int) -> int:

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from sembus_core.errors import SembusError
 from sembus_core.log import LogReader
@@ -38,8 +38,10 @@ class Lease:
         self._stored = b""
         self._heard: dict[str, tuple[int, float]] = {}  # each router's beat, and for how long it has stood
         self._looked_at = 0.0
+        self._rested = 0.0  # seconds since then in which it chose not to look
         self._silent: frozenset[str] = frozenset()
         self._beat_at = 0.0
+        self._watchers = 0
         self._lock = asyncio.Lock()
 
     async def acquire(self) -> None:
@@ -64,14 +66,26 @@ class Lease:
         """Save progress, and watch the other routers. Raises SharesMoved."""
         while True:
             await asyncio.sleep(_INTERVAL)
-            await self.refresh()
             note_progress()
-            await self.save()
+            if self._is_at_rest():
+                self._rested += _INTERVAL
+            else:
+                await self.refresh()
+                await self.save()
             self.position.advance()
             due = self.checkpoint.due_to(self.identity)
             free = {number for number in due if self.checkpoint.shares[number].holder is None}
             if free or self.held.keys() - due or not self._holds_all():
                 raise SharesMoved
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Meanwhile the other routers' progress is read at every interval."""
+        self._watchers += 1
+        try:
+            yield
+        finally:
+            self._watchers -= 1
 
     async def refresh(self) -> None:
         async with self._lock:
@@ -124,6 +138,17 @@ class Lease:
         for share in checkpoint.shares:
             share.rewind(end)
 
+    def _is_at_rest(self) -> bool:
+        """With nothing to save, nobody waiting and no share on the move, a look at each beat is enough."""
+        if self._watchers or time.monotonic() - self._beat_at > _HEARTBEAT:
+            return False
+        checkpoint = self.checkpoint
+        return (
+            not any(silence for _, silence in self._heard.values())
+            and checkpoint.due_to(self.identity) == self.held.keys()
+            and checkpoint.encode() == self._stored
+        )
+
     def _holds_all(self) -> bool:
         return all(self.checkpoint.shares[number] is share for number, share in self.held.items())
 
@@ -164,7 +189,8 @@ class Lease:
     def _listen(self) -> None:
         """While this router could not look, for want of a server or of CPU, others may not have written."""
         now = time.monotonic()
-        step, self._looked_at = min(now - self._looked_at, _LONGEST_LOOK), now
+        step = min(now - self._looked_at, _LONGEST_LOOK + self._rested)
+        self._looked_at, self._rested = now, 0
         earlier, self._heard = self._heard, {}
         for name in self.checkpoint.routers.keys() - {self.identity}:
             beat, silence = earlier.get(name, (-1, 0))

@@ -46,10 +46,13 @@ class RoutingProgress:
         return self._lease.checkpoint.shares[unit.share].cursor_of(unit.id).after >= sequence
 
     async def until(self, condition: Callable[[], object], timeout: float | None) -> bool:
-        return await self._lease.position.until(condition, timeout)
+        with self._lease.watching():
+            return await self._lease.position.until(condition, timeout)
 
     async def reach(self, type: str, sequence: int, timeout: float | None) -> bool:
-        return await self.until(lambda: self.routed(type) >= sequence, timeout)
+        own = self._state.shares.wanting(type) <= self._lease.held.keys()
+        until = self._lease.position.until if own else self.until
+        return await until(lambda: self.routed(type) >= sequence, timeout)
 
     def has_decided(self, type: str, sequence: int) -> bool:
         """Whether the artifact at that sequence is routed, and in `unmatched` if it belongs there."""

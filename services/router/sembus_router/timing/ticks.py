@@ -31,6 +31,8 @@ async def publish_ticks(pipeline: Pipeline) -> None:
     schedules, share = pipeline.follower.schedules, pipeline.lease.held[0]
     version, soonest = -1, None
     while True:
+        if soonest is None:
+            await pipeline.follower.position.until(lambda: schedules.version != version, None)  # noqa: B023
         await asyncio.sleep(_INTERVAL)
         now = datetime.now(UTC)
         if version == schedules.version and (soonest is None or now < soonest):
