@@ -15,7 +15,7 @@ from pathlib import Path
 from sembus._local.server import find_server
 from tests.chaos import disks
 from tests.chaos.faults import schedule
-from tests.chaos.figures import figures
+from tests.chaos.figures import figures, waits
 from tests.chaos.isolation import is_isolated, isolate
 from tests.chaos.links import LinkedStack
 from tests.chaos.rules import violations
@@ -23,6 +23,7 @@ from tests.chaos.run import run
 from tests.support.stack import Stack
 
 SECONDS_PER_FAULT = 4
+LONG_WAIT = 20
 
 
 def options():
@@ -84,7 +85,7 @@ def main():
         print(f"{time.monotonic() - started:6.1f}  {time.strftime('%T')}  {line}", flush=True)
 
     say(subprocess.check_output([find_server(), "--version"], text=True).strip())
-    say(f"the logs are in {folder}, and are kept with the history if the run fails")
+    say(f"the logs are in {folder}, and are kept if the run fails or a delivery waits long")
     faults, history = perform(given, folder, say)
     say("checking")
     counts = Counter(f"faults: {fault.action}" for fault in faults) | Counter(
@@ -92,6 +93,12 @@ def main():
     )
     for name, figure in (dict(counts) | figures(history)).items():
         print(f"{name:32}{figure:>10,}")
+    longest = {
+        (name, (since - started) // LONG_WAIT): (wait, since) for wait, since, name in sorted(waits(history))
+    }
+    stalls = sorted((since, wait, name) for (name, _), (wait, since) in longest.items() if wait > LONG_WAIT)
+    for since, wait, name in stalls:
+        print(f"{name} waited {wait:.1f} s, from {since - started:.1f}")
     broken = violations(history)
     for rule, cases in broken.items():
         print(f"\nBROKEN, {len(cases):,} times: {rule}", *cases[:10], sep="\n  ")
@@ -99,7 +106,8 @@ def main():
         (folder / "history.pickle").write_bytes(pickle.dumps(history))
         sys.exit(1)
     print("\nNothing was lost, and no rule was broken.")
-    shutil.rmtree(folder)
+    if not stalls:
+        shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

@@ -25,12 +25,18 @@ async def audit(work, patience, say):
         history, "deliveries are waiting", lambda: _all_arrived(auditor, history, but=PARKED), patience
     )
     say("reading traces")
-    await _read_traces(auditor, history)
+    history.traces += [
+        as_seen(each, final=True) for each in await _traces_of(auditor, history.acknowledged())
+    ]
     await work.buses["claims"].resume(PARKED)
     await _wait(history, "parked deliveries are waiting", lambda: _all_arrived(auditor, history), patience)
     await _read_queues(auditor, history)
-    async for tick in auditor.list(type="Tick"):
-        history.stored_ticks.add((tick.id, tick.revision))
+    ticks = [tick async for tick in auditor.list(type="Tick")]
+    history.stored_ticks = {(tick.id, tick.revision) for tick in ticks}
+    questions = [each for type in ("Question", "Riddle") async for each in auditor.list(type=type)]
+    for trace in await _traces_of(auditor, [*ticks, *questions]):
+        deliveries = [(each.id, each.state) for each in trace.deliveries]
+        history.outcomes_traced[trace.artifact.id] = deliveries, [each.id for each in trace.caused]
     async for answer in auditor.list(type="Answer"):
         history.questions[answer.payload["question"]].stored.append(answer.id)
 
@@ -85,14 +91,13 @@ async def _all_arrived(bus, history, but=None):
     return True
 
 
-async def _read_traces(bus, history):
+async def _traces_of(bus, published):
     """Those of earlier revisions too."""
-    revisions = [publish.revision for publish in history.acknowledged()]
+    revisions, traces = [each.revision for each in published], []
     for start in range(0, len(revisions), MAX_TRACES):
-        answer = await bus._session.call(
-            TRACES, TracesRequest(revisions=revisions[start : start + MAX_TRACES])
-        )
-        history.traces += [as_seen(trace, final=True) for trace in answer.traces]
+        request = TracesRequest(revisions=revisions[start : start + MAX_TRACES])
+        traces += (await bus._session.call(TRACES, request)).traces
+    return traces
 
 
 async def _read_queues(bus, history):

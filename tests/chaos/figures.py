@@ -3,19 +3,28 @@
 from tests.chaos.history import ESCALATED, PARKED
 
 
-def figures(history):
-    acknowledged = history.acknowledged()
-    first = {}
-    for got in history.received:
-        first.setdefault((got.subscription, got.serial), got.time)
-    delays = (
-        time - publish.ended
+def waits(history):
+    """For each delivery of a job: the seconds that it took, when they began, and its subscription."""
+    first = _first_arrivals(history)
+    return [
+        (time - publish.ended, publish.ended, subscription)
         for (subscription, serial), time in first.items()
         if (publish := history.publishes.get(serial))
         and publish.revision is not None
         and publish.type == "Job"
         and subscription != PARKED
-    )
+    ]
+
+
+def _first_arrivals(history):
+    first = {}
+    for got in history.received:
+        first.setdefault((got.subscription, got.serial), got.time)
+    return first
+
+
+def figures(history):
+    acknowledged, first = history.acknowledged(), _first_arrivals(history)
     return {
         "acknowledged publishes": len(acknowledged),
         "unacknowledged publishes": len(history.publishes) - len(acknowledged),
@@ -23,7 +32,7 @@ def figures(history):
         "repeats": len(history.received) - len(first),
         "forgotten": sum(history.forgets.values()),
         "copies out of forget's reach": history.out_of_reach,
-        "traces compared": len(history.traces),
+        "traces compared": len(history.traces) + len(history.outcomes_traced),
         "assigned or rerouted": len(history.assignments),
         "expired": sum(publish.expires for publish in acknowledged),
         "joins and batches": len({got.delivery_id for got in history.received if got.members}),
@@ -37,5 +46,5 @@ def figures(history):
         "longest publish, s": round(
             max((p.ended - p.started for p in history.publishes.values()), default=0), 1
         ),
-        "longest wait for a delivery, s": round(max(delays, default=0), 1),
+        "longest wait for a delivery, s": round(max((each[0] for each in waits(history)), default=0), 1),
     }

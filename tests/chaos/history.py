@@ -109,6 +109,8 @@ class History:
     unmatched: dict[int, bool] = field(default_factory=dict)  # by serial: whether it is resolved
     dead: list[tuple[str, int]] = field(default_factory=list)  # subscription and serial
     stored_ticks: set[tuple[str, int]] = field(default_factory=set)  # id and revision
+    # Of ticks and questions, by id: each delivery's id and state, and the ids of what it caused.
+    outcomes_traced: dict[str, tuple[list[tuple[str, str]], list[str]]] = field(default_factory=dict)
     views: dict[str, set[int]] = field(default_factory=dict)  # the serials in each index, list and replay
     still_on_disk: set[str] = field(default_factory=set)  # forgotten ids
     out_of_reach: int = 0  # copies in a cluster's replication logs, or on a server that missed the erasure

@@ -12,6 +12,7 @@ RULES = (
     routing.endless_attempts,
     traces.missing_traces,
     traces.untrue_traces,
+    traces.untrue_traces_of_ticks_and_questions,
     coordination.wrong_joins,
     coordination.wrong_batches,
     coordination.wrong_escalations,

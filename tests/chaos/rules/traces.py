@@ -23,6 +23,19 @@ def untrue_traces(history):
         yield from (f"the trace of number {trace.serial} {problem}" for problem in problems)
 
 
+def untrue_traces_of_ticks_and_questions(history):
+    traced = history.outcomes_traced
+    for tick in {each.id: each for each in reversed(history.ticks)}.values():
+        if traced.get(tick.id) != ([(tick.delivery_id, "acked")], []):
+            yield f"{tick.id} came as {tick.delivery_id}, and its trace has {traced.get(tick.id)}"
+    for id, question in history.questions.items():
+        deliveries, caused = traced.get(id, ([], None))
+        if [state for _, state in deliveries] != ["acked"] * question.answerable or caused != question.stored[
+            :1
+        ]:
+            yield f"{id} has the answers {question.stored}, and its trace has {traced.get(id)}"
+
+
 def _at_any_time(trace, came):
     names = [subscription for subscription, _, _ in trace.deliveries]
     if len(set(names)) < len(names):
