@@ -1,4 +1,6 @@
 import asyncio
+import itertools
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -60,6 +62,33 @@ async def test_a_correction_holds_for_whatever_is_published_next(bus, kind, desk
     await bus.forget(delivery.artifact)
     await bus.publish(FEE, type=kind)
     assert await winners(bus, desk) == {FEE: "billing"}
+
+
+async def test_a_text_that_is_taught_as_it_is_routed_is_either_delivered_or_unmatched(bus, kind, desk):
+    dishes = itertools.product(("soup", "stew", "curry", "pie"), ("leek", "lentil", "fish", "lamb", "bean"))
+    published = [f"{main} {dish}" for dish, main in dishes]
+    for text in published:
+        await bus.teach("billing", await bus.publish(text, type=kind))
+    delivered = await winners(bus, desk)
+    unmatched = [entry.artifact.payload["text"] for entry in await bus.queue("unmatched", type=kind)]
+    assert sorted([*delivered, *unmatched]) == sorted(published)
+
+
+@pytest.mark.slow
+async def test_among_more_than_50_000_examples_a_correction_refits_one_group(stack, bus, kind):
+    rng, pool = random.Random(0), [f"order {number} is late" for number in range(1000)]
+    for group, member in itertools.product(range(96), "ab"):
+        name = f"{kind}-{group}"
+        await bus.subscribe(name + member, kind, examples=rng.sample(pool, 270), group=name)
+
+    async def fits_after_a_publish():
+        await bus.publish(PARCEL, type=kind)
+        await bus.settle(timeout=600)
+        return metric(stack, "router", "sembus_fits_total")
+
+    before = await fits_after_a_publish()
+    await bus.teach(f"{kind}-0a", text=SOUP)
+    assert await fits_after_a_publish() == before + 1
 
 
 async def test_feedback_on_a_long_text_holds_for_that_text(bus, kind):
