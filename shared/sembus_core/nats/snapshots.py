@@ -1,5 +1,6 @@
 """JetStream's snapshots of streams, which nats-py does not offer."""
 
+import asyncio
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,6 +17,7 @@ STOPPED = b"stopped"
 _SILENCE = 30.0
 _UNPACKING = 3600.0
 _FIRST_ANSWER = 2.0
+_TRIES, _PAUSE = 20, 0.1
 
 
 async def snapshot(connection: Connection, name: str, write: Callable[[bytes], object]) -> dict[str, Any]:
@@ -47,9 +49,14 @@ async def restore(connection: Connection, info: dict[str, Any], chunks: Iterable
     ]
 
     async def send(chunk: bytes, timeout: float) -> None:
-        with connection.inbox(subject) as box:
-            await connection.send(subject, chunk, box.address)
-            replies = await box.take(timeout)
+        # In a cluster, this server may hear of the subject before it hears who listens to it.
+        for _ in range(_TRIES):
+            with connection.inbox(subject) as box:
+                await connection.send(subject, chunk, box.address)
+                replies = await box.take(timeout)
+            if not replies or status_of(replies[0]) != "503":
+                break
+            await asyncio.sleep(_PAUSE)
         if not replies or status_of(replies[0]) or replies[0].data.startswith(b"-ERR"):
             raise Unavailable(f"the server gave up restoring {name}; see its log")
         if replies[0].data and "error" in (reply := json.loads(replies[0].data)):
