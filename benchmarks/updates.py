@@ -12,6 +12,7 @@ from benchmarks.load import cpu_seconds, measure, running, subscribed, threshold
 from benchmarks.revisions import RELEASE, WORKING_TREE, serve, side
 
 SIZES, UPDATES, ARTIFACTS = (100, 1000), 40, 1500
+DEFERRED_SECONDS = 7  # a router merges its lanes and plans them anew once the changes are over
 
 
 class Updating:
@@ -46,6 +47,7 @@ class Updating:
                     )
                 await bus.publish("zzz", type="Message")
                 await bus.settle(timeout=120)
+            await asyncio.sleep(DEFERRED_SECONDS)
             spent.append(cpu_seconds(self._stack)["router"] - before)
         return (spent[2] - spent[1]) * 1000 / UPDATES
 
