@@ -1,6 +1,11 @@
-"""CPU time of four routers against one, with 400 subscriptions over 16 types and two embedders."""
+"""CPU time of four routers against one, with 400 subscriptions over 16 types and two embedders.
 
+Runs on the two buses alternate, so both meet the same drift.
+"""
+
+from contextlib import asynccontextmanager
 from itertools import islice
+from statistics import median
 
 import uvloop
 
@@ -20,7 +25,10 @@ async def evenly_shared(bus, routers):
     return None not in holders and len(counts) == routers and max(counts) - min(counts) <= 1
 
 
-async def load(routers, texts, size, deliveries):
+@asynccontextmanager
+async def bus_with(routers, texts, deliveries):
+    """A function that puts so many artifacts through it."""
+
     def artifacts(count):
         return [Artifact(type=f"T{n % TYPES}", payload=text) for n, text in enumerate(islice(texts, count))]
 
@@ -38,42 +46,38 @@ async def load(routers, texts, size, deliveries):
             async with subscribed(bus, conditions) as subscribers:
                 await eventually(lambda: evenly_shared(bus, routers), interval=0.5)
                 await measure(stack, bus, subscribers, artifacts(WARM_UP))
-                return await measure(stack, bus, subscribers, artifacts(size))
+                yield lambda size: measure(stack, bus, subscribers, artifacts(size))
+
+
+def router_times(run):
+    return sorted(ms for name, ms in run.cpu_ms.items() if name.startswith("router"))
+
+
+def row_of(runs):
+    each = [median(times) for times in zip(*map(router_times, runs), strict=True)]
+    others = ((run.cpu_ms["nats"], run.deliveries, run.model_inputs) for run in runs)
+    return [len(each), ", ".join(f"{ms:.3f}" for ms in each), *map(median, zip(*others, strict=True))]
 
 
 async def main():
     parser = options(__doc__)
-    parser.add_argument("--artifacts", type=int, default=8000)
+    parser.add_argument("--artifacts", type=int, default=8000, help="in each run")
     parser.add_argument("--deliveries", type=float, default=2, help="of an artifact")
+    parser.set_defaults(repeats=5)
     given = parser.parse_args()
     print(hardware(), flush=True)
-    pool, rows = pool_texts(given.data), []
-    for routers in (1, 4):
-        run = await load(routers, iter(pool), given.artifacts, given.deliveries)
-        each = sorted(ms for name, ms in run.cpu_ms.items() if name.startswith("router"))
-        lone = rows[0][2] if rows else each[-1]
-        spread = ", ".join(f"{ms:.3f}" for ms in each)
-        rows.append(
-            [
-                routers,
-                spread,
-                each[-1],
-                f"{each[-1] / lone:.0%}",
-                run.cpu_ms["nats"],
-                run.deliveries,
-                run.model_inputs,
-            ]
-        )
-    header = [
-        "Routers",
-        "Each router",
-        "The busiest",
-        "Of a lone one's",
-        "NATS",
-        "Deliveries",
-        "Model inputs",
-    ]
-    print_table("CPU milliseconds for each artifact", header, rows)
+    pool, runs = pool_texts(given.data), {1: [], 4: []}
+    async with (
+        bus_with(1, iter(pool), given.deliveries) as one,
+        bus_with(4, iter(pool), given.deliveries) as four,
+    ):
+        for _ in range(given.repeats):
+            runs[1].append(await one(given.artifacts))
+            runs[4].append(await four(given.artifacts))
+    header = ["Routers", "Each router", "NATS", "Deliveries", "Model inputs"]
+    print_table("CPU milliseconds for each artifact", header, [row_of(each) for each in runs.values()])
+    shares = sorted(router_times(b)[-1] / router_times(a)[-1] for a, b in zip(*runs.values(), strict=True))
+    print(f"\nThe busiest of four, of a lone one: {median(shares):.0%} ({shares[0]:.0%} to {shares[-1]:.0%})")
 
 
 if __name__ == "__main__":
