@@ -5,6 +5,7 @@ answer is stored again in a few bytes, under a subject by which it can be found.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -25,7 +26,8 @@ from sembus_router.subscriptions.state import Key
 _CACHED_BLOCKS, _AT_ONCE = 256, 16
 _CHUNK = 2_048
 _INTERVAL = 1.0
-_PURGE_EVERY = 8  # chunks
+# The server drops whole blocks at no cost, but goes through the last one message by message.
+_PURGE_CHUNKS, _PURGE_SECONDS = 8, 60.0  # at least, from one purge to the next
 _KINDS: dict[str, Literal["ack", "nak", "term"]] = {
     "ACK": "ack",
     "MSG_NAKED": "nak",
@@ -85,7 +87,7 @@ class Acks:
 
     async def run(self, held: Mapping[int, ShareProgress]) -> None:
         """Move this router's chunks into the history as they fill."""
-        purged = 0
+        purged, purged_at = 0, float("-inf")
         while self._heard and held:
             state = await self._connection.jetstream.ensure_stream(self._stream, adjust=False)
             while True:
@@ -95,8 +97,10 @@ class Acks:
                     break
                 await self._move(chunk)
                 held[number].acks = state.epoch, chunk + SHARES
-            if 0 in held and (moved := self._moved(state.epoch)) >= purged + _PURGE_EVERY * _CHUNK:
-                await self._purge(purged := moved)
+            may_purge = 0 in held and time.monotonic() >= purged_at + _PURGE_SECONDS
+            if may_purge and (moved := self._moved(state.epoch)) >= purged + _PURGE_CHUNKS * _CHUNK:
+                await self._purge(moved)
+                purged, purged_at = moved, time.monotonic()
             await asyncio.sleep(_INTERVAL)
 
     def _moved(self, epoch: str) -> int:
