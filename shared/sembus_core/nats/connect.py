@@ -12,7 +12,8 @@ from sembus_core.errors import Forbidden, InvalidInput, Unavailable
 from sembus_core.protocol.names import inbox_prefix
 from sembus_core.settings import Settings
 
-_PLAIN_HEADERS = re.compile(rb"(?:[!-9;-~]+: [!-~]*\r\n)+\r\n")
+# A status, as at the end of a pull, comes first and has no colon.
+_PLAIN_HEADERS = re.compile(rb"(?:[ -9;-~]*\r\n)?((?:[!-9;-~]+: [!-~]*\r\n)*)\r\n")
 
 
 class _Client(Client):
@@ -21,9 +22,9 @@ class _Client(Client):
     @staticmethod
     def _parse_header_lines(raw: bytes) -> dict[str, str]:
         # The stock parser looks at each character in Python, which is a tenth of reading a message.
-        if not _PLAIN_HEADERS.fullmatch(raw):
+        if not (plain := _PLAIN_HEADERS.fullmatch(raw)):
             return Client._parse_header_lines(raw)
-        return dict([line.split(": ") for line in raw[:-4].decode().split("\r\n")])
+        return dict([line.split(": ") for line in plain[1].decode().splitlines()])
 
     def _build_message(self, sid: int, subject: bytes, reply: bytes, *rest: Any) -> Any:
         # The server passes on subjects that are not UTF-8, and at one the stock client stops reading for

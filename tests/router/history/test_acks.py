@@ -3,7 +3,10 @@
 import asyncio
 import json
 
+import pytest
+
 from sembus_core.nats import Connection, Outgoing
+from sembus_core.protocol.names import shard_of
 from sembus_core.settings import Settings
 from sembus_router.checkpoint import Checkpoint
 from sembus_router.history import acks
@@ -14,16 +17,52 @@ CHUNK = 4
 ROUND = CHUNK * SHARES
 
 
-async def report(connection, namespace, sequences):
-    subject = f"$JS.EVENT.METRIC.CONSUMER.ACK.{namespace}~deliveries~ann~0.s"
+async def report(connection, namespace, sequences, name="s"):
+    subject = f"$JS.EVENT.METRIC.CONSUMER.ACK.{namespace}~deliveries~ann~{shard_of(name)}.{name}"
     bodies = (json.dumps({"stream_seq": each, "deliveries": 1}).encode() for each in sequences)
     await connection.store_many([Outgoing(connection.streams.acks, subject, body) for body in bodies])
 
 
-async def test_a_purge_waits_its_time_and_spares_what_is_not_moved_or_of_another_bus(nats_stack, monkeypatch):
+@pytest.fixture
+async def connection(nats_stack, monkeypatch):
     monkeypatch.setattr(acks, "_CHUNK", CHUNK)
     monkeypatch.setattr(acks, "_INTERVAL", 0.01)
-    connection, checkpoint = await Connection.connect(Settings(url=nats_stack.url)), Checkpoint.empty("log")
+    monkeypatch.setattr(acks, "_PURGE_STEP", 10)
+    connection = await Connection.connect(Settings(url=nats_stack.url))
+    yield connection
+    await connection.close()
+
+
+async def test_subscriptions_of_one_stream_share_a_record_and_keep_their_own_answers(connection):
+    checkpoint = Checkpoint.empty("log")
+    answers = acks.Acks(connection, lambda: checkpoint)
+    other = next(name for n in range(100) if shard_of(name := f"t{n}") == shard_of("s"))
+    await answers.open()
+    await report(connection, "sembus", [1, 2])
+    await report(connection, "sembus", [2, 3], other)  # a stream that is made anew repeats its sequences
+    await report(connection, "sembus", range(1_000, 1_000 + ROUND))
+    moving = asyncio.create_task(answers.run(dict(enumerate(checkpoint.shares))))
+
+    async def purged():
+        return (await connection.jetstream.state(connection.streams.acks)).first == CHUNK + ROUND + 1
+
+    try:
+        await eventually(purged)
+    finally:
+        moving.cancel()
+    subject = f"sembus.history.answers.ann.{shard_of('s')}.0"
+    version, stored = json.loads((await connection.jetstream.last(connection.streams.history, subject)).body)
+    assert version == 2
+    assert {name: [each[:3] for each in own] for name, own in stored.items()} == {
+        "s": [[1, "ack", 1], [2, "ack", 1]],
+        other: [[2, "ack", 1], [3, "ack", 1]],
+    }
+    found = await answers.of({("ann", name): [1, 2, 3] for name in ("s", other)})
+    assert [[*map(len, own.values())] for own in found.values()] == [[1, 1, 0], [0, 1, 1]]
+
+
+async def test_a_purge_waits_its_time_and_spares_what_is_not_moved_or_of_another_bus(connection, monkeypatch):
+    checkpoint = Checkpoint.empty("log")
     answers = acks.Acks(connection, lambda: checkpoint)
 
     async def kept():
@@ -48,4 +87,3 @@ async def test_a_purge_waits_its_time_and_spares_what_is_not_moved_or_of_another
         assert [[each.kind for each in own] for own in found.values()] == [["ack"]] * 3 * ROUND
     finally:
         moving.cancel()
-        await connection.close()

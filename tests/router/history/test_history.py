@@ -53,7 +53,7 @@ async def test_a_bare_clients_answers_count_also_once_they_have_left_the_servers
         await message.ack()
     await client.close()
     connection = bus._session.connection
-    middle = connection.subjects.history("acks", bus.agent, "s", count // 2 // 256)
+    middle = connection.subjects.history("answers", bus.agent, shard_of("s"), count // 2 // 256)
     await eventually(lambda: connection.jetstream.last(connection.streams.history, middle))
     await becomes(bus, receipts[-1], ["acked"])
     found = [await states(bus, receipts[n]) for n in (0, 1, 2, 3, count // 2)]

@@ -1,7 +1,8 @@
 """What subscribers answered, whichever client they use.
 
 The server reports each answer to a stream. That is read in chunks, which the shares take in turn, and each
-answer is stored again in a few bytes, under a subject by which it can be found.
+answer is stored again in a few bytes. A subject holds one block of a stream of deliveries, so a chunk takes
+few writes however many subscriptions there are.
 """
 
 import asyncio
@@ -9,7 +10,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal
 
 import structlog
 from cachetools import LRUCache
@@ -17,6 +19,7 @@ from pydantic_core import from_json, to_json
 
 from sembus_core.errors import InvalidInput, NotFound
 from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
+from sembus_core.protocol.names import shard_of
 from sembus_router.checkpoint import Checkpoint, ShareProgress
 from sembus_router.history.rows import BLOCK, VERSION, Answer
 from sembus_router.history.store import messages_on
@@ -26,13 +29,18 @@ from sembus_router.subscriptions.state import Key
 _CACHED_BLOCKS, _AT_ONCE = 256, 16
 _CHUNK = 2_048
 _INTERVAL = 1.0
-# The server drops whole blocks at no cost, but goes through the last one message by message.
+# A purge drops whole blocks of the server's at no cost, but goes through the last one message by message.
+# With 1,000 subscriptions that stops 2.9.10 for seconds, so what is about one block goes in steps.
 _PURGE_CHUNKS, _PURGE_SECONDS = 8, 60.0  # at least, from one purge to the next
+_PURGE_STEP, _MOST_IN_STEPS = 128, 32_768
 _KINDS: dict[str, Literal["ack", "nak", "term"]] = {
     "ACK": "ack",
     "MSG_NAKED": "nak",
     "MSG_TERMINATED": "term",
 }
+
+_Block = tuple[str, int, int]  # the agent, the shard, and the number of the block
+_Answers = dict[str, list[list[Any]]]  # stored format: by subscription, the fields of each Answer
 
 logger = structlog.get_logger()
 
@@ -48,7 +56,7 @@ class Acks:
         self._recent: deque[tuple[int, Key, Answer]] = deque()
         self._position = ("", 0)
         self._lock = asyncio.Lock()
-        self._blocks: LRUCache[str, tuple[int, list[Answer]]] = LRUCache(_CACHED_BLOCKS)
+        self._blocks: LRUCache[_Block, tuple[int, list[_Answers]]] = LRUCache(_CACHED_BLOCKS)
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def open(self) -> None:
@@ -65,25 +73,32 @@ class Acks:
         }
         # First, because what is purged meanwhile is in the history by then.
         answers = [(key, answer) for _, key, answer in await self._read_recent() if key in found]
-        blocks = list({(key, sequence // BLOCK) for key, own in found.items() for sequence in own})
-        moved = await asyncio.gather(*(self._read_block(*each) for each in blocks))
-        answers += [(key, answer) for (key, _), own in zip(blocks, moved, strict=True) for answer in own]
+        places = {(key, _block_of(key, sequence)) for key, own in found.items() for sequence in own}
+        blocks = {block for _, block in places}
+        moved = dict(zip(blocks, await asyncio.gather(*map(self._read_block, blocks)), strict=True))
+        answers += [
+            (key, Answer(*fields))
+            for key, block in places
+            for record in moved[block]
+            for fields in record.get(key[1], ())
+            if fields[0] in found[key]
+        ]
         for key, answer in dict.fromkeys(answers):
             if answer.sequence in found[key]:
                 found[key][answer.sequence].append(answer)
         return found
 
-    async def _read_block(self, key: Key, number: int) -> list[Answer]:
+    async def _read_block(self, block: _Block) -> list[_Answers]:
         connection = self._connection
-        subject = connection.subjects.history("acks", *key, number)
+        subject = connection.subjects.history("answers", *block)
         async with self._turns:
-            after, answers = self._blocks.get(subject, (0, []))
+            after, records = self._blocks.get(block, (0, []))
             async for message in messages_on(connection, connection.streams.history, subject, after):
                 version, stored = from_json(message.body)
                 after = message.sequence
-                answers = answers + [Answer(*each) for each in stored if version == VERSION]
-            self._blocks[subject] = after, answers
-        return answers
+                records = [*records, stored] if version == VERSION else records
+            self._blocks[block] = after, records
+        return records
 
     async def run(self, held: Mapping[int, ShareProgress]) -> None:
         """Move this router's chunks into the history as they fill."""
@@ -110,16 +125,17 @@ class Acks:
 
     async def _move(self, chunk: int) -> None:
         connection, end = self._connection, (chunk + 1) * _CHUNK
-        blocks: dict[tuple[str, str, int], list[Answer]] = {}
+        blocks: dict[_Block, _Answers] = {}
         async with StreamReader(connection, self._stream, after=chunk * _CHUNK) as reader:
             async for messages in reader.drain(end):
                 for sequence, key, answer in self._parsed(messages):
                     if sequence <= end:
-                        blocks.setdefault((*key, answer.sequence // BLOCK), []).append(answer)
+                        block = blocks.setdefault(_block_of(key, answer.sequence), {})
+                        block.setdefault(key[1], []).append([*answer])
         stream, subject = connection.streams.history, connection.subjects.history
         await connection.store_many(
             [
-                Outgoing(stream, subject("acks", *where), to_json([VERSION, [*map(tuple, own)]]))
+                Outgoing(stream, subject("answers", *where), to_json([VERSION, own]))
                 for where, own in blocks.items()
             ]
         )
@@ -128,13 +144,17 @@ class Acks:
         """Other buses of the account share the stream, and their reports stay."""
         request, name = self._connection.jetstream.request, self._stream.name
         with suppress(NotFound):
-            subjects = (await request(f"STREAM.INFO.{name}", {"subjects_filter": ">"}))["state"].get(
-                "subjects", {}
-            )
-            own = [each for each in subjects if each.split(".")[5].startswith(self._prefix)]
-            streams = {".".join(each.split(".")[:6]) + ".*" for each in own}
-            for which in [{}] if len(own) == len(subjects) else [{"filter": each} for each in streams]:
-                await request(f"STREAM.PURGE.{name}", {"seq": until + 1, **which})
+            state = (await request(f"STREAM.INFO.{name}", {"subjects_filter": ">"}))["state"]
+            keys = {subject: _reported(subject, self._prefix) for subject in state.get("subjects", {})}
+            purges: list[dict[str, Any]] = [{"seq": until + 1}]
+            if None in keys.values():
+                streams = {subject.rpartition(".")[0] for subject, own in keys.items() if own}
+                purges = [{"seq": until + 1, "filter": f"{each}.*"} for each in streams]
+            elif until - state["first_seq"] < _MOST_IN_STEPS:
+                steps = range(state["first_seq"] + _PURGE_STEP, until, _PURGE_STEP)
+                purges[:0] = [{"seq": each} for each in steps]
+            for purge in purges:
+                await request(f"STREAM.PURGE.{name}", purge)
 
     async def _read_recent(self) -> deque[tuple[int, Key, Answer]]:
         if not self._heard:
@@ -156,13 +176,21 @@ class Acks:
 
     def _parsed(self, messages: list[Stored]) -> Iterable[tuple[int, Key, Answer]]:
         for message in messages:
-            *_, kind, stream, consumer = message.subject.split(".")
-            if stream.startswith(self._prefix):
-                report = from_json(message.body)
-                answer = Answer(
-                    report["stream_seq"], _KINDS[kind], report["deliveries"], message.time_ns // 10**6
-                )
-                yield message.sequence, (stream.split("~")[2], consumer), answer
+            if reported := _reported(message.subject, self._prefix):
+                (key, kind), report = reported, from_json(message.body)
+                answer = Answer(report["stream_seq"], kind, report["deliveries"], message.time_ns // 10**6)
+                yield message.sequence, key, answer
+
+
+@lru_cache(10_000)
+def _reported(subject: str, prefix: str) -> tuple[Key, Literal["ack", "nak", "term"]] | None:
+    """Who answered, and how. None if that was on another bus."""
+    *_, kind, stream, consumer = subject.split(".")
+    return ((stream.split("~")[2], consumer), _KINDS[kind]) if stream.startswith(prefix) else None
+
+
+def _block_of(key: Key, sequence: int) -> _Block:
+    return key[0], shard_of(key[1]), sequence // BLOCK
 
 
 def _next_chunk(share: ShareProgress, number: int, epoch: str, floor: int) -> int:
