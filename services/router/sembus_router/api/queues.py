@@ -79,11 +79,12 @@ class QueueApi:
             return Buried()
         if message.subject != subject:
             raise NotFound(f"{request.subscription!r} has no delivery at sequence {request.sequence}")
+        record, id = record_of(message.body), pipeline.state.members[key].id
         if request.unanswered:
-            answers = (await pipeline.acks.of({key: [request.sequence]}))[key][request.sequence]
+            _, found = (await pipeline.outcomes.answers({id: [request.sequence]}))[id]
+            answers = found[request.sequence]
             if any(each.kind == "nak" and each.attempt == request.unanswered for each in answers):
                 return Buried(buried=False)
-        record, id = record_of(message.body), pipeline.state.members[key].id
         await self._outbox.store([self._outbox.dead(agent, record, request.error, request.sequence)])
         await pipeline.history.write(
             [

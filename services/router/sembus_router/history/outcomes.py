@@ -1,6 +1,7 @@
 """Finding out what became of deliveries."""
 
 import asyncio
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from sembus_core.nats.streams import nanoseconds
@@ -34,7 +35,20 @@ class Outcomes:
         for id, sequences in wanted.items():
             by_key.setdefault(self._key(id), []).extend(sequences)
         answers = await self._acks.of(by_key) if by_key else {}
-        return {id: (view, answers[self._key(id)]) for id, view in zip(wanted, views, strict=True)}
+        return {
+            id: (view, self._own(id, answers[self._key(id)])) for id, view in zip(wanted, views, strict=True)
+        }
+
+    def _own(self, id: int, answers: dict[int, list[Answer]]) -> dict[int, list[Answer]]:
+        """An earlier or a later subscription of the same name may have had the same sequences."""
+        ended = self._state.ended.get(id)
+        since = (ended or self._state.by_id[id]).since
+        start = int(since.timestamp() * 1000) if since else 0
+        end = ended.time.timestamp() * 1000 if ended else math.inf
+        return {
+            sequence: [each for each in own if start <= each.time_ms <= end]
+            for sequence, own in answers.items()
+        }
 
     def _key(self, id: int) -> Key:
         known = self._state.by_id.get(id)

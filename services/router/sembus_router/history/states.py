@@ -84,8 +84,6 @@ def outcome_of(
     ended: Ended | None = None,
     ended_ns: int | None = None,
 ) -> Outcome:
-    # A later subscription of the same name starts its sequences again.
-    answers = [each for each in answers if each.time_ms * 10**6 <= (consumer.ended_ns or 2**63)]
     attempts = max((each.attempt for each in answers if not (ended and each.kind == "term")), default=0)
     acked_ms = next((each.time_ms for each in answers if each.kind == "ack"), None)
     if ended and (acked_ms is None or ended.state == "rerouted"):

@@ -47,6 +47,7 @@ class Ended(NamedTuple):
     name: str
     group: str | None
     time: datetime
+    since: datetime | None
 
 
 class SubscriptionState:
@@ -105,7 +106,7 @@ class SubscriptionState:
 
         if known := named(change.unsubscribe):
             del self.members[known.key], self.by_id[known.id]
-            self.ended[known.id] = Ended(*known.key, known.spec.group, event.time)
+            self.ended[known.id] = Ended(*known.key, known.spec.group, event.time, known.since)
             self._leave(known, event.sequence)
         if (taught := change.teach) and (known := named(taught.name)):
             teaching = Teaching(event.sequence, event.ref, taught.text, taught.belongs)
@@ -126,7 +127,11 @@ class SubscriptionState:
         if not self.may_join(agent, spec.group):
             return
         old = self.members.get((agent, spec.name))
-        new = replace(old, spec=spec) if old else Subscription(agent, spec, sequence, spec.start)
+        new = (
+            replace(old, spec=spec)
+            if old
+            else Subscription(agent, spec, sequence, spec.start, since=event.time)
+        )
         self._set(new)
         moved = old is not None and old.spec.group != spec.group
         follows = self._leave(old, sequence).id if old and moved else 0

@@ -31,6 +31,7 @@ class Subscription:
     start: Literal["now", "beginning"] | datetime = "now"
     teachings: tuple[Teaching, ...] = ()
     paused: bool = False
+    since: datetime | None = None  # of its first declaration, by the server's clock
 
     @property
     def key(self) -> Key:
