@@ -56,6 +56,7 @@ def _answer_requests(service: Service, pipeline: Pipeline) -> None:
     handle(subscriptions.UNSUBSCRIBE, declaring.unsubscribe)
     handle(subscriptions.SUBSCRIPTIONS, declaring.subscriptions)
     handle(teaching.ADMIT, declaring.admit)
+    service.spawn("deleting unused streams", declaring.delete_unused_streams)
 
     queues = QueueApi(pipeline)
     handle(deliveries.QUEUE, queues.read, concurrency=8)

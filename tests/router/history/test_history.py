@@ -14,19 +14,9 @@ from sembus_core.settings import Settings
 from sembus_router.history import acks
 from sembus_router.history.rows import BLOCK, Queued
 from sembus_router.history.store import History
+from tests.router.history.traces import becomes, states
 from tests.support.messages import metric
 from tests.support.stack import Stack, eventually
-
-
-async def states(bus, receipt):
-    return [each.state for each in (await bus.trace(receipt)).deliveries]
-
-
-async def becomes(bus, receipt, expected):
-    async def reached():
-        return await states(bus, receipt) == expected
-
-    await eventually(reached)
 
 
 @pytest.fixture(scope="module")
@@ -151,26 +141,3 @@ async def test_a_router_reads_its_own_rows_and_anothers_in_the_order_of_writing(
         assert await mine.read([1, BLOCK + 1]) == await History(connection, print).read([1, BLOCK + 1])
     finally:
         await connection.close()
-
-
-async def test_a_subscription_that_is_made_again_has_none_of_the_earlier_ones_answers(bus, kind):
-    receipts = []
-    for acknowledges in (True, False, True):
-        subscription = await bus.subscribe("s", kind)
-        receipts.append(await bus.publish("the first of its stream", type=kind))
-        await bus.settle()
-        assert await states(bus, receipts[-1]) == ["waiting"]
-        if acknowledges:
-            await (await subscription.fetch(timeout=60))[0].ack()
-            await becomes(bus, receipts[-1], ["acked"])
-        await bus.unsubscribe("s")
-    assert [await states(bus, each) for each in receipts] == [["acked"], ["discarded"], ["acked"]]
-
-
-async def test_an_earlier_subscriptions_answer_keeps_nothing_from_its_deadline(bus, kind):
-    earlier = await bus.subscribe("s", kind)
-    await bus.publish("handled", type=kind)
-    await (await earlier.fetch(timeout=60))[0].ack()
-    await bus.unsubscribe("s")
-    await bus.subscribe("s", kind, deadline=1)
-    await becomes(bus, await bus.publish("left", type=kind), ["dead"])

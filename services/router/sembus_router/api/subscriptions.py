@@ -28,6 +28,7 @@ _CONDITIONS = (
 )
 _CHANGES = "change another agent's subscription"
 _AT_ONCE = 32
+_UNUSED_SECONDS = 600
 
 
 def info_of(subscription: Subscription, **more: Any) -> SubscriptionInfo:
@@ -86,12 +87,18 @@ class SubscriptionApi:
             await self._follower.change(
                 subscription.agent, SubscriptionChange(unsubscribe=subscription.spec.name)
             )
-            stream = self._consumers.address(subscription.key)[0]
             await self._consumers.delete(subscription.key)
-            await self._follower.catch_up()  # another router may have declared one in that stream meanwhile
-            for each in [each for each in self._state.members.values() if each.agent == subscription.agent]:
-                if each.id > subscription.id and self._consumers.address(each.key)[0] == stream:
-                    await self._ensure(each)
+            await self._delete_if_unused(self._stream_of(subscription.key), subscription.id)
+
+    async def delete_unused_streams(self) -> None:
+        """Those that were kept for a worker's late answer, or that an earlier release left."""
+        connection = self._pipeline.connection
+        while True:
+            await asyncio.sleep(_UNUSED_SECONDS)
+            names = await connection.jetstream.stream_names(f"{connection.subjects.namespace}.delivery.>")
+            for stream in set(names) - set(map(self._stream_of, self._state.members)):
+                async with self._locks.setdefault(stream, asyncio.Lock()):
+                    await self._delete_if_unused(stream, 0)
 
     async def subscriptions(self, request: ListSubscriptions, caller: str) -> SubscriptionList:
         action = "list other agents' subscriptions"
@@ -130,7 +137,17 @@ class SubscriptionApi:
 
     def _turn(self, key: Key) -> asyncio.Lock:
         """One change at a time for each stream, because its last subscription takes it along."""
-        return self._locks.setdefault(self._consumers.address(key)[0].name, asyncio.Lock())
+        return self._locks.setdefault(self._stream_of(key), asyncio.Lock())
+
+    def _stream_of(self, key: Key) -> str:
+        return self._consumers.address(key)[0].name
+
+    async def _delete_if_unused(self, stream: str, after: int) -> None:
+        await self._consumers.delete_if_unused(stream)
+        await self._follower.catch_up()  # another router may have declared one in that stream meanwhile
+        for each in list(self._state.members.values()):
+            if each.id > after and self._stream_of(each.key) == stream:
+                await self._ensure(each)
 
     async def _declare(self, agent: str, spec: SubscriptionSpec) -> SubscriptionInfo:
         self._check_admitted(agent, spec)

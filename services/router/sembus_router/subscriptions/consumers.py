@@ -1,11 +1,12 @@
 """The JetStream consumer from which a subscription's workers pull."""
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from sembus_core.errors import InvalidInput, NotFound, Unavailable
+from sembus_core.errors import InvalidInput, NotFound, StoreFull, Unavailable
 from sembus_core.nats import Connection, Stream
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.names import shard_of
@@ -15,6 +16,8 @@ _REPORT_ACKS = {"sample_freq": "100%"}
 # Older servers cannot pause a consumer. These limits make them refuse every pull instead.
 _PAUSED = {"max_expires": nanoseconds(0.001), "max_bytes": 1}
 _LONGEST_PULL = 6.0
+_LATE_ANSWERS = 3600  # seconds
+_NO_NAME = "~"  # no subscription's name has it
 _FEW = 16  # deliveries; a count above it is not checked
 
 
@@ -65,16 +68,33 @@ class Consumers:
                 while (info := await self._info(key)) and info["num_waiting"]:  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
 
-    async def delete(self, key: Key) -> bool:
-        """With its last consumer goes the stream, and then this is true."""
-        stream, _ = self.address(key)
+    async def delete(self, key: Key) -> None:
+        stream, subject = self.address(key)
+        if (info := await self._info(key)) and info["num_ack_pending"]:
+            # A worker may still answer, and in a new stream that sequence would be another delivery's.
+            # So the stream is kept in use, by a consumer that gets nothing and ends by itself.
+            placeholder = {
+                "durable_name": f"{_NO_NAME}{int(time.time()) // 60}",
+                "filter_subject": subject.removesuffix(key[1]) + _NO_NAME,
+                "deliver_policy": "new",
+                "ack_policy": "explicit",
+                "inactive_threshold": nanoseconds(_LATE_ANSWERS),
+            }
+            with suppress(InvalidInput, StoreFull, Unavailable):  # ending it matters more
+                await self._write(stream, placeholder)
         with suppress(NotFound):
             await self._request(f"CONSUMER.DELETE.{stream.name}.{key[1]}")
+
+    async def delete_if_unused(self, stream: str) -> None:
+        """One that only has placeholders is emptied, which makes as much room."""
         with suppress(NotFound):
-            if not (await self._request(f"STREAM.INFO.{stream.name}"))["state"]["consumer_count"]:
-                await self._request(f"STREAM.DELETE.{stream.name}")
-                return True
-        return False
+            state = (await self._request(f"STREAM.INFO.{stream}"))["state"]
+            if not state["consumer_count"]:
+                await self._request(f"STREAM.DELETE.{stream}")
+            elif state["messages"]:
+                names = (await self._request(f"CONSUMER.NAMES.{stream}"))["consumers"]
+                if all(name.startswith(_NO_NAME) for name in names):
+                    await self._request(f"STREAM.PURGE.{stream}", {"seq": state["last_seq"] + 1})
 
     async def withdraw(self, key: Key, sequence: int) -> None:
         """Take a delivery back. A worker that holds it finishes, but it never comes again."""
