@@ -12,6 +12,10 @@ ifeq ($(NATS),current)
 export PATH := $(abspath $(VENV))/nats-current:$(PATH)
 endif
 
+# pip compiles on one core, and the packages' own tests too, which takes half of the set-up.
+# Some packages ship files for another Python, so one that does not compile is no error.
+COMPILE = $(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib || true
+
 # Tests of one file share a bus, so a file stays with one worker.
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
@@ -75,12 +79,14 @@ $(BIN)/python:
 	@sh deploy/create-venv.sh "$(PYTHON)" "$(VENV)"
 
 $(VENV)/.server: pyproject.toml | $(BIN)/python
-	sh deploy/install-torch.sh $(BIN)/python $(TORCH)
-	$(BIN)/python -m pip install --quiet --editable ".[server]"
+	PIP_COMPILE=0 sh deploy/install-torch.sh $(BIN)/python $(TORCH)
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[server]"
+	@$(COMPILE)
 	$(BIN)/python -c "import sentence_transformers as s; s.SentenceTransformer('$(MODEL)')"
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.server
-	$(BIN)/python -m pip install --quiet --editable ".[server,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[server,dev]"
+	@$(COMPILE)
 	$(BIN)/python -m tests.support.model
 	@touch $@
