@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from contextlib import suppress
 
 from sembus import Unavailable
@@ -14,6 +15,7 @@ from tests.support.stack import eventually
 
 PROMISED_SECONDS = 60  # for erasing, and for expiring
 _SECRET = re.compile(rb"secretidx\d+end")
+_INTERRUPTED = re.compile(r"erasing message (\d+) of (\S+) was interrupted")
 
 
 async def audit(work, patience, say):
@@ -50,9 +52,8 @@ async def audit(work, patience, say):
 
     async def all_erased():
         found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
-        history.still_on_disk = {
-            f"{id} ({path})" for id, path in found if _in_reach(id, path, found, stack.servers)
-        }
+        missed = {(id, path) for id, path in found if _in_reach(id, path, found, stack.servers)}
+        history.still_on_disk = {f"{id} ({path})" for id, path in _unreported(missed, stack.logs("router"))}
         history.out_of_reach = len(found) - len(history.still_on_disk)
         return not history.still_on_disk
 
@@ -174,6 +175,17 @@ def _in_reach(id, path, found, servers):
         return True
     holders = {other.parts[0] for its, other in found if its == id and other.parts[1:-1] == path.parts[1:-1]}
     return "$SYS" not in path.parts and len(holders) == len(servers)
+
+
+def _unreported(missed, router_log):
+    """A stream may keep the text of as many messages as the routers said that they could not erase in it."""
+    reported = Counter(stream for _, stream in set(_INTERRUPTED.findall(router_log)))
+
+    def left_in(stream):
+        return len({id for id, path in missed if stream in path.parts})
+
+    excused = {stream for stream, count in reported.items() if left_in(stream) <= count}
+    return {(id, path) for id, path in missed if excused.isdisjoint(path.parts)}
 
 
 def _forgotten_on_disk(folder, history):

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import logging
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -30,6 +31,11 @@ STORE_FAILED = 10077
 _NO_PEERS = 10005
 _DELETE_FAILED = {10043, 10057}
 _GONE = ("found", "EOF", "deleted message")
+# From this version the server rewrites a whole block of 8 MB to overwrite one message. Nothing cheaper
+# takes the bytes away: they outlast a plain delete, a purge, and the overwriting of a neighbour.
+_REWRITES_BLOCKS = (2, 11, 7)
+
+logger = logging.getLogger("sembus")
 
 
 class Conflict(SembusError):
@@ -203,10 +209,29 @@ class JetStream:
         body = base64.b64decode(found.get("data", ""))
         return Stored(found["seq"], time_ns, found["subject"], body, headers)
 
-    async def erase(self, stream: Stream, sequence: int) -> None:
+    @property
+    def rewrites_blocks(self) -> bool:
+        version = self.channel.nc.connected_server_version
+        return (version.major, version.minor, version.patch) >= _REWRITES_BLOCKS
+
+    async def erase(self, stream: Stream, sequence: int, *, overwrite: bool = True) -> None:
         """Overwrite a message on disk. Purging or expiry would leave its bytes there."""
-        with suppress(NotFound):
-            await self.request(f"STREAM.MSG.DELETE.{stream.name}", {"seq": sequence})
+        # Such a server marks the message as deleted first, and a second try then finds nothing to erase.
+        one_chance = overwrite and self.rewrites_blocks
+        try:
+            with suppress(NotFound):
+                await self.request(
+                    f"STREAM.MSG.DELETE.{stream.name}", {"seq": sequence, "no_erase": not overwrite}
+                )
+        except (Unavailable, StoreFull):
+            if one_chance:
+                logger.warning(
+                    "erasing message %d of %s was interrupted, so its bytes may stay on the server's disk; "
+                    "to be rid of them, export the bus and import it into a new one",
+                    sequence,
+                    stream.name,
+                )
+            raise
 
 
 def _headers(block: bytes) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """Erasure and expiry, run in this process over a real stream."""
 
+import shutil
 import time
 
 import pytest
 
-from sembus_core.errors import NotFound
+from sembus_core.errors import NotFound, Unavailable
 from sembus_core.log import Event, Forgotten, Published
 from sembus_core.nats import MESSAGE_ID, Outgoing
 from sembus_core.protocol import changes
@@ -208,6 +209,33 @@ async def test_forgetting_copes_with_streams_that_end_and_messages_that_copy_not
     await own.forget("z")
     await run()
     assert await connection.jetstream.stream_names(subject) == []
+
+
+async def test_an_erasure_that_fails_and_may_leave_its_bytes_is_logged(nats_stack, unique, caplog):
+    async with nats_stack.bus("ann") as bus:
+        connection, marker = bus._session.connection, unique("marker")
+        jetstream, stream = connection.jetstream, connection.streams.queues
+        if not jetstream.rewrites_blocks:
+            pytest.skip("this server overwrites in place; `make test-all` runs a current one")
+        await connection.ensure_stream(stream)
+        subject = f"{connection.subjects.namespace}.queue.dead.ann"
+        for body in (marker.encode(), b"stays"):
+            await connection.store(Outgoing(stream, subject, body))
+        (block,) = await eventually(lambda: files_holding(nats_stack.data_dir, marker))
+        in_the_way = nats_stack.data_dir / f"{block}.tmp"
+        (in_the_way / "full").mkdir(parents=True)  # the new block cannot be written, as on a full disk
+        with pytest.raises(Unavailable):
+            await jetstream.erase(stream, 1)
+        assert f"erasing message 1 of {stream.name} was interrupted" in caplog.text
+
+    nats_stack.kill("nats")  # on a full disk it cannot save its state either
+    shutil.rmtree(in_the_way)
+    nats_stack.start("nats")
+    async with nats_stack.bus("ann") as bus:
+        jetstream = bus._session.connection.jetstream
+        await jetstream.erase(stream, 1)
+        assert await jetstream.get(stream, 1) is None
+    assert files_holding(nats_stack.data_dir, marker), "the server copes now; drop the warning and the limit"
 
 
 async def test_only_a_batch_that_was_never_committed_is_dropped(own, log):

@@ -26,9 +26,6 @@ _ROWS = 4_000
 _OVERWRITTEN_AT_ONCE = 16
 _DELETED_AT_ONCE = 128
 _STAGING_LIFE = 3600
-# From this version the server rewrites a whole block of 8 MB to overwrite one message. Nothing cheaper
-# takes the bytes away: they outlast a plain delete, a purge, and the overwriting of a neighbour.
-_REWRITES_BLOCKS = (2, 11, 7)
 # Expired messages are overwritten for this share of the time, of which a second can be saved up.
 # The others are only deleted, and go with their blocks, which such a load soon empties.
 _OVERWRITING_SHARE = {False: 0.02, True: 0.002}  # by whether the server rewrites blocks
@@ -167,13 +164,8 @@ class Eraser:
             return LAST
         return int(info["ack_floor"]["stream_seq"])
 
-    @property
-    def _rewrites_blocks(self) -> bool:
-        version = self._connection.nc.connected_server_version
-        return (version.major, version.minor, version.patch) >= _REWRITES_BLOCKS
-
     async def _delete(self, stream: Stream, sequences: Sequence[int]) -> None:
-        share, done = _OVERWRITING_SHARE[self._rewrites_blocks], 0
+        share, done = _OVERWRITING_SHARE[self._connection.jetstream.rewrites_blocks], 0
         while done < len(sequences) and (started := time.monotonic()) > self._overwritten_until:
             await self._erase(stream, sequences[done : (done := done + 1)])
             spent = (time.monotonic() - started) / share
@@ -181,12 +173,13 @@ class Eraser:
         await self._erase(stream, sequences[done:], overwrite=False)
 
     async def _erase(self, stream: Stream, sequences: Sequence[int], overwrite: bool = True) -> None:
-        async def erase(sequence: int) -> None:
-            with suppress(NotFound):
-                request = {"seq": sequence, "no_erase": not overwrite}
-                await self._connection.jetstream.request(f"STREAM.MSG.DELETE.{stream.name}", request)
-
+        jetstream = self._connection.jetstream
         # The stream takes no writes during a rewrite, so those go one at a time.
-        step = _DELETED_AT_ONCE if not overwrite else 1 if self._rewrites_blocks else _OVERWRITTEN_AT_ONCE
+        step = _DELETED_AT_ONCE if not overwrite else 1 if jetstream.rewrites_blocks else _OVERWRITTEN_AT_ONCE
         for start in range(0, len(sequences), step):
-            await asyncio.gather(*map(erase, sequences[start : start + step]))
+            await asyncio.gather(
+                *(
+                    jetstream.erase(stream, each, overwrite=overwrite)
+                    for each in sequences[start : start + step]
+                )
+            )
