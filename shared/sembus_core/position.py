@@ -22,10 +22,16 @@ class Position:
 
     def __init__(self, reader: str, value: int = 0, end: int = 0) -> None:
         self.value = value
-        self.end = end  # of the stream, as far as is known
+        self.end = end  # the stream has come at least so far, so it can be waited for
+        self.estimate = 0  # of the end, from the server's count of what is left, which can be too high
         self.mark: Mark | None = None
         self._reader = reader
         self._changed = asyncio.Event()
+
+    @property
+    def likely_end(self) -> int:
+        """For telling how far behind a reader is. It may never be reached."""
+        return max(self.end, self.estimate)
 
     def advance(self, value: int = 0) -> None:
         """Move on, if `value` is further, and in any case have waiters look again."""

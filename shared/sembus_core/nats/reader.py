@@ -66,7 +66,8 @@ class StreamReader:
         behind = self.position < position.end
         messages = await self.read(0.2 if behind else 2, batch)
         position.mark = self._mark
-        position.end = max(position.end, self.position + self.pending)
+        position.end = max(position.end, self.position)
+        position.estimate = self.position + (self.pending if messages else 0)
         if messages or not behind:
             return messages or None
         return [] if await self.skip_gap((await self._connection.jetstream.state(self._stream)).end) else None

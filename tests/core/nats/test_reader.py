@@ -6,6 +6,7 @@ import uvloop
 
 from sembus_core.errors import Unavailable
 from sembus_core.nats import Connection, Outgoing, StreamReader, StreamReplaced
+from sembus_core.nats.pull import metadata_of
 from sembus_core.position import Position
 from sembus_core.settings import Settings
 from tests.support.stack import eventually
@@ -41,6 +42,23 @@ async def test_it_reaches_the_end_over_erased_messages_and_other_subjects(connec
     position = Position("the test", end=3)
     async with StreamReader(connection, connection.streams.log, subject=subject, after=1) as reader:
         assert (await reader.follow(position), reader.position) == ([], 3)
+
+
+async def test_the_end_is_not_taken_from_the_servers_count_of_what_is_left(connection, monkeypatch):
+    """Now and then it counts messages that were erased while the consumer was made."""
+
+    def two_too_many(message):
+        return (place := metadata_of(message))._replace(pending=place.pending + 2)
+
+    monkeypatch.setattr("sembus_core.nats.reader.metadata_of", two_too_many)
+    await write(connection, *numbers(0, 3))
+    position = Position("the test")
+    async with StreamReader(connection, connection.streams.log) as reader:
+        assert len(await reader.follow(position)) == 3
+        assert position.end == 3
+        assert position.likely_end == 5
+        assert await reader.follow(position) is None
+        assert position.likely_end == 3
 
 
 async def test_it_carries_on_after_a_restart_of_the_server(server, connection):

@@ -105,9 +105,9 @@ class Indexer:
     async def _follow(self) -> None:
         progress = self._progress
         async for page in (log := self._log).pages(progress.value):
-            if progress.unready is None and log.progress.end - progress.value > _BURST:
+            if progress.unready is None and log.progress.likely_end - progress.value > _BURST:
                 await log.progress.until(
-                    lambda: log.position >= min(log.progress.end, progress.value + _READ_FIRST),
+                    lambda: log.position >= min(log.progress.likely_end, progress.value + _READ_FIRST),
                     _READ_FIRST_SECONDS,
                 )
             # While searches come a page takes long, and what is read ahead would wait for all of it.
