@@ -33,6 +33,10 @@ class Position:
         """For telling how far behind a reader is. It may never be reached."""
         return max(self.end, self.estimate)
 
+    def lag_of(self, sequence: int) -> int:
+        """About how many records follow `sequence`."""
+        return max(self.likely_end - sequence, 0)
+
     def advance(self, value: int = 0) -> None:
         """Move on, if `value` is further, and in any case have waiters look again."""
         self.value = max(self.value, value)

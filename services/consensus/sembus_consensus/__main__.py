@@ -16,7 +16,7 @@ _OPEN = prometheus_client.Gauge("sembus_open_proposals", "Proposals that await v
 async def wire(service: Service) -> None:
     records = RecordLog(service.connection, service.unreadable)
     await service.attempt("opening the records", records.open)
-    service.lag = lambda: max(records.position.likely_end - records.position.value, 0)
+    service.lag = lambda: records.position.lag_of(records.position.value)
     _OPEN.set_function(lambda: len(records.state.open))
     service.spawn("reading the records", records.follow)
     # Until then, requests go to the replicas that can answer them.

@@ -45,7 +45,7 @@ async def wire(service: Service) -> None:
     upkeep.append(partial(upgrade, worker, words, embeds))
     service.spawn("indexing", Indexer(log, worker, words, service.folder / INDEX, upkeep).run)
     service.require(lambda: progress.unready)
-    service.lag = lambda: max(log.progress.likely_end - progress.value, 0)
+    service.lag = lambda: log.progress.lag_of(progress.value)
     _ARTIFACTS.set_function(lambda: progress.artifacts)
     _FAILED.set_function(lambda: progress.failed)
     _VECTOR_LAG.set_function(lambda: progress.value - progress.embedded if embeds else 0)

@@ -105,7 +105,7 @@ class Indexer:
     async def _follow(self) -> None:
         progress = self._progress
         async for page in (log := self._log).pages(progress.value):
-            if progress.unready is None and log.progress.likely_end - progress.value > _BURST:
+            if progress.unready is None and log.progress.lag_of(progress.value) > _BURST:
                 await log.progress.until(
                     lambda: log.position >= min(log.progress.likely_end, progress.value + _READ_FIRST),
                     _READ_FIRST_SECONDS,

@@ -32,7 +32,7 @@ class ProgressApi:
         return Progress(position=position, lagging=None if read else f"read {log.position} of {position}")
 
     def lag(self) -> int:
-        return max(self._pipeline.log.progress.likely_end - self._lease.checkpoint.routed, 0)
+        return self._pipeline.log.progress.lag_of(self._lease.checkpoint.routed)
 
     def shares(self) -> list[ShareStatus]:
         sizes = self._pipeline.state.shares.sizes
@@ -44,7 +44,7 @@ class ProgressApi:
         ]
 
     def _lag_of(self, number: int) -> int:
-        return max(self._pipeline.log.progress.likely_end - self._lease.checkpoint.shares[number].routed(), 0)
+        return self._pipeline.log.progress.lag_of(self._lease.checkpoint.shares[number].routed())
 
     def _measure(self, number: int) -> None:
         _HELD.labels(number).set_function(lambda: number in self._lease.held)
