@@ -7,11 +7,6 @@ MARKS ?= not slow
 BIN := $(VENV)/bin
 MODEL := sentence-transformers/all-MiniLM-L6-v2
 
-# NATS=current runs any target on a current nats-server, and not on the one that is installed.
-ifeq ($(NATS),current)
-export PATH := $(abspath $(VENV))/nats-current:$(PATH)
-endif
-
 # pip compiles on one core, and the packages' own tests too, which takes half of the set-up.
 # Some packages ship files for another Python, so one that does not compile is no error.
 COMPILE = $(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib || true
@@ -24,11 +19,11 @@ PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-
 help:
 	@echo "make demo         route sample messages through a throwaway bus"
 	@echo "make test         lint, check types and run the tests (ARGS go to pytest; WORKERS=0 runs them in series)"
-	@echo "make test-all     the same with the slow tests, and then again on a current nats-server"
+	@echo "make test-all     the same with the slow tests"
 	@echo "make test-lowest  the tests with the lowest allowed version of each dependency"
 	@echo "make test-deploy  build the image, and run the services as compose.yaml declares them"
 	@echo "make bench        measure routing speed against the peers and the last release (ARGS=all: every benchmark)"
-	@echo "make chaos        inflict faults under load, then check that nothing was lost (also with NATS=current)"
+	@echo "make chaos        inflict faults under load, then check that nothing was lost"
 	@echo "make setup        only install: $(BIN)/sembus, the model and nats-server"
 
 demo: setup
@@ -39,7 +34,6 @@ test: setup-dev
 
 test-all: setup-dev
 	@$(MAKE) --no-print-directory test MARKS=
-	@$(MAKE) --no-print-directory pytest MARKS= NATS=current
 
 test-lowest: setup-dev
 	sh deploy/test-lowest.sh $(BIN)/python $(ARGS)
@@ -68,12 +62,8 @@ setup: nats-server $(VENV)/.server
 
 setup-dev: setup $(VENV)/.dev
 
-nats-server:
-ifeq ($(NATS),current)
-	@sh deploy/fetch-nats-server.sh $(VENV)/nats-current
-else
-	@sh deploy/install-nats-server.sh
-endif
+nats-server: | $(BIN)/python
+	@sh deploy/install-nats-server.sh $(BIN)
 
 $(BIN)/python:
 	@sh deploy/create-venv.sh "$(PYTHON)" "$(VENV)"

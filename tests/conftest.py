@@ -29,7 +29,7 @@ def stack(tmp_path_factory):
     chosen = os.environ.get("TEST_SERVICES")
     services = chosen.split(",") if chosen else SERVICES
     env = {} if "embedder" in services else {"SEMBUS_EMBEDDER": "none"}
-    with Stack(tmp_path_factory.mktemp("stack"), services, env) as stack:
+    with Stack(tmp_path_factory.mktemp("stack"), services, env, sync_seconds=120) as stack:
         yield stack
 
 

@@ -11,6 +11,7 @@ import yaml
 
 from deploy.trial.bridge import Bridge, on
 from deploy.trial.image import TOP, Image, run
+from sembus._local.server import find_server
 
 _START_SECONDS = 300
 
@@ -92,7 +93,7 @@ class Containers:
         (root / "etc/hosts").write_text("".join(f"{address} {host}\n" for host, address in hosts.items()))
         (root / "etc/resolv.conf").write_text("")
         if "build" not in self._declared[name]:
-            shutil.copy(shutil.which("nats-server") or "/usr/sbin/nats-server", root / "usr/local/bin")
+            shutil.copy(find_server(), root / "usr/local/bin")
         for volume in self._declared[name]["volumes"]:
             source, target, *_ = volume.split(":")
             inside = root / target.lstrip("/")

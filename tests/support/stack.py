@@ -33,9 +33,20 @@ class Stack:
 
     `env` holds settings for the services. With "SEMBUS_EMBEDDER": "none" no embedder is started.
     `server_config` is added to each server's configuration, and `max_store` caps its store in bytes.
+    The servers sync each write, as under `sembus up`, unless `sync_seconds` is given.
     """
 
-    def __init__(self, folder, services=SERVICES, env=None, *, servers=1, server_config="", max_store=None):
+    def __init__(
+        self,
+        folder,
+        services=SERVICES,
+        env=None,
+        *,
+        servers=1,
+        server_config="",
+        max_store=None,
+        sync_seconds=None,
+    ):
         self.data_dir = Path(folder)
         self.servers = ["nats", *(f"nats-{number}" for number in range(2, servers + 1))]
         self.ports = {name: free_port() for name in self.servers}
@@ -49,6 +60,7 @@ class Stack:
         self._http_ports = {}
         self._server_config = server_config
         self._max_store = max_store
+        self._sync_seconds = sync_seconds
 
     def __enter__(self):
         self.data_dir.mkdir(parents=True, exist_ok=True)
@@ -173,6 +185,7 @@ class Stack:
                 self.ports[name],
                 host=self.host(name),
                 max_store=self._max_store,
+                sync_seconds=self._sync_seconds,
                 extra=extra,
             )
 

@@ -37,6 +37,7 @@ class Plan:
     env: Mapping[str, str] = field(repr=False)
     access: Access = field(default_factory=Access)
     routers: int = 1
+    sync_seconds: float | None = None  # None syncs each write
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,13 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
         group = ProcessGroup()
         stack.callback(group.close)
         server = server_process(
-            "nats", plan.folder, group, plan.port, host=plan.access.host, extra=plan.access.server_config
+            "nats",
+            plan.folder,
+            group,
+            plan.port,
+            host=plan.access.host,
+            sync_seconds=plan.sync_seconds,
+            extra=plan.access.server_config,
         )
         services = [
             service_process(name.partition("-")[0], plan.folder, group, port, env, name=name)

@@ -9,6 +9,7 @@ import nats.errors
 from nats.aio.client import Client
 
 from sembus_core.errors import Forbidden, InvalidInput, Unavailable
+from sembus_core.nats.versions import OLDEST_SERVER, is_at_least
 from sembus_core.protocol.names import inbox_prefix
 from sembus_core.settings import Settings
 
@@ -36,6 +37,11 @@ class _Client(Client):
 
 def without_secrets(url: str) -> str:
     return re.sub(r"(^|,|//)[^,/]*@", r"\1", url)
+
+
+def server_version(client: Client) -> str:
+    version = client.connected_server_version
+    return f"{version.major}.{version.minor}.{version.patch}"
 
 
 async def open_connection(
@@ -89,6 +95,13 @@ async def open_connection(
         raise Unavailable(
             f"cannot reach a NATS server at {where}; start one with `sembus up`, or set SEMBUS_URL"
         ) from None
+    version = server_version(client)
+    if not is_at_least(version, OLDEST_SERVER):
+        await client.close()
+        raise Unavailable(
+            f"the NATS server at {where} is {version}, and sembus needs {OLDEST_SERVER} or newer; "
+            "upgrade it from https://nats.io/download, which keeps its data"
+        )
     client.options.update(max_reconnect_attempts=-1, reconnect_time_wait=0.25)
     report = on_error
     return client

@@ -11,6 +11,7 @@ import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
+from sembus_core.errors import InvalidInput, Unavailable
 
 app = typer.Typer()
 
@@ -41,6 +42,10 @@ def up(
         int,
         typer.Option(min=1, max=64, help="How many routers share the work. Each takes a port."),
     ] = 1,
+    sync: Annotated[
+        str,
+        typer.Option(help="When to sync the disk. With a time such as 1s, a power loss can lose that much."),
+    ] = "always",
     host: Annotated[
         str, typer.Option(help="Where NATS listens. Beyond loopback only after `sembus auth`.")
     ] = "127.0.0.1",
@@ -64,6 +69,7 @@ def up(
         without_connection(os.environ),
         access_for(settings, host, tls_cert, tls_key, tls_ca),
         routers,
+        _sync_seconds(sync),
     )
     if plan.access.exposed and not tls_cert:
         output.warn("passwords and messages will cross the network unencrypted; add --tls-cert and --tls-key")
@@ -112,7 +118,6 @@ def serve(
 @asynchronous
 async def status() -> None:
     """Show whether each replica is ready, its lag, and who routes what. Exits 0 only when all are ready."""
-    from sembus_core.errors import Unavailable
     from sembus_core.status_client import statuses
 
     async with connect() as bus:
@@ -131,6 +136,17 @@ async def status() -> None:
             output.warn(f"the {status.service} cannot read {record}")
     for waiting in (status for status in found if not status.ready):
         raise Unavailable(f"{waiting.service} is not ready: {waiting.reason}")
+
+
+def _sync_seconds(sync: str) -> float | None:
+    from sembus_core.protocol.durations import seconds
+
+    if sync == "always":
+        return None
+    with suppress(InvalidInput):
+        if 0.001 <= seconds(sync) <= 86400:
+            return seconds(sync)
+    raise InvalidInput(f"--sync is `always`, or a time up to a day such as 1s, not {sync!r}")
 
 
 def _export(**settings: object) -> None:
