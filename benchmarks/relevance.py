@@ -25,3 +25,8 @@ def ndcg(ranking, grades):
         return sum(value / log2(rank + 2) for rank, value in enumerate(values[:10]))
 
     return gain([grades.get(id, 0) for id in ranking]) / gain(sorted(grades.values(), reverse=True))
+
+
+def recall(ranking, grades):
+    """The share of the relevant documents that are among the first ten."""
+    return len(grades.keys() & ranking[:10]) / len(grades)

@@ -71,11 +71,10 @@ class Finder:
         similar = Matches(scored.rows, scored.cosines)
         cosines, bm25 = similar.at(rows), by_word.at(rows)
         typical = (by_word.rows if len(by_word.rows) else by_meaning)[: ranking.FEEDBACK_HITS]
-        long = ranking.longness(self._index.store.lengths(self._index.keys(typical.tolist())))
+        lengths = self._index.store.lengths(self._index.keys(typical.tolist()))
         coverage = by_word.scores.max(initial=0) / (self.words.whole or 1) if self.words else 0
-        fusion = Fusion(
-            Scale.of(scored.cosines), Scale.of(by_word.scores), ranking.word_weight(long, coverage)
-        )
+        word_weight = ranking.word_weight(lengths[0], coverage) if lengths else 1.0
+        fusion = Fusion(Scale.of(scored.cosines), Scale.of(by_word.scores), word_weight)
 
         def by_cosine(cosines: Floats) -> Floats:
             """The relevance of rows that are not among the best by word."""
@@ -89,13 +88,14 @@ class Finder:
             more = self._beyond_depth(vectors, vector, search.profile, known, near, by_cosine)
             rows, relevance = np.append(rows, more.rows), np.append(relevance, by_cosine(more.scores))
             similar = similar.with_new(more)
-        elif self.words and long and len(scored.rows) > ranking.FEEDBACK_HITS:
+        elif self.words and len(scored.rows) > ranking.FEEDBACK_HITS:
             best = rows[self._best_first(rows, relevance)[: ranking.FEEDBACK_HITS]]
-            if len(slots := scored.slots[np.isin(scored.rows, best)]):
-                again = vectors.score(rows, ranking.moved(vector, vectors.passages(slots), long))
-                fusion = replace(fusion, meaning=Scale.of(again.cosines))
-                cosines = Matches(again.rows, again.cosines).at(rows)
-                relevance = self._lifted(rows, fusion.relevance(cosines, bm25))
+            toward = vectors.passages(scored.slots[np.isin(scored.rows, best)])
+            away = vectors.passages(scored.slots[ranking.CROWD])
+            again = vectors.score(rows, ranking.moved(vector, toward, away, lengths))
+            fusion = replace(fusion, meaning=Scale.of(again.cosines))
+            cosines = Matches(again.rows, again.cosines).at(rows)
+            relevance = self._lifted(rows, fusion.relevance(cosines, bm25))
         return self._order(rows, relevance, similar, by_meaning)
 
     def _beyond_depth(

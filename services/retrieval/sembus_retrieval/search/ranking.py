@@ -11,21 +11,30 @@ from sembus_core.protocol.search import Profile
 from sembus_retrieval.arrays import Floats, Ints
 
 DEPTH = 100  # candidates from each side, whatever `top_k` is
-# Rocchio's feedback, with its textbook weight: the query moves toward the best few hits.
+# Rocchio's feedback: the query moves toward the best few hits, and away from the crowd behind the first page.
 FEEDBACK_HITS = 3
 FEEDBACK_WEIGHT = 0.75
+CROWD = slice(10, DEPTH)
+_CROWD_WEIGHT = 0.4
 # Where all candidates score alike, their small differences must not decide the order.
 _LEAST_SPREAD = 0.2
 _MICROSECONDS_PER_HOUR = 3.6e9
-# A vector holds nearly all of a text under the first length, in bytes, and only the gist from the second.
-_SHORT_TEXT, _LONG_TEXT = 200, 800
-_SHORT_WORD_WEIGHT = 0.5
+# A vector holds all of a sentence, loses the details of a few sentences, and keeps only a document's gist.
+_SENTENCE_BYTES = 50
+_PARAGRAPH_BYTES = 200
+_DOCUMENT_BYTES = 800
+# What words weigh among single sentences, where the best match has none of the query, and all of it.
+_LEAST_WORD_WEIGHT = 0.1
+_COVERED_WORD_WEIGHT = 0.5
 # Words that are spread over a long document say less than those of one passage. So where one of the first
 # few hits has many passages, these hits are ordered mostly by their best.
-REORDERED, MANY_PASSAGES, PASSAGE_WEIGHT = 5, 5, 0.8
+REORDERED = 5
+MANY_PASSAGES = 5
+PASSAGE_WEIGHT = 0.8
 _FULL_COVERAGE = 0.9
 # Relevance is at most 1, so a lift above that outranks all that lack the code or the id.
-_CODE_LIFT, ID_LIFT = 3.0, 5.0
+_CODE_LIFT = 3.0
+ID_LIFT = 5.0
 
 
 class Matches(NamedTuple):
@@ -99,14 +108,13 @@ class Fusion:
         return fused.clip(0, 1)
 
 
-def longness(lengths: Sequence[int]) -> float:
-    """From 0, for texts of a sentence or two, to 1."""
-    return float(np.interp(lengths, (_SHORT_TEXT, _LONG_TEXT), (0, 1)).mean()) if lengths else 1.0
+def word_weight(length: int, coverage: float) -> float:
+    """What words weigh, where meaning weighs 1.
 
-
-def word_weight(long: float, coverage: float) -> float:
-    """Meaning weighs 1. In short texts words add little, unless the best match has most of the query."""
-    return long + (1 - long) * _SHORT_WORD_WEIGHT * min(coverage, 1) ** 2
+    `length` is that of the best match by word, and `coverage` is the share of the query that it has.
+    """
+    in_a_sentence = np.interp(coverage**2, (0, 1), (_LEAST_WORD_WEIGHT, _COVERED_WORD_WEIGHT))
+    return float(np.interp(length, (_SENTENCE_BYTES, _PARAGRAPH_BYTES), (in_a_sentence, 1)))
 
 
 def best_first(revisions: Ints, scores: Floats) -> Ints:
@@ -143,9 +151,16 @@ def is_match(closeness: float | None, share: float) -> bool:
     return closeness >= 1 or share > 0.65 or closeness + 4 * share >= 1.4
 
 
-def moved(query: Floats, best_passages: Floats, long: float) -> Floats:
-    """A short hit says no more than the query does, and would only draw it to its neighbours."""
-    vector: Floats = query + long * FEEDBACK_WEIGHT * best_passages.mean(axis=0)
+def moved(query: Floats, best: Floats, crowd: Floats, lengths: Sequence[int]) -> Floats:
+    """The query after feedback from the passages of the best hits, and from those of the `CROWD`.
+
+    What the whole crowd shares with the query, such as a speaker's name, tells no candidate from another.
+    A short hit says no more than the query does, so only long ones draw the query toward them.
+    """
+    attraction = np.interp(lengths, (_PARAGRAPH_BYTES, _DOCUMENT_BYTES), (0, FEEDBACK_WEIGHT)).mean()
+    toward = best.sum(axis=0) / max(len(best), 1)
+    away = crowd.sum(axis=0) / (CROWD.stop - CROWD.start)  # a small crowd counts for less
+    vector: Floats = query + float(attraction) * toward - _CROWD_WEIGHT * away
     return vector
 
 
