@@ -24,6 +24,7 @@ from sembus_core.filters.tree import (
 )
 from sembus_core.filters.typed import DATE, DECIMAL, as_decimal, as_instant, typed_operand
 from sembus_core.filters.values import INSTANT, NUMBER, STRING, bracket
+from sembus_core.times import in_utc, is_date_alone, zoned
 
 _LOGICAL = ("$and", "$or", "$nor")
 _COMPARISONS: dict[str, Operator] = {"$eq": "$eq", "$gt": "$gt", "$gte": "$gte", "$lt": "$lt", "$lte": "$lte"}
@@ -42,11 +43,14 @@ _CREATED_AT = ("@created_at",)
 _show = reprlib.repr
 
 
-def as_json(where: Any) -> dict[str, Any]:
-    """The filter as it is sent and stored. Plain JSON would turn its times and decimals into mere text."""
+def as_json(where: Any, *, stored: bool = False) -> dict[str, Any]:
+    """The filter as it is sent and stored. Plain JSON would turn its times and decimals into mere text.
+
+    A time without a zone is refused, but in a `stored` filter, where it is in UTC.
+    """
     if not isinstance(where, Mapping):
         raise InvalidInput(f'a filter is an object such as {{"priority": "high"}}, not {_show(where)}')
-    plain: dict[str, Any] = _Parser().plain(where, depth=1)
+    plain: dict[str, Any] = _Parser(stored).plain(where, depth=1)
     return plain
 
 
@@ -57,7 +61,8 @@ def parse(where: Any) -> Node:
 class _Parser:
     """Counts what one filter uses against the limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, stored: bool = False) -> None:
+        self._stored = stored
         self._used: dict[str, int] = {}
 
     def _spend(self, what: str, amount: int, limit: int) -> None:
@@ -72,11 +77,12 @@ class _Parser:
             value = value.value
         if isinstance(value, str):
             self._spend("characters", len(value), limits.MAX_CHARACTERS)
-            return value
+            return self._with_zone(value) if on_time else value
         if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
-        if isinstance(value, datetime) and not on_time:
-            return {DATE: value.isoformat()}
+        if isinstance(value, datetime):
+            time = self._with_zone(value.isoformat())
+            return time if on_time else {DATE: time}
         if isinstance(value, Decimal) and value.is_finite():
             return {DECIMAL: str(value)}
         if isinstance(value, date):
@@ -88,13 +94,21 @@ class _Parser:
         if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
             self._spend("characters", sum(map(len, value)), limits.MAX_CHARACTERS)
             return {
-                key: self.plain(item, depth + 1, on_time or (key,) == _CREATED_AT)
+                key: self.plain(item, depth + 1, on_time or key in (DATE, *_CREATED_AT))
                 for key, item in value.items()
             }
         raise InvalidInput(
             f"the filter holds {_show(value)}, which is not JSON; use text, finite numbers, true, false, "
             "null, lists and objects with text keys"
         )
+
+    def _with_zone(self, text: str) -> str:
+        if as_instant(text) is None or is_date_alone(text):
+            return text
+        time = datetime.fromisoformat(text)
+        if time.tzinfo:
+            return text
+        return (in_utc(time) if self._stored else zoned(time)).isoformat()
 
     def document(self, where: dict[str, Any], top: bool) -> Node:
         return all_of([self._clause(key, value, top) for key, value in where.items()])

@@ -6,10 +6,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_QUERY_CHARS
-from sembus_core.protocol.artifacts import ArtifactName, Id, StoredArtifact, Unit, UtcTime, listed
+from sembus_core.protocol.artifacts import ArtifactName, Id, StoredArtifact, Unit, listed
 from sembus_core.protocol.base import Endpoint, Message, Request, unknown
 from sembus_core.protocol.names import Name, TypeName
 from sembus_core.protocol.passages import Passage
+from sembus_core.times import GivenTime
 
 MAX_TOP_K = 100
 MAX_PASSAGES = 10
@@ -93,7 +94,7 @@ class SearchRequest(Question):
     top_k: int = Field(default=5, ge=1, le=MAX_TOP_K)
     passages: int = Field(default=1, ge=1, le=MAX_PASSAGES, description="How many each hit cites")
     profile: ProfileOrName | None = Field(default=None, description=f"{', '.join(PROFILES)}, or weights")
-    now: UtcTime | None = Field(default=None, description="The time from which a profile counts age")
+    now: GivenTime | None = Field(default=None, description="The time from which a profile counts age")
 
 
 class Terms(Message):

@@ -73,7 +73,7 @@ def test_text_without_a_field_reads_the_whole_payload():
         ({"@created_at": "2030-01-31T11:00:00+02:00"}, True),
         ({"@created_at": {"$gt": "2030-01-31T10:00:00+02:00"}}, True),
         ({"@created_at": {"$between": ["2030-01-31", "2030-01-31T09:00:00Z"]}}, True),
-        ({"@created_at": {"$not": {"$in": [datetime(2030, 1, 31, 9)]}}}, False),
+        ({"@created_at": {"$not": {"$in": [datetime(2030, 1, 31, 9, tzinfo=UTC)]}}}, False),
         ({"items": {"$elemMatch": {"@type": "Part"}}}, True),
     ],
 )
