@@ -21,7 +21,7 @@ services:
       SEMBUS_URL: nats://nats:4222
       SEMBUS_DATA_DIR: /data
       SEMBUS_HTTP_HOST: 0.0.0.0
-      SEMBUS_HTTP_PORT: "8470"
+      SEMBUS_SERVICE_PORT: "8470"
     healthcheck:
       test: [CMD, python, -c, "import http.client as h, sys; c = h.HTTPConnection('127.0.0.1:8470'); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
       interval: 10s

@@ -15,7 +15,7 @@ configMapGenerator:
       - SEMBUS_REPLICAS=3
       - SEMBUS_DATA_DIR=/data
       - SEMBUS_HTTP_HOST=0.0.0.0
-      - SEMBUS_HTTP_PORT=8470
+      - SEMBUS_SERVICE_PORT=8470
       - HF_HOME=/data/huggingface
       - XDG_CACHE_HOME=/data/cache
 patches:

@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from sembus_core.errors import Forbidden, InvalidInput
 from sembus_core.protocol.base import describe
 from sembus_core.protocol.durations import Duration
-from sembus_core.protocol.names import Name
+from sembus_core.protocol.names import DEFAULT_HTTP_PORT, SERVICES, Name
 
 OPERATOR_REMEDY = "name one in SEMBUS_OPERATORS, or with `sembus auth --operator`"
 
@@ -52,7 +52,8 @@ class Settings(EnvSettings):
 
     data_dir: Path = Path(".sembus")
     http_host: str = "127.0.0.1"
-    http_port: int | None = Field(default=None, ge=0, le=65535)
+    http_port: int = Field(default=DEFAULT_HTTP_PORT, ge=1, le=65535)  # the gateway's; the others follow
+    service_port: int | None = Field(default=None, ge=0, le=65535)  # puts one service elsewhere
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     replicas: int = Field(default=1, ge=1, le=5)
     embedder: Literal["auto", "none"] = "auto"
@@ -60,6 +61,9 @@ class Settings(EnvSettings):
     history_max_age: Annotated[Duration, Field(ge=1)] = 30 * 86400
     operators: Annotated[frozenset[Name] | None, NoDecode, BeforeValidator(_comma_separated)] = None
     http_tokens: SecretStr | None = None  # the gateway's agent:token pairs
+
+    def port_of(self, service: str) -> int:
+        return self.http_port + SERVICES.index(service) if self.service_port is None else self.service_port
 
     def is_operator(self, agent: str) -> bool:
         """Without a list of operators every caller is one, unless tokens tell several agents apart."""

@@ -7,7 +7,7 @@ from pydantic import Field
 from sembus_core.errors import Unavailable
 from sembus_core.nats import Connection
 from sembus_core.nats.channel import status_of
-from sembus_core.protocol.base import Empty, Endpoint
+from sembus_core.protocol.base import Empty, Endpoint, Message
 from sembus_core.protocol.names import SERVICES
 from sembus_core.protocol.progress import STATUS, ServiceStatus
 
@@ -18,6 +18,13 @@ _STRAGGLERS = 0.4
 
 class ReplicaStatus(ServiceStatus):
     replica: str = Field(description="Tells it from the service's other replicas")
+
+
+class Syncing(Message):
+    each_write: bool
+
+
+SYNCING = Endpoint("router", "syncing", Empty, Syncing, "Say whether the NATS server syncs each write.")
 
 
 def replicas_of(service: str) -> Endpoint[Empty, ReplicaStatus]:

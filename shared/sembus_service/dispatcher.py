@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import prometheus_client
@@ -16,7 +16,15 @@ from nats.micro.service import EndpointStats
 
 from sembus_core.errors import Overloaded, SembusError, TooLarge, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
-from sembus_core.nats.connection import ERROR_HEADER, HEADER_ROOM, MORE_HEADER, NO_OPERATOR_HEADER, Connection
+from sembus_core.nats.channel import status_of
+from sembus_core.nats.connection import (
+    ERROR_HEADER,
+    HEADER_ROOM,
+    MORE_HEADER,
+    NO_OPERATOR_HEADER,
+    REQUEST_HEADER,
+    Connection,
+)
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message, check_version
 from sembus_core.protocol.names import check_name
@@ -26,7 +34,11 @@ from sembus_service.logging import frames, summary
 Handler = Callable[[Any, str], Awaitable[Message]]
 Guard = Callable[[], Awaitable[None]]
 
-_SIGN_OF_LIFE = 1.0
+_SIGN_OF_LIFE_SECONDS = 1.0
+_REMEMBERED_GIVE_UPS = 4096
+_LONGEST_REQUEST_ID = 256
+# The server gives a reply subject this prefix when the caller is in another account.
+_CROSSES_ACCOUNTS = "_R_."
 _REQUESTS = prometheus_client.Counter("sembus_requests", "Requests answered", ["endpoint", "code"])
 _SECONDS = prometheus_client.Histogram("sembus_request_seconds", "Time to answer a request", ["endpoint"])
 
@@ -39,13 +51,30 @@ class Offer:
     handler: Handler
     concurrency: int = 64
     when_ready: bool = False
+    only_reads: bool = False
+    to_all: bool = False  # every replica answers
+
+
+@dataclass(eq=False)
+class _Call:
+    """One request, from its arrival to its answer."""
+
+    offer: Offer
+    request: Msg
+    caller: str
+    id: str | None
+    started: bool = False
+    awaited: bool = False  # admitted, and its caller still waits
 
 
 class Dispatcher:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._in_flight: dict[asyncio.Task[None], Msg] = {}
-        self._per_agent: Counter[str] = Counter()
+        self._in_flight: dict[asyncio.Task[None], _Call] = {}
+        self._by_id: dict[tuple[str, str | None], asyncio.Task[None]] = {}
+        self._awaited: Counter[str] = Counter()
+        # A give-up comes by another subscription than its request, and can overtake it.
+        self._given_up: OrderedDict[tuple[str, str | None], None] = OrderedDict()
 
     def receiver(
         self, offer: Offer, stats: EndpointStats, guards: Sequence[Guard]
@@ -53,36 +82,72 @@ class Dispatcher:
         """Each agent has `concurrency` turns of its own, so that one agent's flood waits behind itself."""
         turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-        async def answer(request: Msg, caller: str) -> None:
-            turn = turns.setdefault(caller, asyncio.Semaphore(offer.concurrency))
+        async def answer(call: _Call) -> None:
+            key = call.caller, call.id
+            if key in self._given_up:
+                return
+            if self._awaited[call.caller] >= MAX_REQUESTS_IN_FLIGHT:
+                refusal = f"more than {MAX_REQUESTS_IN_FLIGHT} requests are in flight; wait for some to end"
+                await self._fail(stats, call, Overloaded(refusal))
+                return
+            call.awaited = True
+            self._awaited[call.caller] += 1
+            self._by_id[key] = cast(asyncio.Task[None], asyncio.current_task())
             try:
-                async with turn:
-                    await self._answer(offer, stats, guards, request, caller)
+                async with turns.setdefault(call.caller, asyncio.Semaphore(offer.concurrency)):
+                    call.started = True
+                    await self._answer(stats, guards, call)
             finally:
-                self._per_agent -= Counter([caller])
+                self._stop_counting(call)
+                self._by_id.pop(key, None)
 
         async def receive(request: Msg) -> None:
             stats.num_requests += 1
-            caller = request.subject.rpartition(".")[2]
-            if self._per_agent[caller] >= MAX_REQUESTS_IN_FLIGHT:
-                refusal = f"more than {MAX_REQUESTS_IN_FLIGHT} requests are in flight; wait for some to end"
-                await self._fail(stats, request, Overloaded(refusal))
-                return
-            self._per_agent[caller] += 1
-            task = asyncio.create_task(answer(request, caller))
-            self._in_flight[task] = request
+            call = _Call(offer, request, _caller_of(request), (request.headers or {}).get(REQUEST_HEADER))
+            task = asyncio.create_task(answer(call))
+            self._in_flight[task] = call
             task.add_done_callback(self._in_flight.pop)
 
         return receive
 
+    async def give_up(self, message: Msg) -> None:
+        """Hear that a caller no longer waits for the request that the message names."""
+        key = _caller_of(message), message.data[:_LONGEST_REQUEST_ID].decode(errors="replace")
+        if key in self._by_id:
+            self._abandon(self._by_id[key])
+            return
+        self._given_up[key] = None
+        if len(self._given_up) > _REMEMBERED_GIVE_UPS:
+            self._given_up.popitem(last=False)
+
     async def show_life(self) -> None:
-        """Tell callers whose requests take long that they are not forgotten."""
+        """Tell callers whose requests take long that they are not forgotten, and learn who is gone."""
+        slow: list[asyncio.Task[None]] = []
         while True:
-            before = set(self._in_flight)
-            await asyncio.sleep(_SIGN_OF_LIFE)
-            for request in [request for task, request in self._in_flight.items() if task in before]:
-                if MORE_HEADER in (request.headers or {}):
-                    await self._send(request, b"", {MORE_HEADER: "1"})
+            earlier = list(self._in_flight)
+            with self._connection.inbox("") as box:
+                for number, task in enumerate(slow):
+                    call = self._in_flight.get(task)
+                    if call and call.awaited and MORE_HEADER in (call.request.headers or {}):
+                        await self._send(call, b"", {MORE_HEADER: "1"}, f"{box.address}.{number}")
+                await asyncio.sleep(_SIGN_OF_LIFE_SECONDS)
+            # The server answers in place of a caller whose connection has ended.
+            for bounced in filter(status_of, box.messages):
+                self._abandon(slow[int(bounced.subject.rpartition(".")[2])])
+            slow = earlier
+
+    def _abandon(self, task: asyncio.Task[None]) -> None:
+        """A write that has begun runs to its end, so that it is never left half done."""
+        call = self._in_flight.get(task)
+        if call and call.awaited:
+            self._stop_counting(call)
+            if call.offer.only_reads or not call.started:
+                task.cancel()
+
+    def _stop_counting(self, call: _Call) -> None:
+        if call.awaited:
+            call.awaited = False
+            self._awaited -= Counter([call.caller])
 
     async def finish(self, grace: float) -> None:
         if self._in_flight:
@@ -91,9 +156,8 @@ class Dispatcher:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
-    async def _answer(
-        self, offer: Offer, stats: EndpointStats, guards: Sequence[Guard], request: Msg, caller: str
-    ) -> None:
+    async def _answer(self, stats: EndpointStats, guards: Sequence[Guard], call: _Call) -> None:
+        offer, request, caller = call.offer, call.request, call.caller
         endpoint = offer.endpoint
         started = time.perf_counter()
         headers = request.headers or {}
@@ -106,15 +170,16 @@ class Dispatcher:
             for guard in guards:
                 await guard()
             response = await offer.handler(endpoint.request.decode(request.data), check_name(caller))
-            await self._reply(request, response.encode())
+            await self._reply(call, response.encode())
         except SembusError as error:
-            await self._fail(stats, request, error)
+            await self._fail(stats, call, error)
         except asyncio.CancelledError:
-            await self._fail(stats, request, Unavailable(f"the {endpoint.service} is stopping; try again"))
+            if call.awaited:
+                await self._fail(stats, call, Unavailable(f"the {endpoint.service} is stopping; try again"))
             raise
         except Exception as error:  # noqa: BLE001 - the caller is told, and the service goes on
             logger.error("request_failed", error=summary(error), frames=frames(error))
-            await self._fail(stats, request, SembusError(f"the {endpoint.service} failed; see its log"))
+            await self._fail(stats, call, SembusError(f"the {endpoint.service} failed; see its log"))
         else:
             _REQUESTS.labels(endpoint.name, "ok").inc()
         taken = time.perf_counter() - started
@@ -122,24 +187,35 @@ class Dispatcher:
         stats.processing_time += nanoseconds(taken)
         stats.average_processing_time = stats.processing_time // stats.num_requests
 
-    async def _reply(self, request: Msg, body: bytes) -> None:
+    async def _reply(self, call: _Call, body: bytes) -> None:
         size = self._connection.nc.max_payload - HEADER_ROOM
-        if len(body) > size and MORE_HEADER not in (request.headers or {}):
+        if len(body) > size and MORE_HEADER not in (call.request.headers or {}):
             raise TooLarge(f"the reply does not fit in one message; ask for less, or send {MORE_HEADER}: 1")
         for start in range(0, len(body), size):
             more = start + size < len(body)
-            await self._send(request, body[start : start + size], {MORE_HEADER: "1"} if more else None)
+            await self._send(call, body[start : start + size], {MORE_HEADER: "1"} if more else None)
+        await self._end(call)
 
-    async def _fail(self, stats: EndpointStats, request: Msg, error: SembusError) -> None:
+    async def _fail(self, stats: EndpointStats, call: _Call, error: SembusError) -> None:
         _REQUESTS.labels(stats.name, error.code).inc()
         stats.num_errors += 1
         stats.last_error = error.code
         logger.debug("request_refused", code=error.code)
         body = Failure(code=error.code, message=str(error)[:4000]).encode()
-        await self._send(request, body, {ERROR_HEADER: error.code, "Nats-Service-Error": error.code})
+        await self._send(call, body, {ERROR_HEADER: error.code, "Nats-Service-Error": error.code})
+        await self._end(call)
 
-    async def _send(self, request: Msg, body: bytes, headers: dict[str, str] | None) -> None:
+    async def _end(self, call: _Call) -> None:
+        """Between accounts the server keeps a way back for ten minutes, unless an empty message ends it."""
+        if call.request.reply.startswith(_CROSSES_ACCOUNTS) and not call.offer.to_all:
+            await self._send(call, b"", None)
+
+    async def _send(self, call: _Call, body: bytes, headers: dict[str, str] | None, reply: str = "") -> None:
         # A caller that cannot be reached learns it from the silence.
         with suppress(Unavailable):
-            if request.reply:
-                await self._connection.send(request.reply, body, headers=headers)
+            if call.request.reply:
+                await self._connection.send(call.request.reply, body, reply, headers)
+
+
+def _caller_of(request: Msg) -> str:
+    return request.subject.rpartition(".")[2]

@@ -44,9 +44,9 @@ async def serving(app: Starlette, host: str, port: int) -> AsyncIterator[None]:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
-    except OSError as error:
+    except (OSError, OverflowError) as error:
         raise Unavailable(
-            f"cannot listen on {host}:{port} ({error.strerror}); choose another port with --http-port"
+            f"cannot listen on {host}:{port} ({error}); choose another port with --http-port"
         ) from None
     config = uvicorn.Config(
         app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=1

@@ -15,9 +15,8 @@ import uvloop
 
 from sembus_core.errors import SembusError
 from sembus_core.nats import Connection
-from sembus_core.nats.connection import MAKE_ROOM
+from sembus_core.nats.connection import GIVE_UP, MAKE_ROOM
 from sembus_core.protocol.base import Empty
-from sembus_core.protocol.names import DEFAULT_HTTP_PORT, SERVICES
 from sembus_core.protocol.progress import STATUS, ServiceStatus
 from sembus_core.settings import Settings
 from sembus_core.status_client import REPLICAS, ReplicaStatus, replicas, replicas_of
@@ -28,6 +27,7 @@ from sembus_service.logging import configure_logs, frames, summary
 from sembus_service.restoring import yield_to_restores
 from sembus_service.room import keep_reserve
 from sembus_service.service import Service
+from sembus_service.syncing import offer_sync_check
 
 Wire = Callable[[Service], Awaitable[None]]
 
@@ -60,9 +60,7 @@ async def _run(service: Service, wire: Wire) -> str | None:
     for signum in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(signum, service.stop)
     settings = service.settings
-    port = (
-        DEFAULT_HTTP_PORT + SERVICES.index(service.name) if settings.http_port is None else settings.http_port
-    )
+    port = settings.port_of(service.name)
     async with service.resources, serving(service.http, settings.http_host, port):
         working = asyncio.create_task(_work(service, wire))
         await service.stopping.wait()
@@ -109,12 +107,15 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
     try:
         await discovery.start()
         await discovery.offer("status", receiver(Offer(STATUS[service.name], status), ()))
-        await discovery.offer(REPLICAS, receiver(Offer(replicas_of(service.name), replica), ()), to_all=True)
+        every_replica = Offer(replicas_of(service.name), replica, to_all=True)
+        await discovery.offer(REPLICAS, receiver(every_replica, ()), to_all=True)
+        await discovery.offer(GIVE_UP, dispatcher.give_up, to_all=True)
         service.spawn("answering", dispatcher.show_life)
         if service.name in _WITH_STREAMS:
             await yield_to_restores(service)
         if service.name == MAKE_ROOM.service:
             await keep_reserve(service)
+            offer_sync_check(service)
         await wire(service)
         when_ready = {}
         for offer in service.offers:

@@ -88,12 +88,16 @@ class Service:
         *,
         concurrency: int = 64,
         when_ready: bool = False,
+        only_reads: bool = False,
     ) -> None:
-        """Answer with `handler(request, calling agent)` once `wire` returns; so many at once per agent.
+        """Answer with `handler(request, calling agent)` once `wire` returns.
 
-        With `when_ready`, a replica that is not ready leaves the requests to those that are.
+        Args:
+            concurrency: How many of one agent's requests run at once.
+            when_ready: A replica that is not ready leaves the requests to those that are.
+            only_reads: The handler changes nothing, so it is cancelled when its caller gives up.
         """
-        self.offers.append(Offer(endpoint, handler, concurrency, when_ready))
+        self.offers.append(Offer(endpoint, handler, concurrency, when_ready, only_reads))
 
     def require(self, check: Callable[[], str | None]) -> None:
         """The service is not ready while `check` gives a reason."""

@@ -56,7 +56,7 @@ def test_each_service_starts_and_passes_its_probe_as_compose_gives_them(nats_sta
                 ([part.replace("8470", port) for part in container["healthcheck"]["test"][1:]], env)
             )
         for command, env in probes:
-            wait_until(lambda e=env: service_problem(int(e["SEMBUS_HTTP_PORT"])) is None, 240)
+            wait_until(lambda e=env: service_problem(int(e["SEMBUS_SERVICE_PORT"])) is None, 240)
             subprocess.run(command, env=env, check=True)
         sembus("status", url=nats_stack.url)
 

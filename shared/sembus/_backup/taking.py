@@ -18,7 +18,7 @@ from sembus_core.nats.snapshots import RestoreLock, snapshot
 
 # Any other stream comes before the deliveries.
 _ORDER = ("checkpoints", "coordination", "history", "", "deliveries", "queues", "log")
-_LEFT_OUT = ("reserve", "restoring")
+_LEFT_OUT = ("probe", "reserve", "restoring")
 _ROUNDS = 5
 
 

@@ -68,7 +68,7 @@ def service_process(
 ) -> Process:
     """One replica, with its cache and log under `folder`. `env` is its whole environment."""
     name = name or service
-    own = {"SEMBUS_DATA_DIR": str(folder.resolve()), "SEMBUS_HTTP_PORT": str(http_port)}
+    own = {"SEMBUS_DATA_DIR": str(folder.resolve()), "SEMBUS_SERVICE_PORT": str(http_port)}
     return Process(
         name,
         service_command(service),

@@ -1,12 +1,13 @@
 """A connection to NATS, and requests to the services over it."""
 
+import asyncio
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Self
 
 from sembus_core.errors import Forbidden, NotFound, StoreFull, TooLarge, Unavailable
-from sembus_core.nats.channel import Channel, status_of
+from sembus_core.nats.channel import Channel, Inbox, status_of
 from sembus_core.nats.jetstream import JetStream
 from sembus_core.nats.reserve import Reserve, makes_room
 from sembus_core.nats.store import store_all
@@ -21,6 +22,9 @@ MORE_HEADER = "Sembus-More"
 ERROR_HEADER = "Nats-Service-Error-Code"
 # It can only lower a caller's rights, so a service need not know who set it.
 NO_OPERATOR_HEADER = "Sembus-No-Operator"
+# A caller that stops waiting sends this header's value to the service's GIVE_UP endpoint.
+REQUEST_HEADER = "Sembus-Request"
+GIVE_UP = "give_up"
 HEADER_ROOM = 1024
 _SILENCE = 10.0
 
@@ -52,27 +56,26 @@ class Connection(Channel):
         asking = {MORE_HEADER: "1"}
         if not self.settings.is_operator(self.settings.agent):
             asking[NO_OPERATOR_HEADER] = "1"
-        parts = []
         with self.inbox(subject) as box:
-            await self.send(subject, body, box.address, asking)
-            while replies := await box.take(silence):
-                for reply in replies:
-                    if status_of(reply):
-                        raise Unavailable(
-                            f"the {endpoint.service} service is not running; "
-                            f"start it with `sembus up` or `sembus serve {endpoint.service}`"
-                        )
-                    headers = reply.headers or {}
-                    if ERROR_HEADER in headers:
-                        raise Failure.decode(reply.data).error()
-                    parts.append(reply.data)
-                    if MORE_HEADER not in headers:
-                        return endpoint.response.decode(b"".join(parts))
+            asking[REQUEST_HEADER] = box.address
+            try:
+                await self.send(subject, body, box.address, asking)
+                reply = await _whole_reply(box, endpoint.service, silence)
+            except asyncio.CancelledError:
+                await self._give_up(endpoint.service, box)
+                raise
+            if reply is not None:
+                return endpoint.response.decode(reply)
+            await self._give_up(endpoint.service, box)
         if not self.nc.is_connected:
             raise self.lost()
         raise Unavailable(
             f"the {endpoint.service} service did not answer; see `sembus status`, and try again"
         )
+
+    async def _give_up(self, service: str, box: Inbox) -> None:
+        with suppress(Unavailable):
+            await self.send(self.subjects.api(service, GIVE_UP, self.settings.agent), box.address.encode())
 
     async def ensure_stream(self, stream: Stream) -> StreamState:
         return await self.jetstream.ensure_stream(stream)
@@ -97,3 +100,22 @@ class Connection(Channel):
             except (NotFound, Unavailable):
                 raise full from None
         return await store_all(self.jetstream, messages)
+
+
+async def _whole_reply(box: Inbox, service: str, silence: float) -> bytes | None:
+    """The reply's parts, joined; None if the service falls silent first."""
+    parts = []
+    while replies := await box.take(silence):
+        for reply in replies:
+            if status_of(reply):
+                raise Unavailable(
+                    f"the {service} service is not running; "
+                    f"start it with `sembus up` or `sembus serve {service}`"
+                )
+            headers = reply.headers or {}
+            if ERROR_HEADER in headers:
+                raise Failure.decode(reply.data).error()
+            parts.append(reply.data)
+            if reply.data and MORE_HEADER not in headers:
+                return b"".join(parts)
+    return None

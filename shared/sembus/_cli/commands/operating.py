@@ -11,9 +11,14 @@ import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, SembusError, Unavailable
 
 app = typer.Typer()
+
+_NOT_SYNCING = (
+    "the NATS server does not sync each write to a disk, so a power loss can lose acknowledged publishes; "
+    "set `sync_interval: always` in its jetstream block, or run `sembus up` without --sync"
+)
 
 
 class Embedder(StrEnum):
@@ -57,7 +62,6 @@ def up(
     from sembus._local.access import access_for
     from sembus._local.bus import Plan, running, supervise
     from sembus._local.services import without_connection
-    from sembus_core.protocol.names import DEFAULT_HTTP_PORT
     from sembus_core.settings import Settings
 
     _export(embedder=embedder, model=model, engine=engine)
@@ -65,7 +69,7 @@ def up(
     plan = Plan(
         settings.data_dir,
         port,
-        DEFAULT_HTTP_PORT if settings.http_port is None else settings.http_port,
+        settings.http_port,
         without_connection(os.environ),
         access_for(settings, host, tls_cert, tls_key, tls_ca),
         routers,
@@ -93,7 +97,7 @@ def serve(
     name: Annotated[str, typer.Argument(help="router, embedder, retrieval, consensus or gateway.")],
     data: Data = None,
     http_host: Annotated[str | None, typer.Option(help="Where its HTTP listens. Default: loopback.")] = None,
-    http_port: Annotated[int | None, typer.Option(help="Its HTTP port. Default: as under `up`.")] = None,
+    http_port: Annotated[int | None, typer.Option(help="Its own port. Default: as under `up`.")] = None,
     embedder: EmbedderChoice = None,
     model: Model = None,
     engine: Engine = None,
@@ -107,7 +111,12 @@ def serve(
         raise unknown("service", name, SERVICES)
     require_packages([name])
     _export(
-        data_dir=data, http_host=http_host, http_port=http_port, embedder=embedder, model=model, engine=engine
+        data_dir=data,
+        http_host=http_host,
+        service_port=http_port,
+        embedder=embedder,
+        model=model,
+        engine=engine,
     )
     # The service takes this process's place, so a container's signals reach it directly.
     command = service_command(name)
@@ -118,10 +127,17 @@ def serve(
 @asynchronous
 async def status() -> None:
     """Show whether each replica is ready, its lag, and who routes what. Exits 0 only when all are ready."""
-    from sembus_core.status_client import statuses
+    from sembus_core.protocol.base import Empty
+    from sembus_core.status_client import SYNCING, statuses
 
     async with connect() as bus:
-        found = await statuses(bus._session.connection, every_replica=True)
+        connection = bus._session.connection
+        found = await statuses(connection, every_replica=True)
+        with suppress(SembusError):  # a full store, or an account's limits, can prevent the check
+            if any(status.ready and status.service == SYNCING.service for status in found):
+                syncing = await connection.call(SYNCING, Empty())
+                if not syncing.each_write:
+                    output.warn(_NOT_SYNCING)
     replica = {"replica": lambda status: getattr(status, "replica", None)}
     output.show(
         found,
