@@ -17,8 +17,8 @@ from sembus_router.api.retention import RetentionApi
 from sembus_router.api.schedules import ScheduleApi
 from sembus_router.api.subscriptions import SubscriptionApi
 from sembus_router.api.trace import TraceApi
-from sembus_router.pipeline.parts import Pipeline, pipeline_of
-from sembus_router.routing import route
+from sembus_router.duties import route
+from sembus_router.parts import Pipeline, pipeline_of
 from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_service import Service, run_service
 

@@ -3,7 +3,7 @@
 from sembus_core.log import Published, Rejected
 from sembus_core.log.entries import Brief
 from sembus_router.history.rows import Caused, Released, Row
-from sembus_router.pipeline.parts import Pipeline
+from sembus_router.parts import Pipeline
 from sembus_router.timing.timers import Timers
 
 

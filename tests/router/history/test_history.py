@@ -11,7 +11,7 @@ from sembus_core.nats import Connection, StreamReader
 from sembus_core.protocol.names import shard_of
 from sembus_core.protocol.teaching import RECENT, RecentRequest
 from sembus_core.settings import Settings
-from sembus_router.history import acks
+from sembus_router.delivery import acks
 from sembus_router.history.rows import BLOCK, Queued
 from sembus_router.history.store import History
 from tests.router.history.traces import becomes, states

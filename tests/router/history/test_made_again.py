@@ -1,7 +1,7 @@
 """A stream goes with its last subscription, and a new one starts its sequences again."""
 
 from sembus_router.api import subscriptions
-from sembus_router.subscriptions import consumers
+from sembus_router.delivery import consumers
 from tests.retrieval.inprocess import InProcess
 from tests.router.history.traces import becomes, states
 from tests.support.stack import eventually

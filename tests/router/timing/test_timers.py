@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sembus_router.checkpoint import ShareProgress
+from sembus_router.sharing.checkpoint import ShareProgress
 from sembus_router.timing.timers import Timers
 from tests.support.stack import eventually
 

@@ -7,12 +7,12 @@ from sembus_core.errors import Forbidden
 from sembus_core.log import Published
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.coordination import Answer, AnswerRequest
+from sembus_router.api.places import place_of
 from sembus_router.api.trace import TraceApi
+from sembus_router.delivery.states import UNFINISHED, deliveries_in
 from sembus_router.history.rows import Caused, Queued
-from sembus_router.history.states import UNFINISHED, deliveries_in
 from sembus_router.history.verdicts import names_of
-from sembus_router.pipeline.parts import Pipeline
-from sembus_router.pipeline.places import place_of
+from sembus_router.parts import Pipeline
 
 _FIRST_LOOK, _LONGEST_LOOK = 0.05, 0.5  # seconds between looks at the takers
 _NEAR = 2_000  # records; further back, the history is quicker than the log

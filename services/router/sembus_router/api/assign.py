@@ -6,13 +6,13 @@ from sembus_core.position import DEADLINE
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.history import Assigned, AssignRequest
 from sembus_core.settings import OPERATOR_REMEDY
+from sembus_router.api.assignments import assign, with_unrecorded
+from sembus_router.api.places import place_of, routed_revision
 from sembus_router.api.teach import TeachApi
+from sembus_router.delivery.queues import Queues
+from sembus_router.delivery.states import UNFINISHED, Outcome, RecordedDelivery, deliveries_in
 from sembus_router.history.rows import Delivered, Ended, Queued
-from sembus_router.history.states import UNFINISHED, Outcome, RecordedDelivery, deliveries_in
-from sembus_router.pipeline.assignments import assign, with_unrecorded
-from sembus_router.pipeline.parts import Pipeline
-from sembus_router.pipeline.places import place_of, routed_revision
-from sembus_router.pipeline.queues import Queues
+from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 
 

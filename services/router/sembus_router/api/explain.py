@@ -20,13 +20,13 @@ from sembus_core.protocol.teaching import (
     Routed,
 )
 from sembus_router.api.access import owner_for
+from sembus_router.api.places import place_of
+from sembus_router.delivery.states import deliveries_in
 from sembus_router.engine.match_engine import PreparedPlan
-from sembus_router.history.states import deliveries_in
 from sembus_router.matching.candidate import TOO_LONG, read, read_bare
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.reasons import verdict_of
-from sembus_router.pipeline.parts import Pipeline
-from sembus_router.pipeline.places import place_of
+from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 
 _BINS = 20

@@ -3,7 +3,7 @@
 from prometheus_client import Gauge
 
 from sembus_core.protocol.progress import Progress, ProgressRequest, ShareStatus
-from sembus_router.pipeline.parts import Pipeline
+from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.shares import SHARES
 
 _WAITING = Gauge("sembus_waiting_for_embedder", "1 while subscriptions wait for the embedder")

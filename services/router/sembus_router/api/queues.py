@@ -25,11 +25,11 @@ from sembus_core.protocol.deliveries import (
     RetryRequest,
 )
 from sembus_router.api.access import owner_for
+from sembus_router.delivery.outbox import AnyRecord, DeadEntry, record_of, revisions_in
+from sembus_router.delivery.queues import Queues
+from sembus_router.delivery.states import UNFINISHED, deliveries_in, outcome_of
 from sembus_router.history.rows import Delivered, Ended, Row
-from sembus_router.history.states import UNFINISHED, deliveries_in, outcome_of
-from sembus_router.outbox import AnyRecord, DeadEntry, record_of, revisions_in
-from sembus_router.pipeline.parts import Pipeline
-from sembus_router.pipeline.queues import Queues
+from sembus_router.parts import Pipeline
 
 SelectionT = TypeVar("SelectionT", bound=QueueSelection)
 

@@ -16,7 +16,7 @@ from sembus_core.protocol.coordination import (
     UnscheduleRequest,
 )
 from sembus_router.api.access import owner_for
-from sembus_router.pipeline.parts import Pipeline
+from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.schedules import Schedule, cron_ticks
 from sembus_router.timing.ticks import tick_message
 

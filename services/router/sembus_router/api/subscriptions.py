@@ -18,7 +18,7 @@ from sembus_core.protocol.subscriptions import (
 from sembus_core.protocol.teaching import AdmitRequest
 from sembus_core.settings import OPERATOR_REMEDY
 from sembus_router.api.access import owner_for
-from sembus_router.pipeline.parts import Pipeline
+from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Key, Subscription
 
 # What a subscription would miss if it were declared again without it.

@@ -17,16 +17,16 @@ from sembus_core.protocol.history import (
     Traces,
     TracesRequest,
 )
+from sembus_router.api.assignments import with_unrecorded
+from sembus_router.api.places import place_of, routed_revision
+from sembus_router.coordination.collectors import joined_id
+from sembus_router.delivery.delivering import delivery_id
+from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
 from sembus_router.history.rows import Caused, Delivered, Missed, Queued, Released, Timed
-from sembus_router.history.states import Outcome, RecordedDelivery, deliveries_in
 from sembus_router.history.verdicts import names_of, near_misses, passage_of
-from sembus_router.joins.collectors import joined_id
 from sembus_router.matching.evidence import evidence_of
 from sembus_router.matching.reasons import reason_of
-from sembus_router.pipeline.assignments import with_unrecorded
-from sembus_router.pipeline.delivering import delivery_id
-from sembus_router.pipeline.parts import Pipeline
-from sembus_router.pipeline.places import place_of, routed_revision
+from sembus_router.parts import Pipeline
 
 _ROUTING_WAIT = 2.0  # so that the trace of what was just published is seldom half done
 

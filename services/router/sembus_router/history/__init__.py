@@ -1,1 +1,1 @@
-"""What the bus did with each artifact: the verdicts, and what became of each delivery."""
+"""Recording: what the bus did with each artifact."""

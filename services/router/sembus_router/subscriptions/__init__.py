@@ -1,1 +1,1 @@
-"""Who subscribes to what, and the consumers from which they pull."""
+"""Who subscribes to what."""

@@ -11,11 +11,11 @@ from sembus_core.nats import StreamReader
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import ref_of
 from sembus_core.protocol.durations import spelt
+from sembus_router.delivery.delivering import Match
+from sembus_router.delivery.outbox import AnyRecord, record_of, revisions_in
+from sembus_router.delivery.states import UNFINISHED, outcome_of
 from sembus_router.history.rows import Ended, EndState, Row
-from sembus_router.history.states import UNFINISHED, outcome_of
-from sembus_router.outbox import AnyRecord, record_of, revisions_in
-from sembus_router.pipeline.delivering import Match
-from sembus_router.pipeline.parts import Pipeline
+from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 
 _INTERVAL = 0.1

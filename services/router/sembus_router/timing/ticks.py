@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sembus_core.log.codec import encode_artifact, payload_limit
 from sembus_core.nats import Connection, Outgoing
 from sembus_core.protocol.artifacts import Artifact, ref_of
-from sembus_router.pipeline.parts import Pipeline
+from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.schedules import Schedule
 
 _INTERVAL = 0.1

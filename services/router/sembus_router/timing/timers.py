@@ -9,9 +9,9 @@ from typing import Any, Literal
 from sembus_core.log import Event, Forgotten, Page, Published
 from sembus_core.protocol.changes import DUE_TOPIC, Due, Whole
 from sembus_core.protocol.coordination import MAX_TIMERS
-from sembus_router.joins.recorded import RecordedFold
-from sembus_router.pipeline.due import due_ns
-from sembus_router.pipeline.parts import Pipeline
+from sembus_router.coordination.recorded import RecordedFold
+from sembus_router.parts import Pipeline
+from sembus_router.sharing.due import due_ns
 
 _PER_RECORD = 2_000
 _PER_EVENT = 256

@@ -1,0 +1,1 @@
+"""Coordinating: joins and batches."""

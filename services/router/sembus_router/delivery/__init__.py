@@ -1,0 +1,1 @@
+"""Delivering: the copies that workers pull, and the life of each delivery."""

@@ -1,0 +1,128 @@
+"""Reading the built-in queues.
+
+An `unmatched` entry that is assigned moves to a subject of its own and keeps its sequence and time, so that
+the server can count both kinds.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Collection, Sequence
+
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stored, StreamReader
+from sembus_core.protocol.deliveries import QueueEntry, QueueRequest, QueueSelection
+from sembus_router.delivery.outbox import Outbox
+
+_RESOLVED = "resolved"
+_FIRST_WINDOW = 256
+_AT_ONCE = 32
+
+Found = tuple[Stored, QueueEntry]
+
+
+class Queues:
+    def __init__(self, connection: Connection, outbox: Outbox) -> None:
+        self._connection = connection
+        self._stream = connection.streams.queues
+        self._outbox = outbox
+
+    async def entries(
+        self, selection: QueueSelection, sequences: Collection[int] | None = None
+    ) -> AsyncGenerator[list[Found]]:
+        """Pages in the order that is asked for, up to the queue's present end."""
+        state = await self._connection.jetstream.state(self._stream)
+        paging = selection if isinstance(selection, QueueRequest) else QueueRequest(queue=selection.queue)
+        low = max(paging.after, state.end - (paging.last or state.end))
+        high = min(state.end, (paging.before or 2**63) - 1)
+        if sequences is not None:
+            low, high = max(low, min(sequences, default=high + 1) - 1), min(high, max(sequences, default=0))
+        resolved: list[Found] = []
+        if selection.queue == "unmatched" and not selection.unresolved:
+            resolved = [
+                each async for page in self._read(_RESOLVED, selection, 0, state.end) for each in page
+            ]
+        moved = {entry.sequence for _, entry in resolved}  # a crash can leave both for a while
+
+        def wanted(found: list[Found], after: int, until: int) -> list[Found]:
+            found = [each for each in found if each[1].sequence not in moved]
+            found += [each for each in resolved if after < each[1].sequence <= until]
+            chosen = (each for each in found if sequences is None or each[1].sequence in sequences)
+            return sorted(chosen, key=lambda each: each[1].sequence, reverse=paging.newest_first)
+
+        if paging.newest_first:
+            # A stream is read forwards only, so this goes back in windows, which grow while they hold little.
+            window = _FIRST_WINDOW
+            while high > low:
+                after = max(low, high - window) if high - window >= state.first else low
+                found = [
+                    each
+                    async for page in self._read(selection.queue, selection, after, high)
+                    for each in page
+                ]
+                yield wanted(found, after, high)
+                high, window = after, window * (4 if len(found) < _FIRST_WINDOW else 1)
+            return
+        async for page in self._read(selection.queue, selection, low, high):
+            if page:
+                yield wanted(page, low, page[-1][1].sequence)
+                low = page[-1][1].sequence
+        yield wanted([], low, high)
+
+    async def count(self, selection: QueueSelection) -> int:
+        if selection.subscription or selection.type:
+            return sum([len(page) async for page in self.entries(selection)])
+        both = selection.queue == "unmatched" and not selection.unresolved
+        count = 0
+        for queue in [selection.queue, _RESOLVED][: 1 + both]:
+            which = {"subjects_filter": self._subject(queue, selection)}
+            info = await self._connection.jetstream.request(f"STREAM.INFO.{self._stream.name}", which)
+            count += sum(info["state"].get("subjects", {}).values())
+        return count
+
+    async def resolve(self, producer: str, origin: str, sequence: int | None, assigned_to: str) -> None:
+        """Mark the `unmatched` entry whose message id starts with `origin`, if there is one."""
+        connection, selection = self._connection, QueueSelection(queue="unmatched", agent=producer)
+        after, until = (sequence - 1, sequence) if sequence else (0, 2**63)
+        until = min(until, (await connection.jetstream.state(self._stream)).end)
+        async for page in self._read("unmatched", selection, after, until):
+            for message, entry in page:
+                if message.headers[MESSAGE_ID].startswith(origin):
+                    marked = entry.model_copy(update={"resolved": True, "assigned_to": assigned_to})
+                    subject, id = (
+                        self._subject(_RESOLVED, selection),
+                        f"{origin}{_RESOLVED}-{message.sequence}",
+                    )
+                    await self._outbox.store(
+                        [Outgoing(self._stream, subject, marked.encode(), {MESSAGE_ID: id})]
+                    )
+                    await self.erase([message])
+
+    async def erase(self, messages: Sequence[Stored]) -> None:
+        erase = self._connection.jetstream.erase
+        for start in range(0, len(messages), _AT_ONCE):
+            await asyncio.gather(
+                *(erase(self._stream, each.sequence) for each in messages[start:][:_AT_ONCE])
+            )
+
+    def _subject(self, queue: str, selection: QueueSelection) -> str:
+        return self._connection.subjects.queue(queue, selection.agent or "*")
+
+    async def _read(
+        self, queue: str, selection: QueueSelection, after: int, until: int
+    ) -> AsyncGenerator[list[Found]]:
+        subject = self._subject(queue, selection)
+        async with StreamReader(self._connection, self._stream, after=after, subject=subject) as reader:
+            async for messages in reader.drain(until):
+                kept = (
+                    m for m in messages if m.sequence <= until and not self._outbox.is_forgotten(m.headers)
+                )
+                yield [found for message in kept if _is_selected((found := _found(message))[1], selection)]
+
+
+def _found(message: Stored) -> Found:
+    entry = QueueEntry.decode(message.body)
+    placed = {} if entry.resolved else {"sequence": message.sequence, "time": message.time}
+    return message, entry.model_copy(update=placed)
+
+
+def _is_selected(entry: QueueEntry, selection: QueueSelection) -> bool:
+    type = entry.artifact.type if entry.artifact else (entry.subject or "").split(".", 3)[-1]
+    return selection.subscription in (None, entry.subscription) and selection.type in (None, type)

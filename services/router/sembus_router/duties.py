@@ -1,0 +1,63 @@
+"""A router's work on the shares that it holds, begun anew whenever they change."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import structlog
+
+from sembus_router.collisions import Collisions
+from sembus_router.erasure.eraser import Eraser
+from sembus_router.parts import Pipeline
+from sembus_router.routing.scheduler import Scheduler
+from sembus_router.sharing.lease import SharesMoved
+from sembus_router.timing.deadlines import Deadlines
+from sembus_router.timing.ticks import publish_ticks
+from sembus_router.timing.timers import Timers
+from sembus_router.upkeep import follow_for_the_bus
+from sembus_service import Service
+
+logger = structlog.get_logger()
+
+
+async def route(service: Service, pipeline: Pipeline) -> None:
+    lease = pipeline.lease
+    while True:
+        try:
+            await lease.acquire()
+            logger.info("routing" if lease.held else "standing_by", shares=sorted(lease.held))
+            try:
+                await _work(service, pipeline)
+            except* SharesMoved:
+                pass
+        except asyncio.CancelledError:
+            await lease.release()
+            raise
+
+
+async def _work(service: Service, pipeline: Pipeline) -> None:
+    lease = pipeline.lease
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(lease.keep(pipeline.progress.note))
+        if not lease.held:
+            return
+        tasks.create_task(Scheduler(pipeline, tasks).run())
+        # Each of these tries again by itself, so that its trouble never stops routing.
+        duties: dict[str, Callable[[], Awaitable[None]]] = {
+            "closing joins and batches": partial(
+                pipeline.collectors.run, lease.held, pipeline.follower.position
+            ),
+            "watching deadlines": Deadlines(pipeline).run,
+            "recording acknowledgements": partial(pipeline.acks.run, lease.held),
+        }
+        if 0 in lease.held:
+            timers = Timers(pipeline)
+            duties |= {
+                "recording causes": partial(follow_for_the_bus, pipeline, timers),
+                "routing what is due": timers.run,
+                "publishing ticks": partial(publish_ticks, pipeline),
+                "watching message ids": Collisions(pipeline.connection, pipeline.log).run,
+                "erasing": Eraser(pipeline.connection, pipeline.log, timers.expirable).run,
+            }
+        for what, duty in duties.items():
+            tasks.create_task(service.attempt(what, duty))

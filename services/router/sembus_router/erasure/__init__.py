@@ -1,0 +1,1 @@
+"""Erasing: taking off the disk what is forgotten or has expired."""

@@ -1,0 +1,72 @@
+"""What a router's tasks and requests share. `__main__` makes each part once."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from sembus_core.log import LogReader
+from sembus_core.nats import Connection
+from sembus_router.coordination.collectors import Collectors
+from sembus_router.delivery.acks import Acks
+from sembus_router.delivery.consumers import Consumers
+from sembus_router.delivery.delivering import Deliverer
+from sembus_router.delivery.outbox import Outbox
+from sembus_router.delivery.outcomes import Outcomes
+from sembus_router.engine.match_engine import MatchEngine
+from sembus_router.history.store import History
+from sembus_router.sharing.due import DueLog
+from sembus_router.sharing.lease import Lease
+from sembus_router.sharing.progress import RoutingProgress
+from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.subscriptions.state import SubscriptionState
+from sembus_service import Service
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    connection: Connection
+    log: LogReader
+    due: DueLog
+    follower: SubscriptionFollower
+    state: SubscriptionState
+    engine: MatchEngine
+    lease: Lease
+    progress: RoutingProgress
+    consumers: Consumers
+    outbox: Outbox
+    history: History
+    acks: Acks
+    outcomes: Outcomes
+    collectors: Collectors
+    deliverer: Deliverer
+    # Work that fails is tried again, and says so in `status`, while all other work goes on.
+    attempt: Callable[[str, Callable[[], Awaitable[None]]], Awaitable[None]]
+
+
+def pipeline_of(
+    service: Service, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine
+) -> Pipeline:
+    connection, state = service.connection, follower.state
+    lease = Lease(connection, log, service.replica, lambda: follower.reads_all)
+    consumers = Consumers(connection)
+    outbox = Outbox(connection, log, consumers)
+    history = History(connection, service.unreadable)
+    acks = Acks(connection, lambda: lease.checkpoint)
+    collectors = Collectors(connection, log, state, outbox, history)
+    return Pipeline(
+        connection,
+        log,
+        DueLog(connection, log, service.unreadable),
+        follower,
+        state,
+        engine,
+        lease,
+        RoutingProgress(lease, state),
+        consumers,
+        outbox,
+        history,
+        acks,
+        Outcomes(state, acks, consumers),
+        collectors,
+        Deliverer(state, outbox, history, collectors),
+        service.attempt,
+    )

@@ -1,0 +1,1 @@
+"""Routing: from the log to the decision on who gets each artifact."""
