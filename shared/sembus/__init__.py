@@ -20,6 +20,7 @@ __all__ = [
     "Artifact",
     "Batch",
     "Bus",
+    "Conflict",
     "ConsensusLevel",
     "Delivery",
     "Forbidden",

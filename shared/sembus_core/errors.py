@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 __all__ = [
+    "Conflict",
     "Forbidden",
     "InvalidInput",
     "NoAnswer",
@@ -46,6 +47,12 @@ class Forbidden(SembusError):
     """The caller may not do this."""
 
     code = "forbidden"
+
+
+class Conflict(SembusError):
+    """Another writer came first, and nothing was changed. Read again, and then write again."""
+
+    code = "conflict"
 
 
 class Unavailable(SembusError):

@@ -40,6 +40,11 @@ class _Changeable(TypedDict, total=False):
     batch: Batch | None
     deadline: DurationLike | None
     escalate_to: str | None
+    description: str | None
+    max_attempts: int | None
+    backoff: DurationLike | None
+    rate_limit: str | None
+    max_in_flight: int | None
 
 
 class Conditions(_Changeable, total=False):
@@ -90,6 +95,7 @@ def _travelling(fields: dict[str, Any]) -> dict[str, Any]:
         "type": type_names,
         "ack_wait": seconds,
         "deadline": seconds,
+        "backoff": seconds,
         "where": lambda where: wire_filter(kinds, where),
         "semantic_match": lambda queries: _queries(queries, kinds),
         "semantic_exclude": lambda queries: _queries(queries, kinds),

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Unpack
 
 from sembus._client.drafts import Envelope, Publishable, encode, one_artifact, store
-from sembus._client.inheritance import Visibility, inheriting, receipt_of
+from sembus._client.inheritance import inheriting, receipt_of
 from sembus._client.session import PASSING, Session
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.nats.pull import Metadata
@@ -19,7 +19,6 @@ ANSWER_TYPE = "Answer"
 _LONGEST_PAUSE = 60.0
 _ERROR_LENGTH = 2000
 _WITHOUT_ROUTER = 5.0
-_AS_INPUTS = Visibility(inherit=True)
 
 
 def as_answer(item: Publishable) -> Publishable:
@@ -61,7 +60,7 @@ class Delivery:
         self._reply = reply
         self._unanswered = unanswered
         self._session = session
-        self._visibility = _AS_INPUTS  # a handler sets its own
+        self._visibility = True  # a handler sets its own
         self._answered = self._rerouted = False
         self._replies = 0
 

@@ -20,7 +20,9 @@ Publishable = BaseModel | dict[str, Any] | str
 Named = Artifact | ArtifactName | dict[str, Any]
 
 # These tell how a stored artifact came about, and do not hold for a copy that is published again.
-_OF_ONE_PUBLISH = frozenset({"question", "reply_to", "deliver_at", "caused_by"})
+_OF_ONE_PUBLISH = frozenset(
+    {"question", "reply_to", "deliver_at", "caused_by", "thread", "thread_owner", "to", "hold"}
+)
 
 
 class Labels(TypedDict, total=False):
@@ -32,6 +34,8 @@ class Labels(TypedDict, total=False):
     correlation_id: str | None
     visible_to: Sequence[str] | None
     text_fields: Sequence[str] | None
+    thread: str | None
+    to: str | None
 
 
 class Envelope(Labels, total=False):
@@ -44,7 +48,9 @@ class Envelope(Labels, total=False):
     tracestate: str | None
     caused_by: Named | Sequence[Named] | None
     supersedes: Named | Sequence[Named] | None
+    question: bool | None
     reply_to: Named | None
+    hold: bool | None
     delay: DurationLike | None
     deliver_at: datetime | str | None
 

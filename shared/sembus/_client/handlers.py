@@ -8,7 +8,6 @@ from typing import Any, TypeVar, Unpack
 
 from sembus._client.arguments import arguments_of
 from sembus._client.conditions import Conditions, Kinds, model_of, spec_of
-from sembus._client.inheritance import Visibility
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
@@ -53,9 +52,7 @@ class Handlers:
         *,
         name: str | None = None,
         concurrency: int = 1,
-        max_attempts: int = MAX_ATTEMPTS,
-        backoff: DurationLike = BACKOFF,
-        inherit_visibility: bool | None = None,
+        inherit_visibility: bool = True,
         **conditions: Unpack[Conditions],
     ) -> Callable[[Function], Function]:
         """Declare a subscription, by default with the function's name, and make the function its handler.
@@ -67,12 +64,12 @@ class Handlers:
         if conditions.get("ack_wait") is None:
             conditions["ack_wait"] = _ACK_WAIT
         test = where if callable(where := conditions.get("where")) else None
-        pause = _checked(concurrency, max_attempts, backoff)
+        _checked(concurrency, 1, 0)
 
         def register(function: Function) -> Function:
             spec = spec_of(name or function.__name__, type, conditions)
             arguments_of(function, spec, type)  # a misfit is refused now
-            handler = Handler(function, concurrency, max_attempts, pause, Visibility(inherit_visibility))
+            handler = Handler(function, concurrency, spec.max_attempts, spec.backoff, inherit_visibility)
             self._define(spec.name, _Definition(handler, spec, type, test))
             return function
 
@@ -85,7 +82,7 @@ class Handlers:
         concurrency: int = 1,
         max_attempts: int = MAX_ATTEMPTS,
         backoff: DurationLike = BACKOFF,
-        inherit_visibility: bool | None = None,
+        inherit_visibility: bool = True,
     ) -> Callable[[Function], Function]:
         """Make a function the handler of a subscription that exists, and declare nothing.
 
@@ -97,7 +94,7 @@ class Handlers:
         pause = _checked(concurrency, max_attempts, backoff)
 
         def register(function: Function) -> Function:
-            handler = Handler(function, concurrency, max_attempts, pause, Visibility(inherit_visibility))
+            handler = Handler(function, concurrency, max_attempts, pause, inherit_visibility)
             self._define(name, _Definition(handler))
             return function
 

@@ -1,37 +1,11 @@
 """What an artifact takes over from the delivery that led to it."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 from sembus_core.log.codec import fitting_causes
 from sembus_core.protocol.artifacts import Artifact, Receipt, StoredArtifact
 from sembus_core.protocol.deliveries import DeliveryRecord
-
-logger = logging.getLogger("sembus")
-
-
-class Visibility:
-    """Who may see what one handler publishes without a `visible_to` of its own."""
-
-    def __init__(self, inherit: bool | None = None) -> None:
-        self._inherit = inherit
-        self._warned = False
-
-    def of_output(self, record: DeliveryRecord) -> list[str] | None:
-        readers = readers_of(record.artifacts or [record.artifact])
-        if readers is None or self._inherit is False:
-            return None
-        if self._inherit or record.artifacts or record.artifact.question:
-            return readers
-        if not self._warned:
-            self._warned = True
-            logger.warning(
-                "the handler %s publishes to everyone what it makes of a restricted artifact; give it "
-                "inherit_visibility=True, or inherit_visibility=False if that is meant",
-                record.subscription,
-            )
-        return None
 
 
 def readers_of(artifacts: Sequence[StoredArtifact]) -> list[str] | None:
@@ -44,7 +18,7 @@ def receipt_of(artifact: StoredArtifact) -> Receipt:
     return Receipt(producer=artifact.producer, id=artifact.id, revision=artifact.revision)
 
 
-def inheriting(artifact: Artifact, record: DeliveryRecord, visibility: Visibility, own: bool) -> Artifact:
+def inheriting(artifact: Artifact, record: DeliveryRecord, inherit_visibility: bool, own: bool) -> Artifact:
     """`own` says that the subscription is the producer's."""
     causes = record.artifacts or [record.artifact]
     # Of a batch's many conversations, the output belongs to none.
@@ -57,6 +31,11 @@ def inheriting(artifact: Artifact, record: DeliveryRecord, visibility: Visibilit
     }
     if not artifact.traceparent and (traced := next((each for each in causes if each.traceparent), None)):
         fields |= {"traceparent": traced.traceparent, "tracestate": traced.tracestate}
-    if artifact.visible_to is None:
-        fields["visible_to"] = visibility.of_output(record)
+    if artifact.visible_to is None and inherit_visibility:
+        fields["visible_to"] = readers_of(causes)
+    threads = {(cause.thread, cause.thread_owner or cause.producer) for cause in causes if cause.thread}
+    if len(threads) == 1:
+        thread, owner = threads.pop()
+        if artifact.thread in (None, thread):
+            fields |= {"thread": thread, "thread_owner": owner}
     return artifact.model_copy(update=fields)

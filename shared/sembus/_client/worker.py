@@ -18,7 +18,6 @@ from sembus._client.arguments import Argument
 from sembus._client.delivery import ANSWER_TYPE, Delivery, as_answer
 from sembus._client.drafts import as_artifact
 from sembus._client.handling import current_delivery
-from sembus._client.inheritance import Visibility
 from sembus._client.publishing import Publisher
 from sembus._client.subscription import Subscription
 from sembus_core.errors import InvalidInput, StoreFull, Unavailable
@@ -36,7 +35,7 @@ class Handler:
     concurrency: int
     max_attempts: int
     backoff: float
-    visibility: Visibility
+    visibility: bool
 
 
 def outputs_of(result: Any, delivery: Delivery) -> list[Artifact]:

@@ -34,6 +34,10 @@ HEADERS = {
     "deliver_at": "Sembus-Deliver-At",
     "delay": "Sembus-Delay",
     "decimal_fields": "Sembus-Decimal-Fields",
+    "thread": "Sembus-Thread",
+    "thread_owner": "Sembus-Thread-Owner",
+    "to": "Sembus-To",
+    "hold": "Sembus-Hold",
 }
 _FIELDS = {header.lower(): name for name, header in HEADERS.items()}
 _DEFAULTS = {name: Artifact.model_fields[name].get_default(call_default_factory=True) for name in HEADERS}

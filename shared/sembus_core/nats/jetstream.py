@@ -10,10 +10,12 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from sembus_core.errors import InvalidInput, NotFound, SembusError, StoreFull, TooLarge, Unavailable
+from sembus_core.errors import Conflict, InvalidInput, NotFound, SembusError, StoreFull, TooLarge, Unavailable
 from sembus_core.nats.channel import Channel, status_of
 from sembus_core.nats.streams import Stored, Stream, StreamState
 from sembus_core.position import Mark
+
+__all__ = ["FULL", "Conflict", "JetStream", "StreamReplaced", "error_from"]
 
 FULL = "the store is full"
 _TIMEOUT = 5.0
@@ -36,10 +38,6 @@ _GONE = ("found", "EOF", "deleted message")
 _REWRITES_BLOCKS = (2, 11, 7)
 
 logger = logging.getLogger("sembus")
-
-
-class Conflict(SembusError):
-    """Another writer came first."""
 
 
 class StreamReplaced(SembusError):

@@ -11,10 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.filters import DECIMAL_FIELDS
-from sembus_core.limits import MAX_DELAY_SECONDS, MAX_NESTING
+from sembus_core.limits import MAX_DELAY_SECONDS, MAX_NESTING, MAX_THREAD_CHARS
 from sembus_core.protocol.base import Message
 from sembus_core.protocol.durations import seconds
-from sembus_core.protocol.names import Name, TypeName
+from sembus_core.protocol.names import Address, Name, TypeName
 
 _ALWAYS_VALID = frozenset({str, int, bool, type(None)})
 
@@ -39,6 +39,7 @@ UtcTime = Annotated[datetime, AfterValidator(_in_utc)]
 Unit = Annotated[float, Field(ge=0, le=1)]
 NonEmpty = Annotated[str, Field(min_length=1)]
 Id = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+ThreadName = Annotated[Id, Field(max_length=MAX_THREAD_CHARS)]
 Strings = Annotated[list[str], BeforeValidator(listed)]
 Names = Annotated[list[Name], BeforeValidator(listed)]
 
@@ -116,6 +117,10 @@ class Artifact(Message):
     decimal_fields: Annotated[Strings, BeforeValidator(lambda paths: paths or [])] = _unless_set(
         "Paths whose text is a decimal number to filters", []
     )
+    thread: ThreadName | None = _unless_set("The conversation that it is part of")
+    thread_owner: Name | None = _unless_set("Of a handler's output: the agent that named the thread")
+    to: Address | None = _unless_set("The member of a group that gets it, whatever its meaning")
+    hold: bool = _unless_set("Of an answer: its member gets the thread's next message too", False)
 
 
 class StoredArtifact(Artifact):
@@ -131,6 +136,13 @@ class StoredArtifact(Artifact):
     def is_visible_to(self, agent: str) -> bool:
         return self.visible_to is None or agent == self.producer or agent in self.visible_to
 
+    @property
+    def thread_key(self) -> str | None:
+        """Tells its thread from another agent's of the same name, and holds none of that name."""
+        if self.thread is None:
+            return None
+        return ref_of(self.thread_owner or self.producer, self.thread)
+
     def envelope(self) -> dict[str, Any]:
         """What filters see under the names that start with `@`."""
         envelope = {
@@ -144,6 +156,8 @@ class StoredArtifact(Artifact):
         }
         if self.caused_by:
             envelope["@caused_by"] = [cause.id for cause in self.caused_by]
+        if self.thread:
+            envelope["@thread"] = self.thread
         if self.decimal_fields:
             envelope[DECIMAL_FIELDS] = self.decimal_fields
         return envelope

@@ -60,6 +60,11 @@ class Declaration(Whole):
     batch: StoredBatch | None = None
     deadline: float | None = None
     escalate_to: str | None = None
+    description: str | None = None
+    max_attempts: int = 5
+    backoff: float = 0.5
+    rate_limit: str | None = None
+    max_in_flight: int | None = None
 
 
 class Taught(Whole):
@@ -83,7 +88,7 @@ class Admission(Whole):
 class SubscriptionChange(Whole):
     """Exactly one change is set. A record without a version is of version 1."""
 
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
     subscribe: Declaration | None = None
     unsubscribe: str | None = None
     teach: Taught | None = None

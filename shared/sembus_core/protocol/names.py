@@ -46,6 +46,12 @@ def check_type(name: str) -> str:
     return name
 
 
+def check_address(text: str) -> str:
+    """A subscription's name, or AGENT/NAME."""
+    return "/".join(map(check_name, text.split("/", 1)))
+
+
+Address = Annotated[str, AfterValidator(check_address)]
 Name = Annotated[str, AfterValidator(check_name)]
 TypeName = Annotated[str, AfterValidator(check_type)]
 

@@ -7,12 +7,9 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    computed_field,
-    field_serializer,
     field_validator,
     model_validator,
 )
-from pydantic_core import to_json
 
 from sembus_core.errors import InvalidInput
 from sembus_core.filters import as_json, compile_filter
@@ -21,9 +18,14 @@ from sembus_core.protocol.artifacts import Names, NonEmpty, Strings, Unit, UtcTi
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
 from sembus_core.protocol.coordination import MAX_JOINED_TYPES, Batch, Join, Wait
 from sembus_core.protocol.durations import Duration
-from sembus_core.protocol.names import Name, TypeName, check_name
+from sembus_core.protocol.names import Address, Name, TypeName
+from sembus_core.protocol.rates import RateText
 
 DEFAULT_THRESHOLD = 0.4
+DEFAULT_ATTEMPTS = 5
+DEFAULT_BACKOFF_SECONDS = 0.5
+MAX_ATTEMPTS = 1_000_000
+MAX_IN_FLIGHT = 100_000
 RESERVED_NAMES = ("rejected", "unmatched", "dead")
 
 
@@ -59,10 +61,6 @@ def _option(description: str) -> Any:
     return Field(default=None, description=description, exclude_if=operator.not_)
 
 
-def _target(text: str) -> str:
-    return "/".join(map(check_name, text.split("/", 1)))
-
-
 class SubscriptionSpec(Request):
     """What a subscription wants. An absent condition admits everything."""
 
@@ -87,8 +85,25 @@ class SubscriptionSpec(Request):
     join: Join | None = _option("Deliver one artifact of each type together")
     batch: Batch | None = _option("Deliver several artifacts together")
     deadline: Wait | None = _option("Seconds in which a delivery must be acknowledged")
-    escalate_to: Annotated[str, AfterValidator(_target)] | None = _option(
+    escalate_to: Address | None = _option(
         "Where it goes after the deadline: a subscription's name, or AGENT/NAME"
+    )
+    description: Phrase | None = _option("What it does, in a sentence or a page; enough for routing")
+    max_attempts: int = Field(
+        default=DEFAULT_ATTEMPTS,
+        ge=1,
+        le=MAX_ATTEMPTS,
+        description="After so many failures a delivery is dead",
+    )
+    backoff: Duration = Field(
+        default=DEFAULT_BACKOFF_SECONDS,
+        ge=0,
+        le=86400,
+        description="Seconds before a retry, doubled each time",
+    )
+    rate_limit: RateText | None = _option("How often deliveries are handed out, such as 60/min")
+    max_in_flight: Annotated[int, Field(ge=1, le=MAX_IN_FLIGHT)] | None = _option(
+        "How many deliveries all its workers together may hold"
     )
 
     @field_validator("name")
@@ -121,16 +136,18 @@ class SubscriptionSpec(Request):
     def _consistent(self) -> Self:
         if both := set(self.examples) & set(self.counter_examples):
             raise InvalidInput(f"{min(both)[:80]!r} is both an example and a counter-example; remove one")
-        if not (self.semantic_match or self.examples):
+        if not (self.semantic_match or self.examples or self.description):
             if self.group:
-                raise InvalidInput("a member of a group needs examples or a semantic_match; give one")
+                raise InvalidInput(
+                    "a member of a group needs a description, examples or a semantic_match; give one"
+                )
             if self.counter_examples:
                 raise InvalidInput("counter_examples need examples or a semantic_match to sharpen; give one")
             if self.semantic_threshold is not None and not self.semantic_exclude:
                 raise InvalidInput("semantic_threshold has nothing to apply to; add a semantic_match")
         if self.group and self.on_degraded == "deliver":
             raise InvalidInput("a member of a group cannot have on_degraded='deliver'; leave one of them out")
-        if self.examples_field and not (self.semantic_match or self.examples):
+        if self.examples_field and not (self.semantic_match or self.examples or self.description):
             raise InvalidInput("examples_field needs examples or a semantic_match; give one")
         return self
 
@@ -149,13 +166,8 @@ class SubscriptionSpec(Request):
         return self
 
 
-# Clients of the first release refuse a spec with any other key, or with these in its filter.
-_FIRST_KEYS = list(SubscriptionSpec.model_fields)[: list(SubscriptionSpec.model_fields).index("ack_wait") + 1]
-_NEWER_IN_FILTERS = (b'"@caused_by', b'"$date"', b'"$numberDecimal"')
-
-
 class SubscriptionInfo(Message):
-    """A subscription as the router knows it. On the wire, newer parts of `spec` travel in `options`."""
+    """A subscription as the router knows it."""
 
     agent: str
     name: str
@@ -168,27 +180,6 @@ class SubscriptionInfo(Message):
     dropped: dict[str, Any] = Field(
         default_factory=dict, description="In a declaration's reply: the conditions that it no longer has"
     )
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def options(self) -> dict[str, Any]:
-        options = self.spec.model_dump(mode="json", exclude=set(_FIRST_KEYS) - {"where"})
-        if not any(sign in to_json(options["where"]) for sign in _NEWER_IN_FILTERS):
-            del options["where"]
-        return options
-
-    @field_serializer("spec", when_used="json")
-    def _first_keys(self, spec: SubscriptionSpec) -> SubscriptionSpec:
-        return spec.model_copy(update=dict.fromkeys(self.options))
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_options(cls, data: Any) -> Any:
-        if isinstance(data, dict) and isinstance(data.get("spec"), dict):
-            options = data.get("options") or {}
-            known = {key: options[key] for key in options.keys() & SubscriptionSpec.model_fields.keys()}
-            return data | {"spec": data["spec"] | known}
-        return data
 
 
 class SubscriptionList(Message):

@@ -137,7 +137,7 @@ class TraceApi:
             agent=agent,
             subscription=name,
             group=group,
-            via=row.via if row.via in ("replay", "assign", "escalation") else "match",
+            via="match" if row.via == "retry" or row.via == "unrecorded" else row.via,
             reason=self._reason(row, artifact, own),
             state=outcome.state,
             attempts=outcome.attempts,

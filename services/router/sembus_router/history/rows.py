@@ -13,7 +13,7 @@ from sembus_router.matching.scored import Scored
 VERSION = 2
 BLOCK = 256  # revisions, or sequences, whose rows share a subject
 
-Via = Literal["match", "replay", "assign", "escalation", "retry", "unrecorded"]
+Via = Literal["match", "replay", "assign", "escalation", "retry", "unrecorded", "to", "fallback", "decline"]
 EndState = Literal["dead", "expired", "rerouted", "discarded"]
 
 
