@@ -23,6 +23,7 @@ class WrongContentType(SembusError):
 _STATUS = {
     "invalid_input": 400,
     "unauthenticated": 401,
+    "conflict": 409,
     "forbidden": 403,
     "not_found": 404,
     "settle_timeout": 408,

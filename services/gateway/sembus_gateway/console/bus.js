@@ -11,7 +11,7 @@ export const ownerOf = (agent) => (agent === caller.agent ? {} : { owner: agent 
 // On the wire, the newer parts of a declaration travel beside it.
 async function listed(call, query) {
   const found = (await call(`subscriptions?${queryString(query)}`)).subscriptions;
-  return found.map((info) => ({ ...info, spec: { ...info.spec, ...info.options } }));
+  return found;
 }
 
 export const subscriptions = (call, { counts }) => listed(call, { all_agents: caller.operator, counts });
