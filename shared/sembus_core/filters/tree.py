@@ -16,6 +16,7 @@ ENVELOPE_FIELDS = (
     "@created_at",
     "@correlation_id",
     "@caused_by",
+    "@thread",
 )
 
 Path: TypeAlias = tuple[str, ...]

@@ -67,6 +67,23 @@ async def test_a_negative_filter_keeps_absent_keys(store, found):
     assert sorted(await found("item", where={"v": {"$ne": 1}})) == ["a", "b"]
 
 
+@pytest.mark.parametrize("mode", MODES)
+async def test_a_thread_is_searched_alone(bus, kind, found, mode):
+    threads = {"a": "customer-17", "b": "customer-18", "c": None}
+    await bus.publish_many(
+        Artifact(type=kind, id=id, payload="refund", thread=t) for id, t in threads.items()
+    )
+    assert await found("refund", mode, where={"@thread": "customer-17"}) == ["a"]
+
+
+@pytest.mark.parametrize("mode", ["hybrid", "lexical"])
+async def test_a_ticket_is_found_by_word_in_any_of_its_fields(store, found, mode):
+    ticket = {"text": "I was charged twice this month", "ref": "ZX-90817", "from": "ann@corp.example"}
+    await store(ticket=ticket | {"plan": "platinum"}, other={"text": "I was charged twice this month"})
+    for query in ("ZX-90817", "ann@corp.example", "platinum"):
+        assert await found(query, mode, 1) == ["ticket"]
+
+
 async def test_fusion_invents_no_hit(store, found):
     await store(a="Onion soup recipe")
     assert await found("quarterly tax deadline") == []

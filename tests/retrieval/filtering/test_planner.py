@@ -29,6 +29,7 @@ def test_sure_rows_pass_and_passing_rows_are_possible():
     ]
     causes = [{"producer": "b", "id": id, "revision": 1} for id in ("a", "250")]
     artifacts += [artifact({}), artifact({}, caused_by=causes), artifact({"v": 250, "k" * 600: {"v": 1}})]
+    artifacts += [artifact({}, thread=name) for name in ("a", "250", "t" * 100)]
     cells = [encode.cells_of(each, 0) for each in artifacts]
     columns = Columns()
     columns.extend(range(len(cells)), range(len(cells)), [each.packed for each in cells])
@@ -37,7 +38,9 @@ def test_sure_rows_pass_and_passing_rows_are_possible():
     conditions += [{op: [x, y]} for op, x, y in product(["$in", "$nin", "$between"], operands, operands)]
     conditions += [{"$exists": True}, {"$size": 2}]
     checked = 0
-    for path, condition in product(["v", "@caused_by", "@created_at", f"{'k' * 600}.v"], conditions):
+    for path, condition in product(
+        ["v", "@thread", "@caused_by", "@created_at", f"{'k' * 600}.v"], conditions
+    ):
         try:
             where = compile_filter(as_json({path: condition}))
         except InvalidInput:

@@ -71,7 +71,7 @@ def label(path: Path, value: object) -> bytes | None:
     if path[0] in ("@id", "@created_at", "@confidence", "@caused_by"):
         return None
     if isinstance(value, str):
-        short = len(value) <= MAX_LABEL or path[0] in ("@type", "@producer")
+        short = len(value) <= MAX_LABEL or path[0] in ("@type", "@producer", "@thread")
         return column("symbol", path) + _common_symbol(value) if short else None
     if isinstance(value, bool):
         return column("symbol", path) + symbol(value)
