@@ -1,4 +1,4 @@
-"""The subscriptions and schedules as they stand at the end of the log, on every replica."""
+"""The subscriptions, groups' settings and schedules as they stand at the end of the log, on every replica."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,16 +8,19 @@ from sembus_core.log import Entry, LogReader
 from sembus_core.position import Position
 from sembus_core.protocol.base import Message
 from sembus_core.protocol.changes import SCHEDULE_TOPIC, TOPIC
+from sembus_core.protocol.groups import TOPIC as GROUP_TOPIC
+from sembus_router.groups.settings import SettingsState
 from sembus_router.subscriptions.schedules import ScheduleState
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
 
-_TOPICS = (TOPIC, SCHEDULE_TOPIC)
+_TOPICS = (TOPIC, GROUP_TOPIC, SCHEDULE_TOPIC)
 _QUIET = 0.3  # changes closer together than this are one burst
 
 
 class SubscriptionFollower:
     def __init__(self, log: LogReader, report: Callable[[str, str], None]) -> None:
         self.state = SubscriptionState()
+        self.settings = SettingsState(self.state)
         self.schedules = ScheduleState()
         self.position = Position("the router")
         self._log = log
@@ -25,7 +28,7 @@ class SubscriptionFollower:
 
     @property
     def reads_all(self) -> bool:
-        return not (self.state.unreadable or self.schedules.unreadable)
+        return not (self.state.unreadable or self.settings.unreadable or self.schedules.unreadable)
 
     async def load(self) -> None:
         end = await self._log.end()
@@ -66,7 +69,7 @@ class SubscriptionFollower:
         return [self.state.members[key] for key in sorted(group.members - {member.key})] if group else []
 
     def _apply(self, entry: Entry) -> None:
-        for fold in (self.state, self.schedules):
+        for fold in (self.state, self.settings, self.schedules):
             fold.apply(entry)
             if reason := fold.unreadable.get(entry.sequence):
                 self._report(f"log record {entry.sequence}", reason)

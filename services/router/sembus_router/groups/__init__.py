@@ -1,0 +1,1 @@
+"""What a group decides beyond the score: its settings, its fallback and its judge."""
