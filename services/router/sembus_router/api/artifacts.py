@@ -24,9 +24,9 @@ class ArtifactApi:
 
     def serve(self, service: Service) -> None:
         service.handle(wire.GET, self.get)
-        service.handle(wire.REVISIONS, self.revisions, concurrency=8)
-        service.handle(wire.LIST, self.page, concurrency=2)
-        service.handle(wire.COUNT, self.count, concurrency=2)
+        service.handle(wire.REVISIONS, self.revisions, concurrency=8, only_reads=True)
+        service.handle(wire.LIST, self.page, concurrency=2, only_reads=True)
+        service.handle(wire.COUNT, self.count, concurrency=2, only_reads=True)
 
     async def get(self, request: wire.GetRequest, agent: str) -> StoredArtifact:
         await self._log.catch_up()
