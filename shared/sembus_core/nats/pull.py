@@ -16,6 +16,8 @@ from sembus_core.nats.streams import nanoseconds
 
 _MAX_BYTES = 16 * 1024 * 1024
 _GRACE = 3.0
+# On a secured bus the server keeps 0.85 kB a pull, for ten minutes or until nobody listens for its reply.
+_PULLS_PER_ADDRESS = 256
 _ORDINARY_ENDS = ("MaxBytes", "Batch Completed")
 # A subscription is paused by limits on its consumer that no pull meets.
 _PAUSED = ("MaxRequestExpires", "MaxRequestMaxBytes")
@@ -49,6 +51,7 @@ class Puller:
         self._exit = ExitStack()
         self._box = self._exit.enter_context(connection.inbox(self._subject, connection.nc.new_inbox()))
         self._subscription: Subscription | None = None
+        self._previous: Subscription | None = None
         self._turn = asyncio.Lock()
         self._pulls = 0
         self._largest_batch = math.inf  # unless the server names a limit
@@ -71,20 +74,29 @@ class Puller:
     async def close(self) -> list[Msg]:
         """Stop, and return what arrived but was never handed out."""
         self._exit.close()
-        if self._subscription:
+        for subscription in filter(None, [self._previous, self._subscription]):
             with suppress(*LOST):
-                await self._subscription.unsubscribe()
+                await subscription.unsubscribe()
         return self._received + [message for message in self._box.messages if message.reply]
+
+    async def _listen_at(self, address: str) -> None:
+        """The last address is kept until the next change, since a cancelled pull may still be answered."""
+        fresh = await self._connection.subscribe(f"{address}.*", self._box.put)
+        stale, self._previous, self._subscription = self._previous, self._subscription, fresh
+        if stale:
+            with suppress(*LOST):
+                await stale.unsubscribe()
 
     async def _request(self, batch: int, wait: float) -> None:
         if not self._connection.nc.is_connected:
             await asyncio.sleep(min(wait, 0.2))
             raise Stalled(str(self._connection.lost()))
-        if self._subscription is None:
-            self._subscription = await self._connection.subscribe(f"{self._box.address}.*", self._box.put)
+        address = f"{self._box.address}.{self._pulls // _PULLS_PER_ADDRESS}"
+        if self._subscription is None or self._subscription.subject != f"{address}.*":
+            await self._listen_at(address)
         self._pulls += 1
         batch = int(min(batch, self._largest_batch))
-        reply = f"{self._box.address}.{self._pulls}"
+        reply = f"{address}.{self._pulls}"
         # With both no_wait and expires, the server waits for a first message and then for no other.
         request = {"batch": batch, "no_wait": True, "max_bytes": _MAX_BYTES, "expires": nanoseconds(wait)}
         await self._connection.send(self._subject, json.dumps(request).encode(), reply)
