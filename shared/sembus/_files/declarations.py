@@ -1,4 +1,4 @@
-"""Subscriptions, teachings, admissions, schedules and retention rules, as `sembus apply` reads them."""
+"""Subscriptions, teachings, groups, admissions, schedules and retention, as `sembus apply` reads them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,13 +14,14 @@ from sembus_core.protocol.artifacts import Artifact
 from sembus_core.protocol.base import Request, unknown
 from sembus_core.protocol.coordination import ScheduleSpec
 from sembus_core.protocol.durations import spelt
+from sembus_core.protocol.groups import ConfigureGroup
 from sembus_core.protocol.retention import RetainRequest
 from sembus_core.protocol.subscriptions import Phrase, SubscriptionSpec
 from sembus_core.protocol.teaching import AdmitRequest
 
 T = TypeVar("T")
 
-_SECTIONS = ("subscriptions", "admit", "schedules", "retention")
+_SECTIONS = ("subscriptions", "groups", "admit", "schedules", "retention")
 _TIMING = ("name", "cron", "timezone", "every")
 _OF_TICKS = (
     "type",
@@ -46,6 +47,7 @@ class Declarations:
     schedules: list[ScheduleSpec] = field(default_factory=list)
     taught: dict[str, list[Teaching]] = field(default_factory=dict)  # by subscription
     retention: list[RetainRequest] = field(default_factory=list)
+    groups: list[ConfigureGroup] = field(default_factory=list)
 
 
 def read_declarations(source: str | Path, *, encoding: str = "utf-8") -> Declarations:
@@ -60,8 +62,9 @@ def read_declarations(source: str | Path, *, encoding: str = "utf-8") -> Declara
             _named(parts, "schedule", _schedule),
             {spec.name: taught for spec, taught in subscriptions if taught},
             [rule for sections in parts for rule in _retention(sections.get("retention", []))],
+            _named(parts, "group", _group),
         )
-        if not (declared.subscriptions or declared.admissions or declared.schedules or declared.retention):
+        if not any(vars(declared).values()):
             raise InvalidInput("it declares nothing; list some under `subscriptions:`")
     except InvalidInput as error:
         raise type(error)(f"{name_of(source)}: {error}") from None
@@ -77,7 +80,8 @@ def as_yaml(declared: Declarations) -> str:
     for fields in subscriptions:
         if taught := declared.taught.get(fields["name"]):
             fields["taught"] = [each.model_dump() for each in taught]
-    others = {"admit": admitted, "schedules": list(map(fields_of, declared.schedules))}
+    groups = [each.model_dump(exclude_unset=True) for each in declared.groups]
+    others = {"groups": groups, "admit": admitted, "schedules": list(map(fields_of, declared.schedules))}
     return write_yaml({"subscriptions": subscriptions} | {key: each for key, each in others.items() if each})
 
 
@@ -156,6 +160,11 @@ def _schedule(entry: dict[str, Any]) -> ScheduleSpec:
         raise unknown("key", min(stray), (*_TIMING, *_OF_TICKS))
     timing = {key: fields.pop(key) for key in _TIMING if key in fields}
     return ScheduleSpec.checked(**timing, artifact=Artifact.checked(**{"payload": {}} | fields))
+
+
+def _group(entry: dict[str, Any]) -> ConfigureGroup:
+    """Here null clears a setting, so it is kept."""
+    return ConfigureGroup.checked(**{loose(key).replace(" ", "_"): each for key, each in entry.items()})
 
 
 def _widens(key: str) -> bool:
