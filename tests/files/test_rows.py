@@ -223,3 +223,25 @@ def test_every_valid_json_text_gives_its_rows():
             for item in (value if isinstance(value, list) else [value])
         ]
         assert [row.fields for row in read_rows(path)] == expected, path.name
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "remark"),
+    [
+        (["520981", "52E114", "521007", "521008"], None, None),
+        (["1E5", "2E7"], None, None),
+        (["4521", "1e10", "9931"], None, None),
+        (["2.5", "1.5e3", "1E+05", "4e2"], [2.5, 1500, 100_000, 400], None),
+        (["2.5", "3", "4", "52E114"], [2.5, 3, 4, "52E114"], "'52E114' on line 5 stays text"),
+        (["$12.50", "-$1,200", "($3.00)", " $-   ", "7"], [12.5, -1200, -3, None, 7], "without its $"),
+        (["1.200,50 €", "3,00\u00a0€"], [1200.5, 3], "without its €"),
+        (["USD 12.50", "3 USD"], [12.5, 3], "without its USD"),
+        (["$12.50", "€3.00"], None, "stays text: it mixes '$', '€'"),
+        (["15%", "2.5 %"], None, "without the % sign"),
+        (["a $5 fee", "10% off"], None, None),
+    ],
+)
+def test_codes_stay_text_and_amounts_are_numbers_or_named(read, remarks, cells, values, remark):
+    rows = read("id\tcell\n" + "".join(f"x\t{cell}\n" for cell in cells), "rows.tsv")
+    assert [row["cell"] for row in rows] == (values or cells)
+    assert [remark in each and "column 'cell'" in each for each in remarks] == [True] * bool(remark)

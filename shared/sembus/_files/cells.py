@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from sembus._files.records import Report
+from sembus._files.records import Report, listed
 
 Convert: TypeAlias = Callable[[str], object]
 # The line and text of each cell.
@@ -30,12 +30,17 @@ _TO_PYTHON = {
     ",": str.maketrans("−,", "-.", "." + _SPACES),
 }
 _GROUPED_WITH_COMMA = re.compile(rf"\d[.{_SPACES}]\d{{3}}[,.]\d")
+# Measures have a point or a sign in their exponent form, or are as short as 1e6. The rest is like 52E114.
+CODE = re.compile(r"(?![1-9]e\d{1,2}\Z)\d+[eE]\d+\Z")
+_CURRENCY = r"[A-Z]{0,2}[$£¥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
+_UNIT = re.compile(rf"\s?(?<![A-Za-z])({_CURRENCY}|%)(?![A-Za-z])\s?")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 # What spreadsheets and statistics programs write for a missing number.
 _GAPS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
 _GAPS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 _ASCII = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}  # from full-width signs and digits
 _ACCOUNTANTS_NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
+_LONGEST = 40  # characters in a number
 _MOSTLY = 0.75  # the share of numbers at which other cells count as strays
 _BOOLEANS = {"true": True, "false": False}
 _EXACT_INTEGERS = 2**53  # beyond it, readers in other languages would round an id
@@ -43,7 +48,7 @@ _EXACT_INTEGERS = 2**53  # beyond it, readers in other languages would round an 
 
 def number(cell: str, decimal: str = ".") -> int | float | None:
     cell = cell.strip()
-    if len(cell) > 40:
+    if len(cell) > _LONGEST or CODE.match(cell):
         return None
     cell = cell.translate(_ASCII)
     if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(cell):
@@ -60,10 +65,8 @@ def converters(
     columns: Mapping[str, Column], decimal: str | None, delimiter: str, report: Report
 ) -> dict[str, Convert]:
     """How to read each column that is not text. `decimal` is the decimal mark, if the user named it."""
-    filled = {
-        name: [(line, cell.strip()) for line, cell in column if cell.strip().lower() not in _GAPS]
-        for name, column in columns.items()
-    }
+    units = {name: _unit(name, _filled(column), report) for name, column in columns.items()}
+    filled = {name: _filled(column, units[name]) for name, column in columns.items()}
     fitting = {name: _marks(column, decimal or ".,") for name, column in filled.items() if column}
     if delimiter == "," and not decimal:
         _doubt_commas(fitting, filled, report)
@@ -73,11 +76,48 @@ def converters(
         column = filled[name]
         if all(cell.lower() in _BOOLEANS for _, cell in column):
             chosen[name] = lambda cell: _BOOLEANS.get(cell.strip().lower())
-        elif marks and not all(_COMPACT_DATE.fullmatch(cell) for _, cell in column):
+        elif marks and not _are_codes(column):
             mark = marks if len(marks) == 1 else _settle(name, column, shown, delimiter == ";", report)
             if mark and _allows_strays(name, column, mark, report):
-                chosen[name] = partial(_convert, mark)
+                chosen[name] = partial(_convert, mark, units[name])
+                if units[name]:
+                    report(f"column {name!r} is read as numbers, without its {units[name]}")
     return chosen
+
+
+def _are_codes(column: Column) -> bool:
+    """Dates such as 20300131, or ids of one length among which `1e10` is no measure."""
+    cells = [cell for _, cell in column]
+    if all(map(_COMPACT_DATE.fullmatch, cells)):
+        return True
+    has_letters = {not cell.isdigit() for cell in cells}
+    return has_letters == {True, False} and all(
+        cell.isalnum() and len(cell) == len(cells[0]) > 3 for cell in cells
+    )
+
+
+def _filled(column: Column, unit: str | None = None) -> Column:
+    """The cells that are no gaps, without their unit."""
+    bare = ((line, _bare(cell, unit)) for line, cell in column)
+    return [(line, cell) for line, cell in bare if cell.lower() not in _GAPS]
+
+
+def _bare(cell: str, unit: str | None) -> str:
+    return (_UNIT.sub("", cell, count=1) if unit else cell).strip()
+
+
+def _unit(name: str, column: Column, report: Report) -> str | None:
+    """The currency of a column of amounts, if it has only one."""
+    found = set(_UNIT.findall("\n".join(cell for _, cell in column if len(cell) <= _LONGEST)))
+    if not found or not _marks(_filled(column, min(found)), ".,"):
+        return None
+    if "%" in found:
+        report(f"column {name!r} stays text: 15% may stand for 15 or for 0.15; save it without the % sign")
+    elif len(found) > 1:
+        report(f"column {name!r} stays text: it mixes {listed(sorted(found))}; give the currency a column")
+    else:
+        return found.pop()
+    return None
 
 
 def _doubt_commas(fitting: dict[str, str], filled: Mapping[str, Column], report: Report) -> None:
@@ -94,10 +134,11 @@ def _doubt_commas(fitting: dict[str, str], filled: Mapping[str, Column], report:
         )
 
 
-def _convert(mark: str, cell: str) -> object:
-    if cell.strip().lower() in _GAPS:
+def _convert(mark: str, unit: str | None, cell: str) -> object:
+    bare = _bare(cell, unit)
+    if bare.lower() in _GAPS:
         return None
-    value = number(cell, mark)
+    value = number(bare, mark)
     return cell if value is None else value
 
 
@@ -126,9 +167,11 @@ def _settle(name: str, column: Column, shown: set[str], semicolons: bool, report
 
 
 def _allows_strays(name: str, column: Column, mark: str, report: Report) -> bool:
-    """Whether the column is numeric despite its other cells. One like 007 makes it a column of codes."""
+    """Whether the column is numeric despite its other cells. One like 007 or 52E114 shows codes."""
     strays = [(line, cell) for line, cell in column if number(cell, mark) is None]
     if any(cell.lstrip("+").isdigit() for _, cell in strays):
+        return False
+    if any(CODE.match(cell) for _, cell in strays) and not any(mark in cell for _, cell in column):
         return False
     if strays:
         line, cell = strays[0]

@@ -8,17 +8,19 @@ from typing import Any
 
 import yaml
 
+from sembus._files.cells import CODE
 from sembus._files.decoding import name_of, read_text
 from sembus_core.errors import InvalidInput, TooLarge
 
 # Counted with aliases expanded, since a few lines of them can stand for billions of values.
 MAX_VALUES = 2_000_000
 
+_FRACTION = r"(?:0|[1-9][0-9]*)?\.[0-9]+"
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": r"[-+]?(?:0|[1-9][0-9]{0,30})",
-    "float": r"[-+]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][-+]?[0-9]+)?|[1-9][0-9]*[eE][-+]?[0-9]{1,2})",
+    "float": rf"(?!{CODE.pattern})[-+]?(?:{_FRACTION}(?:[eE][-+]?[0-9]+)?|[1-9][0-9]*[eE][-+]?[0-9][0-9]?)",
     "merge": r"<<",
 }
 
