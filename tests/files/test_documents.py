@@ -8,7 +8,7 @@ import pytest
 
 from sembus import _files
 from sembus._files import read_yaml
-from sembus._files.documents import converter
+from sembus._files.documents import converter, reading
 from sembus.errors import InvalidInput, TooLarge
 
 # The synthetic handbook.html, as LibreOffice 7.4 and Chromium saved it.
@@ -55,6 +55,8 @@ def test_a_folder_gives_its_text_and_markdown_files(save):
         ("---\n# a comment\n---\n## C# tips ##", "C# tips"),
         ("```sh\n# a comment\n```\nFees\n====", "Fees"),
         ("No heading.", "page"),
+        ('+++\n# a comment\ntitle = "Fees = \\"low\\""\n[extra]\ntitle = "No"\n+++\n# Other', 'Fees = "low"'),
+        ("+++\n# a comment\ndraft = true\n+++\n# Fees", "Fees"),
         ("---\ntitle: >-\n  Fees for\n  bags\n---\n# Other", "Fees for bags"),
         ("\n---\nTitle: 007 # a comment\n---\n", "007"),
         ("---\ntitle: Fees: 2030\n---\n# Other", "Fees: 2030"),
@@ -145,9 +147,24 @@ def test_each_file_that_cannot_be_read_is_named_with_its_cause_and_the_others_go
 def test_a_file_that_takes_too_long_ends_only_its_own_reader(save, monkeypatch):
     monkeypatch.setattr(converter, "MAX_FILE_SECONDS", 0.5)
     remarks = []
-    paths = [save("slow.html", "<p>word</p>" * 190_000), save("quick.html", "<p>word</p>")]
+    paths = [
+        save("slow.html", "<p style=display:block>a<sup>2</sup>" * 130_000),
+        save("quick.html", "<p>word</p>"),
+    ]
     assert [document["id"] for document in read_documents(paths, report=remarks.append)] == ["quick.html"]
     assert len(remarks) == 1 and "slow.html: it crashed its reader, or took over" in remarks[0]
+
+
+def test_too_many_documents_are_refused_before_any_is_read(save, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_BATCH_DOCUMENTS", 2)
+    remarks = []
+    for paths in (
+        [save(f"{number}.pdf", "damaged") for number in range(3)],
+        [save("r.csv", "id,text" + "\n,a" * 3)],
+    ):
+        with pytest.raises(TooLarge, match="at most 2 documents"):
+            read_documents(paths, report=remarks.append)
+    assert remarks == []
 
 
 def test_a_source_gives_the_same_ids_from_anywhere(save, tmp_path):
@@ -161,9 +178,12 @@ def test_a_source_gives_the_same_ids_from_anywhere(save, tmp_path):
 
 
 def test_yaml_scalars_stay_as_typed_unless_json_would_read_them(save):
-    text = "\ufeffa: [NO, on, 007, 12:30, 2030-02-31, 1_000, 7, -0.5, 1e3, true, null]\t\r\n1: x\r\n---\r\n"
+    text = "\ufeffa: [NO,on,007, 12:30, 2030-02-31, 1_000, 7, -0.5, 1e3, 52E11, true, ~]\t\r\n1: x\r\n---\r\n"
     assert read_yaml(save("s.yaml", text)) == [
-        {"a": ["NO", "on", "007", "12:30", "2030-02-31", "1_000", 7, -0.5, 1000.0, True, None], "1": "x"}
+        {
+            "a": ["NO", "on", "007", "12:30", "2030-02-31", "1_000", 7, -0.5, 1000.0, "52E11", True, None],
+            "1": "x",
+        }
     ]
 
 

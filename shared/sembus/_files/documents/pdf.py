@@ -1,38 +1,61 @@
-"""A PDF's text, with a form feed between pages. Lines in larger type than the body's are headings."""
+"""A PDF: the text of its pages, the values in its forms, and which pages give no text."""
 
 import ctypes
 import math
 import re
-from collections import Counter
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pypdfium2
 from pypdfium2 import raw
 
-from sembus._files.documents.markdown import TOO_MUCH_TEXT, Content, Unreadable, as_plain_text
+from sembus._files.documents.layout import Line, Span, add_beside, as_markdown, in_reading_order
+from sembus._files.documents.markdown import SCANNED, TOO_MUCH_TEXT, Content, Unreadable
+from sembus._files.documents.pdf_text import PageText
 from sembus_core.limits import MAX_PAYLOAD_BYTES
 
 MAX_PDF_PAGES = 5_000
 
-_HEADING_SIZE = 1.12  # times the body's
-_HEADING_CHARACTERS = 150
-_PARAGRAPH_GAP = 1.6  # from one baseline to the next, in type sizes
-# PDFium joins a word that a hyphen broke over two lines, and leaves this mark.
-_BROKEN_WORD = re.compile(r"(?<!\w)(\w*)[\x02\ufffe](\w*)")
-_BULLET = re.compile("^[\uf000-\uf0ff]")  # from a symbol font
+_SCAN_SHARE = 0.25  # of a page, that images cover
+_MARGIN_SHARE = 0.12  # of a page's height, where page numbers and scanners' stamps stand
+_STAMP_LETTERS = 12  # as in COPY, across a scan
+_OUTLINES = 100  # shapes on a page without text, which are then likely to be letters
+_FIELD_SIZE = 10.0  # points
+
 # Programs put the file's name or address here when the author gave no title.
 _NO_TITLE = re.compile(r"\.\w{2,5}$|^untitled|^about:|://", re.IGNORECASE)
 
-
-class _Line(NamedTuple):
-    text: str
-    size: float
-    baseline: float
+_SCANS = "has scanned pages, which give no text"
+_DRAWINGS = "has pages that are only drawn, which give no text"
+_UNNAMED = "has pages whose fonts do not name their letters, so that the text may be wrong"
 
 
 def read_pdf(path: Path, _encoding: str) -> Content:
+    pages, size = [], 0
+    faults: dict[str, list[int]] = {_SCANS: [], _DRAWINGS: [], _UNNAMED: []}
+    with _open(path) as document:
+        title = " ".join(document.get_metadata_value("Title").split())
+        for number, page in enumerate(document, 1):
+            lines, fault = _read_page(page)
+            page.close()
+            pages.append(in_reading_order(lines))
+            if fault:
+                faults[fault].append(number)
+            size += sum(len(line.text) for line in pages[-1])
+            if size > MAX_PAYLOAD_BYTES:
+                raise Unreadable(TOO_MUCH_TEXT)
+    scans = set(faults[_SCANS])
+    others = [line for number, lines in enumerate(pages, 1) if number not in scans for line in lines]
+    if scans and not any(letter.isalpha() for line in others for letter in line.text):
+        raise Unreadable(SCANNED)
+    if faults[_DRAWINGS] and not others:
+        raise Unreadable("has drawings and no text; run it through OCR first")
+    warnings = (f"{fault}: {_listed(numbers)}" for fault, numbers in faults.items() if numbers)
+    return Content(as_markdown(pages), None if _NO_TITLE.search(title) else title, tuple(warnings))
+
+
+def _open(path: Path) -> Any:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - 2048, 0))
         # PDFium would make the best of what is left, and say nothing of the pages that are not.
@@ -44,85 +67,88 @@ def read_pdf(path: Path, _encoding: str) -> Content:
         if "password" in str(error).lower():
             raise Unreadable("is locked; save a copy without a password") from None
         raise
-    try:
-        pages, scanned = _pages(document)
-        title = " ".join(document.get_metadata_value("Title").split())
-    finally:
-        document.close()
-    if scanned and not any(pages):
-        raise Unreadable("is scanned: it has images and no text; run it through OCR first")
-    numbers = ", ".join(map(str, scanned[:20])) + (" and more" if len(scanned) > 20 else "")
-    warning = f"has scanned pages, which give no text: {numbers}" if scanned else None
-    return Content(_rejoined(_markdown(pages)), None if _NO_TITLE.search(title) else title, warning)
-
-
-def _pages(document: Any) -> tuple[list[list[_Line]], list[int]]:
-    """Each page's lines, and the numbers of the pages that have only images."""
     if len(document) > MAX_PDF_PAGES:
         raise Unreadable(f"has more than {MAX_PDF_PAGES:,} pages; split it")
-    pages, scanned, size = [], [], 0
-    for number, page in enumerate(document, 1):
-        pages.append(lines := _lines(page.get_textpage()))
-        if not lines and next(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]), None):
-            scanned.append(number)
-        page.close()
-        if (size := size + sum(len(line.text) for line in lines)) > MAX_PAYLOAD_BYTES:
-            raise Unreadable(TOO_MUCH_TEXT)
-    return pages, scanned
+    if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
+        raise Unreadable("is an XFA form, which has no pages until it is opened; print it to a PDF")
+    document.init_forms()
+    return document
 
 
-def _lines(page: Any) -> list[_Line]:
-    lines, at = [], 0  # in UTF-16 units, as PDFium counts
-    for line in page.get_text_range().split("\n"):
-        end = at + len(line.rstrip().encode("utf-16-le")) // 2
-        if text := _BULLET.sub("-", " ".join(line.split())):
-            start = at + len(line) - len(line.lstrip())
-            first, last = (raw.FPDFText_GetCharIndexFromTextIndex(page, index) for index in (start, end - 1))
-            x, y = ctypes.c_double(), ctypes.c_double()
-            raw.FPDFText_GetCharOrigin(page, first, x, y)
-            # The smaller of both ends, so that a large initial makes no heading.
-            lines.append(_Line(text, min(_size(page, first), _size(page, last)), y.value))
-        at += len(line.encode("utf-16-le")) // 2 + 1
-    return lines
+def _listed(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers[:20])) + (" and more" if len(numbers) > 20 else "")
 
 
-def _size(page: Any, index: int) -> float:
-    matrix = raw.FS_MATRIX()
-    raw.FPDFText_GetMatrix(page, index, matrix)
-    return float(round(2 * raw.FPDFText_GetFontSize(page, index) * math.hypot(matrix.c, matrix.d)) / 2)
+def _read_page(page: Any) -> tuple[list[Line], str | None]:
+    """Its lines in the order in which they are drawn, and why they may not be all that it shows."""
+    text = PageText(page)
+    lines = text.lines()
+    _, bottom, _, top = text.edges
+    margin = _MARGIN_SHARE * (top - bottom)
+    body = (word.text for line in lines for word in line if bottom + margin < word.baseline < top - margin)
+    fault = _UNNAMED if text.is_unnamed() else None
+    if len(re.findall(r"[^\W\d]", "".join(body)[:1000])) < _STAMP_LETTERS:
+        fault = _why_no_text(page, has_stamps=bool(lines)) or fault
+    for value in _typed(page, text):
+        add_beside(lines, value)
+    return lines, fault
 
 
-def _markdown(pages: list[list[_Line]]) -> str:
-    characters: Counter[float] = Counter()
-    for lines in pages:
-        for line in lines:
-            characters[line.size] += len(line.text)
-    body = max(characters, key=characters.__getitem__, default=0)
-    levels = sorted((size for size in characters if size > body * _HEADING_SIZE), reverse=True)
-
-    def block(lines: list[_Line]) -> str:
-        texts, size = [line.text for line in lines], lines[0].size
-        if size in levels and sum(map(len, texts)) <= _HEADING_CHARACTERS:
-            return f"{'#' * min(levels.index(size) + 1, 6)} {' '.join(texts)}\n\n"
-        return as_plain_text("\n".join(texts)) + "\n\n"
-
-    # Markdown sees a heading only at the start of a line.
-    return "\f\n".join("".join(map(block, _paragraphs(lines, levels))) for lines in pages)
+def _why_no_text(page: Any, has_stamps: bool) -> str | None:
+    objects = list(page.get_objects())
+    images = [each for each in objects if each.type == raw.FPDF_PAGEOBJ_IMAGE]
+    covered = sum(map(_area, images)) / math.prod(page.get_size())
+    if images and (covered > _SCAN_SHARE or not has_stamps):
+        return _SCANS
+    return _DRAWINGS if len(objects) > _OUTLINES and not has_stamps else None
 
 
-def _paragraphs(lines: list[_Line], levels: list[float]) -> list[list[_Line]]:
-    paragraphs = [lines[:1]] if lines else []
-    for above, line in pairwise(lines):
-        apart = abs(above.baseline - line.baseline) > _PARAGRAPH_GAP * max(above.size, line.size)
-        if (apart and not line.text[0].islower()) or (
-            above.size != line.size and {above.size, line.size} & {*levels}
-        ):
-            paragraphs.append([])
-        paragraphs[-1].append(line)
-    return paragraphs
+def _area(image: Any) -> float:
+    """An image is a unit square, scaled by its own matrix and by those of the groups that hold it."""
+    matrix = image.get_matrix()
+    scale = abs(matrix.a * matrix.d - matrix.b * matrix.c)
+    return float(scale * _area(image.container) if image.container else scale)
 
 
-def _rejoined(text: str) -> str:
-    """The hyphen goes if the document has the word without it; `E-8711` and `well-known` keep theirs."""
-    words = set(re.findall(r"\w+", text.lower()))
-    return _BROKEN_WORD.sub(lambda m: m[1] + ("" if (m[1] + m[2]).lower() in words else "-") + m[2], text)
+def _typed(page: Any, text: PageText) -> Iterator[Span]:
+    """What people typed into the page's fields and text boxes, and the boxes that they could tick."""
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        is_hidden = raw.FPDFAnnot_GetFlags(annotation) & (
+            raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+        )
+        value = "" if is_hidden else " ".join(_value(page.formenv, annotation).split())
+        box = raw.FS_RECTF()
+        raw.FPDFAnnot_GetRect(annotation, box)
+        raw.FPDFPage_CloseAnnot(annotation)
+        if value:
+            left, bottom, right, top = text.upright(box.left, box.bottom, box.right, box.top)
+            baseline = max((bottom + top) / 2 - _FIELD_SIZE / 3, top - 1.5 * _FIELD_SIZE)
+            yield Span(value, left, right, baseline, _FIELD_SIZE)
+
+
+def _value(form: Any, annotation: Any) -> str:
+    subtype = raw.FPDFAnnot_GetSubtype(annotation)
+    if subtype == raw.FPDF_ANNOT_FREETEXT:
+        return _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+    if subtype != raw.FPDF_ANNOT_WIDGET:
+        return ""
+    kind = raw.FPDFAnnot_GetFormFieldType(form, annotation) if form else -1
+    if kind < 0:  # merging files often leaves fields outside any form
+        return _string(raw.FPDFAnnot_GetStringValue, annotation, b"V")
+    if kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
+        return "[x]" if raw.FPDFAnnot_IsChecked(form, annotation) else "[ ]"
+    if raw.FPDFAnnot_GetFormFieldFlags(form, annotation) & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
+        return ""
+    options = range(raw.FPDFAnnot_GetOptionCount(form, annotation))
+    chosen = [each for each in options if raw.FPDFAnnot_IsOptionSelected(form, annotation, each)]
+    labels = [_string(raw.FPDFAnnot_GetOptionLabel, form, annotation, each) for each in chosen]
+    return ", ".join(labels) or _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation)
+
+
+def _string(getter: Callable[..., int], *arguments: Any) -> str:
+    """PDFium tells a text's length first, and then fills a buffer."""
+    length = getter(*arguments, None, 0)
+    buffer = ctypes.create_string_buffer(length)
+    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), length)
+    return buffer.raw[:-2].decode("utf-16-le", errors="replace")

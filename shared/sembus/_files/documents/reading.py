@@ -16,11 +16,12 @@ from sembus._files.documents.markdown import TOO_MUCH_TEXT, Content, Unreadable,
 from sembus._files.json_files import with_columns
 from sembus._files.records import BadRow, Report, Row, spellings
 from sembus._files.rows import ROW_SUFFIXES, read_rows
-from sembus_core.errors import InvalidInput
-from sembus_core.limits import MAX_PAYLOAD_BYTES
+from sembus_core.errors import InvalidInput, TooLarge
+from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS, MAX_PAYLOAD_BYTES
 
 _TEXT = {".md": "markdown", ".markdown": "markdown", ".mdx": "markdown", ".txt": "text", ".rst": "text"}
 _CONVERTED = {".pdf": "pdf", ".docx": "docx", ".html": "html", ".htm": "html", ".xhtml": "html"}
+_KINDS = _TEXT | _CONVERTED
 _UNKNOWN = "is of an unknown kind; save it as PDF, DOCX, HTML, Markdown or text"
 _OFFICE = {".doc", ".odt", ".ods", ".odp", ".xls", ".xlsx", ".ppt", ".pptx", ".epub", ".pages"}
 
@@ -31,9 +32,8 @@ Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 class Documents:
     by_id: dict[str, dict[str, Any]] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)  # the ids of files that are there, and not empty
-    named: set[str] = field(
-        default_factory=set
-    )  # the ids of files that were given, and not found in a folder
+    named: set[str] = field(default_factory=set)  # the ids of files that were given, not found in a folder
+    paths: dict[str, Path] = field(default_factory=dict)  # of those whose id is a relative path
 
 
 class _File(NamedTuple):
@@ -53,24 +53,38 @@ def read_documents(
 ) -> Documents:
     """A file that cannot be read is reported and skipped. A wrong path, encoding or row is an error."""
     files = {file.path: file for path in paths for file in _files(Path(path), source, report)}
+    _check_count(sum(file.named or file.path.suffix.lower() in _KINDS for file in files.values()))
+    size = 0
     found = Documents(named={file.id for file in files.values() if file.named})
     with closing(Converter()) as converter, progress(len(files)) as advance:
         for file in files.values():
             try:
                 for document in _documents(file, source, format, encoding, converter, report):
-                    if source and document.setdefault("source", source) != source:
-                        raise InvalidInput(
-                            f"{file.path} has a column `source`; rename it, or leave out --source"
-                        )
-                    if found.by_id.setdefault(document["id"], document) != document:
-                        raise InvalidInput(
-                            f"{file.path}: two documents have the id {document['id']!r}; change one"
-                        )
+                    _add(found, document, file, source)
+                    size += len(document["text"])
+                    if size > MAX_BATCH_BYTES:
+                        raise TooLarge(f"a batch has at most {MAX_BATCH_BYTES:,} bytes; split it")
             except Unreadable as error:
                 report(f"skipped {file.path}: it {error}")
                 found.skipped.add(file.id)
             advance(1)
     return found
+
+
+def _check_count(documents: int) -> None:
+    if documents > MAX_BATCH_DOCUMENTS:
+        raise TooLarge(f"a batch has at most {MAX_BATCH_DOCUMENTS:,} documents; split it")
+
+
+def _add(found: Documents, document: dict[str, Any], file: _File, source: str | None) -> None:
+    id = document["id"]
+    if source and document.setdefault("source", source) != source:
+        raise InvalidInput(f"{file.path} has a column `source`; rename it, or leave out --source")
+    if found.by_id.setdefault(id, document) != document:
+        raise InvalidInput(f"{file.path}: two documents have the id {id!r}; change one")
+    _check_count(len(found.by_id))
+    if id == file.id and not source and not file.path.is_absolute():
+        found.paths[id] = file.path
 
 
 def _files(path: Path, source: str | None, report: Report) -> list[_File]:
@@ -92,8 +106,8 @@ def _files(path: Path, source: str | None, report: Report) -> list[_File]:
         for link in filter(Path.is_symlink, (Path(folder, name) for name in folders)):
             report(f"skipped {link}: it is a link to a folder; name it to ingest it")
         found += [Path(folder, name) for name in names if not name.startswith(".")]
-    if not any(each.suffix.lower() in _TEXT | _CONVERTED for each in found):
-        kinds = ", ".join(_TEXT | _CONVERTED)
+    if not any(each.suffix.lower() in _KINDS for each in found):
+        kinds = ", ".join(_KINDS)
         raise InvalidInput(f"{path} holds no file that ends in {kinds}; name the files instead")
     return [file(each, each.relative_to(path)) for each in sorted(found)]
 
@@ -103,7 +117,7 @@ def _documents(
 ) -> Iterator[dict[str, Any]]:
     path, id, suffix = file.path, file.id, file.path.suffix.lower()
     as_text = (format or "").lower() == "text"
-    kind = _TEXT.get(suffix) or _CONVERTED.get(suffix)
+    kind = _KINDS.get(suffix)
     if not file.named and not (kind and path.is_file()):
         raise Unreadable("holds rows; name it to ingest them" if suffix in ROW_SUFFIXES else _UNKNOWN)
     if suffix in _CONVERTED and not (as_text and kind == "html"):
@@ -118,8 +132,8 @@ def _documents(
     if not content.text.strip():
         report(f"{path} is empty, and is skipped")
         return
-    if content.warning:
-        report(f"{path} {content.warning}")
+    for warning in content.warnings:
+        report(f"{path} {warning}")
     if str(path) == STDIN:
         id = f"{id.removesuffix(STDIN)}stdin-{hashlib.sha256(content.text.encode()).hexdigest()[:16]}"
     title = content.title or (None if kind == "text" else title_of(content.text))
@@ -144,6 +158,7 @@ def _text(path: Path, encoding: str) -> str:
 
 def _rows(path: Path, format: str | None, encoding: str, report: Report) -> Iterator[dict[str, Any]]:
     rows = read_rows(path, format=format, encoding=encoding, columns=("id", "text"), report=report)
+    _check_count(rows.total or 0)
     for row in rows:
         if isinstance(row, Row):
             row = with_columns(row, [name for name in ("title", "kind") if spellings(name, row.fields)])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from mdit_py_plugins.front_matter import front_matter_plugin
+
+from sembus_core.front_matter import FRONT_MATTER
 
 # Takes the place of each hidden character, so that offsets hold. It counts as white space.
 HIDDEN = "\x1f"
@@ -15,7 +16,7 @@ _HEADING_CHARACTERS = 120
 MAX_LINES = 50_000
 
 # A heading inside a list or a quotation starts no section, and nesting is what makes parsing slow.
-_BLOCKS = MarkdownIt().use(front_matter_plugin).disable(["list", "blockquote", "reference"])
+_BLOCKS = MarkdownIt().disable(["list", "blockquote", "reference"])
 _INLINE = MarkdownIt()
 _LINE_END = re.compile(r"\r\n?|\n")
 _OPENER = re.compile(r"`+[^`\n]*`|<(?P<tag>script|style)(?=[\s>])|(?P<comment><!--)", re.IGNORECASE)
@@ -43,7 +44,7 @@ class _Structure(list[Token]):
     """Drops the tokens of paragraphs as they come, which could take 400 times the text's memory."""
 
     def append(self, token: Token) -> None:
-        if token.type in ("front_matter", "fence", "code_block", "heading_open") or (
+        if token.type in ("fence", "code_block", "heading_open") or (
             self and self[-1].type == "heading_open"
         ):
             super().append(token)
@@ -54,13 +55,14 @@ def outline(text: str) -> Outline:
     lines = [0, *(end.end() for end in _LINE_END.finditer(source)), len(source)]
     if len(lines) > MAX_LINES:
         return Outline(_hide(text, _markup(text, text)), 0, [])
-    tokens, start, headings, code = _Structure(), 0, [], []
+    front_matter = FRONT_MATTER.match(source)
+    start = front_matter.end() if front_matter else 0
+    source = re.sub(r"[^\r\n]", " ", source[:start]) + source[start:]
+    tokens, headings, code = _Structure(), [], []
     _BLOCKS.block.parse(_LINE_END.sub("\n", source), _BLOCKS, {}, tokens)
     for number, token in enumerate(tokens):
         first, end = (lines[min(line, len(lines) - 1)] for line in token.map or (0, 0))
-        if token.type == "front_matter":
-            start = end
-        elif token.type in ("fence", "code_block"):
+        if token.type in ("fence", "code_block"):
             code.append((first, end))
         elif token.type == "heading_open":
             headings.append(Heading(first, end, int(token.tag[1]), _plain(tokens[number + 1].content)))
