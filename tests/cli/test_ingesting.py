@@ -1,4 +1,6 @@
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -51,17 +53,50 @@ async def test_sync_forgets_what_is_gone_or_empty_after_asking_and_nothing_else(
     assert len(await stored(bus)) == 3
 
 
-async def test_two_projects_replace_each_other_aloud_unless_each_has_a_source(
-    bus, run, tmp_path, monkeypatch
-):
+async def test_files_of_different_folders_never_replace_each_other(bus, run, tmp_path, monkeypatch):
     said = []
-    for name in ("alpha", "beta"):
-        monkeypatch.chdir(project(tmp_path / name, README=f"About {name}"))
-        said.append(run("ingest", ".").err)
-        run("ingest", ".", "--source", name)
-    assert said[0] == "" and "Replaced README.md" in said[1] and "--source" in said[1]
-    assert "1 unchanged" in run("ingest", tmp_path / "beta", "--source", "beta").out
-    assert await stored(bus) == ["README.md", "alpha/README.md", "beta/README.md"]
+    for name, text in [
+        ("mill", "old"),
+        ("forge", "old"),
+        ("mill", "new"),
+        ("forge", "new"),
+        ("forge", "new"),
+    ]:
+        (tmp_path / name).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / name)
+        Path("README.md").write_text(f"The {text} {name}")
+        said.append(run("ingest", "."))
+    first, second = await stored(bus)
+    assert first == "README.md" and re.fullmatch(r"forge-\w{6}/README.md", second)
+    assert [(await bus.get(id)).payload["text"] for id in (first, second)] == [
+        "The new mill",
+        "The new forge",
+    ]
+    assert second in said[1].err and "1 unchanged" in said[4].out
+
+
+async def test_a_document_of_an_unknown_folder_is_replaced_only_on_request(bus, run, tmp_path, monkeypatch):
+    """Releases up to 0.2 stored a file as `bus.ingest` does here."""
+    await bus.ingest(
+        [{"id": f"{name}.md", "title": name, "kind": "markdown", "text": "old"} for name in "ab"]
+    )
+    monkeypatch.chdir(project(tmp_path / "docs", a="old", b="new"))
+    refused = run("ingest", ".", status=1).err
+    assert "skipped b.md" in refused and "--replace" in refused and "skipped a.md" not in refused
+    assert (await bus.get("b.md")).payload["text"] == "old"
+    run("ingest", ".", "--replace")
+    Path("b.md").write_text("newer")
+    assert "Replaced b.md" in run("ingest", ".").err and await stored(bus) == ["a.md", "b.md"]
+
+
+async def test_a_column_of_times_needs_a_zone(bus, run, kind="Visit"):
+    command = ("publish", "-", "--type", kind, "--id", "id", "--created-at", "at")
+    table = "id,at\n1,2020-07-01 09:00\n"
+    assert "line 2: '2020-07-01 09:00' has no time zone" in run(*command, stdin=table, status=1).err
+    run(*command, "--timezone", "Europe/Berlin", stdin=table)
+    assert (await bus.get("1")).created_at.isoformat() == "2020-07-01T07:00:00+00:00"
+    late = run("publish", "-", "--type", kind, "--deliver-at", "2090-01-01T09:00", stdin="hi", status=1)
+    assert "has no time zone" in late.err
 
 
 async def test_a_file_past_the_payload_limit_is_named_and_the_others_go_in(bus, run, tmp_path):

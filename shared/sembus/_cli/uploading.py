@@ -5,9 +5,10 @@ import json
 import queue
 import threading
 from collections.abc import AsyncIterator, Iterable
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import islice
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from sembus import Artifact, Bus, Receipt
 from sembus._cli import output
@@ -18,6 +19,7 @@ from sembus_core.errors import InvalidInput, NotFound, SembusError
 from sembus_core.protocol.artifacts import check_payload, digest
 from sembus_core.protocol.names import is_name
 from sembus_core.text import text_of
+from sembus_core.times import is_date_alone
 
 _BATCH = 500
 
@@ -26,7 +28,12 @@ class Upload:
     """`template` holds the envelope that all rows share; the columns give each its own id and time."""
 
     def __init__(
-        self, rows: Rows, template: Artifact, id_column: str | None, time_column: str | None
+        self,
+        rows: Rows,
+        template: Artifact,
+        id_column: str | None,
+        time_column: str | None,
+        zone: tzinfo | None,
     ) -> None:
         self.published = 0
         self.bad = 0
@@ -34,6 +41,7 @@ class Upload:
         self._envelope = template.model_dump(exclude={"payload"}, exclude_defaults=True)
         self._id_column = id_column
         self._time_column = time_column
+        self._zone = zone
         self._first_lines: dict[str, int] = {}
         self._replacing = _Lines()
         self._textless = _Lines()
@@ -86,7 +94,7 @@ class Upload:
         check_payload(row.fields)
         fields: dict[str, Any] = {**self._envelope, "payload": row.fields}
         if self._time_column is not None and (time := row.text(self._time_column)):
-            fields["created_at"] = _instant(time)
+            fields["created_at"] = _instant(time, self._zone)
         if self._id_column is not None:
             id = row.text(self._id_column)
             if not id or isinstance(row.value(self._id_column), dict | list):
@@ -127,13 +135,27 @@ async def _cause(bus: Bus, name: str) -> Receipt:
     return receipt_of(await bus.get(id, producer=producer))
 
 
-def _instant(text: str) -> datetime:
+def zone_named(name: str) -> tzinfo:
     try:
-        return datetime.fromisoformat(text)
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InvalidInput(
+            f"--timezone {name[:40]} is unknown; give one such as UTC or Europe/Berlin"
+        ) from None
+
+
+def _instant(text: str, zone: tzinfo | None) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
     except ValueError:
         raise InvalidInput(
             f"{text[:40]!r} is not an ISO 8601 time; write it as 2030-01-31T09:00:00Z"
         ) from None
+    if time.tzinfo:
+        return time
+    if zone or is_date_alone(text):
+        return time.replace(tzinfo=zone or UTC)
+    raise InvalidInput(f"{text[:40]!r} has no time zone; name the column's, as in --timezone UTC")
 
 
 async def _batches(rows: Iterable[Row | BadRow]) -> AsyncIterator[list[Row | BadRow]]:

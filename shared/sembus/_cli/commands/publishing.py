@@ -26,6 +26,9 @@ def publish(
     created_at: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Each row's time, in ISO 8601, to import history.")
     ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of those times, where they name none.")
+    ] = None,
     tag: Annotated[list[str] | None, typer.Option(help="A label for every artifact.")] = None,
     confidence: Annotated[float, typer.Option(help="From 0 to 1.")] = 0.5,
     correlation_id: Annotated[
@@ -37,7 +40,9 @@ def publish(
     delay: Annotated[
         float | None, options.duration("--delay", "Store them now, and route them this much later.")
     ] = None,
-    deliver_at: Annotated[str | None, typer.Option(metavar="TIME", help="Or at this ISO 8601 time.")] = None,
+    deliver_at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Or at this ISO 8601 time, with its zone.")
+    ] = None,
     caused_by: Annotated[
         list[str] | None, typer.Option(metavar="[PRODUCER/]ID", help="An artifact that led to them.")
     ] = None,
@@ -50,11 +55,12 @@ def publish(
     A bad row is reported by line and the others are published; the exit status is then 1.
     """
     from sembus import Artifact
-    from sembus._cli.uploading import Upload
+    from sembus._cli.uploading import Upload, zone_named
     from sembus._files import read_rows
 
     if delay is not None and deliver_at is not None:
         raise InvalidInput("both --delay and --deliver-at say when to deliver; give one of them")
+    zone = zone_named(timezone) if timezone else None
     template = Artifact.checked(
         type=type,
         payload={},
@@ -75,7 +81,7 @@ def publish(
         decimal=decimal,
         report=output.warn,
     )
-    upload = Upload(rows, template, id, created_at)
+    upload = Upload(rows, template, id, created_at, zone)
     asynchronous(upload.run)(caused_by or [])
     summary = f"Published {output.count(upload.published, f'{type} artifact')}"
     output.say(

@@ -119,6 +119,9 @@ async def ingest(
     sync: Annotated[
         bool, typer.Option("--sync", help="Also forget the source's documents whose files are gone or empty.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace documents with these paths, from whatever folder.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Make documents searchable, in one batch. A second run skips those that are unchanged."""
@@ -138,10 +141,12 @@ async def ingest(
     if sync and not found.by_id:
         raise InvalidInput("--sync found no document, and would forget them all; check the path")
     async with connect() as bus:
+        if not replace:
+            await ingesting.keep_apart(bus, found, envelope)
         documents = ingesting.fitting(bus, found, envelope)
         with output.progress("Indexing", len(documents)) as advance:
             report = await bus.ingest(documents, progress=advance)
-        ingesting.show_report(report, source)
+        ingesting.show_report(report)
         stale = await ingesting.stale_ids(bus, found, source) if sync and source else []
     if stale:
         if not yes:  # between connections, since nothing answers the server's pings while this waits
