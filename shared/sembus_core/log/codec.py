@@ -39,6 +39,10 @@ HEADERS = {
     "to": "Sembus-To",
     "hold": "Sembus-Hold",
 }
+# Of a conditional write: the position that its writer had read, and for an event the topic that it rests on.
+SEEN_HEADER = "Sembus-Seen"
+_SEEN = re.compile(r"([0-9]{1,18})(?: ([A-Za-z0-9_-]+))?")
+_NO_FIELDS = (VERSION_HEADER.lower(), SEEN_HEADER.lower())
 _FIELDS = {header.lower(): name for name, header in HEADERS.items()}
 _DEFAULTS = {name: Artifact.model_fields[name].get_default(call_default_factory=True) for name in HEADERS}
 _TRACE = ("traceparent", "tracestate")
@@ -64,6 +68,8 @@ def payload_limit(server_limit: int) -> int:
 
 def encode_artifact(artifact: Artifact, limit: int) -> tuple[bytes, dict[str, str]]:
     """The body and headers, or an error for anything that readers would reject."""
+    if artifact.if_revision is not None:
+        raise InvalidInput("`if_revision` holds for one artifact that is stored by itself; use `publish`")
     fields = {
         name: value for name, default in _DEFAULTS.items() if (value := getattr(artifact, name)) != default
     }
@@ -108,7 +114,7 @@ def decode_fields(body: bytes, headers: dict[str, str], limit: int) -> dict[str,
         if name := _FIELDS.get(lowered := header.lower()):
             given[name] = value
             fields[name] = value if name == "tracestate" else _decode_header(name, value)
-        elif lowered.startswith("sembus-") and lowered != VERSION_HEADER.lower():
+        elif lowered.startswith("sembus-") and lowered not in _NO_FIELDS:
             # Ignoring a misspelt Sembus-Visible-To would show the artifact to everyone.
             raise unknown("header", header, HEADERS.values())
     # An import adds the id and the time that a bare publish left out.
@@ -118,6 +124,12 @@ def decode_fields(body: bytes, headers: dict[str, str], limit: int) -> dict[str,
         fields |= trace_context(*(fields.pop(name, None) for name in _TRACE))
     fields["payload"] = decode_payload(body)
     return fields
+
+
+def seen_in(headers: dict[str, str]) -> tuple[int, str | None] | None:
+    """The position and the topic that a conditional write rests on."""
+    found = _SEEN.fullmatch(headers.get(SEEN_HEADER, ""))
+    return (int(found[1]), found[2]) if found else None
 
 
 def header_value(headers: dict[str, str], name: str) -> str | None:

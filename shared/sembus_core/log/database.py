@@ -5,7 +5,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = 2
+_LAYOUT = 3
 _SCHEMA = """
 CREATE TABLE meta (epoch TEXT, layout INTEGER, position INTEGER, gap INTEGER);
 CREATE TABLE records (
@@ -34,6 +34,7 @@ CREATE TABLE batches (
     batch TEXT PRIMARY KEY, first INTEGER, touched_ns INTEGER, committed INTEGER, count INTEGER, size INTEGER
 );
 CREATE INDEX open_batches ON batches (touched_ns) WHERE committed IS NULL;
+CREATE TABLE topics (topic TEXT PRIMARY KEY, position INTEGER);  -- of its last event that is never erased
 CREATE TABLE rules (type TEXT PRIMARY KEY, max_age REAL, revisions INTEGER);
 CREATE TABLE expiries (sequence INTEGER PRIMARY KEY, type TEXT, until INTEGER, before_ns INTEGER);
 """
@@ -41,7 +42,7 @@ CREATE TABLE expiries (sequence INTEGER PRIMARY KEY, type TEXT, until INTEGER, b
 
 class State(IntEnum):
     CURRENT = 0
-    REPEAT = -1  # of the current key, so it counts for nothing
+    REPEAT = -1  # of the current key, or a void conditional write: it counts for nothing
     STAGED = -2
     OTHER = -3  # an event, or a message that cannot be read
     LASTING = -4  # an event that outlives its artifact's expiry

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
 from sembus_core.log import expiry
+from sembus_core.log.codec import seen_in
 from sembus_core.log.database import State
 from sembus_core.log.entries import Brief, Entry, Event, Forgotten, Published, Rejected
 from sembus_core.log.records import Commit, LogRecord, Staged
@@ -72,6 +73,9 @@ class Fold:
 
     def add(self, record: LogRecord, message: Stored, repeatable: bool = True) -> Iterator[None]:
         index, size = self._index, len(message.body)
+        if isinstance(record, Published | Event) and self._is_overtaken(record, message):
+            self._void(record, message)
+            return
         match record:
             case Published():
                 self._admit(record, size, repeatable)
@@ -98,8 +102,29 @@ class Fold:
             case Event():
                 state = State.LASTING if record.topic == changes.TOPIC else State.OTHER
                 index.mention((record.sequence, record.sequence), state, record.ref, size)
+                if record.ref is None:
+                    index.note_change(record.topic, record.sequence)
                 yield from self._retain(record, message.time_ns)
         self.entries.append(record)
+
+    def _is_overtaken(self, record: Published | Event, message: Stored) -> bool:
+        """Whether it is a conditional write, and what it rests on has changed since its writer read it."""
+        seen = seen_in(message.headers)
+        if seen is None:
+            return False
+        position, topic = seen
+        if isinstance(record, Event):
+            return self._index.last_change(topic) > position
+        head = self._index.head(bytes.fromhex(record.ref))
+        replaced = head is not None and head.position > position
+        return replaced or self._index.is_forgotten(record.ref, position)
+
+    def _void(self, record: Published | Event, message: Stored) -> None:
+        place = record.sequence, message.sequence
+        self._index.mention(place, State.REPEAT, record.ref, len(message.body))
+        if isinstance(record, Published):
+            # Erased at once: a new reader would count it after the revision that overtook it has expired.
+            self._index.remove(record.sequence, "position = ? AND sequence = ?", *place)
 
     def _head_for(self, entry: Published) -> tuple[Head | None, bytes | None, bytes | None]:
         """The revision that it would replace or repeat, its key and its alias."""

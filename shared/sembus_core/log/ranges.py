@@ -14,7 +14,7 @@ _SCANNED_ROWS = 8192
 class Removal(NamedTuple):
     sequence: int
     state: int
-    forgotten: bool  # else it has expired
+    forgotten: bool  # or void; else it has expired
 
 
 def further(index: RevisionIndex, type: str | None, after: int, until: int, rows: int) -> int:
@@ -79,6 +79,7 @@ def removals(
     if len(tombstones) == limit:
         until = tombstones[-1][0]
     query = """SELECT sequence, state,
-        EXISTS (SELECT 1 FROM tombstones WHERE expired = 0 AND sequence = removed)
-        FROM records WHERE removed > ? AND removed <= ?"""
-    return sorted(map(Removal._make, index.db.execute(query, (after, until)))), tombstones, until
+        removed = position OR EXISTS (SELECT 1 FROM tombstones WHERE expired = 0 AND sequence = removed)
+        FROM records WHERE removed > ? AND removed <= ? ORDER BY removed != position, sequence"""
+    # Void writes come first, because a new reader needs what overtook one to see that it is void.
+    return list(map(Removal._make, index.db.execute(query, (after, until)))), tombstones, until

@@ -162,6 +162,9 @@ class RevisionIndex:
             self._floor, self._forgotten = max(self._forgotten.values()), {}
         self._forgotten[ref] = sequence
 
+    def note_change(self, topic: str, sequence: int) -> None:
+        self.db.execute("INSERT OR REPLACE INTO topics VALUES (?, ?)", (topic, sequence))
+
     def stage(self, batch: str, sequence: int, time_ns: int, size: int) -> None:
         self.db.execute(
             "INSERT INTO batches VALUES (?1, ?2, ?3, NULL, 1, ?4) "
@@ -207,6 +210,13 @@ class RevisionIndex:
         """Whether it was published by itself, and is not removed."""
         query = "SELECT 1 FROM records WHERE position = ?1 AND sequence = ?1 AND state >= 0"
         return 0 < revision <= self.position and bool(self.value(query, revision))
+
+    def last_change(self, topic: str | None) -> int:
+        return self.value("SELECT position FROM topics WHERE topic = ?", topic) or 0
+
+    def is_void(self, sequence: int) -> bool:
+        query = f"SELECT 1 FROM records WHERE position = ?1 AND sequence = ?1 AND state = {State.REPEAT}"
+        return bool(self.value(query, sequence))
 
     def counted(self, ref: str, revision: int) -> bool:
         """Whether it is a revision, current or not, and no repeat."""

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.filters import DECIMAL_FIELDS
 from sembus_core.limits import MAX_DELAY_SECONDS, MAX_NESTING, MAX_THREAD_CHARS
-from sembus_core.protocol.base import Message
+from sembus_core.protocol.base import Endpoint, Message
 from sembus_core.protocol.durations import seconds
 from sembus_core.protocol.names import Address, Name, TypeName
 
@@ -40,6 +40,7 @@ Unit = Annotated[float, Field(ge=0, le=1)]
 NonEmpty = Annotated[str, Field(min_length=1)]
 Id = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 ThreadName = Annotated[Id, Field(max_length=MAX_THREAD_CHARS)]
+Revision = Annotated[int, Field(ge=0, lt=2**63)]
 Strings = Annotated[list[str], BeforeValidator(listed)]
 Names = Annotated[list[Name], BeforeValidator(listed)]
 
@@ -83,6 +84,11 @@ def _unless_set(description: str, default: Any = None, **limits: Any) -> Any:
     return Field(description=description, exclude_if=operator.not_, **limits)
 
 
+def revision_condition(description: str) -> Any:
+    """A field that takes no room until it is used. Here 0 is a value."""
+    return Field(default=None, description=description, exclude_if=lambda revision: revision is None)
+
+
 class Artifact(Message):
     """What an agent publishes. The bus fills in `producer` and `revision`, and an absent id or time."""
 
@@ -121,6 +127,7 @@ class Artifact(Message):
     thread_owner: Name | None = _unless_set("Of a handler's output: the agent that named the thread")
     to: Address | None = _unless_set("The member of a group that gets it, whatever its meaning")
     hold: bool = _unless_set("Of an answer: its member gets the thread's next message too", False)
+    if_revision: Revision | None = revision_condition("Store it only if its id is at this revision; 0 if new")
 
 
 class StoredArtifact(Artifact):
@@ -161,6 +168,11 @@ class StoredArtifact(Artifact):
         if self.decimal_fields:
             envelope[DECIMAL_FIELDS] = self.decimal_fields
         return envelope
+
+
+PUBLISH_IF = Endpoint(
+    "router", "publish_if", Artifact, Receipt, "Store an artifact, if its id is at `if_revision`."
+)
 
 
 def digest(text: str) -> str:
