@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from sembus_core.protocol.base import Empty, Endpoint
 from sembus_gateway.asyncapi import endpoints
 from sembus_gateway.caller import CallerConnection, reply
+from sembus_gateway.hanging_up import unless_caller_hangs_up
 
 _RENAMED = {"subscribe": "subscriptions", "consensus/unregister": "consensus/remove"}
 # These have a route of their own, or only make sense as a step of a client's call.
@@ -20,11 +21,11 @@ router = APIRouter()
 
 
 def _add(endpoint: Endpoint[Any, Any]) -> None:
-    async def post(connection: CallerConnection, body: Any) -> Response:
-        return reply(await connection.call(endpoint, body))
+    async def post(request: Request, connection: CallerConnection, body: Any) -> Response:
+        return reply(await unless_caller_hangs_up(request, connection.call(endpoint, body)))
 
-    async def get(connection: CallerConnection) -> Response:
-        return await post(connection, Empty())
+    async def get(request: Request, connection: CallerConnection) -> Response:
+        return await post(request, connection, Empty())
 
     post.__annotations__["body"] = endpoint.request
     reads = endpoint.request is Empty
