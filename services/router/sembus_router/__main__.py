@@ -10,6 +10,7 @@ from sembus_router.api.artifacts import ArtifactApi
 from sembus_router.api.ask import AskApi
 from sembus_router.api.assign import AssignApi
 from sembus_router.api.explain import ExplainApi
+from sembus_router.api.group_endpoints import wire_groups
 from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
 from sembus_router.api.progress import ProgressApi
 from sembus_router.api.queues import QueueApi
@@ -68,6 +69,7 @@ def _answer_requests(service: Service, pipeline: Pipeline) -> None:
     handle(deliveries.MEMBERS, queues.members, concurrency=8)
 
     teach = wire_teaching(service, pipeline.log, pipeline.follower, pipeline.engine, declaring.hold)
+    wire_groups(service, pipeline)
     traces = TraceApi(pipeline)
     handle(history.TRACE, traces.trace, concurrency=16)
     handle(history.TRACES, traces.traces, concurrency=4)

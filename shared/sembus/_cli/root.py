@@ -25,7 +25,7 @@ _SECTIONS = {
     "Coordinate": ("ask", "reply", "schedule", "schedules", "unschedule"),
     "Teach": (
         *("explain", "teach", "taught", "unteach", "review", "learn", "unlearn", "backtest", "calibrate"),
-        *("admit", "expel"),
+        *("groups", "configure-group", "judge", "admit", "expel"),
     ),
     "Search and remember": (
         *("search", "context", "ingest", "note", "notes", "forget", "retain", "retention", "reindex"),

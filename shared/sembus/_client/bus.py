@@ -10,6 +10,7 @@ from sembus._client.consensus import Consensus
 from sembus._client.coordination import Questions, Schedules
 from sembus._client.cortex import Cortex
 from sembus._client.embedding import Embeddings
+from sembus._client.groups import Groups
 from sembus._client.handlers import Handlers
 from sembus._client.history import History
 from sembus._client.notes import Notes
@@ -85,6 +86,7 @@ class Bus:
         search = Search(session, publisher)
         parts = [subscriptions, publisher, self._handlers, search, Questions(session, publisher)]
         parts.append(Schedules(session, subscriptions))
+        parts.append(Groups(session, subscriptions))
         parts += [part(session) for part in (Reading, Retention, Queues, History, Teaching, Embeddings)]
         self._parts: dict[str, Any] = {type(part).__name__: part for part in parts}
         self.notes = Notes(session.agent, publisher, search)
@@ -149,6 +151,8 @@ class Bus:
     handles = _offer(Handlers.handles)
     run = _offer(Handlers.run)
     teach = _offer(Teaching.teach)
+    configure_group = _offer(Groups.configure_group)
+    groups = _offer(Groups.groups)
     admit = _offer(Teaching.admit)
     expel = _offer(Teaching.expel)
     taught = _offer(Teaching.taught)
