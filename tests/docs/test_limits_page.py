@@ -55,7 +55,7 @@ ROWS = {
     "One `ingest`": "MAX_BATCH_DOCUMENTS MAX_BATCH_BYTES",
     "Pages of a PDF": "MAX_PDF_PAGES",
     "An HTML file": "MAX_HTML_BYTES MAX_HTML_TAGS",
-    "A DOCX file, unpacked": "MAX_DOCX_BYTES MAX_DOCX_XML_BYTES",
+    "A DOCX file, unpacked": "MAX_DOCX_BYTES MAX_DOCX_XML_BYTES MAX_DOCX_NODES",
     "Reading one PDF, DOCX or HTML file": "MAX_FILE_SECONDS MAX_FILE_MEMORY",
     "A YAML file": "yaml_files.MAX_VALUES",
     "One request, or HTTP body": "MAX_BODY_BYTES",
