@@ -135,6 +135,8 @@ class TeachApi:
 def _check_teachable(subscription: Subscription, count: int) -> None:
     name = subscription.spec.name
     if not subscription.teachable:
-        raise InvalidInput(f"{name!r} does not match by meaning; give it a semantic_match or examples first")
+        raise InvalidInput(
+            f"{name!r} does not match by meaning; give it a description, examples or a semantic_match first"
+        )
     if len(subscription.teachings) + count > MAX_EXAMPLES:
         raise TooLarge(f"{name!r} can be taught {MAX_EXAMPLES:,} times; take some back with `sembus unteach`")

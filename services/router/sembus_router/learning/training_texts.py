@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sembus_router.learning.descriptions import read_description
 from sembus_router.subscriptions.state import Subscription
 
 
@@ -40,7 +41,12 @@ def _texts_of(member: Subscription, labels: dict[str, bool], field: str | None) 
     asked = member.spec.semantic_match or []
     queries = tuple(query.query for query in asked if query.field in (field, None))
     examples = tuple(text for text, belongs in labels.items() if belongs)
+    counter_examples = tuple(text for text, belongs in labels.items() if not belongs)
+    if member.spec.description:
+        description = read_description(member.spec.description)
+        queries += description.does
+        counter_examples += description.does_not
     if not queries and not examples:
         # A fit needs something to stand for the member.
         queries = tuple(query.query for query in asked) or tuple(member.spec.examples)
-    return TrainingTexts(queries, examples, tuple(text for text, belongs in labels.items() if not belongs))
+    return TrainingTexts(queries, examples, counter_examples)

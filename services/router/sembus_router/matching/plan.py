@@ -75,8 +75,9 @@ def plan_for(subscriptions: Iterable[Subscription]) -> Plan:
         groups.setdefault(subscription.spec.group or subscription.key, []).append(subscription)
     for members in groups.values():
         first = members[0]
-        taught = first.teachable and (first.spec.examples or first.spec.counter_examples or first.teachings)
-        if len(members) > 1 or taught:
+        spec = first.spec
+        taught = spec.description or spec.examples or spec.counter_examples or first.teachings
+        if len(members) > 1 or (first.teachable and taught):
             _add_trained_group(plan, members)
         else:
             _add_rule(plan, first, first.spec.semantic_match or [])
@@ -116,7 +117,8 @@ def _add_trained_group(plan: Plan, members: list[Subscription]) -> None:
         ]
         rule = _add_rule(plan, member, checked)
         rule.trained, rule.position = trained, position
-        only_queries = bool(checked) and len(checked) == len(queries) and not training.examples
+        taught = training.examples or member.spec.description
+        only_queries = bool(checked) and len(checked) == len(queries) and not taught
         rule.threshold = 0.0 if only_queries else member.spec.semantic_threshold
         rule.prefilter.views.add((field, EXAMPLE_UNITS))
         trained.rules.append(rule)

@@ -39,7 +39,7 @@ class Subscription:
 
     @property
     def teachable(self) -> bool:
-        return bool(self.spec.semantic_match or self.spec.examples)
+        return bool(self.spec.semantic_match or self.spec.examples or self.spec.description)
 
     @property
     def needs_meaning(self) -> bool:
