@@ -32,6 +32,7 @@ class Subscription:
     teachings: tuple[Teaching, ...] = ()
     paused: bool = False
     since: datetime | None = None  # of its first declaration, by the server's clock
+    revision: int = 0  # the sequence of its latest declaration
 
     @property
     def key(self) -> Key:
