@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json
 
-from sembus_core.filters import compile_filter
+from sembus_core.filters import as_json, compile_filter
 from sembus_core.protocol.changes import Declaration
 from sembus_core.protocol.coordination import Batch, Join
 from sembus_core.protocol.subscriptions import Query, SubscriptionSpec
@@ -58,9 +58,10 @@ class Subscription:
 
 def spec_of(declared: Declaration) -> SubscriptionSpec:
     """It was checked when it was stored, and today's checks on requests do not apply to it."""
-    if declared.where:
-        compile_filter(declared.where)
     fields: dict[str, Any] = {name: list(each) if type(each) is tuple else each for name, each in declared}
+    if declared.where:
+        fields["where"] = as_json(declared.where, stored=True)
+        compile_filter(fields["where"])
     for name in ("semantic_match", "semantic_exclude"):
         fields[name] = fields[name] and [Query.model_construct(**dict(each)) for each in fields[name]]
     fields["join"] = declared.join and Join.model_construct(**dict(declared.join))
