@@ -187,6 +187,11 @@ def test_yaml_scalars_stay_as_typed_unless_json_would_read_them(save):
     ]
 
 
+def test_yaml_may_be_pasted_from_a_chat_or_a_page(save):
+    text = "```yaml\na:\n\u00a0\u00a0-\u00a0b:\u00a0c\u00a0d\n```\n"
+    assert read_yaml(save("s.yaml", text)) == [{"a": [{"b": "c\u00a0d"}]}]
+
+
 def test_yaml_anchors_share_settings(save):
     assert read_yaml(save("s.yaml", "- &a {x: 1, y: 1}\n- {<<: *a, y: 2}")) == [
         [{"x": 1, "y": 1}, {"x": 1, "y": 2}]

@@ -55,8 +55,9 @@ def test_a_merged_cell_moves_no_other(convert):
 
 def test_signs_are_spelt_out_and_what_gives_no_text_is_named(convert):
     signs = '<w:t>E</w:t><w:noBreakHyphen/><w:t>87 [5*3]</w:t><w:sym w:font="Symbol" w:char="F0B1"/>'
+    signs += '</w:r><w:r><w:rPr><w:position w:val="8"/></w:rPr><w:t>2</w:t>'
     content = convert("docx", changed("<w:body>", f"<w:body><w:p><w:r>{signs}</w:r></w:p><w:altChunk/>"))
-    assert "E-87 [5*3]±" in content.text
+    assert "E-87 [5*3]±^2" in content.text
     assert content.warnings == ("has inserted files, which give no text",)
 
 

@@ -86,6 +86,12 @@ def test_a_table_is_read_by_rows_and_an_empty_cell_moves_no_other(words):
     )
 
 
+def test_a_table_does_not_take_the_columns_of_the_one_above_it(words):
+    first = across(["Rule", "Late"], ["What happens when a parcel is lost on the way", "Nothing"])
+    second = "".join(put(x, 530, text) for x, text in [(30, "Item"), (320, "2029"), (400, "2030")])
+    assert words(first + second + put(30, 516, "Tax") + put(400, 516, "9")).endswith("2030 | | Tax | | 9 |")
+
+
 @pytest.mark.parametrize(
     ("lines", "text"),
     [

@@ -245,3 +245,10 @@ def test_codes_stay_text_and_amounts_are_numbers_or_named(read, remarks, cells, 
     rows = read("id\tcell\n" + "".join(f"x\t{cell}\n" for cell in cells), "rows.tsv")
     assert [row["cell"] for row in rows] == (values or cells)
     assert [remark in each and "column 'cell'" in each for each in remarks] == [True] * bool(remark)
+
+
+def test_a_row_of_units_and_a_row_of_totals_are_skipped_aloud(read, remarks):
+    rows = read("item;mass;price\n;[kg];EUR\nnut;1,5;2\nbolt;2;3\nTotal;3,5;\n")
+    assert [row["mass"] for row in rows] == [1.5, 2]
+    assert "line 5 adds up" in remarks[0] and "line 2 holds only units" in remarks[1]
+    assert len(read("firm,sales\nOther,2\nAnother,3\nTotal,4\n")) == 3

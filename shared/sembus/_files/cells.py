@@ -61,6 +61,11 @@ def number(cell: str, decimal: str = ".") -> int | float | None:
     return float(plain) if math.isfinite(float(plain)) else None
 
 
+def amount(cell: str, decimal: str) -> float:
+    """The cell's number, whatever its unit, or else 0."""
+    return number(_UNIT.sub("", cell, count=1), decimal) or 0
+
+
 def converters(
     columns: Mapping[str, Column], decimal: str | None, delimiter: str, report: Report
 ) -> dict[str, Convert]:
@@ -108,7 +113,7 @@ def _bare(cell: str, unit: str | None) -> str:
 
 def _unit(name: str, column: Column, report: Report) -> str | None:
     """The currency of a column of amounts, if it has only one."""
-    found = set(_UNIT.findall("\n".join(cell for _, cell in column if len(cell) <= _LONGEST)))
+    found: set[str] = set(_UNIT.findall("\n".join(cell for _, cell in column if len(cell) <= _LONGEST)))
     if not found or not _marks(_filled(column, min(found)), ".,"):
         return None
     if "%" in found:

@@ -39,3 +39,11 @@ def read_lines(source: str | Path, encoding: str) -> Iterator[str]:
 def read_text(source: str | Path, encoding: str) -> str:
     """The whole text, with every line ending as a line feed."""
     return "".join(read_lines(source, encoding)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unfenced(lines: list[str]) -> list[str]:
+    """Without the Markdown fence in which a chat model wraps a file. Line numbers stay."""
+    filled = [n for n, line in enumerate(lines) if line.strip()]
+    if len(filled) > 1 and lines[filled[0]].startswith("```") and lines[filled[-1]].strip() == "```":
+        lines[filled[0]] = lines[filled[-1]] = "\n"
+    return lines

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from sembus._files.decoding import STDIN, name_of, read_lines
+from sembus._files.decoding import STDIN, name_of, read_lines, unfenced
 from sembus._files.json_files import is_json, json_document, json_lines, with_columns
 from sembus._files.records import BadRow, Report, Row, listed, loose
 from sembus._files.tables import convert_cells, parse_table
@@ -64,7 +64,7 @@ def read_rows(
     stream = read_lines(source, encoding)
     # A file is decoded whole first, so that a wrong encoding stops it before any row is used.
     live = str(source) == STDIN
-    opening = _opening(stream) if live else _unfenced(list(stream))
+    opening = _opening(stream) if live else unfenced(list(stream))
     first = next((line for line in opening if line.strip()), "")
     kind = format.lower() if format else _guess(Path(source).suffix.lower(), first, columns)
     if live and kind in ("jsonl", "text"):
@@ -95,14 +95,6 @@ def _opening(stream: Iterator[str]) -> list[str]:
         lines.append(line)
         if line.strip():
             break
-    return lines
-
-
-def _unfenced(lines: list[str]) -> list[str]:
-    """Without the Markdown fence in which a chat model wraps a file. Line numbers stay."""
-    filled = [n for n, line in enumerate(lines) if line.strip()]
-    if len(filled) > 1 and lines[filled[0]].startswith("```") and lines[filled[-1]].strip() == "```":
-        lines[filled[0]] = lines[filled[-1]] = "\n"
     return lines
 
 

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
+from math import isclose
 from typing import NamedTuple
 
 from sembus._files import cells
@@ -14,6 +15,8 @@ from sembus_core.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt|totale|totaal):?\s*", re.IGNORECASE)
+_UNIT = re.compile(r"\s*(\[[^\d,\]]{1,8}\]|\([^\d,)]{1,8}\)|[-%$€£°]|°[CF]|[kcm]?[gm]|m?s|EUR|USD)?\s*")
 _SAMPLE = 60  # records that decide the delimiter and the header
 
 
@@ -72,6 +75,10 @@ def parse_table(lines: list[str], usual: str, columns: Sequence[str], report: Re
         and (isinstance(record, BadRow) or len(header) < 2 or record.cells != head.cells)
     )
     rows = [r if isinstance(r, BadRow) else _row(r, header, head.width, lines, delimiter) for r in body]
+    if rows and _is_total(rows[-1], rows[:-1]):
+        report(f"line {rows.pop().line} adds up the rows above it, and is skipped")
+    if len(rows) > 1 and _is_units(rows[0]):
+        report(f"line {rows.pop(0).line} holds only units, and is skipped")
     return Table(delimiter, _drop_padding(header, head, rows), rows)
 
 
@@ -166,6 +173,26 @@ def _row(record: _Record, header: list[str], least: int, lines: list[str], delim
             f"put quotes around a cell that holds {delimiter!r}",
         )
     return Row(record.line, dict(zip(header, found + [""] * (len(header) - len(found)), strict=False)))
+
+
+def _is_total(last: Row | BadRow, others: list[Row | BadRow]) -> bool:
+    """It is named like a total, and one of its numbers is the sum of its column."""
+    if isinstance(last, BadRow) or not any(map(_TOTAL.fullmatch, last.fields.values())):
+        return False
+    good = [row.fields for row in others if isinstance(row, Row)]
+    for (name, cell), mark in product(last.fields.items(), ".,"):
+        total = cells.amount(cell, mark)
+        if total and len(good) > 1 and isclose(total, sum(cells.amount(row[name], mark) for row in good)):
+            return True
+    return False
+
+
+def _is_units(row: Row | BadRow) -> bool:
+    """Such as `,[kg],(EUR),-` under the header."""
+    if isinstance(row, BadRow) or len(row.fields) < 2:
+        return False
+    first, *others = row.fields.values()
+    return not first.strip() and all(map(_UNIT.fullmatch, others))
 
 
 def _drop_padding(header: list[str], head: _Record, rows: list[Row | BadRow]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from sembus._files.cells import CODE
-from sembus._files.decoding import name_of, read_text
+from sembus._files.decoding import name_of, read_text, unfenced
 from sembus_core.errors import InvalidInput, TooLarge
 
 # Counted with aliases expanded, since a few lines of them can stand for billions of values.
@@ -90,6 +90,9 @@ def read_yaml(source: str | Path, *, encoding: str = "utf-8") -> list[Any]:
 
 
 def parse_yaml(text: str, name: str) -> list[Any]:
+    text = "".join(unfenced(text.splitlines(keepends=True)))
+    # Text that is copied from a web page has no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)^[ \u00a0-]*(?:\w+:\u00a0)?", lambda start: start[0].replace("\u00a0", " "), text)
     # YAML allows a tab after a value, and PyYAML does not.
     text = re.sub(r"(?<![ \t])[ \t]+$", "", text, flags=re.MULTILINE)
     try:

@@ -19,6 +19,7 @@ MAX_DOCX_BYTES = 512 << 20
 MAX_DOCX_XML_BYTES = 32 << 20
 MAX_DOCX_NODES = 2_000_000  # all that anydoc takes
 
+_RISE = 5  # half points
 _COMPOUND_FILE = bytes.fromhex("d0cf11e0")  # what Word wraps an encrypted document in
 _PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
 _WITH_TEXT = ("document", "footnotes", "endnotes", "hdr", "ftr")
@@ -129,7 +130,7 @@ def _simplify(root: Any, styles: _Styles) -> None:
             if _is_on(properties.get("vanish")):
                 run.getparent().remove(run)
             else:
-                shown += [(properties.get("vertAlign"), text) for text in run.iterchildren("{*}t")]
+                shown += [(_position(properties), text) for text in run.iterchildren("{*}t")]
         _mark_scripts(shown)
         # An empty paragraph whose end is hidden too takes no number in a list.
         if not shown and _is_on(styles.of(style, paragraph.find("{*}pPr/{*}rPr")).get("vanish")):
@@ -148,6 +149,12 @@ def _own_runs(element: Any) -> Iterator[Any]:
             yield child
         elif not child.tag.endswith("Pr"):
             yield from _own_runs(child)
+
+
+def _position(properties: dict[str, str]) -> str | None:
+    """People also make a superscript by raising the text, in half points."""
+    rise = properties.get("position", "")
+    return "superscript" if rise.isdigit() and int(rise) >= _RISE else properties.get("vertAlign")
 
 
 def _mark_scripts(texts: list[tuple[str | None, Any]]) -> None:

@@ -7,7 +7,7 @@ positions of the words show columns that were drawn line by line.
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from sembus._files.documents.markdown import as_plain_text
 _GUTTER = 0.8  # between columns; a space is narrower
 _PARAGRAPH_GAP = 1.6  # from one baseline to the next
 _TABLE_GAP = 4  # from one baseline to the next
+_LEVEL = 0.9  # between the baselines of neighbours
 _CELL_HEIGHT = 12
 _HEADING_SIZE = 1.12  # times the body's
 _HEADING_CHARACTERS = 150
@@ -43,6 +44,8 @@ class Span(NamedTuple):
 
 
 Line = list[Span]
+_Ranges = list[tuple[float, float]]  # the left and right edges of columns
+_Fits = Callable[[Line, _Ranges, _Ranges], bool]
 
 
 def joined(spans: list[Span]) -> Span:
@@ -70,9 +73,11 @@ def in_reading_order(lines: list[Line]) -> list[Span]:
     ordered: list[Span] = []
     start = 0
     while start < len(lines):
-        end, gutters = _side_by_side(lines, start)
-        block = lines[start:end]
-        arranged = (_as_columns(block, gutters) or _as_table(block, gutters)) if gutters else []
+        end, gutters = _side_by_side(lines, start, _keeps_a_gutter)
+        arranged = _as_columns(lines[start:end], gutters)
+        if not arranged:
+            end, gutters = _side_by_side(lines, start, _keeps_the_grid)
+            arranged = _as_table(lines[start:end], gutters)
         ordered += arranged or [joined(lines[start])]
         start = end if arranged else start + 1
     return ordered
@@ -97,23 +102,35 @@ def _cells(words: Line) -> Line:
     return [joined(cell) for cell in cells]
 
 
-def _side_by_side(lines: list[Line], start: int) -> tuple[int, list[float]]:
-    """Where the lines that leave a gutter open end, and the left edge of each column but the first."""
+def _side_by_side(lines: list[Line], start: int, fits: _Fits) -> tuple[int, list[float]]:
+    """Where the lines that fit the same columns end, and the left edge of each column but the first."""
     if len(lines[start]) == 1 and not _has_neighbour(lines, start):
         return start + 1, []
     columns = _merged([(cell.left, cell.right) for cell in lines[start]])
-    end = start + 1
+    end, lowest = start + 1, lines[start][0].baseline
     while end < len(lines):
-        above, line = lines[end - 1][0], lines[end]
-        drop = (above.baseline - line[0].baseline) / (above.size or 1)
+        line = lines[end]
+        drop = (lowest - line[0].baseline) / (line[0].size or 1)
         widened = _merged(columns + [(cell.left, cell.right) for cell in line])
-        # A line with gaps of its own may close a gutter, which was then only a wide space.
-        needed = 2 if len(line) > 1 else max(len(columns), 2)
-        if len(widened) < needed or not -_CELL_HEIGHT < drop < _TABLE_GAP:
+        if len(widened) < 2 or not fits(line, columns, widened) or not -_CELL_HEIGHT < drop < _TABLE_GAP:
             break
-        columns = widened
+        if len(line) == 1 and len(widened) > len(columns) and drop > _LEVEL:
+            break  # a line of its own, such as a page number, starts no column
+        columns, lowest = widened, min(lowest, line[0].baseline)
         end += 1
     return end, [left for left, _ in columns[1:]]
+
+
+def _keeps_a_gutter(line: Line, before: _Ranges, after: _Ranges) -> bool:
+    """In prose, a line with a gutter of its own may close another, which was then only a wide space."""
+    return len(line) > 1 or len(after) >= len(before)
+
+
+def _keeps_the_grid(line: Line, before: _Ranges, after: _Ranges) -> bool:
+    """In a table, no cell joins two columns, and no column holds two cells of a line."""
+    edges = [left for left, _ in after]
+    are_apart = len({bisect(edges, cell.left) for cell in line}) == len(line)
+    return are_apart and len({bisect(edges, left) for left, _ in before}) == len(before)
 
 
 def _has_neighbour(lines: list[Line], number: int) -> bool:
@@ -122,8 +139,8 @@ def _has_neighbour(lines: list[Line], number: int) -> bool:
     return _distance(line, following) > 0 and abs(line.baseline - following.baseline) < 1.5 * line.size
 
 
-def _merged(ranges: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    merged: list[tuple[float, float]] = []
+def _merged(ranges: _Ranges) -> _Ranges:
+    merged: _Ranges = []
     for left, right in sorted(ranges):
         if merged and left <= merged[-1][1]:
             merged[-1] = merged[-1][0], max(right, merged[-1][1])
@@ -140,7 +157,7 @@ def _as_columns(lines: list[Line], gutters: list[float]) -> list[Span]:
             columns[number].append(cell)
     drawn = [bisect(gutters, cell.left) for line in lines for cell in line]
     crossings = sum(after < before for before, after in pairwise(drawn))
-    if crossings < 0.6 * min(map(len, columns)) or not all(map(_is_prose, columns)):
+    if not gutters or crossings < 0.6 * min(map(len, columns)) or not all(map(_is_prose, columns)):
         return []
     return [span for column in columns for span in column]
 
@@ -185,7 +202,7 @@ def _continues(row: dict[int, Line], cells: dict[int, Span]) -> bool:
     drop = (row[last][-1].baseline - cells[column].baseline) / (cells[column].size or 1)
     if column == last:
         return len(cells) == 1 and drop < _PARAGRAPH_GAP and cells[column].size == row[last][-1].size
-    return column > last and drop < 0.9
+    return column > last and drop < _LEVEL
 
 
 def _row(row: dict[int, Line], width: int) -> Line:

@@ -20,7 +20,7 @@ _SAMPLE = 15  # characters that show which way a page is turned, and whether its
 # PDFium takes out the line break after a hyphen, and leaves one of two marks in place of both.
 _WORD = re.compile(r"([\r\n]*)[^\S\r\n]*([^\s\x02\ufffe]+[\x02\ufffe]?)")
 _HYPHENS = str.maketrans("\x02\ufffe", "--")
-_DIGIT = re.compile(r"\d")
+_MAY_SHIFT = re.compile(r"[\d\s]")  # white space in a word is PDFium's line break
 _BULLETS = {chr(code) for code in range(0xF000, 0xF100)}  # from a symbol font
 
 Box = tuple[float, float, float, float]  # left, bottom, right and top
@@ -93,14 +93,14 @@ class PageText:
         return [Span(self._spelt(word), word.left, word.right, baseline, size) for word in words]
 
     def _spelt(self, word: _Word) -> str:
-        """A superscript or subscript is marked where it could be taken for part of a number."""
+        """With superscripts marked. They are looked for beside digits, where they would change a number."""
         text = self._text[word.start : word.end]
         if text.isalpha():
             return text
         if text in _BULLETS:
             return "-"
-        if len(text) == 1 or not _DIGIT.search(text):
-            return "".join(text.translate(_HYPHENS).split())
+        if len(text) == 1 or not _MAY_SHIFT.search(text):
+            return text.translate(_HYPHENS)
         places = [at for at in range(word.start, word.end) if not self._text[at].isspace()]
         runs = [list(run) for _, run in groupby(places, key=lambda at: round(self._bounds(at)[1]))]
         text = "".join(self._text[at] for at in runs[0])
