@@ -11,6 +11,8 @@ from sembus._client.teaching import teach_many
 from sembus._files.declarations import Declarations, Teaching, fields_of
 from sembus_core.errors import SembusError
 from sembus_core.protocol.coordination import SCHEDULE
+from sembus_core.protocol.durations import spelt
+from sembus_core.protocol.groups import ConfigureGroup, GroupSettings
 from sembus_core.protocol.subscriptions import SUBSCRIBE, SubscriptionSpec
 from sembus_core.protocol.teaching import AdmitRequest
 
@@ -41,7 +43,20 @@ async def declarations_of(bus: Bus) -> Declarations:
         [AdmitRequest.checked(group=group, agent=agent) for group, agent in admitted],
         [info.spec for info in await bus.schedules()],
         taught,
+        groups=[
+            ConfigureGroup.checked(name=group.name, **settings_of(group))
+            for group in await bus.groups()
+            if group.creator == bus.agent and settings_of(group)
+        ],
     )
+
+
+def settings_of(group: GroupSettings) -> dict[str, Any]:
+    """Those that are not at their default, as a person writes them."""
+    settings = group.model_dump(include=set(GroupSettings.model_fields), exclude_defaults=True)
+    for name in settings.keys() & {"judge_timeout", "thread_idle"}:
+        settings[name] = spelt(settings[name])
+    return settings
 
 
 def differences(present: Declarations, wanted: Declarations) -> Iterator[str]:
@@ -73,6 +88,16 @@ async def retention_differences(bus: Bus, wanted: Declarations) -> list[str]:
         old = present.get(rule.type, {"type": rule.type})
         changes = _changes(old, old | rule.model_dump(exclude_unset=True))
         lines += [f"~ retention of {rule.type}: {each}" for each in changes]
+    return lines
+
+
+async def group_differences(bus: Bus, wanted: Declarations) -> list[str]:
+    present = {group.name: group for group in await bus.groups()}
+    lines = []
+    for request in wanted.groups:
+        old = present.get(request.name, GroupSettings())
+        changes = _changes(settings_of(old), settings_of(old.changed(request.changes)))
+        lines += [f"~ group {request.name}: {each}" for each in changes]
     return lines
 
 
@@ -108,9 +133,8 @@ async def apply(bus: Bus, declared: Declarations) -> None:
         done += 1
         advance(1)
 
-    with output.progress(
-        "Applying", len(declared.subscriptions) + len(declared.schedules) + len(declared.retention)
-    ) as advance:
+    sections = (declared.subscriptions, declared.groups, declared.schedules, declared.retention)
+    with output.progress("Applying", sum(map(len, sections))) as advance:
         for spec in declared.subscriptions:
             with step(f"subscription {spec.name!r}"):
                 await declare(bus, spec)
@@ -121,6 +145,9 @@ async def apply(bus: Bus, declared: Declarations) -> None:
         # These come after, because a group exists only once it has a member.
         for admission in declared.admissions:
             await bus.admit(admission.group, admission.agent)
+        for group in declared.groups:
+            with step(f"group {group.name!r}"):
+                await bus.configure_group(group.name, **group.changes)
         for schedule in declared.schedules:
             with step(f"schedule {schedule.name!r}"):
                 await bus._session.call(SCHEDULE, schedule)

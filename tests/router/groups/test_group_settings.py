@@ -75,4 +75,4 @@ async def test_a_file_and_the_shell_configure_a_group(stack, bus, kind, desk):
     run("apply", "-", input=file)
     changed = json.loads(run("configure-group", kind, "--winners", "2", "--fallback", "none", "--json"))
     assert (changed["fallback"], changed["winners"], changed["thread_idle"]) == (None, 2, 7200)
-    assert "thread_idle: 2h" in run("subscriptions", "--yaml")
+    assert "thread_idle: 7200" in run("subscriptions", "--yaml")

@@ -12,8 +12,8 @@ from sembus_core.protocol.groups import (
     ListGroups,
 )
 from sembus_core.settings import OPERATOR_REMEDY, Settings
-from sembus_router.groups.settings import key_of
 from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.subscriptions.group_settings import key_of
 from sembus_router.subscriptions.state import Group, Key
 
 

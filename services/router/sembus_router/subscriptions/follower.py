@@ -9,7 +9,7 @@ from sembus_core.position import Position
 from sembus_core.protocol.base import Message
 from sembus_core.protocol.changes import SCHEDULE_TOPIC, TOPIC
 from sembus_core.protocol.groups import TOPIC as GROUP_TOPIC
-from sembus_router.groups.settings import SettingsState
+from sembus_router.subscriptions.group_settings import SettingsState
 from sembus_router.subscriptions.schedules import ScheduleState
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
 

@@ -19,7 +19,7 @@ def apply(
     ] = False,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Declare the subscriptions, teachings and schedules of a YAML file, as `subscriptions --yaml` writes it.
+    """Declare the subscriptions, groups and schedules of a YAML file, as `subscriptions --yaml` writes it.
 
     The whole file is checked before anything changes. What it does not name stays.
     """
@@ -35,6 +35,7 @@ def apply(
             if not dry_run:
                 return await applying.apply(bus, declared)
             changes.extend(applying.differences(await applying.declarations_of(bus), declared))
+            changes.extend(await applying.group_differences(bus, declared) if declared.groups else ())
             changes.extend(await applying.retention_differences(bus, declared) if declared.retention else ())
             for line in changes or ["Nothing would change."]:
                 output.say(line)
@@ -48,6 +49,7 @@ def apply(
         output.warn(f"the file was compared with no bus: {error}")
     counts = {
         "teaching": sum(map(len, declared.taught.values())),
+        "group": len(declared.groups),
         "admission": len(declared.admissions),
         "schedule": len(declared.schedules),
         "retention rule": len(declared.retention),
