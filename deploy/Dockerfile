@@ -13,7 +13,7 @@ COPY services /src/services
 # A new volume takes the owner of the folder that it covers.
 RUN pip install "/src[server]" \
     && useradd --uid 10001 sembus \
-    && install -d -o sembus /data /cache
+    && install -d -o sembus /data /cache /secrets
 
 USER 10001:10001
 CMD ["sembus", "--help"]

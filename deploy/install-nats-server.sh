@@ -5,7 +5,7 @@ set -eu
 mkdir -p "${1:?name the folder to put nats-server in}"
 target=$(cd "$1" && pwd)/nats-server
 
-release=2.14.5
+release=2.15.1
 debian_suite=forky
 debian_keys=/usr/share/keyrings/debian-archive-keyring.gpg
 

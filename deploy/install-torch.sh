@@ -14,6 +14,10 @@ cpu | default) ;;
     ;;
 esac
 
+if [ "$(uname -sm)" = "Darwin x86_64" ]; then
+    echo "torch has no build for Intel Macs; run the services with \`docker compose up\`." >&2
+    exit 1
+fi
 if [ "$build" = default ] || [ "$(uname -s)" != Linux ]; then
     exec "$python" -m pip install --quiet torch
 fi

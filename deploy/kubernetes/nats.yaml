@@ -38,15 +38,25 @@ spec:
           labelSelector: {matchLabels: {app: nats}}
       containers:
         - name: nats
-          image: nats:2.14.5-alpine
-          args: [--config, /etc/nats/nats.conf]
-          env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
+          image: nats:2.15.1-alpine
+          command: [sh, /etc/nats/start.sh]
+          env:
+            - {name: SERVER_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: PEERS, value: "nats-0.nats:6222 nats-1.nats:6222 nats-2.nats:6222"}
+            - {name: SEMBUS_SYNC, value: always}
           resources: {requests: {cpu: 500m, memory: 1Gi}}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          # Recovering a large store can take minutes.
+          startupProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: 8222}, failureThreshold: 90}
           readinessProbe: {httpGet: {path: "/healthz?js-server-only=true", port: 8222}}
           livenessProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: 8222}, periodSeconds: 30}
-          volumeMounts: [{name: data, mountPath: /data}, {name: config, mountPath: /etc/nats}]
-      volumes: [{name: config, configMap: {name: nats}}]
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: config, mountPath: /etc/nats}
+            - {name: auth, mountPath: /secrets/auth, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: nats}}
+        - {name: auth, secret: {secretName: nats-auth, defaultMode: 0440}}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 20Gi}}}

@@ -21,3 +21,5 @@ spec:
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 10, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          volumeMounts: [{name: auth, mountPath: /secrets/auth, readOnly: true}]
+      volumes: [{name: auth, secret: {secretName: sembus-auth, defaultMode: 0440}}]

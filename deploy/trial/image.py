@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 
 TOP = Path(__file__).resolve().parents[2]
-_PACKAGES = "ca-certificates,python3,python3-venv,wget"  # wget is for the server's health check
+_PACKAGES = "busybox,ca-certificates,python3,python3-venv"  # the NATS image has BusyBox for its commands
 _PATH = "/opt/python/bin:/usr/local/bin:/usr/sbin:/usr/bin"
 
 

@@ -1,9 +1,11 @@
 """The containers of compose.yaml without an engine: each in its own root and network, on a private bridge."""
 
+import itertools
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,15 @@ from sembus._local.server import find_server
 _START_SECONDS = 300
 
 
-def declared() -> dict[str, dict[str, Any]]:
+def declared(file: Path = TOP / "compose.yaml") -> dict[str, dict[str, Any]]:
+    """Each container, merged with the one that it extends."""
     found = {}
-    for name, own in yaml.safe_load((TOP / "compose.yaml").read_text())["services"].items():
-        base = yaml.safe_load((TOP / own["extends"]["file"]).read_text())["services"][
-            own["extends"]["service"]
-        ]
-        found[name] = base | own | {"volumes": base.get("volumes", []) + own.get("volumes", [])}
+    for name, own in yaml.safe_load(file.read_text())["services"].items():
+        extends = own["extends"]
+        base = yaml.safe_load((file.parent / extends["file"]).read_text())["services"][extends["service"]]
+        found[name] = base | own
+        found[name]["volumes"] = base.get("volumes", []) + own.get("volumes", [])
+        found[name]["environment"] = base.get("environment", {}) | own.get("environment", {})
     return found
 
 
@@ -35,7 +39,9 @@ class Containers:
         bridge = Bridge()
         self.addresses = {name: bridge.host(name) for name in self._declared}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._starts = 0
+        self._numbers = itertools.count()
+        self.url = f"nats://{self.addresses['nats']}:4222"
+        self.http_url = f"http://{self.addresses['gateway']}:8470"
 
     def volume(self, name: str, covered: str) -> Path:
         """A new volume takes the owner of the folder that it covers."""
@@ -47,20 +53,22 @@ class Containers:
 
     def up(self) -> None:
         """New containers over the same volumes. Returns when all pass their health checks."""
-        self._starts += 1
+        self.down()
+        checks = {}
         for name, container in self._declared.items():
-            self._mount(name)
-            command = container["command"] if "build" in container else ["nats-server", *container["command"]]
+            inside = self._create(name)
             with (self._work / f"{name}.log").open("ab") as log:
-                self._processes[name] = subprocess.Popen(self._inside(name, command), stdout=log, stderr=log)
+                process = subprocess.Popen([*inside, *container["command"]], stdout=log, stderr=log)
+            if "healthcheck" in container:
+                self._processes[name] = process
+                checks[name] = [*inside, *container["healthcheck"]["test"][1:]]
+            elif process.wait():  # the others depend on its success
+                raise SystemExit(f"error: {name} failed:\n{self.log(name)}")
         deadline = time.monotonic() + _START_SECONDS
-        for name, container in self._declared.items():
-            check = self._inside(name, container["healthcheck"]["test"][1:])
+        for name, check in checks.items():
             while subprocess.run(check, capture_output=True).returncode:
                 if time.monotonic() > deadline or self._processes[name].poll() is not None:
-                    raise SystemExit(
-                        f"error: {name} is not healthy:\n{(self._work / f'{name}.log').read_text()}"
-                    )
+                    raise SystemExit(f"error: {name} is not healthy:\n{self.log(name)}")
                 time.sleep(1)
             print(f"{name} is healthy", flush=True)
 
@@ -70,11 +78,32 @@ class Containers:
             process.terminate()
             process.wait(30)
 
-    def _root(self, name: str) -> Path:
-        return self._work / f"{name}-{self._starts}" / "root"
+    def log(self, name: str) -> str:
+        return (self._work / f"{name}.log").read_text()
 
-    def _mount(self, name: str) -> None:
-        root = self._root(name)
+    def run(self, name: str, command: Sequence[str]) -> str:
+        return subprocess.check_output([*self._create(name), *command], text=True)
+
+    @contextmanager
+    def running(self, name: str, command: Sequence[str]) -> Iterator[None]:
+        with subprocess.Popen([*self._create(name), *command], stderr=subprocess.DEVNULL) as process:
+            try:
+                yield
+            finally:
+                process.terminate()
+
+    def _create(self, name: str) -> list[str]:
+        """A new container, as what goes before a command to run it there."""
+        root = self._work / f"{name}-{next(self._numbers)}" / "root"
+        self._mount(name, root)
+        container = self._declared[name]
+        env = {**self._image.env, "HOME": "/home/sembus", **self._env, **container["environment"]}
+        named = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', name]
+        rooted = ["chroot", f"--userspec={container.get('user', '0:0')}", str(root)]
+        settings = ["env", "-i", *(f"{key}={value}" for key, value in env.items())]
+        return [*on(name), *named, *rooted, *settings]
+
+    def _mount(self, name: str, root: Path) -> None:
         upper, work = root.with_name("upper"), root.with_name("work")
         for folder in (root, upper, work):
             folder.mkdir(parents=True)
@@ -94,19 +123,10 @@ class Containers:
         (root / "etc/resolv.conf").write_text("")
         if "build" not in self._declared[name]:
             shutil.copy(find_server(), root / "usr/local/bin")
+            run("chroot", root, "busybox", "--install", "-s", "/usr/local/bin")
         for volume in self._declared[name]["volumes"]:
-            source, target, *_ = volume.split(":")
+            source, target, *mode = volume.split(":")
             inside = root / target.lstrip("/")
-            if source.startswith("."):
-                inside.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(TOP / "deploy" / source, inside)
-            else:
-                run("mount", "--bind", self.volume(source, target), inside)
-
-    def _inside(self, name: str, command: list[str]) -> list[str]:
-        container = self._declared[name]
-        env = {**self._image.env, "HOME": "/home/sembus", **self._env, **container.get("environment", {})}
-        named = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', name]
-        rooted = ["chroot", f"--userspec={container.get('user', '0:0')}", str(self._root(name))]
-        settings = ["env", "-i", *(f"{key}={value}" for key, value in env.items())]
-        return [*on(name), *named, *rooted, *settings, *command]
+            inside.mkdir(parents=True, exist_ok=True)
+            outside = TOP / "deploy" / source if source.startswith(".") else self.volume(source, target)
+            run("mount", "--bind", "--read-only" if mode == ["ro"] else "--rw", outside, inside)

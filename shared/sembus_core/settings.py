@@ -2,10 +2,11 @@
 
 import ipaddress
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from sembus_core.errors import Forbidden, InvalidInput
@@ -21,6 +22,21 @@ no_operator: ContextVar[bool] = ContextVar("no_operator", default=False)
 
 def _comma_separated(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def read_auth_file(path: Path) -> dict[str, str]:
+    """The settings in a services.env of `sembus auth`, as it is now."""
+    try:
+        status = path.stat()
+        return _read_once(path, status.st_ino, status.st_mtime_ns)
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"cannot read SEMBUS_AUTH_FILE ({error}); write it with `sembus auth`") from None
+
+
+@lru_cache(maxsize=8)
+def _read_once(path: Path, _inode: int, _changed_ns: int) -> dict[str, str]:
+    pairs = (line.partition("=") for line in path.read_text(encoding="utf-8").splitlines())
+    return {name.removeprefix("SEMBUS_").lower(): value for name, _, value in pairs}
 
 
 class EnvSettings(BaseSettings):
@@ -49,6 +65,7 @@ class Settings(EnvSettings):
     tls_ca: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    auth_file: Path | None = None  # a services.env, whose agents and operators are followed as they change
 
     data_dir: Path = Path(".sembus")
     http_host: str = "127.0.0.1"
@@ -62,15 +79,28 @@ class Settings(EnvSettings):
     operators: Annotated[frozenset[Name] | None, NoDecode, BeforeValidator(_comma_separated)] = None
     http_tokens: SecretStr | None = None  # the gateway's agent:token pairs
 
+    @model_validator(mode="before")
+    @classmethod
+    def _connect_as_the_auth_file_says(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if not given.get("auth_file") or given.get("password"):
+            return given
+        stated = read_auth_file(Path(given["auth_file"]))
+        return {name: stated[name] for name in ("namespace", "user", "password") if name in stated} | given
+
     def port_of(self, service: str) -> int:
         return self.http_port + SERVICES.index(service) if self.service_port is None else self.service_port
 
     def is_operator(self, agent: str) -> bool:
-        """Without a list of operators every caller is one, unless tokens tell several agents apart."""
+        """Without a list of operators every caller is one, unless passwords or tokens tell agents apart."""
+        if self.auth_file and agent in read_auth_file(self.auth_file).get("operators", "").split(","):
+            return True
         if self.operators is not None:
             return agent in self.operators
         pairs = self.http_tokens.get_secret_value().replace(",", " ").split() if self.http_tokens else []
-        return len({pair.partition(":")[0] for pair in pairs}) < 2 and not no_operator.get()
+        with_tokens = {pair.partition(":")[0] for pair in pairs}
+        if self.auth_file:
+            return with_tokens == {agent}
+        return len(with_tokens) < 2 and not no_operator.get()
 
     def require_operator(self, agent: str, action: str) -> None:
         if not self.is_operator(agent):

@@ -1,64 +1,39 @@
-"""No container engine runs in the tests, so each service starts as a process, the way the file says."""
+"""What the compose files and the manifests declare. `make test-deploy` runs them."""
 
-import os
+import importlib
 import re
 import shutil
 import subprocess
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import yaml
 
-from sembus._local.probes import service_problem
+from deploy.trial.namespaces import declared
+from sembus_core.settings import EnvSettings
 from tests.support.cli import environment, sembus
-from tests.support.stack import SERVICES, free_port, http_get, wait_until
+from tests.support.stack import SERVICES, http_get
 
 ROOT = Path(__file__).parents[2]
 
 
-def containers(path):
-    found = {}
-    for name, own in yaml.safe_load(path.read_text())["services"].items():
-        extends = own["extends"]
-        base = yaml.safe_load((path.parent / extends["file"]).read_text())["services"][extends["service"]]
-        found[name] = base | own | {"environment": base.get("environment", {}) | own.get("environment", {})}
-    return found
-
-
 @pytest.mark.parametrize("file", ["compose.yaml", "deploy/compose.cluster.yaml"])
 def test_services_run_as_no_root_and_publish_on_loopback_only(file):
-    found = containers(ROOT / file)
+    found = declared(ROOT / file)
     assert [found[name]["command"] for name in SERVICES] == [["sembus", "serve", name] for name in SERVICES]
     assert all(found[name]["user"] == "10001:10001" for name in SERVICES)
     assert all(port.startswith("127.0.0.1:") for each in found.values() for port in each.get("ports", []))
 
 
-def test_each_service_starts_and_passes_its_probe_as_compose_gives_them(nats_stack, provider, tmp_path):
-    with ExitStack() as running:
-        probes = []
-        for name in SERVICES:
-            container, port = containers(ROOT / "compose.yaml")[name], str(free_port())
-            # What a container has to itself stands here for something on this machine.
-            local = {
-                "nats://nats:4222": nats_stack.url,
-                "/data": str(tmp_path),
-                "0.0.0.0": "127.0.0.1",
-                "8470": port,
-            }
-            env = {key: local.get(value, value) for key, value in container["environment"].items() if value}
-            env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.defpath}", **env}
-            env |= {"SEMBUS_EMBEDDING_URL": provider.url, "SEMBUS_EMBEDDING_MODEL": "m"}  # as from .env
-            process = running.enter_context(subprocess.Popen(container["command"], env=env))
-            running.callback(process.terminate)
-            probes.append(
-                ([part.replace("8470", port) for part in container["healthcheck"]["test"][1:]], env)
-            )
-        for command, env in probes:
-            wait_until(lambda e=env: service_problem(int(e["SEMBUS_SERVICE_PORT"])) is None, 240)
-            subprocess.run(command, env=env, check=True)
-        sembus("status", url=nats_stack.url)
+def test_every_setting_of_a_service_can_come_from_the_shell():
+    for path in ROOT.glob("services/*/sembus_*/**/*.py"):
+        if "(EnvSettings)" in path.read_text():
+            importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts[2:]))
+    settings = {name for kind in EnvSettings.__subclasses__() for name in kind.model_fields}
+    settings -= {"agent", "credentials", "http_port", "replicas", "tls_ca", "tls_cert", "tls_key", "token"}
+    passed = {*re.findall(r"^(\w+)=\$\{\1:-\}$", (ROOT / "deploy/from-shell.env").read_text(), re.MULTILINE)}
+    fixed = declared()["router"]["environment"].keys()
+    assert {f"SEMBUS_{name.upper()}" for name in settings} - passed - fixed == set()
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
@@ -71,15 +46,39 @@ def test_a_dead_service_raises_an_alert():
 def test_settings_reach_the_services_from_the_top_env_file_and_from_the_shell(file, tmp_path):
     shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
     shutil.copy(ROOT / "compose.yaml", tmp_path)
-    (tmp_path / ".env").write_text("SEMBUS_HTTP_TOKENS=a:b\nSEMBUS_USER=file\nSEMBUS_HISTORY_MAX_AGE=3d\n")
+    (tmp_path / ".env").write_text("SEMBUS_HTTP_TOKENS=a:b\nSEMBUS_MODEL=file\nSEMBUS_PASSWORD=an-agents\n")
     command = ["docker-compose", "--file", tmp_path / file, "config"]
-    config = subprocess.check_output(command, env=environment(SEMBUS_USER="shell"))
-    env = yaml.safe_load(config)["services"]["gateway"]["environment"]
-    assert [env[f"SEMBUS_{name}"] for name in ("HTTP_TOKENS", "USER", "HISTORY_MAX_AGE")] == [
-        "a:b",
-        "shell",
-        "3d",
-    ]
+    config = subprocess.check_output(command, env=environment(SEMBUS_MODEL="shell", SEMBUS_PASSWORD="too"))
+    services = yaml.safe_load(config)["services"]
+    env = services["router"]["environment"]
+    assert [env[f"SEMBUS_{name}"] for name in ("HTTP_TOKENS", "MODEL", "PASSWORD")] == ["a:b", "shell", ""]
+    assert all("secrets" in [each["source"] for each in found["volumes"]] for found in services.values())
+
+
+@pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl is not installed")
+def test_the_manifests_hold_secrets_a_network_policy_and_time_for_a_download(tmp_path):
+    folder = shutil.copytree(ROOT / "deploy", tmp_path / "deploy") / "kubernetes"
+    sembus("auth", "--setup", "--data", folder)
+    built = subprocess.check_output(["kubectl", "kustomize", folder])
+    found = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(built)}
+    pods = {
+        name: each["spec"]["template"]["spec"]
+        for (_, name), each in found.items()
+        if "template" in each.get("spec", {})
+    }
+    assert pods.keys() == {"nats", *SERVICES}
+    for pod in pods.values():
+        volumes = {each["name"]: each for each in pod["volumes"]}
+        assert ("Secret", volumes["auth"]["secret"]["secretName"]) in found
+        assert "auth" in [each["name"] for each in pod["containers"][0]["volumeMounts"]]
+    assert ("ConfigMap", pods["nats"]["volumes"][0]["configMap"]["name"]) in found
+    assert "route-password" in found["Secret", "nats-auth"]["data"]
+    probe = pods["embedder"]["containers"][0]["startupProbe"]
+    assert probe["httpGet"] == {"path": "/readyz", "port": "http"}
+    assert probe["periodSeconds"] * probe["failureThreshold"] >= 1800
+    routes, clients = found["NetworkPolicy", "nats"]["spec"]["ingress"]
+    assert routes == {"ports": [{"port": 6222}], "from": [{"podSelector": {"matchLabels": {"app": "nats"}}}]}
+    assert set(clients["from"][0]["podSelector"]["matchExpressions"][0]["values"]) == set(SERVICES)
 
 
 def test_every_pod_asks_for_resources_and_every_service_that_is_named_exists():

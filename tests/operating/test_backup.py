@@ -4,11 +4,13 @@ import shutil
 
 import pytest
 
-from sembus._backup.folder import Consumers
+from sembus._backup import restoring
+from sembus._backup.folder import Consumers, read_manifest
 from sembus._backup.restoring import _mend_consumers
 from sembus_core.nats import Connection, Outgoing
 from sembus_core.nats.pull import Puller
 from sembus_core.nats.snapshots import RestoreLock
+from sembus_core.nats.versions import is_at_least
 from sembus_core.settings import Settings
 from tests.support.cli import sembus
 from tests.support.messages import take
@@ -109,6 +111,16 @@ async def test_a_cut_or_damaged_backup_or_another_namespace_changes_nothing(take
         assert message in (await run("restore", copy, on=nats_stack, status=1)).err
     assert "'sembus'" in (await run("restore", taken[0], "--namespace", "other", on=nats_stack, status=1)).err
     assert "no bus" in (await run("backup", tmp_path / "none", on=nats_stack, status=1)).err
+    assert await streams(nats_stack) == []
+
+
+async def test_a_server_that_cannot_read_the_snapshots_is_refused_first(taken, nats_stack, monkeypatch):
+    source = read_manifest(taken[0]).snapshots[0].config["metadata"]["_nats.ver"]
+    if not is_at_least(source, "2.15"):
+        pytest.skip("every supported server reads this server's snapshots")
+    monkeypatch.setattr(restoring, "server_version", lambda client: "2.14.5")
+    refusal = (await run("restore", taken[0], on=nats_stack, status=1)).err
+    assert source in refusal and "2.14.5" in refusal
     assert await streams(nats_stack) == []
 
 

@@ -1,9 +1,11 @@
 """On a real server, with the configuration that `sembus auth` writes, and over TLS."""
 
 import asyncio
+import gc
 import json
 import ssl
 import subprocess
+from contextlib import suppress
 
 import httpx
 import nats
@@ -174,3 +176,50 @@ async def test_an_export_needs_the_services_settings(secured):
 
     assert "services.env" in (await asyncio.to_thread(export, "agents/root.env", status=1)).err
     assert "end" in (await asyncio.to_thread(export, "services.env")).records[-1]
+
+
+async def test_agents_are_admitted_demoted_and_revoked_while_the_bus_runs(secured, kind):
+    async def auth(*args):
+        return (await asyncio.to_thread(sembus, "auth", *args, "--data", secured.folder)).out
+
+    async def gets_in():
+        with suppress(Forbidden, Unavailable):
+            async with secured.bus("cy") as cy:
+                return await cy.subscriptions(all_agents=True)
+
+    async with secured.bus("ann") as ann:
+        subscription = await ann.subscribe(kind, kind)
+        waiting = asyncio.create_task(subscription.fetch(1, timeout=60))
+        secured.passwords["cy"] = (await auth("--operator", "cy", "--env")).split("PASSWORD=")[1].strip()
+        await eventually(gets_in, timeout=10, interval=0.1)
+        cy = await secured.bus("cy").connect()
+        await auth("cy")
+        with pytest.raises(Forbidden):
+            await cy.subscriptions(all_agents=True)
+
+        await cy.subscribe("polled", kind)
+        headers = {"Authorization": f"Bearer {secured.passwords['cy']}"}
+        async with httpx.AsyncClient(base_url=secured.http_url, headers=headers, trust_env=False) as http:
+            path = "/v1/subscriptions/polled/fetch"
+            polling = asyncio.create_task(http.post(path, json={"timeout": 60}, timeout=70))
+            assert (await http.get("/v1/status")).status_code == 200
+            await auth("--revoke", "cy")
+            assert (await http.get("/v1/status")).status_code == 401
+            await eventually(lambda: not cy._session.connection.nc.is_connected, timeout=10)
+            with pytest.raises((Forbidden, Unavailable), match="credentials"):
+                await secured.bus("cy").connect()
+            await ann.publish("after the revocation", type=kind)
+            assert (await polling).status_code == 401
+        await cy.close()
+        [delivery] = await waiting
+        assert delivery.attempt == 1
+    assert "Traceback" not in (secured.folder / "logs" / "gateway.log").read_text()
+
+
+async def test_closing_a_tls_connection_is_quiet(secured, caplog):
+    caplog.set_level("INFO")
+    for _ in range(5):
+        async with secured.bus("ann") as bus:
+            await bus.count()
+    gc.collect()
+    assert not caplog.records

@@ -2,6 +2,8 @@ import contextlib
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import nats
 import psutil
@@ -9,6 +11,8 @@ import pytest
 
 from sembus import Bus
 from sembus._local.model import keep_model, with_kept_model
+from sembus._local.server import _room_for
+from sembus_core.settings import Settings
 from tests.support.cli import sembus
 from tests.support.stack import eventually, free_port, http_get
 
@@ -62,6 +66,32 @@ def test_a_port_in_use_is_one_line_with_the_remedy(tmp_path):
 
 def test_without_passwords_up_refuses_to_listen_beyond_loopback(tmp_path):
     assert "sembus auth" in sembus("up", "--data", tmp_path, "--host", "0.0.0.0", status=1).err
+
+
+def test_the_stores_limit_leaves_room_above_what_is_stored(tmp_path):
+    with (tmp_path / "1.blk").open("wb") as block:
+        block.truncate(2**40)  # sparse
+    assert _room_for(tmp_path) > 2**40
+
+
+def test_http_port_is_the_gateways_for_every_command():
+    settings = Settings(http_port=9000)
+    assert [settings.port_of(name) for name in ("gateway", "router")] == [9000, 9001]
+    assert Settings(http_port=9000, service_port=80).port_of("router") == 80
+
+
+def test_on_windows_the_client_imports_and_up_names_the_platforms():
+    program = """if True:
+        import sys
+        sys.modules.update(fcntl=None, uvloop=None, resource=None)
+        from sembus import Bus, SyncBus
+        from sembus._cli.root import build, run
+        build()
+        sys.platform = "win32"
+        sys.exit(run(["up"]))
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr.startswith("error: the services run on Linux and macOS")
 
 
 def test_the_demo_shows_a_correction_that_helps():

@@ -11,10 +11,11 @@ from sembus_service import Service, run_service
 async def wire(service: Service) -> None:
     settings, tokens = service.settings, GatewaySettings.load().http_tokens
     # Where NATS asks for passwords, the gateway must be no way around them.
-    trusting = not tokens and settings.operators is None and is_loopback(settings.http_host)
+    secured = tokens or settings.auth_file or settings.operators is not None
+    policy = Policy(tokens, not secured and is_loopback(settings.http_host), settings.auth_file)
     bus = await service.attempt("connecting", Bus(agent=service.name).connect)
     service.resources.push_async_callback(bus.close)
-    service.http.mount("/", application(service.connection, Policy(tokens, trusting), bus))
+    service.http.mount("/", application(service.connection, policy, bus))
 
 
 if __name__ == "__main__":

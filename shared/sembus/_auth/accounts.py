@@ -45,13 +45,22 @@ def secured_accounts(roster: Roster) -> str:
     return f"accounts: {json.dumps(accounts, indent=2)}\n"
 
 
+def one_account(roster: Roster) -> str:
+    """Passwords and permissions for a cluster whose streams lie in the server's default account."""
+    subjects = Subjects(roster.namespace)
+    users: list[dict[str, Any]] = [{"user": SERVICES_USER, "password": roster.services_password}]
+    for agent, password in sorted(roster.passwords.items()):
+        users += _agent_account(subjects, agent, password)["users"]
+    return f"authorization: {json.dumps({'users': users}, indent=2)}\n"
+
+
 def _agent_account(subjects: Subjects, agent: str, password: str) -> dict[str, Any]:
     allowed = [*_writes(subjects, agent), subjects.api("*", "*", agent)]
     for shard in range(DELIVERY_SHARDS):
         stream = subjects.delivery_stream(agent, shard)
         # Stock clients look a consumer up before they pull from it.
         allowed += [f"$JS.API.CONSUMER.{operation}.{stream}.*" for operation in ("MSG.NEXT", "INFO")]
-        # Newer servers put a domain and an account before the stream. The lengths keep the two forms apart.
+        # A server may put a domain and an account before the stream. The lengths keep the two forms apart.
         allowed += [f"$JS.ACK.{stream}.*.*.*.*.*.*", f"$JS.ACK.*.*.{stream}.*.*.*.*.*.>"]
     # The imports are the barrier. The permissions make the server say "no" where it would stay silent.
     permissions = {"publish": {"allow": allowed}, "subscribe": {"allow": [f"{inbox_prefix(agent)}.>"]}}

@@ -1,11 +1,12 @@
 """The `auth` folder: the roster, and the files that servers, services and agents are given."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from sembus._auth.accounts import secured_accounts
+from sembus._auth.accounts import one_account, secured_accounts
 from sembus._auth.roster import Roster
 from sembus_core.errors import InvalidInput
 from sembus_core.protocol.base import describe
@@ -15,6 +16,14 @@ _ROSTER = TypeAdapter(Roster)
 
 def auth_folder(data: Path) -> Path:
     return data / "auth"
+
+
+def accounts_file(data: Path) -> Path:
+    return auth_folder(data) / "accounts.conf"
+
+
+def services_file(data: Path) -> Path:
+    return auth_folder(data) / "services.env"
 
 
 def agent_file(data: Path, agent: str) -> Path:
@@ -41,22 +50,30 @@ def save_roster(data: Path, roster: Roster) -> None:
     for path in (data, folder, folder / "agents"):
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     _write_secret(folder / "roster.json", _ROSTER.dump_json(roster, indent=2).decode() + "\n")
-    _write_secret(folder / "accounts.conf", secured_accounts(roster))
-    _write_secret(folder / "services.env", _as_env(roster.services_settings()))
+    _write_secret(accounts_file(data), secured_accounts(roster))
+    _write_secret(folder / "one-account.conf", one_account(roster))
+    _write_secret(folder / "route-password", roster.route_password)
+    _write_secret(services_file(data), as_env(roster.services_settings()))
     for agent in roster.passwords:
-        _write_secret(agent_file(data, agent), _as_env(roster.agent_settings(agent)))
+        _write_secret(agent_file(data, agent), as_env(roster.agent_settings(agent)))
     for path in (folder / "agents").glob("*.env"):
         if path.stem not in roster.passwords:
             path.unlink()
 
 
-def _as_env(settings: Mapping[str, str]) -> str:
+def as_env(settings: Mapping[str, str]) -> str:
     # No value needs quotes, so shells, compose and kubectl all read the file alike.
     return "".join(f"{name}={value}\n" for name, value in settings.items())
 
 
 def _write_secret(path: Path, text: str) -> None:
+    """An unchanged file is left alone, since servers reload what changes."""
+    if path.exists() and path.read_bytes() == text.encode():
+        return
     draft = path.with_name(f".{path.name}.new")
     draft.touch(mode=0o600)
-    draft.write_text(text, encoding="utf-8")
+    with draft.open("wb") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
     draft.replace(path)

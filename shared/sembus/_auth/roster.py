@@ -24,6 +24,7 @@ class Roster:
     services_password: str = field(default_factory=_new_password, repr=False)
     passwords: dict[str, str] = field(default_factory=dict, repr=False)
     operators: frozenset[str] = frozenset()
+    route_password: str = field(default_factory=_new_password, repr=False)  # between a cluster's servers
 
     def changed(self, agents: Collection[str], operators: Collection[str], revoked: Collection[str]) -> Self:
         """Those already known keep their passwords. Naming an operator as a plain agent demotes it."""

@@ -10,10 +10,13 @@ from sembus._backup.folder import Config, Consumers, Manifest, Snapshot, read_ma
 from sembus._backup.taking import bus_streams
 from sembus_core.errors import InvalidInput, NotFound, SembusError
 from sembus_core.nats import Connection, Stream
+from sembus_core.nats.connect import server_version
 from sembus_core.nats.snapshots import CHUNK_BYTES, RestoreLock, restore
+from sembus_core.nats.versions import is_at_least
 from sembus_core.status_client import statuses
 
 _RESTART_SECONDS = 60.0
+_NEW_SNAPSHOTS_SINCE = "2.15"
 
 
 async def restore_bus(
@@ -26,6 +29,7 @@ async def restore_bus(
             f"this is a backup of the namespace {manifest.namespace!r}; restore it there, with --namespace. "
             "To move to another, use `sembus export`"
         )
+    _require_readable(manifest, server_version(connection.nc))
     lock, log = RestoreLock(connection), connection.streams.log
     *others, last = manifest.snapshots
     if not await lock.is_held():
@@ -67,6 +71,15 @@ async def services_back(connection: Connection, services: set[str]) -> list[str]
         if not late or time.monotonic() > deadline:
             return late
         await asyncio.sleep(0.2)
+
+
+def _require_readable(manifest: Manifest, server: str) -> None:
+    source = manifest.snapshots[-1].config.get("metadata", {}).get("_nats.ver", "")
+    if is_at_least(source, _NEW_SNAPSHOTS_SINCE) and not is_at_least(server, _NEW_SNAPSHOTS_SINCE):
+        raise InvalidInput(
+            f"the backup is from NATS {source}, whose snapshots this server ({server}) cannot read; "
+            f"upgrade it to {_NEW_SNAPSHOTS_SINCE} or newer"
+        )
 
 
 async def _require_empty(connection: Connection, *streams: Stream) -> None:

@@ -4,8 +4,8 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sembus._auth.accounts import open_accounts, secured_accounts
-from sembus._auth.files import load_roster
+from sembus._auth.accounts import open_accounts
+from sembus._auth.files import accounts_file, load_roster, save_roster, services_file
 from sembus._local.ports import LOOPBACK
 from sembus._local.server import quoted
 from sembus_core.errors import InvalidInput
@@ -33,8 +33,17 @@ def access_for(settings: Settings, host: str, cert: Path | None, key: Path | Non
         raise InvalidInput(
             f"on {host} anyone could act as any agent; run `sembus auth` first, or leave out --host"
         )
-    config = secured_accounts(roster) if roster else open_accounts()
-    env = roster.services_settings() if roster else {}
+    config, env = open_accounts(), {}
+    if roster:
+        data = settings.data_dir
+        save_roster(data, roster)  # the permissions are this release's
+        config = f'include "{accounts_file(data).relative_to(data)}"\n'
+        # The roster alone says who is admitted.
+        env = {
+            "SEMBUS_AUTH_FILE": str(services_file(data).resolve()),
+            "SEMBUS_HTTP_TOKENS": "",
+            "SEMBUS_OPERATORS": "",
+        }
     if cert and key:
         _require_usable(cert, key)
         config += f"tls {{ cert_file: {quoted(cert)}, key_file: {quoted(key)} }}\n"

@@ -2,13 +2,15 @@
 
 import fcntl
 import os
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sembus._auth.files import accounts_file
 from sembus._local.access import Access
 from sembus._local.disk import DiskGuard
 from sembus._local.model import keep_model, with_kept_model
@@ -25,6 +27,7 @@ _QUIET_START_SECONDS = 15.0
 _FAULT_SECONDS = 5.0
 _MAX_RESTART_DELAY = 30.0
 _STEADY_SECONDS = 10.0
+_BETWEEN_SIGNALS_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class LocalBus:
     embedder: bool
     processes: tuple[Process, ...]
     disk: DiskGuard
+    reload_accounts: Callable[[], None]
 
 
 @contextmanager
@@ -97,6 +101,9 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
         ]
         disk = DiskGuard(server, plan.folder, env, report)
         stack.callback(disk.close)
+        reload_accounts = (
+            _reloader(server, accounts_file(plan.folder)) if plan.access.secured else lambda: None
+        )
         on_wait = _start_watcher(report)
         # The server goes first and stops last, so that services can finish the work in hand.
         for tier in ([server], services):
@@ -107,7 +114,9 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
             wait_ready(sorted(tier, key=lambda process: process.name != "embedder"), None, on_wait)
         if embedder:
             keep_model(plan.folder, env)
-        yield LocalBus(url, f"http://{LOOPBACK}:{plan.http_port}", embedder, (server, *services), disk)
+        yield LocalBus(
+            url, f"http://{LOOPBACK}:{plan.http_port}", embedder, (server, *services), disk, reload_accounts
+        )
 
 
 @contextmanager
@@ -126,6 +135,7 @@ def supervise(bus: LocalBus, report: Report) -> None:
     due: dict[str, float] = {}
     while True:
         bus.disk.check()
+        bus.reload_accounts()
         now = time.monotonic()
         for process in bus.processes:
             name = process.name
@@ -140,6 +150,24 @@ def supervise(bus: LocalBus, report: Report) -> None:
                 process.start()
                 started[name] = due.pop(name)
         time.sleep(0.2)
+
+
+def _reloader(server: Process, accounts: Path) -> Callable[[], None]:
+    """A check that has the server read its accounts again if `sembus auth` has changed them."""
+    loaded_ns = accounts.stat().st_mtime_ns
+
+    def check() -> None:
+        nonlocal loaded_ns
+        with suppress(OSError):
+            changed_ns = accounts.stat().st_mtime_ns
+            if changed_ns != loaded_ns:
+                loaded_ns = changed_ns
+                # The server sets up a new account's imports only at the reload after the one that adds it.
+                server.signal(signal.SIGHUP)
+                time.sleep(_BETWEEN_SIGNALS_SECONDS)
+                server.signal(signal.SIGHUP)
+
+    return check
 
 
 @contextmanager

@@ -19,6 +19,7 @@ CONNECTION_SETTINGS = tuple(
         "PASSWORD",
         "TOKEN",
         "CREDENTIALS",
+        "AUTH_FILE",
         "TLS_CA",
         "TLS_CERT",
         "TLS_KEY",

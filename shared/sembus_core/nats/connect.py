@@ -18,7 +18,14 @@ _PLAIN_HEADERS = re.compile(rb"(?:[ -9;-~]*\r\n)?((?:[!-9;-~]+: [!-~]*\r\n)*)\r\
 
 
 class _Client(Client):
-    """These are the only private methods of nats-py in use."""
+    """These are the only private parts of nats-py in use, and the reason for the cap on its version."""
+
+    def _connect_command(self) -> bytes:
+        # nats-py has just upgraded to TLS without telling the stream, which would warn at each close.
+        writer = getattr(self._transport, "_io_writer", None)
+        if writer and writer.get_extra_info("sslcontext"):
+            writer.transport.get_protocol().connection_made(writer.transport)
+        return super()._connect_command()
 
     @staticmethod
     def _parse_header_lines(raw: bytes) -> dict[str, str]:
@@ -56,7 +63,8 @@ async def open_connection(
     report: Callable[[Exception], None] = first_errors.append
 
     async def error_cb(error: Exception) -> None:
-        report(error)
+        if not client.is_closed:  # a TLS server may still be sending when the client leaves
+            report(error)
 
     client = _Client()
     where = without_secrets(settings.url)

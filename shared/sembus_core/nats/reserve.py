@@ -14,7 +14,7 @@ from sembus_core.nats.store import store_all
 from sembus_core.nats.streams import Outgoing, Stream
 from sembus_core.protocol.names import Subjects
 
-# Old servers go past their limit by one message, so the first is twice the largest artifact.
+# In bytes. The first that the store has room for is taken.
 _SIZES = [2 * 1024 * 1024 >> halvings for halvings in range(7)]
 _PARTS = 16
 _PROBE = bytes(1024)

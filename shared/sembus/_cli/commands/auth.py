@@ -10,6 +10,8 @@ from sembus_core.errors import InvalidInput
 
 app = typer.Typer()
 
+_FIRST_OPERATOR = "admin"
+
 
 @app.command()
 def auth(
@@ -20,6 +22,10 @@ def auth(
     revoke: Annotated[
         list[str] | None, typer.Option(metavar="AGENT", help="Withdraw an agent's password. Repeatable.")
     ] = None,
+    setup: Annotated[
+        bool, typer.Option("--setup", help="Write the files anew. On a new bus, admit the operator `admin`.")
+    ] = False,
+    env: Annotated[bool, typer.Option("--env", help="Print the settings of the one agent named.")] = False,
     data: Annotated[
         Path | None, typer.Option(help="The bus's data folder. Default: SEMBUS_DATA_DIR, or .sembus.")
     ] = None,
@@ -27,26 +33,34 @@ def auth(
     """Give agents passwords, and write the NATS configuration that holds each to its own name.
 
     Those admitted earlier stay, with their passwords. From then on `sembus up` on that data folder asks
-    everyone for a password. Without arguments, lists the agents.
+    everyone for a password, and follows later changes within a second. Without arguments,
+    lists the agents.
     """
-    from sembus._auth.files import agent_file, auth_folder, load_roster, save_roster
+    from sembus._auth.files import agent_file, as_env, auth_folder, load_roster, save_roster
     from sembus._auth.roster import Roster
     from sembus_core.settings import Settings
 
     settings = Settings.load(data_dir=data)
     data = settings.data_dir
     roster = load_roster(data)
-    if agents or operator or revoke:
+    named = [*(agents or ()), *(operator or ())]
+    if env and len(named) != 1:
+        raise InvalidInput("--env prints one agent's settings; name one, as in `sembus auth alice --env`")
+    if named or revoke or setup:
+        first = roster is None
+        if first and setup and not named:
+            operator = [_FIRST_OPERATOR]
         roster = roster or Roster(settings.namespace)
         roster.require_namespace(settings)
         roster = roster.changed(agents or (), operator or (), revoke or ())
         save_roster(data, roster)
-        output.remark(
-            f"Wrote {auth_folder(data)}. Restart `sembus up`; or give accounts.conf to your own NATS servers "
-            "and services.env to the services."
-        )
+        advice = " If `sembus up` runs on this folder, restart it." if first and not setup else ""
+        output.remark(f"Wrote {auth_folder(data)}.{advice}")
     elif roster is None:
         raise InvalidInput(f"{data} has no agents yet; name some, as in `sembus auth alice --operator root`")
+    if env:
+        output.write(as_env(roster.agent_settings(named[0])).strip())
+        return
     output.show(
         [
             {"agent": name, "operator": name in roster.operators, "file": str(agent_file(data, name))}

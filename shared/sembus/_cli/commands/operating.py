@@ -49,7 +49,10 @@ def up(
     ] = 1,
     sync: Annotated[
         str,
-        typer.Option(help="When to sync the disk. With a time such as 1s, a power loss can lose that much."),
+        typer.Option(
+            envvar="SEMBUS_SYNC",
+            help="When to sync the disk. With a time such as 1s, a power loss can lose that much.",
+        ),
     ] = "always",
     host: Annotated[
         str, typer.Option(help="Where NATS listens. Beyond loopback only after `sembus auth`.")
