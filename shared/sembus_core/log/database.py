@@ -5,7 +5,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = 3
+_LAYOUT = 4
 _SCHEMA = """
 CREATE TABLE meta (epoch TEXT, layout INTEGER, position INTEGER, gap INTEGER);
 CREATE TABLE records (
@@ -21,10 +21,14 @@ CREATE TABLE records (
     key BLOB,
     alias BLOB,        -- what stands for the id of a message that has only a key
     removed INTEGER,   -- the sequence of the tombstone or the expiry, after which it is to be erased
+    thread BLOB,       -- the digest of its thread's name; an answer that names none has its question's
+    thread_owner TEXT, -- as its producer claims
+    follows INTEGER,   -- of an answer or a handler's output in a thread: the revision that led to it, or 0
     PRIMARY KEY (position, sequence)
 ) WITHOUT ROWID;
 CREATE INDEX by_ref ON records (ref, state) WHERE ref IS NOT NULL;
 CREATE INDEX by_type ON records (type) WHERE type IS NOT NULL;
+CREATE INDEX by_thread ON records (thread, thread_owner) WHERE thread IS NOT NULL;
 CREATE INDEX by_alias ON records (alias) WHERE alias IS NOT NULL;
 CREATE INDEX by_removal ON records (removed) WHERE removed IS NOT NULL;
 CREATE TABLE tombstones (sequence INTEGER, ref BLOB, expired INTEGER, PRIMARY KEY (expired, sequence, ref))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sembus_core.log.database import ROW, Row, State, delete_database, open_database
 from sembus_core.log.entries import Published
+from sembus_core.log.threads import thread_columns
 
 Place = tuple[int, int]  # a row's position and sequence
 LAST = 2**63 - 1
@@ -91,7 +92,7 @@ class RevisionIndex:
             min(max(int(artifact.deliver_at.timestamp() * 1e9), 0), LAST) if artifact.deliver_at else None
         )
         self.db.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
             (
                 entry.sequence,
                 artifact.revision,
@@ -104,6 +105,7 @@ class RevisionIndex:
                 due_ns,
                 key,
                 alias,
+                *thread_columns(self.db, artifact),
             ),
         )
 
@@ -114,7 +116,8 @@ class RevisionIndex:
         if len({entry.ref for entry, _ in entries}) < len(refs) or self.value(known, *refs):
             return False
         self.db.executemany(
-            "INSERT INTO records VALUES (?1, ?1, 0, ?2, ?3, ?4, NULL, ?5, NULL, NULL, NULL, NULL)",
+            "INSERT INTO records (position, sequence, state, ref, type, size, time_ns) "
+            "VALUES (?1, ?1, 0, ?2, ?3, ?4, ?5)",
             [
                 (e.sequence, ref, e.brief.type, size, e.time_ns)
                 for ref, (e, size) in zip(refs, entries, strict=True)
@@ -133,7 +136,8 @@ class RevisionIndex:
     ) -> None:
         """Note a record that is no revision. With a `ref`, it is erased with that artifact."""
         self.db.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, NULL, ?, NULL, NULL, NULL, NULL)",
+            "INSERT INTO records (position, sequence, state, ref, type, size, time_ns) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
             (*place, int(state), ref and bytes.fromhex(ref), type, size, time_ns),
         )
 
@@ -148,7 +152,7 @@ class RevisionIndex:
         )
         found = self.db.execute(query, values).fetchall()
         self.db.executemany(
-            "UPDATE records SET removed = ?3, type = NULL, alias = NULL, "
+            "UPDATE records SET removed = ?3, type = NULL, alias = NULL, thread = NULL, "
             f"state = CASE WHEN state < 0 THEN state ELSE {State.REMOVED} END "
             "WHERE position = ?1 AND sequence = ?2",
             [(*place, sequence) for place in found],
