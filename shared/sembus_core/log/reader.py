@@ -10,6 +10,7 @@ from typing import Self
 from sembus_core.errors import NotFound
 from sembus_core.log import expiry, ranges
 from sembus_core.log.codec import payload_limit
+from sembus_core.log.conditional import ConditionalWrites
 from sembus_core.log.database import Row, State, checkpoint
 from sembus_core.log.entries import Entry, Event, Forgotten, Page, Published
 from sembus_core.log.fold import Fold, at_commit, oversize
@@ -43,6 +44,7 @@ class LogReader:
         self.revisions = revisions
         self.messages = LogMessages(connection, epoch)
         self.progress = Position("the reader of the log", revisions.position, end)
+        self.conditional = ConditionalWrites(connection, revisions, self.progress)
         # Awaited between the reads of a backlog. True asks for a short read, as more urgent work is about.
         self.give_way: Callable[[], Awaitable[bool]] | None = None
         self.watch: Callable[[list[Stored]], None] | None = None  # sees each message before it is folded
@@ -159,7 +161,9 @@ class LogReader:
         async with self.messages.reader(after, self._connection.subjects.event(topic, "*")) as reader:
             async for messages in reader.drain(until):
                 for record in map(self._read, messages):
-                    if isinstance(record, Event) and record.sequence <= until and self._is_kept(record):
+                    if not isinstance(record, Event) or record.sequence > until:
+                        continue
+                    if self._is_kept(record) and not self.revisions.is_void(record.sequence):
                         yield record
 
     async def staged(self, batch: str, until: int) -> AsyncGenerator[list[Stored]]:
