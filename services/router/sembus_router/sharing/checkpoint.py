@@ -29,7 +29,20 @@ class Winner(NamedTuple):
     sequence: int
     revision: int
     group: str
-    subscription: int
+    subscription: int  # 0 if the artifact was deferred
+
+
+class Deferred(NamedTuple):
+    """An artifact that waits for its group's judge, or behind one of its thread that does."""
+
+    sequence: int
+    revision: int
+    unit: int
+    thread: str | None  # its key
+    judge: int = 0
+    candidates: tuple[int, ...] = ()
+    until_ms: int = 0  # when the judge's time is over
+    winners: tuple[int, ...] = ()  # chosen, and perhaps not yet delivered
 
 
 class Behind(NamedTuple):
@@ -49,6 +62,7 @@ class ShareProgress(BaseModel):
     unmatched: int = 0  # how far it is decided whether anybody matched
     waiting: str | None = None  # why something stands still
     winners: list[Winner] = Field(default_factory=list)  # chosen, and perhaps not yet delivered
+    deferred: list[Deferred] = Field(default_factory=list)  # in the order of the log
     replays: dict[int, int] = Field(default_factory=dict)  # by subscription: how far each has come
     open: dict[int, int] = Field(default_factory=dict)  # by subscription: its open joins or batches
     acks: tuple[str, int] = ("", 0)  # the epoch of the acknowledgements, and its first chunk not yet read
@@ -70,6 +84,7 @@ class ShareProgress(BaseModel):
         self.upkeep = min(self.upkeep, end)
         self.behind = [each for each in self.behind if each.cursor.after < end]
         self.winners = [each for each in self.winners if each.sequence <= end]
+        self.deferred = [each for each in self.deferred if each.sequence <= end]
 
 
 class Router(NamedTuple):

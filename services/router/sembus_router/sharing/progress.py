@@ -69,6 +69,8 @@ class RoutingProgress:
         if (routed := self._lease.checkpoint.routed) < position:
             return f"it has routed {routed:,} of {position:,} records{why}"
         for share in shares:
+            if share.deferred and share.deferred[0].sequence <= position:
+                return f"{len(share.deferred):,} artifacts wait for a group's judge"
             for id, after in share.replays.items():
                 if id <= position:
                     return f"a replay is at record {after:,} of {id:,}{why}"
