@@ -1,4 +1,4 @@
-"""The text of a payload that carries meaning, and where each part of it came from."""
+"""The text of a payload, and where each part of it came from."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from sembus_core.limits import MAX_SPAN_FIELD_CHARS
+from sembus_core.prose import is_code, is_prose
 from sembus_core.protocol.passages import Passage, Span
 
 # A last key or position and the path before it. Paths are spelled out only when they are cited,
@@ -43,6 +44,34 @@ def text_of(payload: dict[str, Any], fields: Sequence[str] | None = None) -> Tex
     else:
         ranked = _selected(payload, None, [_tree_of(tuple(fields))], _UNSELECTED)
         found = [(path, string) for _, path, string in sorted(ranked, key=lambda each: each[0])]
+    return _joined(found)
+
+
+def meaning_of(payload: dict[str, Any], fields: Sequence[str] | None = None) -> Text:
+    """The text that is compared by meaning: that of `fields`, or else the payload's prose.
+
+    Beside prose, labels such as an id, an address or a plan's name are left out. A payload of labels
+    alone keeps those that are words.
+    """
+    if fields is not None:
+        return text_of(payload, fields)
+    found = list(_strings(payload, None))
+    if len(found) < 2:
+        return _joined(found)
+    prose = [(path, string) for path, string in found if is_prose(_key_of(path), string)]
+    return _joined(prose or [(path, string) for path, string in found if not is_code(string)] or found)
+
+
+def _key_of(path: _Path) -> str:
+    """The last key, passing over positions in lists."""
+    while path:
+        path, step = path
+        if isinstance(step, str):
+            return step
+    return ""
+
+
+def _joined(found: Sequence[tuple[_Path, str]]) -> Text:
     parts = []
     start = 0
     for path, string in found:

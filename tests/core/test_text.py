@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from sembus_core.text import text_of
+from sembus_core.text import meaning_of, text_of
 
 PAYLOAD = {"a": {"b": "ab", "c": "ac"}, "d.e": "de", "f": [{"g": "f0"}, {"g": "f1"}], "blank": " ", "n": 1}
 
@@ -47,3 +47,40 @@ def test_a_passage_stays_small_under_a_huge_key(strings):
     text = text_of({"k" * 300_000: ["a"] * strings})
     passage = text.passage(0, len(text.joined))
     assert len(passage.encode()) < 40_000 and passage.spans[-1].field.endswith(f"k.{strings - 1}")
+
+
+LABELS = {
+    "ref": "TCK-48213",
+    "who": "Maria van Dijk",
+    "contact": "maria@example.com",
+    "billingAddress": "12 rue de la Paix, 75002 Paris",
+    "ship": "221B Baker Street, London NW1 6XE",
+    "plan": "business plus",
+    "via": "email",
+    "opened": "3 May 2026 at 10:15",
+    "message_id": "abc",
+    "tags": ["vip", "EU"],
+}
+
+
+@pytest.mark.parametrize(
+    ("key", "prose"),
+    [
+        ("text", "refund"),
+        ("anliegen", "Meine Karte ist weg"),
+        ("x", "card lost"),
+        ("x", "WHERE IS MY NEW CARD"),
+        ("x", "パスワードを忘れました"),
+        ("customer", "I was charged twice"),
+    ],
+)
+def test_labels_beside_prose_carry_no_meaning(key, prose):
+    text = meaning_of({**LABELS, key: prose})
+    assert text.joined == prose
+    assert [span.field for span in text.passage(0, len(prose)).spans] == [key]
+
+
+def test_a_payload_without_prose_keeps_its_words_and_named_fields_are_all_read():
+    assert meaning_of({"id": "A-17", "item": "Kettle", "colour": "red"}).joined == "Kettle red"
+    assert meaning_of({"id": "A-17", "at": "10:15"}).joined == "A-17 10:15"
+    assert meaning_of({"id": "A-17", "text": "It broke"}, ["id", "text"]).joined == "A-17 It broke"
