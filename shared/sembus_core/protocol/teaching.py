@@ -6,11 +6,12 @@ from pydantic import Field, model_validator
 
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_EXAMPLES
-from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, UtcTime
+from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.deliveries import Verdict
 from sembus_core.protocol.names import Name
 from sembus_core.protocol.subscriptions import Phrase, SubscriptionInfo, SubscriptionSpec
+from sembus_core.times import GivenTime
 
 
 class Owned(Request):
@@ -90,7 +91,7 @@ class Explanation(Message):
 class BacktestRequest(Request):
     draft: SubscriptionSpec
     owner: Name | None = Field(default=None, description="Whose draft it is; another's for operators")
-    since: UtcTime | None = None
+    since: GivenTime | None = None
     last: int | None = Field(default=None, ge=1, description="Look only at the log's last so many records")
     limit: int = Field(default=20, ge=0, le=1000, description="How many matches and near misses to show")
 
