@@ -30,12 +30,6 @@ async def test_an_update_does_not_replace_what_is_no_note(bus, kind):
         await bus.notes.update("t", "A note")
 
 
-async def test_an_id_given_to_write_stays_in_the_payload_with_a_warning(bus):
-    with pytest.warns(UserWarning, match=r"notes\.update"):
-        first, second = [await bus.notes.write("Some text", id="x") for _ in range(2)]
-    assert first.id != second.id and (await bus.get(first)).payload["id"] == "x"
-
-
 async def test_a_correction_names_what_it_supersedes_also_after_an_update(stack, bus, unique):
     async with stack.bus(unique()) as other:
         await other.notes.write("The limit is 20")
@@ -44,5 +38,5 @@ async def test_a_correction_names_what_it_supersedes_also_after_an_update(stack,
     note = await bus.get(await bus.notes.update(receipt, "The limit is 50"))
     assert [(name.producer, name.id) for name in note.supersedes] == [(other.agent, hit.artifact.id)]
     assert "supersedes" not in note.payload
-    for plain in ("old", 7, ["a", "b"], {"note": 1}):
-        assert (await bus.get(await bus.notes.write("Text", supersedes=plain))).payload["supersedes"] == plain
+    with pytest.raises(InvalidInput, match="supersedes"):
+        await bus.notes.write("Text", supersedes={"note": 1})

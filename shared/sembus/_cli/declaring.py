@@ -30,12 +30,28 @@ def _keywords(
     counter_examples: conditions.CounterExamples = None,
     examples_field: conditions.ExamplesField = None,
     group: conditions.Group = None,
+    description: Annotated[
+        str | None, option("Meaning", "--description", "TEXT", "What it does, in a sentence or a page.")
+    ] = None,
     on_degraded: Annotated[
         str | None,
         option(DELIVERY, "--on-degraded", "wait|deliver", "While the embedder is down. Default: wait."),
     ] = None,
     ack_wait: Annotated[
         float | None, options.duration("--ack-wait", "Repeat a delivery after this. Default: 30s.", DELIVERY)
+    ] = None,
+    max_attempts: Annotated[
+        int | None, option(DELIVERY, "--max-attempts", "N", "Failures until a delivery is dead. Default: 5.")
+    ] = None,
+    backoff: Annotated[
+        float | None,
+        options.duration("--backoff", "Before a retry, doubled each time. Default: 0.5s.", DELIVERY),
+    ] = None,
+    rate_limit: Annotated[
+        str | None, option(DELIVERY, "--rate-limit", "RATE", "How often one is handed out, such as 60/min.")
+    ] = None,
+    max_in_flight: Annotated[
+        int | None, option(DELIVERY, "--max-in-flight", "N", "How many all its workers together may hold.")
     ] = None,
     self_trigger: Annotated[
         bool, option(DELIVERY, "--self-trigger", None, "Also match what its own handler publishes.")
@@ -83,8 +99,13 @@ def _keywords(
     return _given(
         **wanted,
         type=type or None,
+        description=description,
         on_degraded=on_degraded,
         ack_wait=ack_wait,
+        max_attempts=max_attempts,
+        backoff=backoff,
+        rate_limit=rate_limit,
+        max_in_flight=max_in_flight,
         self_trigger=self_trigger or None,
         deadline=deadline,
         escalate_to=escalate_to,

@@ -51,6 +51,7 @@ class Conditions(_Changeable, total=False):
     """What a subscription asks of an artifact, beside its type."""
 
     start: Literal["now", "beginning"] | datetime | str | None
+    if_revision: int | None
 
 
 class Changes(_Changeable, total=False):
@@ -150,6 +151,6 @@ def targets_first(specs: Iterable[SubscriptionSpec], agent: str = "") -> list[Su
 def dropped_notice(name: str, dropped: Mapping[str, Any], show: Callable[[Any], str] = _SHORT.repr) -> str:
     what = ", ".join(f"{key}={show(value)}" for key, value in dropped.items())
     return (
-        f"declaring {name!r} again replaced the whole subscription, and dropped {what}. To change a part "
+        f"declaring {name!r} again replaced its conditions, and dropped {what}. To change a part "
         "of one use `update`, and to attach a handler use `handles`"
     )

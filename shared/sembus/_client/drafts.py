@@ -43,6 +43,7 @@ class Envelope(Labels, total=False):
 
     id: str | None
     idempotency_key: str | None
+    if_revision: int | None
     created_at: datetime | str | None
     traceparent: str | None
     tracestate: str | None

@@ -1,19 +1,17 @@
 """What an agent writes down for itself and for others."""
 
-import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
 from sembus._client.publishing import Publisher
 from sembus._client.reading import Reading
 from sembus._client.searching import ProfileLike, Search
-from sembus_core.errors import Forbidden, InvalidInput, NotFound
+from sembus_core.errors import Conflict, Forbidden, InvalidInput, NotFound
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt
 from sembus_core.protocol.names import check_name
 from sembus_core.protocol.search import SearchResult
-
-_PLAIN = (str, int, float, dict)
 
 
 class SearchOptions(TypedDict, total=False):
@@ -45,15 +43,7 @@ class Notes:
 
         `supersedes` is the hit, artifact or receipt that it corrects, an id of your own, or a list of those.
         """
-        if "id" in extra:
-            warnings.warn(
-                "`id` only goes into the payload, so each notes.write adds a note; "
-                "use notes.update(id, content) to create or replace one",
-                stacklevel=2,
-            )
         names = self._names(supersedes)
-        if supersedes is not None and all(isinstance(item, _PLAIN) for item in _each(supersedes)):
-            extra["supersedes"] = supersedes  # filters may look for it, as for any other keyword
         payload = _payload(content, confidence, breadcrumbs, private) | extra
         visible_to = [self._agent] if private else None
         note = Artifact.checked(
@@ -76,27 +66,26 @@ class Notes:
         name = self._search.session.name_of(getattr(id, "artifact", id))
         if name.producer != self._agent:
             raise Forbidden(f"that is {name.producer}'s; correct it with notes.write(..., supersedes=)")
-        if supersedes and not self._names(supersedes):
-            raise InvalidInput("`supersedes` takes a hit, an artifact, a receipt or an id of your own")
-        try:
-            old: Artifact = await Reading(self._search.session).get(name)
-        except NotFound:
-            old = Artifact(type="Note", payload={})
-        if old.type != "Note":
-            raise InvalidInput(f"{name.id[:80]!r} is the id of a {old.type}; choose another for the note")
-        visible_to = old.visible_to if private is None else [self._agent] if private else None
-        confidence = old.confidence if confidence is None else confidence
-        trail = old.payload.get("breadcrumbs") if breadcrumbs is None else breadcrumbs
-        note = Artifact.checked(
-            type="Note",
-            id=name.id,
-            payload=old.payload | _payload(content, confidence, trail, visible_to is not None) | extra,
-            confidence=confidence,
-            tags=old.tags,
-            visible_to=visible_to,
-            supersedes=old.supersedes if supersedes is None else self._names(supersedes),
-        )
-        return await self._publisher.publish(note)
+        corrected = None if supersedes is None else self._names(supersedes)
+        while True:
+            old = await self._read(name)
+            visible_to = old.visible_to
+            if private is not None:
+                visible_to = [self._agent] if private else None
+            sureness = old.confidence if confidence is None else confidence
+            trail = old.payload.get("breadcrumbs") if breadcrumbs is None else breadcrumbs
+            note = Artifact.checked(
+                type="Note",
+                id=name.id,
+                payload=old.payload | _payload(content, sureness, trail, visible_to is not None) | extra,
+                confidence=sureness,
+                tags=old.tags,
+                visible_to=visible_to,
+                supersedes=old.supersedes if corrected is None else corrected,
+                if_revision=old.revision,
+            )
+            with suppress(Conflict):  # then what the other write set must stay
+                return await self._publisher.publish(note)
 
     async def search(
         self,
@@ -125,19 +114,26 @@ class Notes:
         both = {"$and": [theirs, where]} if where else theirs
         return await self._search.search(query, type="Note", where=both, profile=profile, **options)
 
+    async def _read(self, name: ArtifactName) -> Artifact:
+        """An empty note at revision 0, if there is none."""
+        try:
+            found = await Reading(self._search.session).get(name)
+        except NotFound:
+            return Artifact(type="Note", payload={}, revision=0)
+        if found.type != "Note":
+            raise InvalidInput(f"{name.id[:80]!r} is the id of a {found.type}; choose another for the note")
+        return found
+
     def _names(self, named: Any) -> list[ArtifactName]:
-        """The artifacts among what was given."""
-        return [
-            self._search.session.name_of(item)
-            for item in _each(named)
-            if item and isinstance(item, Artifact | ArtifactName | str)
-        ]
-
-
-def _each(named: Any) -> list[Any]:
-    return [
-        getattr(item, "artifact", item) for item in (named if isinstance(named, list | tuple) else [named])
-    ]
+        if not named:
+            return []
+        names = []
+        for item in named if isinstance(named, list | tuple) else [named]:
+            artifact = getattr(item, "artifact", item)
+            if not isinstance(artifact, Artifact | ArtifactName | str):
+                raise InvalidInput("`supersedes` takes a hit, an artifact, a receipt or an id of your own")
+            names.append(self._search.session.name_of(artifact))
+        return names
 
 
 def _payload(

@@ -13,9 +13,10 @@ from sembus._client.handling import current_delivery
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
 from sembus_core.errors import InvalidInput, SettleTimeout, TooLarge, Unavailable
+from sembus_core.filters import decimal_paths
 from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
 from sembus_core.nats import Outgoing
-from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, digest
+from sembus_core.protocol.artifacts import PUBLISH_IF, Artifact, ArtifactName, Receipt, check_payload, digest
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.progress import RETRIEVAL_PROGRESS, ROUTER_PROGRESS, ProgressRequest
 
@@ -31,7 +32,13 @@ class Publisher:
         self._subscriptions = subscriptions
 
     async def publish(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
-        """Store one artifact. Once this returns, it is not lost, even while every service is down."""
+        """Store one artifact. Once this returns, it is not lost, even while every service is down.
+
+        With `if_revision` the router stores it, and only if its `id` is at that revision; 0 means new.
+
+        Raises:
+            Conflict: The id is at another revision than `if_revision`, and nothing was stored.
+        """
         return (await self.store([one_artifact(item, envelope)]))[0]
 
     async def publish_many(
@@ -92,6 +99,8 @@ class Publisher:
         self._session.settled = max(self._session.settled, position or 0)
 
     async def store(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
+        if len(artifacts) == 1 and artifacts[0].if_revision is not None:
+            return [await self._store_if(artifacts[0])]
         ids, messages = self._encode(artifacts)
         await self._subscriptions.declare_if_possible()
         return await store(self._session, ids, messages)
@@ -116,7 +125,22 @@ class Publisher:
         self._session.wrote(await connection.store(commit))
         return receipts
 
+    async def _store_if(self, artifact: Artifact) -> Receipt:
+        [artifact] = self._as_outputs([artifact])
+        # JSON would lose what the checks find in the payload: a NaN, or that a number is a Decimal.
+        if check_payload(artifact.payload) and not artifact.decimal_fields:
+            artifact = artifact.model_copy(update={"decimal_fields": decimal_paths(artifact.payload)})
+        await self._subscriptions.declare_if_possible()
+        receipt = await self._session.call(PUBLISH_IF, artifact.model_copy(update={"producer": None}))
+        self._session.wrote(receipt.revision)
+        return receipt
+
     def _encode(self, artifacts: Sequence[Artifact], batch: str = "") -> tuple[list[str], list[Outgoing]]:
-        if delivery := current_delivery.get():
-            artifacts = [delivery._output(artifact, self._session) for artifact in artifacts]
-        return encode(self._session, artifacts, batch)
+        return encode(self._session, self._as_outputs(artifacts), batch)
+
+    def _as_outputs(self, artifacts: Sequence[Artifact]) -> Sequence[Artifact]:
+        """What a handler publishes inherits from its delivery."""
+        delivery = current_delivery.get()
+        if delivery is None:
+            return artifacts
+        return [delivery._output(artifact, self._session) for artifact in artifacts]

@@ -38,14 +38,18 @@ class Subscriptions:
         """Declare a durable subscription. Whatever is published from now on is matched.
 
         `type` is a name, a pydantic model or a list of them; by default every type. Declaring it again
-        replaces the whole of it, with a warning if that drops a condition.
+        replaces its conditions and options, with a warning if that drops a condition. Its teachings stay, and
+        so do the `examples` and `counter_examples` that are not given; an empty list clears those.
+
+        Raises:
+            Conflict: It is at another revision than `if_revision`, where 0 means that it must be new.
         """
         spec = spec_of(name, type, conditions)
         if spec.escalate_to in self._undeclared:
             await self.declare_now()
-        await self._declare(spec)
+        declared = await self._declare(spec)
         where = conditions.get("where")
-        return Subscription(self._session, spec, where if callable(where) else None, model_of(type))
+        return Subscription(self._session, declared, where if callable(where) else None, model_of(type))
 
     async def subscription(self, name: str) -> Subscription:
         """Receive from a subscription that exists, without changing it."""
@@ -57,13 +61,23 @@ class Subscriptions:
         return (await self._session.call(wire.SUBSCRIPTIONS, request)).subscriptions
 
     async def update(
-        self, name: str, *, owner: str | None = None, **changes: Unpack[Changes]
+        self,
+        name: str,
+        *,
+        owner: str | None = None,
+        if_revision: int | None = None,
+        **changes: Unpack[Changes],
     ) -> SubscriptionInfo:
         """Change only the conditions and options that are named. None returns one to its default.
 
         Here and below, an operator may name another agent as the subscription's `owner`.
+
+        Raises:
+            Conflict: Its `revision` is not `if_revision`, so somebody has changed it since it was read.
         """
-        request = wire.UpdateRequest.checked(name=name, owner=owner, changes=changes_of(changes))
+        request = wire.UpdateRequest.checked(
+            name=name, owner=owner, if_revision=if_revision, changes=changes_of(changes)
+        )
         return await self._change(wire.UPDATE, request)
 
     async def pause(self, name: str, *, owner: str | None = None) -> SubscriptionInfo:
@@ -104,9 +118,11 @@ class Subscriptions:
         with suppress(Unavailable):
             await self.declare_now()
 
-    async def _declare(self, spec: SubscriptionSpec) -> None:
-        if dropped := (await self._session.call(wire.SUBSCRIBE, spec)).dropped:
-            warnings.warn(dropped_notice(spec.name, dropped), stacklevel=4)
+    async def _declare(self, spec: SubscriptionSpec) -> SubscriptionSpec:
+        info = await self._session.call(wire.SUBSCRIBE, spec)
+        if info.dropped:
+            warnings.warn(dropped_notice(spec.name, info.dropped), stacklevel=4)
+        return info.spec
 
     async def _change(
         self, endpoint: Endpoint[NamedT, SubscriptionInfo], request: NamedT

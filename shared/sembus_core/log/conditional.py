@@ -22,6 +22,17 @@ _PATIENCE_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 0.01
 
 
+def require_revision(what: str, revision: int, wanted: int | None) -> None:
+    """Hold a user's `if_revision`. The revision of what does not exist is 0."""
+    if wanted in (None, revision):
+        return
+    if revision == 0:
+        raise Conflict(f"{what} does not exist, so it is not at revision {wanted}; to make it, give 0")
+    if wanted == 0:
+        raise Conflict(f"{what} exists already, at revision {revision}; read it, and give that revision")
+    raise Conflict(f"{what} is at revision {revision} and not {wanted}; read it again, and then write")
+
+
 class ConditionalWrites:
     def __init__(self, connection: Connection, index: RevisionIndex, progress: Position) -> None:
         self._connection = connection
@@ -49,7 +60,7 @@ class ConditionalWrites:
             follower: The position of the fold that `decide` reads; by default the revision index's.
             rests_on: The topic whose events void this one; by default its own. Events that are `about`
                 an artifact void nothing, since they can be erased and later readers would disagree.
-            about: The ref of the artifact that the event is erased with.
+            about: The ref of the artifact that the event is erased with. Forgetting that voids it too.
 
         Returns:
             The event's sequence, once the follower has read it; None if nothing was written.

@@ -113,17 +113,18 @@ class Fold:
         if seen is None:
             return False
         position, topic = seen
+        if self._index.is_forgotten(record.ref, position):
+            return True
         if isinstance(record, Event):
             return self._index.last_change(topic) > position
         head = self._index.head(bytes.fromhex(record.ref))
-        replaced = head is not None and head.position > position
-        return replaced or self._index.is_forgotten(record.ref, position)
+        return head is not None and head.position > position
 
     def _void(self, record: Published | Event, message: Stored) -> None:
         place = record.sequence, message.sequence
         self._index.mention(place, State.REPEAT, record.ref, len(message.body))
-        if isinstance(record, Published):
-            # Erased at once: a new reader would count it after the revision that overtook it has expired.
+        if record.ref:
+            # Erased at once: it may hold forgotten text, or count for a new reader after its rival expires.
             self._index.remove(record.sequence, "position = ? AND sequence = ?", *place)
 
     def _head_for(self, entry: Published) -> tuple[Head | None, bytes | None, bytes | None]:

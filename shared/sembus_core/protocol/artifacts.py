@@ -3,7 +3,7 @@
 import hashlib
 import math
 import operator
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from sembus_core.limits import MAX_DELAY_SECONDS, MAX_NESTING, MAX_THREAD_CHARS
 from sembus_core.protocol.base import Endpoint, Message
 from sembus_core.protocol.durations import seconds
 from sembus_core.protocol.names import Address, Name, TypeName
+from sembus_core.times import GivenTime, ZonedTime, in_utc
 
 _ALWAYS_VALID = frozenset({str, int, bool, type(None)})
 
@@ -24,18 +25,11 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str | dict | Message) else value
 
 
-def _in_utc(time: datetime) -> datetime:
-    try:
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except OverflowError:
-        raise InvalidInput("the time is outside the years 1 to 9999 in UTC") from None
-
-
 def _as_object(payload: Any) -> Any:
     return {"text": payload} if isinstance(payload, str) else payload
 
 
-UtcTime = Annotated[datetime, AfterValidator(_in_utc)]
+UtcTime = Annotated[datetime, AfterValidator(in_utc)]
 Unit = Annotated[float, Field(ge=0, le=1)]
 NonEmpty = Annotated[str, Field(min_length=1)]
 Id = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -100,7 +94,7 @@ class Artifact(Message):
     id: Id | None = None
     revision: int | None = None
     idempotency_key: Id | None = None
-    created_at: UtcTime | None = None
+    created_at: GivenTime | None = None
     confidence: Unit = 0.5
     tags: Strings = Field(default_factory=list)
     correlation_id: Id | None = None
@@ -116,7 +110,7 @@ class Artifact(Message):
     )
     question: bool = _unless_set("Whether its producer waits for an answer", False)
     reply_to: Annotated[Receipt | None, BeforeValidator(_named)] = _unless_set("The question that it answers")
-    deliver_at: UtcTime | None = _unless_set("It is routed at this time")
+    deliver_at: ZonedTime | None = _unless_set("It is routed at this time")
     delay: Annotated[float | None, BeforeValidator(_in_seconds)] = _unless_set(
         "Seconds; the bus turns it into `deliver_at`, by its own clock", ge=0, le=MAX_DELAY_SECONDS
     )
@@ -138,7 +132,9 @@ class StoredArtifact(Artifact):
     producer: Name
     id: Id
     revision: int
+    # Earlier releases stored a bare client's time without a zone, and read it as UTC.
     created_at: UtcTime
+    deliver_at: UtcTime | None = _unless_set("It is routed at this time")
 
     def is_visible_to(self, agent: str) -> bool:
         return self.visible_to is None or agent == self.producer or agent in self.visible_to

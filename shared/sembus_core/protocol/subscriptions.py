@@ -14,12 +14,21 @@ from pydantic import (
 from sembus_core.errors import InvalidInput
 from sembus_core.filters import as_json, compile_filter
 from sembus_core.limits import MAX_EXAMPLES, MAX_QUERIES, MAX_QUERY_CHARS
-from sembus_core.protocol.artifacts import Names, NonEmpty, Strings, Unit, UtcTime, listed
+from sembus_core.protocol.artifacts import (
+    Names,
+    NonEmpty,
+    Revision,
+    Strings,
+    Unit,
+    listed,
+    revision_condition,
+)
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
 from sembus_core.protocol.coordination import MAX_JOINED_TYPES, Batch, Join, Wait
 from sembus_core.protocol.durations import Duration
 from sembus_core.protocol.names import Address, Name, TypeName
 from sembus_core.protocol.rates import RateText
+from sembus_core.times import GivenTime
 
 DEFAULT_THRESHOLD = 0.4
 DEFAULT_ATTEMPTS = 5
@@ -27,6 +36,7 @@ DEFAULT_BACKOFF_SECONDS = 0.5
 MAX_ATTEMPTS = 1_000_000
 MAX_IN_FLIGHT = 100_000
 RESERVED_NAMES = ("rejected", "unmatched", "dead")
+_KEPT_UNLESS_NAMED = frozenset({"examples", "counter_examples"})
 
 
 def _not_blank(text: str) -> str:
@@ -61,8 +71,16 @@ def _option(description: str) -> Any:
     return Field(default=None, description=description, exclude_if=operator.not_)
 
 
+def _without(texts: list[str], others: list[str]) -> list[str]:
+    unwanted = set(others)
+    return [text for text in texts if text not in unwanted]
+
+
 class SubscriptionSpec(Request):
-    """What a subscription wants. An absent condition admits everything."""
+    """What a subscription wants. An absent condition admits everything.
+
+    Declaring again keeps the `examples` and `counter_examples` that it leaves out; an empty list clears them.
+    """
 
     name: Name
     type: Annotated[list[TypeName], BeforeValidator(listed)] | None = None
@@ -76,7 +94,7 @@ class SubscriptionSpec(Request):
     counter_examples: Examples = Field(default_factory=list)
     group: Name | None = None
     on_degraded: Literal["wait", "deliver"] = "wait"
-    start: Literal["now", "beginning"] | UtcTime = "now"
+    start: Literal["now", "beginning"] | GivenTime = "now"
     self_trigger: bool = Field(default=False, description="Also match what its own handler publishes")
     ack_wait: Duration = Field(
         default=30, ge=0.1, le=86400, description="Seconds until a delivery is repeated"
@@ -105,6 +123,20 @@ class SubscriptionSpec(Request):
     max_in_flight: Annotated[int, Field(ge=1, le=MAX_IN_FLIGHT)] | None = _option(
         "How many deliveries all its workers together may hold"
     )
+    if_revision: Revision | None = revision_condition("Declare it only if it is at this revision; 0 if new")
+
+    def encode(self) -> bytes:
+        return self.model_dump_json(exclude=set(_KEPT_UNLESS_NAMED - self.model_fields_set)).encode()
+
+    def in_place_of(self, known: "SubscriptionSpec | None") -> Self:
+        """The whole declaration, with the known examples that this one leaves unnamed."""
+        fields = self.model_dump(exclude={"if_revision"})
+        if known and "examples" not in self.model_fields_set:
+            fields["examples"] = _without(known.examples, self.counter_examples)
+        has_meaning = fields["examples"] or self.semantic_match or self.description
+        if known and has_meaning and "counter_examples" not in self.model_fields_set:
+            fields["counter_examples"] = _without(known.counter_examples, self.examples)
+        return self.checked(**fields)
 
     @field_validator("name")
     @classmethod
@@ -136,7 +168,10 @@ class SubscriptionSpec(Request):
     def _consistent(self) -> Self:
         if both := set(self.examples) & set(self.counter_examples):
             raise InvalidInput(f"{min(both)[:80]!r} is both an example and a counter-example; remove one")
-        if not (self.semantic_match or self.examples or self.description):
+        # Unnamed examples may be stored. The router checks again, with those.
+        may_have_examples = self.examples or "examples" not in self.model_fields_set
+        has_meaning = self.semantic_match or may_have_examples or self.description
+        if not has_meaning:
             if self.group:
                 raise InvalidInput(
                     "a member of a group needs a description, examples or a semantic_match; give one"
@@ -147,7 +182,7 @@ class SubscriptionSpec(Request):
                 raise InvalidInput("semantic_threshold has nothing to apply to; add a semantic_match")
         if self.group and self.on_degraded == "deliver":
             raise InvalidInput("a member of a group cannot have on_degraded='deliver'; leave one of them out")
-        if self.examples_field and not (self.semantic_match or self.examples or self.description):
+        if self.examples_field and not has_meaning:
             raise InvalidInput("examples_field needs examples or a semantic_match; give one")
         return self
 
@@ -172,6 +207,7 @@ class SubscriptionInfo(Message):
     agent: str
     name: str
     spec: SubscriptionSpec
+    revision: int = Field(default=0, description="Rises whenever its declaration changes")
     taught: int = Field(default=0, description="Examples and counter-examples added by teaching")
     pending: int | None = Field(default=None, description="Deliveries not yet acknowledged")
     paused: bool = False
@@ -200,14 +236,16 @@ class Named(Request):
 
 class UpdateRequest(Named):
     changes: dict[str, Any] = Field(description="Keys of a subscription. Null returns one to its default")
+    if_revision: Revision | None = revision_condition("Change it only if it is at this revision")
 
     @field_validator("changes")
     @classmethod
     def _known(cls, changes: dict[str, Any]) -> dict[str, Any]:
         if fixed := changes.keys() & {"name", "start"}:
             raise InvalidInput(f"a subscription's {min(fixed)} cannot change; declare another subscription")
-        if stray := changes.keys() - SubscriptionSpec.model_fields.keys():
-            raise unknown("field", min(stray), SubscriptionSpec.model_fields)
+        fields = SubscriptionSpec.model_fields.keys() - {"if_revision"}
+        if stray := changes.keys() - fields:
+            raise unknown("field", min(stray), fields)
         where = changes.get("where")
         return changes | {"where": as_json(where)} if isinstance(where, dict) else changes
 

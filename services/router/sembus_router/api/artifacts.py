@@ -1,16 +1,21 @@
-"""Requests that read artifacts back from the log. They need no index of retrieval's."""
+"""Requests that read artifacts back from the log, or write one on a condition. They need no search index."""
 
 import re
 import time
 from contextlib import aclosing
+from functools import partial
 
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import Forbidden, InvalidInput
 from sembus_core.log import LogReader
+from sembus_core.log.codec import encode_artifact, payload_limit
+from sembus_core.log.conditional import require_revision
+from sembus_core.log.database import State
 from sembus_core.log.listing import Listing
 from sembus_core.log.records import time_of
 from sembus_core.log.revisions import LAST
+from sembus_core.nats import Connection, Outgoing
 from sembus_core.protocol import reading as wire
-from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact
+from sembus_core.protocol.artifacts import PUBLISH_IF, Artifact, ArtifactName, Receipt, StoredArtifact, digest
 from sembus_service import Service
 
 _CURSOR = re.compile(r"([0-9]{1,18})-([0-9]{1,18})-([0-9]{1,18})")
@@ -23,10 +28,40 @@ class ArtifactApi:
         self._log = log
 
     def serve(self, service: Service) -> None:
+        service.handle(PUBLISH_IF, partial(self.publish_if, service.connection), concurrency=64)
         service.handle(wire.GET, self.get)
         service.handle(wire.REVISIONS, self.revisions, concurrency=8, only_reads=True)
         service.handle(wire.LIST, self.page, concurrency=2, only_reads=True)
         service.handle(wire.COUNT, self.count, concurrency=2, only_reads=True)
+
+    async def publish_if(self, connection: Connection, artifact: Artifact, agent: str) -> Receipt:
+        if artifact.id is None or artifact.if_revision is None:
+            raise InvalidInput("a conditional publish needs an `id` and an `if_revision`; give both")
+        if artifact.producer not in (None, agent):
+            raise Forbidden(f"{agent} cannot publish as {artifact.producer}; leave `producer` out")
+        name, index = ArtifactName(producer=agent, id=artifact.id), self._log.revisions
+        key = artifact.idempotency_key and bytes.fromhex(digest(artifact.idempotency_key))
+        current = 0
+
+        def decide() -> bool:
+            nonlocal current
+            head = index.head(bytes.fromhex(name.ref))
+            current = head.sequence if head else 0
+            if head and key and head.key == key:
+                return False  # a retry of the write that made this revision
+            wanted = artifact.if_revision or 0
+            # The receipt of a repeat names the repeat, which stands for the revision that it repeats.
+            if head and wanted > head.position and index.state(name.ref, wanted) == State.REPEAT:
+                wanted = current
+            require_revision(repr(name.id[:80]), current, wanted)
+            return True
+
+        unconditional = artifact.model_copy(update={"if_revision": None})
+        body, headers = encode_artifact(unconditional, payload_limit(connection.nc.max_payload))
+        subject = connection.subjects.publish(agent, artifact.type)
+        message = Outgoing(connection.streams.log, subject, body, headers)
+        written = await self._log.conditional.revision(name.ref, message, decide)
+        return Receipt(producer=agent, id=name.id, revision=written or current)
 
     async def get(self, request: wire.GetRequest, agent: str) -> StoredArtifact:
         await self._log.catch_up()

@@ -1,12 +1,14 @@
 """Requests that declare, change, list and end subscriptions."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
-from sembus_core.errors import Forbidden, InvalidInput, NotFound
+from sembus_core.errors import Conflict, Forbidden, InvalidInput, NotFound
+from sembus_core.log.conditional import require_revision
 from sembus_core.protocol.base import Empty
-from sembus_core.protocol.changes import SubscriptionChange
+from sembus_core.protocol.changes import TOPIC, SubscriptionChange
 from sembus_core.protocol.subscriptions import (
     ListSubscriptions,
     Named,
@@ -24,11 +26,13 @@ from sembus_router.subscriptions.state import Key, Subscription
 # What a subscription would miss if it were declared again without it.
 _CONDITIONS = (
     *("type", "from_agents", "tags", "where", "semantic_match", "semantic_exclude", "semantic_threshold"),
-    *("examples", "counter_examples", "examples_field", "group", "join", "batch", "deadline", "escalate_to"),
+    *("examples_field", "group", "join", "batch", "deadline", "escalate_to"),
 )
 _CHANGES = "change another agent's subscription"
 _AT_ONCE = 32
 _UNUSED_SECONDS = 600
+
+Decision = Callable[[], SubscriptionChange | None]
 
 
 def info_of(subscription: Subscription, **more: Any) -> SubscriptionInfo:
@@ -36,10 +40,21 @@ def info_of(subscription: Subscription, **more: Any) -> SubscriptionInfo:
         agent=subscription.agent,
         name=subscription.spec.name,
         spec=subscription.spec,
+        revision=subscription.revision,
         taught=len({teaching.text for teaching in subscription.teachings}),
         paused=subscription.paused,
         **more,
     )
+
+
+def _dropped(old: SubscriptionSpec, new: SubscriptionSpec) -> dict[str, Any]:
+    gone = {name for name in _CONDITIONS if getattr(old, name) and getattr(new, name) is None}
+    return old.model_dump(mode="json", include=gone)
+
+
+def _settings_of(subscription: Subscription | None) -> tuple[int, bool] | None:
+    """All that its consumer depends on."""
+    return (subscription.revision, subscription.paused) if subscription else None
 
 
 class SubscriptionApi:
@@ -51,18 +66,40 @@ class SubscriptionApi:
         self._state = pipeline.state
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def subscribe(self, spec: SubscriptionSpec, agent: str) -> SubscriptionInfo:
-        async with self._turn((agent, spec.name)):
+    async def subscribe(self, request: SubscriptionSpec, agent: str) -> SubscriptionInfo:
+        key = agent, request.name
+        replaced: Subscription | None = None
+
+        def decide() -> SubscriptionChange | None:
+            nonlocal replaced
+            replaced = self._state.members.get(key)
+            require_revision(repr(request.name), replaced.revision if replaced else 0, request.if_revision)
+            return self._declaration(agent, request.in_place_of(replaced.spec if replaced else None))
+
+        async with self._turn(key):
             await self._follower.catch_up()
-            return await self._declare(agent, spec)
+            if key not in self._state.members:
+                decide()  # so that a refusal makes no consumer
+                # The consumer comes first, so that no delivery is ever made without one.
+                await self._ensure(Subscription(agent, request, 0))
+            await self._change(key, decide)
+        declared = self._follower.member(*key)
+        return info_of(declared, dropped=_dropped(replaced.spec, declared.spec) if replaced else {})
 
     async def update(self, request: UpdateRequest, caller: str) -> SubscriptionInfo:
         agent = owner_for(self._settings, caller, request.owner, _CHANGES)
-        async with self._turn((agent, request.name)):
-            await self._follower.catch_up()
-            fields = self._follower.member(agent, request.name).spec.model_dump() | request.changes
+        key = agent, request.name
+
+        def decide() -> SubscriptionChange | None:
+            known = self._follower.member(*key)
+            require_revision(repr(request.name), known.revision, request.if_revision)
+            fields = known.spec.model_dump() | request.changes
             given = {name: value for name, value in fields.items() if value is not None}
-            return await self._declare(agent, SubscriptionSpec.checked(**given))
+            return self._declaration(agent, SubscriptionSpec.checked(**given).in_place_of(None))
+
+        async with self._turn(key):
+            await self._change(key, decide)
+        return info_of(self._follower.member(*key))
 
     async def pause(self, request: Named, caller: str) -> SubscriptionInfo:
         paused = await self._set_paused(request, caller, SubscriptionChange(pause=request.name))
@@ -82,13 +119,17 @@ class SubscriptionApi:
         return Empty()
 
     async def end(self, subscription: Subscription) -> None:
-        async with self._turn(subscription.key):
+        key = subscription.key
+
+        def decide() -> SubscriptionChange | None:
+            # One of that name that was declared since is another subscription.
+            exists = subscription.id in self._state.by_id
+            return SubscriptionChange(unsubscribe=subscription.spec.name) if exists else None
+
+        async with self._turn(key):
             # The record comes first, so that a subscription is never left without its consumer.
-            await self._follower.change(
-                subscription.agent, SubscriptionChange(unsubscribe=subscription.spec.name)
-            )
-            await self._consumers.delete(subscription.key)
-            await self._delete_if_unused(self._stream_of(subscription.key), subscription.id)
+            await self._change(key, decide)
+            await self._delete_if_unused(self._stream_of(key), subscription.id)
 
     async def delete_unused_streams(self) -> None:
         """Those that were kept for a worker's late answer, or that an earlier release left."""
@@ -121,19 +162,48 @@ class SubscriptionApi:
         return SubscriptionList(subscriptions=listed)
 
     async def admit(self, request: AdmitRequest, agent: str) -> Empty:
-        await self._follower.catch_up()
-        group = self._state.groups.get(request.group)
-        if group is None:
-            raise NotFound(
-                f"there is no group {request.group!r}; subscribe its first member, then admit others"
-            )
-        if agent != group.creator and not self._settings.is_operator(agent):
-            raise Forbidden(
-                f"only {group.creator}, who made the group, or an operator admits to it; {OPERATOR_REMEDY}"
-            )
-        if request.agent not in group.admitted:
-            await self._follower.change(agent, SubscriptionChange.checked(admit=dict(request)))
+        def decide() -> SubscriptionChange | None:
+            group = self._state.groups.get(request.group)
+            if group is None:
+                raise NotFound(
+                    f"there is no group {request.group!r}; subscribe its first member, then admit others"
+                )
+            if agent != group.creator and not self._settings.is_operator(agent):
+                raise Forbidden(
+                    f"only {group.creator}, who made the group, or an operator admits to it; "
+                    f"{OPERATOR_REMEDY}"
+                )
+            if request.agent in group.admitted:
+                return None
+            return SubscriptionChange.checked(admit=dict(request))
+
+        await self._write(agent, decide)
         return Empty()
+
+    async def _write(self, agent: str, decide: Decision) -> None:
+        await self._pipeline.log.conditional.event(TOPIC, agent, decide, follower=self._follower.position)
+
+    async def _change(self, key: Key, decide: Decision) -> None:
+        """Write a change to one subscription, and make its consumer agree with the log."""
+        try:
+            await self._write(key[0], decide)
+        except (Conflict, Forbidden, InvalidInput):
+            if key not in self._state.members:  # a new one's consumer is made before its record
+                await self._follow_with_consumer(key)
+            raise
+        await self._follow_with_consumer(key)
+
+    async def _follow_with_consumer(self, key: Key) -> None:
+        """Another router may change it meanwhile, so whoever touches the consumer last looks again."""
+        while True:
+            subscription = self._state.members.get(key)
+            if subscription:
+                await self._ensure(subscription)
+            else:
+                await self._consumers.delete(key)
+            await self._follower.catch_up()
+            if _settings_of(self._state.members.get(key)) == _settings_of(subscription):
+                return
 
     def _turn(self, key: Key) -> asyncio.Lock:
         """One change at a time for each stream, because its last subscription takes it along."""
@@ -149,34 +219,24 @@ class SubscriptionApi:
             if each.id > after and self._stream_of(each.key) == stream:
                 await self._ensure(each)
 
-    async def _declare(self, agent: str, spec: SubscriptionSpec) -> SubscriptionInfo:
+    def _declaration(self, agent: str, spec: SubscriptionSpec) -> SubscriptionChange | None:
+        """None if it is declared so already."""
         self._check_admitted(agent, spec)
         known = self._state.members.get((agent, spec.name))
-        changed = known is None or known.spec.encode() != spec.encode()
-        if changed:
-            self._check_consistent(Subscription(agent, spec, 0))
-        # The consumer comes first, so that no delivery is ever made without one.
-        await self._consumers.ensure((agent, spec.name), spec.ack_wait, bool(known and known.paused))
-        if changed:
-            await self._follower.change(agent, SubscriptionChange.checked(subscribe=spec.model_dump()))
-            self._check_admitted(agent, spec)
-        declared = self._follower.member(agent, spec.name)
-        if known is None:
-            await self._ensure(declared)  # another router may have deleted the stream as empty
-            return info_of(declared)
-        gone = {
-            name for name in _CONDITIONS if getattr(known.spec, name) and getattr(spec, name) in (None, [])
-        }
-        return info_of(declared, dropped=known.spec.model_dump(mode="json", include=gone))
+        if known and known.spec.encode() == spec.encode():
+            return None
+        self._check_consistent(Subscription(agent, spec, 0))
+        return SubscriptionChange.checked(subscribe=spec.model_dump())
 
     async def _set_paused(self, request: Named, caller: str, change: SubscriptionChange) -> Subscription:
-        agent = owner_for(self._settings, caller, request.owner, _CHANGES)
-        async with self._turn((agent, request.name)):
-            await self._follower.catch_up()
-            if self._follower.member(agent, request.name).paused != bool(change.pause):
-                await self._follower.change(agent, change)
-            await self._ensure(subscription := self._follower.member(agent, request.name))
-            return subscription
+        key = owner_for(self._settings, caller, request.owner, _CHANGES), request.name
+
+        def decide() -> SubscriptionChange | None:
+            return None if self._follower.member(*key).paused == bool(change.pause) else change
+
+        async with self._turn(key):
+            await self._change(key, decide)
+        return self._follower.member(*key)
 
     async def _ensure(self, subscription: Subscription) -> None:
         await self._consumers.ensure(subscription.key, subscription.spec.ack_wait, subscription.paused)

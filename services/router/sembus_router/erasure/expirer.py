@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sembus_core.log import LogReader, expiry, ranges
 from sembus_core.log.revisions import LAST, Place
 from sembus_core.nats.streams import nanoseconds
-from sembus_core.protocol.retention import EXPIRY_TOPIC, Expiry, RetentionRule
+from sembus_core.protocol.retention import EXPIRY_TOPIC, TOPIC, Expiry, RetentionRule
 
 _AGENT = "router"
 _RECORD_ROWS = 2_000
@@ -36,18 +36,25 @@ class Expirer:
             before_ns = max(now - nanoseconds(rule.max_age), 0) if rule.max_age else 0
             until, count = expiry.aged(self._log.revisions, rule.type, routed, before_ns, _RECORD_ROWS)
             replaced, place, finished = await self._surplus(rule, min(self._settled, routed))
-            if rule not in expiry.rules(self._log.revisions):
-                continue  # changed meanwhile
             if until or replaced:
                 bounds = {"until": until, "before_ns": before_ns} if until else {}
                 record = Expiry(type=rule.type, replaced=replaced, erased=erased, **bounds)
-                await self._log.append(EXPIRY_TOPIC, _AGENT, record)
+                if not await self._write(rule, record):
+                    continue
             if rule.revisions:
                 self._trimmed[rule.type, rule.revisions] = place
             more |= count == _RECORD_ROWS or not finished
         if not more:
             self._settled = routed
         return more
+
+    async def _write(self, rule: RetentionRule, record: Expiry) -> bool:
+        """False if the rule has changed meanwhile: a bound that was lifted must remove nothing more."""
+
+        def decide() -> Expiry | None:
+            return record if rule in expiry.rules(self._log.revisions) else None
+
+        return bool(await self._log.conditional.event(EXPIRY_TOPIC, _AGENT, decide, rests_on=TOPIC))
 
     async def _surplus(self, rule: RetentionRule, until: int) -> tuple[list[Place], Place, bool]:
         """Old revisions and repeats past the bound, how far the search came, and whether that is all."""

@@ -128,9 +128,9 @@ class SubscriptionState:
             return
         old = self.members.get((agent, spec.name))
         new = (
-            replace(old, spec=spec)
+            replace(old, spec=spec, revision=sequence)
             if old
-            else Subscription(agent, spec, sequence, spec.start, since=event.time)
+            else Subscription(agent, spec, sequence, spec.start, since=event.time, revision=sequence)
         )
         self._set(new)
         moved = old is not None and old.spec.group != spec.group

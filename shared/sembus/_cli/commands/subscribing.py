@@ -1,5 +1,6 @@
 """sembus subscribe, update, pause, resume, subscriptions and unsubscribe"""
 
+import textwrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,7 +14,12 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_DESCRIPTION_CHARS = 60
+
 Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
+IfRevision = Annotated[
+    int | None, typer.Option(metavar="N", help="Only if it is at this revision; 0 if it must be new.")
+]
 
 
 @app.command()
@@ -25,8 +31,11 @@ async def subscribe(
     start: Annotated[
         str, declaring.option(declaring.DELIVERY, "--start", "WHEN", "now, beginning or an ISO 8601 time.")
     ] = "now",
+    if_revision: IfRevision = None,
 ) -> None:
-    """Declare a durable subscription, or replace the whole of it. `update` changes a part.
+    """Declare a durable subscription, or replace its conditions and options. `update` changes a part.
+
+    Examples that are not given stay; `sembus update NAME --clear examples` removes them.
 
     Repeat an option to give several values. `--match` and `--exclude` also take a query with settings of
     its own, as in `'{"query": "refund", "threshold": 0.5, "field": "subject"}'`.
@@ -35,7 +44,7 @@ async def subscribe(
     from sembus_core.protocol.subscriptions import SubscriptionSpec
 
     declaring.check_whole(keywords)
-    spec = SubscriptionSpec.checked(name=name, start=start, **keywords)
+    spec = SubscriptionSpec.checked(name=name, start=start, if_revision=if_revision, **keywords)
     async with connect() as bus:
         await declare(bus, spec)
     output.say(f"Subscribed {name}. To receive: sembus tail {name}", spec)
@@ -51,6 +60,7 @@ async def update(
         list[str] | None, typer.Option(metavar="FIELD", help="Return this to its default, as in `where`.")
     ] = None,
     owner: options.Owner = None,
+    if_revision: IfRevision = None,
 ) -> None:
     """Change only what is named of a subscription. A list, such as its examples, is replaced whole."""
     from sembus_core.protocol.subscriptions import SUBSCRIPTIONS, UPDATE, ListSubscriptions, UpdateRequest
@@ -64,8 +74,12 @@ async def update(
         for key in keywords.keys() & {"join", "batch"}:
             found = await bus._session.call(SUBSCRIPTIONS, ListSubscriptions.checked(name=name, owner=owner))
             keywords[key] = dict(getattr(found.subscriptions[0].spec, key) or {}) | keywords[key]
+            if if_revision is None:
+                if_revision = found.subscriptions[0].revision
         declaring.check_whole(keywords)
-        request = UpdateRequest.checked(name=name, owner=owner, changes=keywords | cleared)
+        request = UpdateRequest.checked(
+            name=name, owner=owner, if_revision=if_revision, changes=keywords | cleared
+        )
         info = await bus._session.call(UPDATE, request)
     output.say(f"Updated {', '.join(request.changes)} of {name}.", info.spec)
 
@@ -140,6 +154,10 @@ def _delivery(info: "SubscriptionInfo") -> list[str]:
         parts.append(f"batch of {batch.size}{wait}" + (f" by {batch.by}" if batch.by else ""))
     if spec.deadline:
         parts.append(f"to {spec.escalate_to or 'dead'} after {spelt(spec.deadline)}")
+    if spec.rate_limit:
+        parts.append(f"at most {spec.rate_limit}")
+    if spec.max_in_flight:
+        parts.append(f"{spec.max_in_flight:,} at a time")
     return parts
 
 
@@ -153,6 +171,8 @@ def _meaning(info: "SubscriptionInfo") -> list[str]:
 
     parts = [phrase(query) for query in spec.semantic_match or ()]
     parts += [f"not {phrase(query)}" for query in spec.semantic_exclude or ()]
+    if spec.description:
+        parts.append(textwrap.shorten(spec.description, _DESCRIPTION_CHARS, placeholder="…"))
     if taught := len(spec.examples) + len(spec.counter_examples) + info.taught:
         parts.append(
             output.count(taught, "example") + (f" of {spec.examples_field}" if spec.examples_field else "")
