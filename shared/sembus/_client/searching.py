@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 from typing import Any, TypeAlias
 
 from pydantic import BaseModel
@@ -17,7 +18,8 @@ from sembus._client.models import wire_filter, wire_path
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
 from sembus_core.embedder_client import embed
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.errors import InvalidInput, TooLarge, Unavailable
+from sembus_core.limits import MAX_BATCH_DOCUMENTS
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, digest
 from sembus_core.protocol.embedding import THRESHOLD
 from sembus_core.protocol.search import (
@@ -160,7 +162,10 @@ class Search:
         """
         if isinstance(documents, str | Mapping | BaseModel):
             raise InvalidInput('ingest takes a list of documents, as in [{"id": "faq", "text": "..."}]')
-        artifacts = [as_document(document, number) for number, document in enumerate(documents, 1)]
+        given = list(islice(documents, MAX_BATCH_DOCUMENTS + 1))
+        if len(given) > MAX_BATCH_DOCUMENTS:
+            raise TooLarge(f"a batch has at most {MAX_BATCH_DOCUMENTS:,} documents; split it")
+        artifacts = [as_document(document, number) for number, document in enumerate(given, 1)]
         ids = [artifact.id or "" for artifact in artifacts]
         _refuse_repeats(ids)
         before: list[DocumentState | None] = [None] * len(ids)
