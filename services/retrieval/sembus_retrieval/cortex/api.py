@@ -31,10 +31,16 @@ class CortexApi:
 
     async def configure(self, request: wire.Configuration, caller: str) -> Empty:
         self._allow(caller, "configure the cortex")
-        await self._follower.catch_up()
-        if request.max_instances < (count := len(self._membership.agents)):
-            raise InvalidInput(f"{count} agents are registered; remove some before lowering max_instances")
-        await self._follower.record(caller, wire.Configured(settings=wire.StoredSettings(**dict(request))))
+
+        def decide() -> wire.Configured:
+            count = len(self._membership.agents)
+            if request.max_instances < count:
+                raise InvalidInput(
+                    f"{count} agents are registered; remove some before lowering max_instances"
+                )
+            return wire.Configured(settings=wire.StoredSettings(**dict(request)))
+
+        await self._follower.decide(caller, decide)
         return Empty()
 
     async def settings(self, _request: Empty, _caller: str) -> wire.Configuration:
@@ -43,27 +49,33 @@ class CortexApi:
 
     async def register(self, request: wire.AgentRequest, caller: str) -> Changed:
         self._allow(caller, "register another agent", own=request.agent)
-        await self._follower.catch_up()
-        agents, sequence = self._membership.agents, None
-        if request.agent not in agents and len(agents) < self._membership.settings.max_instances:
-            sequence = await self._follower.record(caller, wire.Registered(agent=request.agent))
-        if request.agent not in agents:
-            raise full(self._membership.settings)
-        return Changed(changed=agents[request.agent].since == sequence)
+
+        def decide() -> wire.Registered | None:
+            if request.agent in self._membership.agents:
+                return None
+            if len(self._membership.agents) >= self._membership.settings.max_instances:
+                raise full(self._membership.settings)
+            return wire.Registered(agent=request.agent)
+
+        return Changed(changed=await self._follower.decide(caller, decide))
 
     async def remove(self, request: wire.AgentRequest, caller: str) -> Changed:
         self._allow(caller, "remove another agent", own=request.agent)
-        await self._follower.catch_up()
-        if known := request.agent in self._membership.agents:
-            await self._follower.record(caller, wire.Removed(agent=request.agent))
-        return Changed(changed=known)
+
+        def decide() -> wire.Removed | None:
+            return wire.Removed(agent=request.agent) if request.agent in self._membership.agents else None
+
+        return Changed(changed=await self._follower.decide(caller, decide))
 
     async def influence(self, request: wire.InfluenceRequest, caller: str) -> Empty:
         self._allow(caller, "set an influence, which also weighs votes")
-        await self._follower.catch_up()
-        if request.agent not in self._membership.agents:
-            raise unregistered(request.agent)
-        await self._follower.record(caller, wire.Influenced(agent=request.agent, weight=request.weight))
+
+        def decide() -> wire.Influenced:
+            if request.agent not in self._membership.agents:
+                raise unregistered(request.agent)
+            return wire.Influenced(agent=request.agent, weight=request.weight)
+
+        await self._follower.decide(caller, decide)
         return Empty()
 
     async def observe(self, request: wire.ObserveRequest, caller: str) -> wire.OneState:

@@ -55,6 +55,10 @@ class CortexFollower:
         await self._position.reach(sequence)
         return sequence
 
+    async def decide(self, agent: str, decide: Callable[[], wire.CortexChange | None]) -> bool:
+        """Record a change that rests on the membership as it stands. Return whether there was one."""
+        return bool(await self._log.conditional.event(wire.TOPIC, agent, decide, follower=self._position))
+
     async def embed(self, text: str) -> np.ndarray:
         return np.asarray((await embed(self._connection, [text], kind="document")).matrix[0])
 
