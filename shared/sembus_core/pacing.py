@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import TypeVar
 
-_SLICE = 0.002
+from sembus_core.fairness import SLICE_SECONDS
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -15,14 +15,14 @@ class Pace:
     """`if pace.is_due(): await pace.pause()`"""
 
     def __init__(self) -> None:
-        self._end = perf_counter() + _SLICE
+        self._end = perf_counter() + SLICE_SECONDS
 
     def is_due(self) -> bool:
         return perf_counter() > self._end
 
     async def pause(self) -> None:
         await asyncio.sleep(0)
-        self._end = perf_counter() + _SLICE
+        self._end = perf_counter() + SLICE_SECONDS
 
 
 async def paced(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 
+from sembus_core.limits import MAX_PAYLOAD_BYTES
 from sembus_core.log.database import Row
 from sembus_core.nats import Connection, Stored, StreamReader
 
@@ -10,6 +11,7 @@ from sembus_core.nats import Connection, Stored, StreamReader
 _SPARSEST = 4
 _FEWEST = 32
 _PARALLEL = 64
+_LARGEST_REPLY_BYTES = MAX_PAYLOAD_BYTES * 4 // 3  # it comes in base64
 
 
 class LogMessages:
@@ -29,10 +31,9 @@ class LogMessages:
         wanted = sorted(set(sequences))
         if _is_dense(wanted):
             return await self._read(wanted, None)
-        get, log = self._connection.jetstream.get, self._connection.streams.log
         found: list[Stored | None] = []
         for start in range(0, len(wanted), _PARALLEL):
-            found += await asyncio.gather(*(get(log, each) for each in wanted[start : start + _PARALLEL]))
+            found += await asyncio.gather(*map(self._get, wanted[start : start + _PARALLEL]))
         return {message.sequence: message for message in found if message}
 
     async def of(self, rows: Sequence[Row]) -> dict[int, Stored]:
@@ -49,6 +50,11 @@ class LogMessages:
             filtered = subject and len(sequences) >= _FEWEST
             found |= await (self._read(sorted(sequences), subject) if filtered else self.at(sequences))
         return found
+
+    async def _get(self, sequence: int) -> Stored | None:
+        connection = self._connection
+        async with connection.budget.hold(_LARGEST_REPLY_BYTES):
+            return await connection.jetstream.get(connection.streams.log, sequence)
 
     async def _read(self, sequences: list[int], subject: str | None) -> dict[int, Stored]:
         wanted, found = set(sequences), dict[int, Stored]()

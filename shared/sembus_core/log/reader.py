@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from sembus_core.errors import NotFound
+from sembus_core.fairness import BULK_ARTIFACTS, LOG_CACHE_BYTES, PAGE_ARTIFACTS, STEP_BYTES
 from sembus_core.log import expiry, ranges
 from sembus_core.log.codec import payload_limit
 from sembus_core.log.conditional import ConditionalWrites
@@ -24,12 +25,10 @@ from sembus_core.position import Position
 from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact
 from sembus_core.protocol.base import Message
 
-_PAGE = 256
-_SHORT_READ = 64
-_RUN = 64
-_DOUBTS, _DOUBT_SECONDS = 20, 0.5
+_FOLDED_TOGETHER = 64  # records
+_DOUBTS = 20
+_DOUBT_SECONDS = 0.5
 _OLDER_ROWS = 1024
-_OLDER_BYTES = 16 * 1024 * 1024
 # The index's write-ahead log is emptied after about so many pages: one for a row, and a few for a step.
 _CHECKPOINT_PAGES = 8192
 _STEP_PAGES = 4
@@ -175,11 +174,16 @@ class LogReader:
                 yield [message for message in messages if message.sequence <= until]
 
     async def pages(
-        self, after: int, until: int | None = None, types: Collection[str] | None = None
+        self,
+        after: int,
+        until: int | None = None,
+        types: Collection[str] | None = None,
+        size: int = PAGE_ARTIFACTS,
     ) -> AsyncGenerator[Page]:
         """The entries after a sequence, for ever or up to `until`. Raises Unavailable if NATS is away.
 
         With `types`, artifacts of other types are left out, and are not read from the stream again.
+        A page has about `size` entries at most.
         """
         reader = object()
         try:
@@ -188,9 +192,10 @@ class LogReader:
                 if self.position <= after:
                     await self.progress.until(lambda: self.position > after, None)  # noqa: B023
                 if after >= self._recent.after:
-                    pages = [self._recent.page(after, _PAGE)]
+                    pages = [self._recent.page(after, size)]
                 else:
-                    pages = await self._older_pages(after, min(self._recent.after, until or LAST), types)
+                    older = await self._older_page(after, min(self._recent.after, until or LAST), types)
+                    pages = older.parts(size)
                 for page in pages:
                     after = page.position if until is None else min(page.position, until)
                     yield Page(self._chosen(page.entries, after, types), after)
@@ -203,8 +208,8 @@ class LogReader:
         """Take in the log as it grows."""
         async with self.messages.reader(self.position) as reader:
             while True:
-                short = reader.pending > _SHORT_READ and self.give_way and await self.give_way()
-                messages = await reader.follow(self.progress, _SHORT_READ if short else _PAGE)
+                short = reader.pending > BULK_ARTIFACTS and self.give_way and await self.give_way()
+                messages = await reader.follow(self.progress, BULK_ARTIFACTS if short else PAGE_ARTIFACTS)
                 if messages is not None:
                     await self._apply(messages, reader.position)
                 if self._written > _CHECKPOINT_PAGES:
@@ -239,8 +244,9 @@ class LogReader:
                                 fold, at_commit(record.entry, position, commit.time_ns), message, pace
                             )
                             size += len(message.body)
-            for start in range(0, len(records), _RUN):
-                run = list(zip(records[start : start + _RUN], messages[start : start + _RUN], strict=True))
+            pairs = list(zip(records, messages, strict=True))
+            for start in range(0, len(pairs), _FOLDED_TOGETHER):
+                run = pairs[start : start + _FOLDED_TOGETHER]
                 if not fold.add_all(run):
                     for record, message in run:
                         await self._add(fold, record, message, pace)
@@ -261,19 +267,21 @@ class LogReader:
         if pace.is_due():
             await pace.pause()
 
-    async def _older_pages(self, after: int, until: int, types: Collection[str] | None) -> list[Page]:
+    async def _older_page(self, after: int, until: int, types: Collection[str] | None) -> Page:
         """Read again what has left memory. The revision index says which messages count."""
         rows, tombstones, until = ranges.span(self.revisions, after, until, types, _OLDER_ROWS)
-        sizes = itertools.accumulate(row.size for row in rows)
-        until = next(
-            (row.position for row, size in zip(rows, sizes, strict=True) if size > _OLDER_BYTES), until
-        )
+        room = min(STEP_BYTES, LOG_CACHE_BYTES // len(self._paging))
+        for row in rows:
+            room -= row.size
+            if room < 0:
+                until = row.position
+                break
         rows = [row for row in rows if row.position <= until]
         messages = await self.messages.of(rows)
         found = (row for row in rows if row.sequence in messages)
         entries = await paced(lambda row: self._entry_of(row, messages[row.sequence]), found)
         entries += [tombstone for tombstone in tombstones if tombstone.sequence <= until]
-        return Page(sorted(entries, key=lambda entry: entry.sequence), until).parts(_PAGE)
+        return Page(sorted(entries, key=lambda entry: entry.sequence), until)
 
     def _entry_of(self, row: Row, message: Stored) -> Entry:
         record = self._read(message)

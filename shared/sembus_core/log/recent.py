@@ -2,10 +2,8 @@
 
 import bisect
 
+from sembus_core.fairness import LOG_CACHE_BYTES, LOG_CACHE_ENTRIES, STEP_BYTES
 from sembus_core.log.entries import Entry, Page, Published
-
-_ENTRIES = 20_000
-_BYTES = 32 * 1024 * 1024
 
 
 class RecentPages:
@@ -18,7 +16,7 @@ class RecentPages:
         self._pages.append((page, size))
         self._entries += len(page.entries) + 1
         self._bytes += size
-        while len(self._pages) > 1 and (self._entries > _ENTRIES or self._bytes > _BYTES):
+        while len(self._pages) > 1 and (self._entries > LOG_CACHE_ENTRIES or self._bytes > LOG_CACHE_BYTES):
             oldest, size = self._pages.pop(0)
             self.after = oldest.position
             self._entries -= len(oldest.entries) + 1
@@ -34,15 +32,15 @@ class RecentPages:
             self._pages[number] = Page(kept, page.position), size
 
     def page(self, after: int, limit: int) -> Page:
-        """About `limit` of the entries that follow a position."""
+        """About `limit` of the entries that follow a position; fewer if they are large."""
         entries: list[Entry] = []
-        position = after
+        position, size = after, 0
         for number in range(self._first(after), len(self._pages)):
-            page = self._pages[number][0]
-            entries += (
-                page.entries if entries else [entry for entry in page.entries if entry.sequence > after]
-            )
-            position = page.position
+            page, page_size = self._pages[number]
+            if entries and size + page_size > STEP_BYTES:
+                break
+            entries += [entry for entry in page.entries if entry.sequence > after]
+            position, size = page.position, size + page_size
             if len(entries) >= limit:
                 break
         return Page(entries, position)

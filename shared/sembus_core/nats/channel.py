@@ -14,10 +14,14 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from sembus_core.errors import Forbidden, SembusError, Unavailable
+from sembus_core.fairness import IN_FLIGHT_BYTES
+from sembus_core.nats.budget import ByteBudget
 from sembus_core.nats.connect import open_connection, without_secrets
 from sembus_core.settings import Settings
 
 LOST = (nats.errors.Error, OSError, RuntimeError)  # the last is uvloop's, for a socket that has just closed
+_GATHER_SECONDS = 0.05
+_LAST_LOOK_SECONDS = 0.02
 
 logger = logging.getLogger("sembus")
 
@@ -49,19 +53,28 @@ class Inbox:
 
         It waits a moment for as many as are `wanted`, which spares a turn of the loop for each.
         """
-        # The last look: if this process was the one held up, the answer is waiting in the socket.
-        for seconds, self._wanted in ((0.05, wanted), (timeout, 1), (0.02, 1))[wanted == 1 :]:
-            if len(self.messages) < self._wanted and not self._interrupted:
-                self._woken.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        await self._woken.wait()
+        if wanted > 1:
+            await self._wait_for(wanted, _GATHER_SECONDS)
+        await self._wait_for(1, timeout)
+        # If this process was the one held up, the answer is waiting in the socket.
+        await self._wait_for(1, _LAST_LOOK_SECONDS)
         taken, self.messages = self.messages, []
         if not taken:
             error, self._error, self._interrupted = self._error, None, False
             if error:
                 raise error
         return taken
+
+    async def _wait_for(self, count: int, seconds: float) -> None:
+        if len(self.messages) >= count or self._interrupted:
+            return
+        self._wanted = count
+        self._woken.clear()
+        timer = asyncio.get_running_loop().call_later(seconds, self._woken.set)
+        try:
+            await self._woken.wait()
+        finally:
+            timer.cancel()
 
 
 def status_of(message: Msg) -> str | None:
@@ -76,6 +89,7 @@ class Channel:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.closed = asyncio.Event()
+        self.budget = ByteBudget(IN_FLIGHT_BYTES)
         self._inboxes: dict[str, Inbox] = {}
         self._tokens = itertools.count()
 
@@ -138,11 +152,14 @@ class Channel:
         return Unavailable(f"the NATS server at {where} does not answer; check that it runs, and its disk")
 
     async def _on_reply(self, message: Msg) -> None:
-        if box := self._inboxes.get(message.subject[len(self._replies) + 1 :].partition(".")[0]):
+        token = message.subject[len(self._replies) + 1 :].partition(".")[0]
+        box = self._inboxes.get(token)
+        if box:
             await box.put(message)
 
     def _on_error(self, error: Exception) -> None:
-        if "permissions violation" in (text := str(error).lower()):
+        text = str(error).lower()
+        if "permissions violation" in text:
             # The server tells only the connection, and the request itself would just time out.
             for box in self._inboxes.values():
                 if f'"{box.asked.lower()}"' in text:

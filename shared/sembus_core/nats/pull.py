@@ -1,7 +1,6 @@
 """Pulling from a consumer. nats-py's own `fetch` mistakes a user's `Status` header for the server's."""
 
 import asyncio
-import json
 import math
 import re
 from contextlib import ExitStack, suppress
@@ -9,16 +8,22 @@ from typing import NamedTuple
 
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
+from pydantic_core import to_json
 
 from sembus_core.errors import Unavailable
+from sembus_core.fairness import STEP_BYTES, WAITING_PULL_BYTES
 from sembus_core.nats.channel import LOST, Channel, status_of
 from sembus_core.nats.streams import nanoseconds
 
-_MAX_BYTES = 16 * 1024 * 1024
-_GRACE = 3.0
+_GRACE_SECONDS = 3.0
+_BRIEF_WAIT_SECONDS = 0.02
+_END_SECONDS = 0.25  # a request whose bytes are used up exactly ends without a word
+_RECONNECT_SECONDS = 0.2
+_ENVELOPE_BYTES = 16 * 1024  # the server counts the subjects too
 # On a secured bus the server keeps 0.85 kB a pull, for ten minutes or until nobody listens for its reply.
 _PULLS_PER_ADDRESS = 256
-_ORDINARY_ENDS = ("MaxBytes", "Batch Completed")
+_OUT_OF_BYTES = "Message Size Exceeds MaxBytes"
+_NO_MORE = ("404", "408")
 # A subscription is paused by limits on its consumer that no pull meets.
 _PAUSED = ("MaxRequestExpires", "MaxRequestMaxBytes")
 _PAUSED_SECONDS = 0.5
@@ -64,7 +69,7 @@ class Puller:
                 raise self._connection.lost()
             if not self._received:
                 try:
-                    await self._request(batch, wait)
+                    await self._fill(batch, wait)
                 except Stalled:
                     if not self._received:
                         raise
@@ -87,33 +92,63 @@ class Puller:
             with suppress(*LOST):
                 await stale.unsubscribe()
 
-    async def _request(self, batch: int, wait: float) -> None:
+    async def _fill(self, batch: int, wait: float) -> None:
+        """Wait with a small request, and take more bytes only within the connection's budget."""
+        if await self._request(batch, wait, WAITING_PULL_BYTES):
+            size = max(STEP_BYTES, self._connection.nc.max_payload + _ENVELOPE_BYTES)
+            async with self._connection.budget.hold(size):
+                await self._request(batch, _BRIEF_WAIT_SECONDS, size)
+
+    async def _request(self, batch: int, wait: float, max_bytes: int) -> bool:
+        """Receive until there are `batch` messages, or no more. Return whether `max_bytes` cut it short."""
+        batch = int(min(batch, self._largest_batch))
+        if len(self._received) >= batch:
+            return False
+        reply = await self._send_request(batch - len(self._received), wait, max_bytes)
+        end = await self._receive(batch, reply, wait)
+        if end is None:
+            return len(self._received) < batch
+        description = (end.headers or {}).get("Description", "")
+        if status_of(end) in _NO_MORE or description == "Batch Completed":
+            return False
+        if description == _OUT_OF_BYTES:
+            return True
+        limit = re.search(r"MaxRequestBatch of (\d+)", description)
+        if limit:
+            self._largest_batch = int(limit[1])
+            return await self._request(batch, wait, max_bytes)
+        if any(sign in description for sign in _PAUSED):
+            await asyncio.sleep(min(wait, _PAUSED_SECONDS))
+            return False
+        raise Stalled(f"the NATS server ended a pull ({description or 'no consumer'}); try again")
+
+    async def _send_request(self, count: int, wait: float, max_bytes: int) -> str:
+        """Return the subject at which the server will say that the request has ended."""
         if not self._connection.nc.is_connected:
-            await asyncio.sleep(min(wait, 0.2))
+            await asyncio.sleep(min(wait, _RECONNECT_SECONDS))
             raise Stalled(str(self._connection.lost()))
         address = f"{self._box.address}.{self._pulls // _PULLS_PER_ADDRESS}"
         if self._subscription is None or self._subscription.subject != f"{address}.*":
             await self._listen_at(address)
         self._pulls += 1
-        batch = int(min(batch, self._largest_batch))
         reply = f"{address}.{self._pulls}"
         # With both no_wait and expires, the server waits for a first message and then for no other.
-        request = {"batch": batch, "no_wait": True, "max_bytes": _MAX_BYTES, "expires": nanoseconds(wait)}
-        await self._connection.send(self._subject, json.dumps(request).encode(), reply)
+        request = {"batch": count, "no_wait": True, "max_bytes": max_bytes, "expires": nanoseconds(wait)}
+        await self._connection.send(self._subject, to_json(request), reply)
+        return reply
+
+    async def _receive(self, batch: int, reply: str, wait: float) -> Msg | None:
+        """Return the message that ends the request; None if the batch is full first, or none follows."""
+        answered = False
         while len(self._received) < batch:
-            messages = await self._box.take(wait + _GRACE)
+            messages = await self._box.take(_END_SECONDS if answered else wait + _GRACE_SECONDS)
+            if not messages and answered:
+                break
             if not messages:
                 raise Stalled("the NATS server did not answer a pull; check that it runs")
             self._received += [message for message in messages if message.reply]
-            for end in (message for message in messages if message.subject == reply):
-                description = (end.headers or {}).get("Description", "")
-                if limit := re.search(r"MaxRequestBatch of (\d+)", description):
-                    self._largest_batch = int(limit[1])
-                    await self._request(batch, wait)
-                elif any(sign in description for sign in _PAUSED):
-                    await asyncio.sleep(min(wait, _PAUSED_SECONDS))
-                elif status_of(end) not in ("404", "408") and not any(
-                    s in description for s in _ORDINARY_ENDS
-                ):
-                    raise Stalled(f"the NATS server ended a pull ({description or 'no consumer'}); try again")
-                return
+            for message in messages:
+                if message.subject == reply:
+                    return message
+                answered = answered or bool(message.reply)
+        return None

@@ -6,15 +6,17 @@ from contextlib import suppress
 from typing import Self
 
 from sembus_core.errors import Unavailable
+from sembus_core.fairness import PAGE_ARTIFACTS
 from sembus_core.nats.connection import Connection
 from sembus_core.nats.jetstream import StreamReplaced
 from sembus_core.nats.pull import Puller, Stalled, metadata_of
 from sembus_core.nats.streams import Stored, Stream, nanoseconds
 from sembus_core.position import Mark, Position
 
-_BATCH = 256
-_IDLE_LIFE = 30.0
-_STALLS = 2
+_CONSUMER_IDLE_SECONDS = 30.0
+_BACKLOG_WAIT_SECONDS = 0.2
+_IDLE_WAIT_SECONDS = 2.0
+_RETRIES = 2
 _PLACING_SECONDS = (0.5, 1.0, 2.0)
 
 
@@ -52,33 +54,34 @@ class StreamReader:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def read(self, wait: float = 1.0, batch: int = _BATCH) -> list[Stored]:
+    async def read(self, wait: float = 1.0, batch: int = PAGE_ARTIFACTS) -> list[Stored]:
         """The next messages as soon as there is any; none after `wait` seconds."""
-        for _ in range(_STALLS):
+        for _ in range(_RETRIES):
             with suppress(Stalled):
                 return await self._read(wait, batch)
             await self.close()
         return await self._read(wait, batch)
 
-    async def follow(self, position: Position, batch: int = _BATCH) -> list[Stored] | None:
+    async def follow(self, position: Position, batch: int = PAGE_ARTIFACTS) -> list[Stored] | None:
         """One step for a reader that stays at the end: None if it has not moved, [] if over a gap."""
         self._mark = self._mark or position.mark
         behind = self.position < position.end
-        messages = await self.read(0.2 if behind else 2, batch)
+        messages = await self.read(_BACKLOG_WAIT_SECONDS if behind else _IDLE_WAIT_SECONDS, batch)
         position.mark = self._mark
         position.end = max(position.end, self.position)
         position.estimate = self.position + (self.pending if messages else 0)
         if messages or not behind:
             return messages or None
-        return [] if await self.skip_gap((await self._connection.jetstream.state(self._stream)).end) else None
+        return [] if await self.skip_gap(await self._end()) else None
 
     async def drain(self, until: int | None = None) -> AsyncIterator[list[Stored]]:
         """Read at least up to `until`, by default the stream's present end."""
-        end = (await self._connection.jetstream.state(self._stream)).end if until is None else until
+        end = await self._end() if until is None else until
         while self.position < end:
             if not self.pending and await self.skip_gap(end):
                 return
-            if messages := await self.read(wait=0.2):
+            messages = await self.read(_BACKLOG_WAIT_SECONDS, min(PAGE_ARTIFACTS, end - self.position))
+            if messages:
                 yield messages
             else:
                 self.pending = 0
@@ -98,6 +101,9 @@ class StreamReader:
             with suppress(Unavailable):  # an idle consumer also removes itself
                 subject = f"$JS.API.CONSUMER.DELETE.{self._stream.name}.{self._consumer}"
                 await self._connection.send(subject, b"", self._connection.nc.new_inbox())
+
+    async def _end(self) -> int:
+        return (await self._connection.jetstream.state(self._stream)).end
 
     async def _read(self, wait: float, batch: int) -> list[Stored]:
         puller = self._puller or await self._open()
@@ -140,7 +146,7 @@ class StreamReader:
             "ack_policy": "none",
             "filter_subject": self._subject or "",
             "headers_only": self._headers_only,
-            "inactive_threshold": nanoseconds(_IDLE_LIFE),
+            "inactive_threshold": nanoseconds(_CONSUMER_IDLE_SECONDS),
             "mem_storage": True,
             "num_replicas": 1,
         }

@@ -107,3 +107,15 @@ def test_under_uvloop_a_closed_socket_is_a_lost_connection(nats_stack):
         await connection.close()
 
     uvloop.run(send_until_it_fails())
+
+
+async def test_readers_of_large_messages_share_one_budget_and_the_server_drops_none(connection, server):
+    log, subject = connection.streams.log, connection.subjects.publish("ann", "T")
+    await connection.store_many([Outgoing(log, subject, b"x" * 1_000_000) for _ in range(16)])
+
+    async def read_all():
+        async with StreamReader(connection, log) as reader:
+            return sum([len(messages) async for messages in reader.drain()])
+
+    assert await asyncio.gather(*(read_all() for _ in range(12))) == [16] * 12
+    assert "Slow Consumer" not in server.logs("nats")
