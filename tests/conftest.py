@@ -2,6 +2,7 @@ import json
 import os
 import secrets
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,6 +20,9 @@ settings.load_profile("seeded")
 
 # The tests start hundreds of processes, and each would compile the source anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# macOS does not let its system libraries be used after a fork.
+Stack.forks = sys.platform == "linux"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -115,7 +115,7 @@ async def test_a_cut_or_damaged_backup_or_another_namespace_changes_nothing(take
 
 
 async def test_a_server_that_cannot_read_the_snapshots_is_refused_first(taken, nats_stack, monkeypatch):
-    source = read_manifest(taken[0]).snapshots[0].config["metadata"]["_nats.ver"]
+    source = read_manifest(taken[0]).server_version
     if not is_at_least(source, "2.15"):
         pytest.skip("every supported server reads this server's snapshots")
     monkeypatch.setattr(restoring, "server_version", lambda client: "2.14.5")

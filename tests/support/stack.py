@@ -16,16 +16,33 @@ from pathlib import Path
 
 import sembus
 from sembus._local.ports import LOOPBACK
-from sembus._local.processes import ProcessGroup, stop_all, wait_ready
+from sembus._local.processes import Process, ProcessGroup, stop_all, wait_ready
 from sembus._local.server import server_process
-from sembus._local.services import ONE_THREAD, detached_environment, service_process
+from sembus._local.services import ONE_THREAD, detached_environment, service_command, service_process
 from sembus_core.protocol.names import SERVICES
+from tests.support import forking
 from tests.support.ports import free_port
 
 __all__ = ["SEMBUS", "SERVICES", "Stack", "eventually", "free_port", "http_get", "wait_until"]
 
 SEMBUS = str(Path(sys.executable).with_name("sembus"))
 START_TIMEOUT = 240
+
+
+class ForkedService(Process):
+    @property
+    def module(self):
+        """None if a test has put another command in the service's place."""
+        module = str(self.command[-1])
+        return module if self.command == service_command(module.removeprefix("sembus_")) else None
+
+    def start(self):
+        if not self.module:
+            return super().start()
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        self.log.touch()
+        self._child = forking.Fork(self.module, self.env, self.log, self.group.id)
+        return None
 
 
 class Stack:
@@ -35,6 +52,8 @@ class Stack:
     `server_config` is added to each server's configuration, and `max_store` caps its store in bytes.
     The servers sync each write, as under `sembus up`, unless `sync_seconds` is given.
     """
+
+    forks = False  # the tests turn it on; benchmarks and chaos start services as users do
 
     def __init__(
         self,
@@ -127,8 +146,11 @@ class Stack:
                 self._add_service(name, name, self.data_dir)
             process = self.processes[name]
             process.env = {**process.env, **(env or {})}
-            if not process.running:
-                process.start()
+            if isinstance(process, ForkedService) and process.module:
+                forking.prepare(process.module, process.env)
+        for name in names:
+            if not self.running(name):
+                self.processes[name].start()
         if wait and names:
             self.wait_ready(*names)
 
@@ -192,9 +214,8 @@ class Stack:
     def _add_service(self, service, name, folder):
         self._http_ports[name] = free_port()
         env = {**detached_environment(), **self.env}
-        self.processes[name] = service_process(
-            service, folder, self.group, self._http_ports[name], env, name=name
-        )
+        process = service_process(service, folder, self.group, self._http_ports[name], env, name=name)
+        self.processes[name] = ForkedService(**vars(process)) if self.forks else process
 
 
 def http_get(url, timeout=10):

@@ -37,6 +37,7 @@ class Manifest(Message):
     sembus_backup: int = _FORMAT
     namespace: str
     taken_at: datetime
+    server_version: str = ""
     snapshots: list[Snapshot]  # in the order taken; the log is last
     deliveries: list[Consumers]
 

@@ -74,7 +74,9 @@ async def services_back(connection: Connection, services: set[str]) -> list[str]
 
 
 def _require_readable(manifest: Manifest, server: str) -> None:
-    source = manifest.snapshots[-1].config.get("metadata", {}).get("_nats.ver", "")
+    # Where a backup does not name its server, a stream of deliveries does.
+    stamps = (each.stream.get("metadata", {}).get("_nats.ver", "") for each in manifest.deliveries)
+    source = manifest.server_version or next(stamps, "")
     if is_at_least(source, _NEW_SNAPSHOTS_SINCE) and not is_at_least(server, _NEW_SNAPSHOTS_SINCE):
         raise InvalidInput(
             f"the backup is from NATS {source}, whose snapshots this server ({server}) cannot read; "

@@ -14,6 +14,7 @@ from typing import IO
 from sembus._backup.folder import Consumers, Draft, Manifest, Snapshot, writing
 from sembus_core.errors import NotFound, Unavailable
 from sembus_core.nats import Connection
+from sembus_core.nats.connect import server_version
 from sembus_core.nats.snapshots import RestoreLock, snapshot
 
 # Any other stream comes before the deliveries.
@@ -53,6 +54,7 @@ async def back_up(connection: Connection, folder: Path, advance: Callable[[int],
         manifest = Manifest(
             namespace=connection.subjects.namespace,
             taken_at=taken_at,
+            server_version=server_version(connection.nc),
             snapshots=list(copier.snapshots.values()),
             deliveries=await _consumers(connection),
         )

@@ -137,4 +137,4 @@ def wait_ready(
                     f"{process.name} is not ready after {timeout:g} s: {reason} (see {process.log})"
                 )
             on_wait(process.name, reason)
-            time.sleep(0.02 if waited < 1 else 0.1)
+            time.sleep(min(0.005 + waited / 20, 0.1))
