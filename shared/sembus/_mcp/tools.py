@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from sembus import Bus
 from sembus._mcp.answers import Answer, described, found
-from sembus._mcp.server import ADDS, OVERWRITES, READS, BusServer
+from sembus._mcp.server import ADDS, OVERWRITES, READS, BusServer, caller
 from sembus_core.protocol.artifacts import ArtifactName
 from sembus_core.text import text_of
 
@@ -17,14 +16,14 @@ _Corrected = Annotated[ArtifactName | None, Field(description="The producer and 
 _PAGE = 8_000
 
 
-def server_for(bus: Bus) -> BusServer:
-    server = BusServer(bus)
+def bus_server() -> BusServer:
+    server = BusServer()
     for add_tools in (_reading, _writing, _asking):
-        add_tools(server, bus)
+        add_tools(server)
     return server
 
 
-def _reading(server: BusServer, bus: Bus) -> None:
+def _reading(server: BusServer) -> None:
     @server.offer(READS)
     async def search(
         query: str,
@@ -39,11 +38,13 @@ def _reading(server: BusServer, bus: Bus) -> None:
         `score` only orders the hits; `similarity` and `no_match` say whether they are any good. To read on
         from a passage, call `get` with its `start`.
         """
+        bus = caller.get()
         return found(await bus.search(query, mode, top_k, type=type, where=where, passages=passages))
 
     @server.offer(READS)
     async def peek_notes(query: str, agent: str | None = None, top_k: int = 5) -> Answer:
         """Search one agent's notes, by default your own."""
+        bus = caller.get()
         return found(await bus.notes.peek(agent or bus.agent, query, top_k=top_k))
 
     @server.offer(READS)
@@ -57,6 +58,7 @@ def _reading(server: BusServer, bus: Bus) -> None:
 
         `cut` gives the full length of each text that came in part; raise `start` to read on.
         """
+        bus = caller.get()
         return described(await bus.get(id, producer=producer), start, length)
 
     @server.offer(READS, "list")
@@ -66,27 +68,42 @@ def _reading(server: BusServer, bus: Bus) -> None:
         newest_first: bool = True,
         limit: Annotated[int, Field(ge=1, le=100)] = 20,
         skip: Annotated[int, Field(ge=0)] = 0,
+        total: Annotated[bool, Field(description="Count all that pass `where`, which can be slow")] = False,
     ) -> Answer:
-        """List artifacts by type and by a MongoDB filter, such as {"@producer": "ci"}, with their `total`."""
+        """List artifacts by type and by a MongoDB filter, such as {"@producer": "ci"}.
+
+        `more` says that others may follow; raise `skip` for them.
+        """
+        bus = caller.get()
         page: list[Answer] = []
+        seen = 0
         artifacts: Any = bus.list(type, where, newest_first=newest_first)
         async with aclosing(artifacts):
             async for artifact in artifacts:
-                if (skip := skip - 1) < 0:
+                seen += 1
+                if seen > skip:
                     page.append(described(artifact))
                 if len(page) == limit:
                     break
-        return {"artifacts": page, "total": await bus.count(type, where)}
+        if len(page) < limit:
+            return {"artifacts": page, "more": False, "total": seen}
+        # A count with a filter reads every artifact, and one without reads only the index.
+        if where and not total:
+            return {"artifacts": page, "more": True}
+        count = await bus.count(type, where)
+        return {"artifacts": page, "more": count > seen, "total": count}
 
     @server.offer(READS)
     async def trace(id: str, producer: str | None = None) -> Answer:
         """Say who got a message and why, whether they have finished with it, and what it led to."""
+        bus = caller.get()
         traced = await bus.trace(id, producer=producer)
         return traced.model_dump(mode="json", exclude_none=True) | {"artifact": described(traced.artifact)}
 
     @server.offer(READS)
     async def who_knows(query: str, limit: int = 5) -> Answer:
         """Rank agents by what they have published on a topic."""
+        bus = caller.get()
         return {
             "agents": [
                 {
@@ -99,7 +116,7 @@ def _reading(server: BusServer, bus: Bus) -> None:
         }
 
 
-def _writing(server: BusServer, bus: Bus) -> None:
+def _writing(server: BusServer) -> None:
     @server.offer(OVERWRITES)
     async def publish(
         type: str, payload: _Json | str, id: str | None = None, tags: list[str] | None = None
@@ -108,6 +125,7 @@ def _writing(server: BusServer, bus: Bus) -> None:
 
         An `id` that you have used before replaces that message.
         """
+        bus = caller.get()
         return (await bus.publish(payload, type=type, id=id, tags=tags)).model_dump()
 
     @server.offer(ADDS)
@@ -122,6 +140,7 @@ def _writing(server: BusServer, bus: Bus) -> None:
 
         What the note `supersedes`, whoever wrote that, ranks below it from then on.
         """
+        bus = caller.get()
         wrong = supersedes and await bus.get(supersedes)
         return (
             await bus.notes.write(content, confidence, breadcrumbs, private, supersedes=wrong)
@@ -137,6 +156,7 @@ def _writing(server: BusServer, bus: Bus) -> None:
         supersedes: _Corrected = None,
     ) -> Answer:
         """Create or replace your own note with this id, such as "staging-db". What you leave out stays."""
+        bus = caller.get()
         wrong = supersedes and await bus.get(supersedes)
         receipt = await bus.notes.update(id, content, confidence, breadcrumbs, private, supersedes=wrong)
         return receipt.model_dump()
@@ -144,25 +164,29 @@ def _writing(server: BusServer, bus: Bus) -> None:
     @server.offer(OVERWRITES)
     async def forget(id: str) -> Answer:
         """Erase one of your own messages, documents or notes, for good."""
+        bus = caller.get()
         await bus.forget(await bus.get(id))
         return {"forgotten": id}
 
 
-def _asking(server: BusServer, bus: Bus) -> None:
+def _asking(server: BusServer) -> None:
     @server.offer(ADDS)
     async def ask(
         question: str, type: str = "Question", timeout: Annotated[float, Field(gt=0, le=600)] = 30
     ) -> Answer:
         """Ask whichever agent subscribes to the topic, and wait up to `timeout` seconds for its answer."""
+        bus = caller.get()
         return described(await bus.ask(question, type=type, timeout=timeout), length=_PAGE)
 
     @server.offer(READS)
     async def open_proposals() -> Answer:
         """List the proposals that can still be voted on."""
+        bus = caller.get()
         return {"proposals": [each.model_dump(mode="json") for each in await bus.consensus.list("open", 50)]}
 
     @server.offer(ADDS)
     async def vote(id: str, approve: bool, reason: str | None = None) -> Answer:
         """Vote on a proposal. A vote cannot be changed."""
+        bus = caller.get()
         counted = await bus.consensus.vote(id, approve, reason)
         return {"counted": counted, "status": (await bus.consensus.get(id)).status}

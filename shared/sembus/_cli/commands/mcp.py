@@ -16,10 +16,11 @@ async def mcp() -> None:
     """Serve the bus to a coding agent as MCP tools, on standard input and output."""
     if find_spec("mcp") is None:
         raise Unavailable('this needs the `mcp` extra; run `pip install ".[mcp]"` in the sembus checkout')
-    from sembus._mcp import server_for
+    from sembus._mcp import bus_server, caller
 
     bus = connect()
+    caller.set(bus)
     try:
-        await server_for(bus).run_stdio_async()
+        await bus_server().run_stdio_async()
     finally:
         await bus.close()
