@@ -1,16 +1,28 @@
 import asyncio
 
+import httpx2
+import pytest
 from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.stack import SEMBUS
 
 
-async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
-    server = StdioServerParameters(command=SEMBUS, args=["mcp"], env=stack.client_env(bus.agent))
+def over_stdio(stack, agent):
+    return stdio_client(StdioServerParameters(command=SEMBUS, args=["mcp"], env=stack.client_env(agent)))
+
+
+def over_http(stack, agent):
+    http = httpx2.AsyncClient(headers={"Sembus-Agent": agent}, timeout=60, trust_env=False)
+    return streamable_http_client(f"{stack.http_url()}/mcp", http_client=http)
+
+
+@pytest.mark.parametrize("transport", [over_stdio, over_http])
+async def test_a_coding_agent_uses_every_tool(stack, bus, kind, transport):
     await bus.consensus.register(bus.agent)
     proposal = await bus.consensus.propose("merge", rationale=kind)
     await bus.consensus.remove(bus.agent)
-    async with Client(stdio_client(server)) as client:
+    async with Client(transport(stack, bus.agent)) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         unused = set(tools)
 
@@ -30,10 +42,13 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
         await bus.settle()
         assert "zebra" in (await call("search", query="zebra", type=kind))["hits"][0]["text"]
         assert "race" in (await call("peek_notes", query="flaky"))["hits"][0]["text"]
-        assert (await call("who_knows", query="zebra enclosure"))["agents"][0]["agent"] == bus.agent
+        experts = (await call("who_knows", query="zebra enclosure"))["agents"]
+        assert bus.agent in [each["agent"] for each in experts]
         assert proposal.id in [each["id"] for each in (await call("open_proposals"))["proposals"]]
         assert (await call("vote", id=proposal.id, approve=True, reason="it works"))["counted"]
-        assert "invalid_input" in await refusal("search", query=" ")
+        assert (await refusal("search", query=" ")).startswith("invalid_input: ")
+        assert (await refusal("list", limit=0)).startswith("invalid_input: limit")
+        assert (await refusal("serach")).startswith("invalid_input: unknown tool")
 
         assert "unknown argument 'filter'" in await refusal("search", query="zebra", filter={"a": 1})
         assert not any(tool.input_schema["additionalProperties"] for tool in tools.values())
@@ -52,6 +67,10 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
         assert not found["no_match"] and (await call("search", query="parental leave", type=kind))["no_match"]
         listed = await call("list", type=kind, limit=1, skip=1)
         assert ([each["id"] for each in listed["artifacts"]], listed["total"]) == (["null"], 3)
+        filtered = {"type": kind, "where": {"@producer": bus.agent}}
+        assert "total" not in await call("list", **filtered, limit=1)
+        assert (await call("list", **filtered, limit=1, total=True))["total"] == 3
+        assert (await call("list", **filtered))["total"] == 3
         assert (await call("trace", id="invoice"))["artifact"]["id"] == "invoice"
 
         text = (
@@ -74,7 +93,7 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
             ("invoice", True),
         ]
         await call("forget", id="hay")
-        assert "not_found" in await refusal("forget", id="hay")
+        assert (await refusal("forget", id="hay")).startswith("not_found: ")
 
         question = f"{kind}Question"
         assert "no_match" in await refusal("ask", question="Who feeds the okapi?", type=question)
@@ -83,3 +102,13 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind):
         [delivery] = await keeper.fetch(1, timeout=30)
         await delivery.reply("I do", type="Answer")
         assert (await asking)["payload"] == {"text": "I do"} and not unused
+
+
+async def test_over_http_each_call_is_its_own_callers(stack, unique):
+    async def writer_of_a_note(agent):
+        async with Client(over_http(stack, agent)) as client:
+            written = await client.call_tool("write_note", {"content": "mine", "private": True})
+            return written.structured_content["producer"]
+
+    agents = [unique("coder") for _ in range(4)]
+    assert await asyncio.gather(*map(writer_of_a_note, agents)) == agents

@@ -1,4 +1,4 @@
-"""The HTTP application: the API, and the console's files."""
+"""The HTTP application: the API, MCP, A2A and the console's files."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -8,11 +8,13 @@ from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.routing import Route
 
 from sembus import Bus
 from sembus_core.nats import Connection
 from sembus_gateway.access import API, MAX_BODY_BYTES, AccessMiddleware, Policy
 from sembus_gateway.failures import DOCUMENTED, answer_errors
+from sembus_gateway.lazy import LazyApp
 from sembus_gateway.routes import artifacts, deliveries, relayed
 
 _CONSOLE = Path(__file__).with_name("console")
@@ -35,6 +37,7 @@ def application(connection: Connection | None, policy: Policy, bus: Bus | None =
     app.state.connection, app.state.policy, app.state.bus = connection, policy, bus
     for routes in (artifacts, deliveries, relayed):
         app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
+    app.router.routes.append(Route("/mcp", LazyApp("sembus_gateway.mcp")))
     answer_errors(app)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(AccessMiddleware, policy=policy)

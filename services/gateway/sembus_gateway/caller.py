@@ -1,11 +1,13 @@
 """The bus as the calling agent sees it."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from sembus import Bus
+from sembus_core.log.tracing import trace_context
 from sembus_core.nats import Connection
 from sembus_core.protocol.base import Message
 
@@ -14,15 +16,31 @@ _DOCUMENTED = HTTPBearer(
 )
 
 
-def _as_caller(name: str) -> Any:
+def bus_of(request: Request) -> Bus:
+    bus: Bus = request.app.state.bus
+    return bus.acting_as(request.scope["agent"])
+
+
+def connection_of(request: Request) -> Connection:
+    connection: Connection = request.app.state.connection
+    return connection.acting_as(request.scope["agent"])
+
+
+def trace_context_of(request: Request) -> dict[str, str]:
+    """The request's valid `traceparent` and `tracestate`, by name."""
+    state = ",".join(request.headers.getlist("tracestate"))  # it may come as several headers
+    return trace_context(request.headers.get("traceparent"), state)
+
+
+def _as_caller(make: Callable[[Request], object]) -> Any:
     async def dependency(request: Request, _: Annotated[object, Depends(_DOCUMENTED)]) -> Any:
-        return getattr(request.app.state, name).acting_as(request.scope["agent"])
+        return make(request)
 
     return Depends(dependency)
 
 
-CallerBus = Annotated[Bus, _as_caller("bus")]
-CallerConnection = Annotated[Connection, _as_caller("connection")]
+CallerBus = Annotated[Bus, _as_caller(bus_of)]
+CallerConnection = Annotated[Connection, _as_caller(connection_of)]
 
 
 def reply(message: Message) -> Response:

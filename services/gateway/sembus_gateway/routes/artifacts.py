@@ -7,14 +7,13 @@ from fastapi import Request as HttpRequest
 from pydantic import Field
 
 from sembus import Artifact, Bus, Forbidden, Receipt
-from sembus_core.log.tracing import trace_context
 from sembus_core.protocol.artifacts import ArtifactName, Id, StoredArtifact, Unit
 from sembus_core.protocol.base import Empty, Message, Request
 from sembus_core.protocol.names import Name
 from sembus_core.protocol.progress import ServiceStatus
 from sembus_core.protocol.search import IndexStatus, IngestReport, SearchResult
 from sembus_core.status_client import statuses
-from sembus_gateway.caller import CallerBus, CallerConnection, reply
+from sembus_gateway.caller import CallerBus, CallerConnection, reply, trace_context_of
 
 router = APIRouter()
 
@@ -70,8 +69,7 @@ def _as_callers(artifact: Artifact, bus: Bus, request: HttpRequest) -> Artifact:
         raise Forbidden(f"{bus.agent} cannot publish as {artifact.producer}; leave `producer` out")
     if artifact.traceparent:
         return artifact
-    state = ",".join(request.headers.getlist("tracestate"))  # it may come as several headers
-    return artifact.model_copy(update=trace_context(request.headers.get("traceparent"), state))
+    return artifact.model_copy(update=trace_context_of(request))
 
 
 @router.post("/publish", response_model=Receipt, summary="Store one artifact.")
