@@ -85,7 +85,7 @@ async def retention_differences(bus: Bus, wanted: Declarations) -> list[str]:
     present = {rule.type: rule.model_dump(exclude_none=True) for rule in await bus.retention()}
     lines = []
     for rule in wanted.retention:
-        old = present.get(rule.type, {"type": rule.type})
+        old = present.get(rule.type, {"type": rule.type, "searchable": True})
         changes = _changes(old, old | rule.model_dump(exclude_unset=True))
         lines += [f"~ retention of {rule.type}: {each}" for each in changes]
     return lines
