@@ -4,7 +4,7 @@ A subscription is named by its id, and `sequence` is a delivery's place in its s
 """
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic_core import from_json, to_json
 
@@ -14,6 +14,7 @@ VERSION = 2
 BLOCK = 256  # revisions, or sequences, whose rows share a subject
 
 Via = Literal["match", "replay", "assign", "escalation", "retry", "unrecorded", "to", "fallback", "decline"]
+Why = Literal["scored", "to", "stayed", "held", "moved", "waits", "judged", "unjudged"]
 EndState = Literal["dead", "expired", "rerouted", "discarded"]
 
 
@@ -42,6 +43,16 @@ class Missed(NamedTuple):
     scored: Scored | None = None
     rival: int = 0
     scores: list[tuple[float, float]] | None = None  # each query's, and its threshold
+
+
+class Picked(NamedTuple):
+    """What a group decided beyond the score. After `waits` another such row follows."""
+
+    revision: int
+    unit: int  # the group's
+    why: Why
+    member: int = 0  # who got it, or has its thread all the same; 0 for nobody
+    former: int = 0  # who had its thread before
 
 
 class Joined(NamedTuple):
@@ -90,13 +101,11 @@ class Answer(NamedTuple):
     time_ms: int
 
 
-Row = Delivered | Assigning | Missed | Joined | Ended | Queued | Released | Caused
+Row = Delivered | Assigning | Missed | Picked | Joined | Ended | Queued | Released | Caused
 Timed = tuple[int, Row]  # with the time in nanoseconds
 StoredRow = list[Any]  # the letter of its kind, its revision, and its other fields
 
-_KINDS: dict[str, Any] = {
-    kind.__name__[0]: kind for kind in (Delivered, Assigning, Missed, Joined, Ended, Queued, Released, Caused)
-}
+_KINDS: dict[str, Any] = {kind.__name__[0]: kind for kind in get_args(Row)}
 _SCORED_AT = {"D": Delivered._fields.index("scored") + 1, "M": Missed._fields.index("scored") + 1}
 _LENGTHS = {
     letter: range(len(kind._fields) - len(kind._field_defaults), len(kind._fields) + 1)
