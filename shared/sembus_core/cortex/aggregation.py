@@ -13,6 +13,7 @@ from sembus_core.cortex.settings import CortexSettings
 from sembus_core.cortex.state import AgentState
 from sembus_core.cortex.vectors import Array, Vector, VectorModel, as_direction, unit
 from sembus_core.errors import InvalidInput, NotFound
+from sembus_core.times import zoned
 
 Aggregation = Literal["attention", "weighted"]
 States = Mapping[str, AgentState | ArrayLike]
@@ -108,9 +109,7 @@ def unregistered(agent: str) -> NotFound:
 
 
 def _judged(states: States, settings: CortexSettings, at: datetime | None) -> dict[str, AgentState]:
-    at = at or datetime.now(UTC)
-    if at.tzinfo is None:
-        raise InvalidInput("`at` has no time zone; pass one such as datetime.now(UTC)")
+    at = zoned(at) if at else datetime.now(UTC)
     agents, dimension = {}, None
     # Sorted, so that sums are rounded alike however the states were stored.
     for name, given in sorted(states.items()):

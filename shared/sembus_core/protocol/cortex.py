@@ -16,6 +16,7 @@ from sembus_core.protocol.artifacts import StoredArtifact, Unit, UtcTime
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.consensus import Changed
 from sembus_core.protocol.names import Name
+from sembus_core.times import GivenTime
 
 TOPIC = "cortex"
 
@@ -69,7 +70,7 @@ class ObserveRequest(Request):
 
 class StateRequest(Request):
     aggregation: Aggregation = "attention"
-    at: UtcTime | None = Field(default=None, description="When idleness is judged; by default now")
+    at: GivenTime | None = Field(default=None, description="When idleness is judged; by default now")
 
 
 class FeedbackRequest(StateRequest):
