@@ -50,6 +50,7 @@ function Retention() {
     Type: ({ type }) => type,
     "Kept for": ({ max_age }) => html`<div>${max_age ? duration(max_age) : "ever"}</div>`,
     Revisions: ({ revisions }) => revisions ?? "all",
+    Searchable: ({ searchable }) => (searchable ? "yes" : "no"),
   };
   const empty = html`Nothing expires. Bound a type with <code>sembus retain</code>.`;
   return html`
