@@ -9,6 +9,7 @@ from sembus_core.protocol.names import Subjects
 from sembus_core.settings import Settings
 
 MESSAGE_ID = "Nats-Msg-Id"
+_ACKS = "sembus-acks"
 _ANSWER_REPORTS = (
     "$JS.EVENT.METRIC.CONSUMER.ACK.>",
     "$JS.EVENT.ADVISORY.CONSUMER.MSG_NAKED.>",
@@ -49,6 +50,7 @@ class Stream:
         return {
             "num_replicas": replicas,
             "max_age": nanoseconds(self.max_age),
+            "allow_atomic": self.name != _ACKS,  # only the server writes there
         }
 
 
@@ -80,7 +82,7 @@ class Streams:
         self.history = Stream(subjects.stream("history"), (subjects.history(">"),), settings.history_max_age)
         self.coordination = Stream(subjects.stream("coordination"), (subjects.coordination("*"),))
         # Streams cannot share subjects, so all the buses of an account share this one.
-        self.acks = Stream("sembus-acks", _ANSWER_REPORTS, settings.history_max_age)
+        self.acks = Stream(_ACKS, _ANSWER_REPORTS, settings.history_max_age)
         self.checkpoints = Stream(subjects.stream("checkpoints"), (subjects.checkpoint("*"),), last_only=True)
 
     def deliveries(self, agent: str, shard: int) -> Stream:
