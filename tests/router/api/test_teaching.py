@@ -240,14 +240,14 @@ async def test_a_forget_that_overtakes_a_teaching_leaves_no_text(stack, bus, kin
     secret, connection = unique("secret"), bus._session.connection
     receipt = await bus.publish(secret, type=kind)
     log = await LogReader.open(connection, tmp_path)
-    follower, append = SubscriptionFollower(log, print), log.append
+    follower, store = SubscriptionFollower(log, print), connection.store
 
-    async def overtaken(*args, about=None):
-        if about:
-            await bus.forget(receipt)
-        return await append(*args, about=about)
+    async def overtaken(message):
+        connection.store = store
+        await bus.forget(receipt)
+        return await store(message)
 
-    log.append = overtaken
+    connection.store = overtaken
     tasks = [asyncio.create_task(log.follow())]
     await follower.load()
     tasks.append(asyncio.create_task(follower.follow()))

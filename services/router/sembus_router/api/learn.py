@@ -9,6 +9,7 @@ import numpy as np
 
 from sembus_core.errors import Forbidden, InvalidInput, NotFound, Unavailable
 from sembus_core.log import LogReader
+from sembus_core.protocol import changes
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.learning import (
     TOPIC,
@@ -185,10 +186,6 @@ class LearnApi:
         self, group: str, agent: str, trained: TrainedGroup, rows: Sequence[_Row], labels: Labels
     ) -> None:
         self._show(group, "fitting")
-        await self._follower.catch_up()
-        now = self._trained(group)
-        if [member.id for member in now.members] != [member.id for member in trained.members]:
-            raise InvalidInput(f"the members of {group!r} changed while it learned; learn again")
         refs: list[list[str]] = [[] for _ in trained.members]
         for position, member in zip(labels.rows.tolist(), labels.members.tolist(), strict=True):
             if self._log.current((row := rows[position]).ref) == row.revision:
@@ -197,8 +194,15 @@ class LearnApi:
             LearnedMember(agent=member.agent, name=member.spec.name, refs=own)
             for member, own in zip(trained.members, refs, strict=True)
         ]
-        await self._log.append(TOPIC, agent, LearningChange(group=group, members=members))
-        await self._engine.fits.get(now)
+
+        def decide() -> LearningChange:
+            if [each.id for each in self._trained(group).members] != [each.id for each in trained.members]:
+                raise InvalidInput(f"the members of {group!r} changed while it learned; learn again")
+            return LearningChange(group=group, members=members)
+
+        position = self._follower.position
+        await self._log.conditional.event(TOPIC, agent, decide, follower=position, rests_on=changes.TOPIC)
+        await self._engine.fits.get(self._trained(group))
 
     def _trained(self, group: str) -> TrainedGroup:
         state = self._follower.state

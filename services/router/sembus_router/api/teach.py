@@ -61,15 +61,7 @@ class TeachApi:
         text = as_example(text_in(artifact, self._field(subscription)))
         if not text.strip() or not subscription.teachable or len(subscription.teachings) >= MAX_EXAMPLES:
             return False
-        ref = ref_of(artifact.producer, artifact.id)
-        sequence = await self._append(subscription, text, belongs, ref)
-        if self._log.is_forgotten(ref, artifact.revision):
-            # A tombstone covers only what came before it, and this one may have got in first.
-            await self._connection.jetstream.erase(self._connection.streams.log, sequence)
-            now = self._follower.state.members.get(subscription.key)
-            if now and any(each.sequence == sequence for each in now.teachings):
-                await self._take_back(subscription, text)
-            raise NotFound(f"{artifact.id[:80]!r} was forgotten meanwhile, so nothing was taught")
+        await self._append(subscription, text, belongs, artifact)
         return True
 
     async def taught(self, request: Owned, agent: str) -> TaughtList:
@@ -118,18 +110,33 @@ class TeachApi:
         return ref is not None and self._log.current(ref) is not None and not self._log.is_visible(ref, agent)
 
     async def _append(
-        self, subscription: Subscription, text: str, belongs: bool, ref: str | None = None
-    ) -> int:
-        change = SubscriptionChange(
-            teach=StoredTeaching(name=subscription.spec.name, text=text, belongs=belongs)
-        )
-        sequence = await self._log.append(TOPIC, subscription.agent, change, about=ref)
-        await self._follower.position.reach(sequence)
-        return sequence
+        self, subscription: Subscription, text: str, belongs: bool, source: StoredArtifact | None = None
+    ) -> None:
+        ref = ref_of(source.producer, source.id) if source else None
+        teaching = StoredTeaching(name=subscription.spec.name, text=text, belongs=belongs)
+
+        def decide() -> SubscriptionChange:
+            if source and self._log.is_forgotten(ref, source.revision):
+                raise NotFound(f"{source.id[:80]!r} was forgotten meanwhile, so nothing was taught")
+            _check_teachable(self._as_it_is_now(subscription), 1)
+            return SubscriptionChange(teach=teaching)
+
+        position = self._follower.position
+        await self._log.conditional.event(TOPIC, subscription.agent, decide, follower=position, about=ref)
 
     async def _take_back(self, subscription: Subscription, text: str) -> None:
-        untaught = Untaught(name=subscription.spec.name, digest=digest(text))
-        await self._follower.change(subscription.agent, SubscriptionChange(unteach=untaught))
+        def decide() -> SubscriptionChange:
+            name = self._as_it_is_now(subscription).spec.name
+            return SubscriptionChange(unteach=Untaught(name=name, digest=digest(text)))
+
+        await self._log.conditional.event(TOPIC, subscription.agent, decide, follower=self._follower.position)
+
+    def _as_it_is_now(self, subscription: Subscription) -> Subscription:
+        """One of that name that was declared since is another subscription."""
+        now = self._follower.state.by_id.get(subscription.id)
+        if now is None:
+            raise NotFound(f"{subscription.spec.name!r} ended meanwhile; see `sembus subscriptions`")
+        return now
 
 
 def _check_teachable(subscription: Subscription, count: int) -> None:
