@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -219,3 +219,25 @@ def test_other_paths_take_python_names_too():
 def test_a_name_that_two_models_spell_differently_is_refused():
     with pytest.raises(InvalidInput, match="'longNote' and 'long_note'"):
         spec_of("s", [Order, create_model("Memo", long_note=str)], {"where": {"long_note": "x"}})
+
+
+T = TypeVar("T")
+
+
+class Wrapped(BaseModel, Generic[T]):
+    data: T
+
+
+async def test_each_form_of_a_generic_model_is_a_type_of_its_own(bus):
+    got = []
+
+    @bus.consumes(Wrapped[int], from_agents=[bus.agent])
+    async def numbers(event: Wrapped[int]):
+        got.append(event)
+
+    other = await bus.publish(Wrapped[list[str] | None](data=["a"]))
+    await bus.publish(Wrapped[int](data=1))
+    await bus.settle()
+    await bus.run(idle=0.2)
+    assert got == [Wrapped[int](data=1)] and await bus.count_queue("dead") == 0
+    assert (await bus.get(other)).type == "Wrapped.Union.list.str.NoneType"

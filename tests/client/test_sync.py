@@ -6,8 +6,11 @@ import sys
 import pytest
 
 from sembus import Bus, Delivery, InvalidInput, NotFound, SyncBus
+from sembus._client.blocking import blocking
+from tests.client import sync_stub
 from tests.client.running import running
 from tests.support.messages import take
+from tests.support.stack import wait_until
 
 
 @pytest.fixture
@@ -18,6 +21,37 @@ def sync(stack, unique):
 
 def test_every_call_of_bus_is_there():
     assert {name for name in dir(Bus()) if not name.startswith("_")} <= set(dir(SyncBus()))
+
+
+def test_its_types_are_current():
+    assert sync_stub.PATH.read_text() == sync_stub.stub(), "run `python -m tests.client.sync_stub`"
+
+
+def test_leaving_a_loop_early_closes_what_it_reads():
+    closed = []
+
+    async def parts():
+        try:
+            yield 1
+            yield 2
+        finally:
+            closed.append(True)
+
+    source = parts()
+    for _ in blocking(source, guard=id):
+        break
+    assert closed
+
+
+def test_acknowledgements_are_sent_before_it_closes(stack, sync, kind):
+    subscription = sync.subscribe("s", kind)
+    sync.publish_many(["one", "two"], type=kind)
+    sync.settle()
+    for delivery in subscription.fetch(2):
+        delivery.ack()
+    sync.close()
+    with SyncBus(stack.url, agent=sync.agent) as again:
+        wait_until(lambda: again.subscriptions()[0].pending == 0, timeout=10)
 
 
 def test_results_iterators_and_parts_need_no_await(sync, kind):
@@ -102,3 +136,36 @@ async def test_a_plain_script_connects_by_itself_and_stops_gracefully(stack, bus
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "finished\n", "")
     assert await bus.peek("work") == []
+
+
+FORKING = """
+import os, signal, sys, sembus
+kind = sys.argv[1]
+bus = sembus.SyncBus()
+unused, used = bus.subscribe("unused", kind), bus.subscribe("used", kind)
+bus.publish("before", type=kind)
+[held] = used.fetch(timeout=30)
+if os.fork() == 0:
+    signal.alarm(30)
+    bus.publish("child", type=kind)
+    assert unused.fetch(timeout=30)
+    try:
+        used.fetch()
+    except sembus.InvalidInput as error:
+        print(error)
+    sys.exit()
+assert os.wait()[1] == 0
+bus.publish("after", type=kind)
+bus.settle()
+print([each.artifact.payload["text"] for each in used.fetch(5)])
+"""
+
+
+async def test_a_forked_child_connects_anew_and_leaves_the_parent_what_it_holds(stack, bus, kind):
+    command = [sys.executable, "-W", "ignore:This process", "-c", FORKING, kind]
+    done = subprocess.run(
+        command, env=stack.client_env(bus.agent), capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    refusal, texts = done.stdout.splitlines()
+    assert "before the fork" in refusal and texts == "['child', 'after']"

@@ -13,6 +13,7 @@ from sembus._client.delivery import Delivery
 from sembus._client.models import as_model, models_in
 from sembus_core.errors import InvalidInput
 from sembus_core.protocol.artifacts import Artifact, StoredArtifact
+from sembus_core.protocol.base import type_name
 from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 Argument = Callable[[Delivery], Any]
@@ -97,7 +98,7 @@ def _reader(annotation: Any, types: Any) -> Reader:
         return lambda artifact: artifact
     # Under the annotation of a base class, each subscribed model arrives as itself.
     exact = [model for model in models_in(types) if issubclass(model, tuple(models))]
-    by_type = {model.__name__: model for model in (*exact, *models)}
+    by_type = {type_name(model): model for model in (*exact, *models)}
 
     def read(artifact: StoredArtifact) -> Any:
         *others, last = [by_type[artifact.type]] if artifact.type in by_type else models
@@ -122,11 +123,11 @@ def _of_join(parameters: list[Parameter], spec: SubscriptionSpec, types: Any) ->
     ):
         raise InvalidInput(f"{misfit}, and optionally the Delivery after them")
     named = [
-        next((m.__name__ for m in models_in(each.annotation) if m.__name__ in joined), None)
+        next((kind for kind in map(type_name, models_in(each.annotation)) if kind in joined), None)
         for each in members
     ]
     others = iter(kind for kind in joined if kind not in named)
-    subscribed = {model.__name__: model for model in models_in(types)}
+    subscribed = {type_name(model): model for model in models_in(types)}
     arguments = []
     for position, (each, own) in enumerate(zip(members, named, strict=True)):
         kind = own or next(others)

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from sembus._client.models import Model, is_model, models_in, wire_filter, wire_path
 from sembus_core.errors import InvalidInput
+from sembus_core.protocol.base import type_name
 from sembus_core.protocol.coordination import Batch, Join
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.subscriptions import SubscriptionSpec
@@ -82,7 +83,7 @@ def changes_of(changes: Changes) -> dict[str, Any]:
 
 def type_names(kinds: Kinds) -> list[Any]:
     several: Sequence[Any] = kinds if isinstance(kinds, list | tuple) else models_in(kinds) or [kinds]
-    return [kind.__name__ if isinstance(kind, type) else kind for kind in several]
+    return [type_name(kind) for kind in several]
 
 
 def model_of(kinds: object) -> Model | None:
@@ -123,7 +124,7 @@ def _join(join: Any, kinds: Kinds) -> Any:
     join = Join(**join) if isinstance(join, dict) else join
     if not isinstance(join, Join):
         raise InvalidInput('`join` takes a Join, as in Join(by="order_id")')
-    models = {model.__name__: model for model in models_in(kinds)}
+    models = {type_name(model): model for model in models_in(kinds)}
     given = join.by if isinstance(join.by, dict) else dict.fromkeys(type_names(kinds), join.by)
     paths = {kind: _path(path, models.get(kind)) for kind, path in given.items()}
     return join if paths == given else join.model_copy(update={"by": paths})

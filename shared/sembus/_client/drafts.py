@@ -14,6 +14,7 @@ from sembus_core.errors import InvalidInput
 from sembus_core.log.codec import encode_artifact, payload_limit
 from sembus_core.nats import Outgoing
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, StoredArtifact, digest
+from sembus_core.protocol.base import type_name
 from sembus_core.protocol.durations import DurationLike, seconds
 
 Publishable = BaseModel | dict[str, Any] | str
@@ -73,7 +74,7 @@ def as_artifact(item: Publishable, **envelope: Any) -> Artifact:
         return Artifact.checked(**(fields | _own(item)))
     if isinstance(item, BaseModel):
         own = {"payload": payload_of(item), "decimal_fields": decimal_fields_of(item)}
-        artifact = Artifact.checked(**{"type": type(item).__name__, **fields, **own})
+        artifact = Artifact.checked(**{"type": type_name(type(item)), **fields, **own})
         paths = artifact.text_fields and [wire_path(type(item), path) for path in artifact.text_fields]
         return artifact.model_copy(update={"text_fields": paths}) if paths else artifact
     if not isinstance(item, dict | str):

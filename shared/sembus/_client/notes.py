@@ -31,6 +31,7 @@ class Notes:
 
     async def write(
         self,
+        /,
         content: str,
         confidence: float = 0.5,
         breadcrumbs: Mapping[str, Any] | None = None,
@@ -53,6 +54,7 @@ class Notes:
 
     async def update(
         self,
+        /,
         id: Artifact | ArtifactName | str,
         content: str,
         confidence: float | None = None,

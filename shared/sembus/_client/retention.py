@@ -5,7 +5,7 @@ from types import EllipsisType
 from pydantic import BaseModel
 
 from sembus._client.session import Session
-from sembus_core.protocol.base import Empty
+from sembus_core.protocol.base import Empty, type_name
 from sembus_core.protocol.durations import DurationLike
 from sembus_core.protocol.retention import RETAIN, RETENTION, RetainRequest, RetentionRule
 
@@ -32,9 +32,7 @@ class Retention:
             for name, bound in (("max_age", max_age), ("revisions", revisions))
             if bound is not ...
         }
-        return await self._session.call(
-            RETAIN, RetainRequest.checked(type=getattr(type, "__name__", type), **bounds)
-        )
+        return await self._session.call(RETAIN, RetainRequest.checked(type=type_name(type), **bounds))
 
     async def retention(self) -> list[RetentionRule]:
         """The rules in force."""

@@ -12,6 +12,8 @@ from sembus_core.settings import Settings
 
 # What a call may raise that passes by itself. On a full store even reading can fail.
 PASSING = (Unavailable, StoreFull)
+# Half the services' limit, so that a large `gather` waits here and is not refused there.
+_REQUESTS_AT_ONCE = MAX_REQUESTS_IN_FLIGHT // 2
 
 
 class Session:
@@ -20,8 +22,7 @@ class Session:
         self.agent = settings.agent
         self.opened = self._borrowed = borrowed
         self.on_close: set[Callable[[], Awaitable[None]]] = set()  # hand back unacknowledged deliveries
-        # Half the services' limit, so that a large `gather` waits here and is not refused there.
-        self.turns = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT // 2)
+        self.turns = asyncio.Semaphore(_REQUESTS_AT_ONCE)
         self.written = 0  # the highest log sequence that this client wrote
         self.settled = 0  # and the highest that `settle` confirmed
 
@@ -34,6 +35,14 @@ class Session:
         connection, self.opened = self.opened, None
         if connection and connection is not self._borrowed:
             await connection.close()
+
+    def leave_to_parent(self) -> list[object]:
+        """In a forked child: let go of the connection and of what receives on it, and return them."""
+        inherited = [self.opened, *(getattr(close, "__self__", close) for close in self.on_close)]
+        self.opened = None
+        self.on_close = set()
+        self.turns = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        return inherited
 
     def wrote(self, sequence: int) -> None:
         self.written = max(self.written, sequence)

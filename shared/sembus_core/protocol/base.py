@@ -3,7 +3,8 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from types import UnionType
+from typing import Any, Generic, Self, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticSerializationError
@@ -50,6 +51,23 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InvalidInput:
     nearest = difflib.get_close_matches(name, choices, n=1)
     remedy = f"did you mean {nearest[0]!r}?" if nearest else f"use one of {', '.join(choices)}"
     return InvalidInput(f"unknown {what} {name[:80]!r}; {remedy}")
+
+
+def type_name(kind: Any) -> Any:
+    """The artifact type that a class stands for: `Event[int]` is Event.int. Any other value stays."""
+    return ".".join(_name_parts(kind)) if isinstance(kind, type) else kind
+
+
+def _name_parts(annotation: Any) -> list[str]:
+    generic = getattr(annotation, "__pydantic_generic_metadata__", {})
+    origin = generic.get("origin") or get_origin(annotation) or annotation
+    if origin is UnionType:
+        origin = Union  # so that both ways to write one give the same name
+    parts = [str(getattr(origin, "__name__", origin))]
+    for argument in generic.get("args") or get_args(annotation):
+        if argument is not ...:
+            parts += _name_parts(argument)
+    return parts
 
 
 def check_version(version: str | None) -> None:
