@@ -10,6 +10,7 @@ from sembus_core.errors import InvalidInput
 from sembus_core.log.codec import HEADERS, decode_fields, decode_payload, header_value
 from sembus_core.log.entries import Brief, Entry, Event, Forgotten, Published, Rejected
 from sembus_core.nats import MESSAGE_ID, Stored
+from sembus_core.nats.store import BATCH_COMMIT, BATCH_ID, BATCH_SEQUENCE
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of, ref_of_digest
 from sembus_core.protocol.base import VERSION_HEADER, check_version
 from sembus_core.protocol.names import check_name, check_type, is_name
@@ -18,7 +19,7 @@ REF_HEADER = "Sembus-Ref"
 NO_AGENT = "_"  # owns what was published under a name that no agent can have
 _DIGEST = re.compile(rb"[0-9a-f]{32}")
 _ID, _KEY = HEADERS["id"], HEADERS["idempotency_key"]
-_PLAIN_HEADERS = frozenset({MESSAGE_ID, _ID, _KEY})
+_PLAIN_HEADERS = frozenset({MESSAGE_ID, _ID, _KEY, BATCH_ID, BATCH_SEQUENCE, BATCH_COMMIT})
 _PLAIN_VALUE = re.compile(r"[!-$&-~]{1,256}")
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 

@@ -107,9 +107,12 @@ class StoredSchedule(Whole):
 
 
 class ScheduleChange(Whole):
-    version: Literal[2] = 2
+    version: Literal[2, 3] = 3
     name: str
     schedule: StoredSchedule | None  # None ends it
+    # An export gives these, so that the schedule keeps its rhythm on the new bus.
+    declared_at: datetime | None = None
+    last_tick: datetime | None = None
 
 
 class Due(Whole):
