@@ -12,6 +12,7 @@ from sembus._client.drafts import Envelope, Publishable, as_artifact, encode, on
 from sembus._client.handling import current_delivery
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
+from sembus_core import spans
 from sembus_core.errors import InvalidInput, SettleTimeout, TooLarge, Unavailable
 from sembus_core.filters import decimal_paths
 from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
@@ -101,9 +102,10 @@ class Publisher:
     async def store(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
         if len(artifacts) == 1 and artifacts[0].if_revision is not None:
             return [await self._store_if(artifacts[0])]
-        ids, messages = self._encode(artifacts)
-        await self._subscriptions.declare_if_possible()
-        return await store(self._session, ids, messages)
+        with spans.sending(artifacts, self._session.agent) as traced:
+            ids, messages = self._encode(traced)
+            await self._subscriptions.declare_if_possible()
+            return await store(self._session, ids, messages)
 
     async def store_batch(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
         """Store artifacts that take effect all together, or never."""
