@@ -100,9 +100,9 @@ class Publisher:
         self._session.settled = max(self._session.settled, position or 0)
 
     async def store(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
-        if len(artifacts) == 1 and artifacts[0].if_revision is not None:
-            return [await self._store_if(artifacts[0])]
         with spans.sending(artifacts, self._session.agent) as traced:
+            if len(traced) == 1 and traced[0].if_revision is not None:
+                return [await self._store_if(traced[0])]
             ids, messages = self._encode(traced)
             await self._subscriptions.declare_if_possible()
             return await store(self._session, ids, messages)

@@ -22,16 +22,26 @@ class Retention:
         *,
         max_age: DurationLike | EllipsisType | None = ...,
         revisions: int | EllipsisType | None = ...,
+        searchable: bool | EllipsisType = ...,
     ) -> RetentionRule:
-        """Let a type's artifacts expire after `max_age`, and keep only their last `revisions`. For operators.
+        """Say what is kept of a type, also of its artifacts that are stored already. For operators.
 
-        The rule also holds for what is stored already. A bound that is left out stays, and None lifts it.
+        An argument that is left out stays as it is.
+
+        Args:
+            type: The type's name, or its model.
+            max_age: Artifacts expire after this long. None lifts the bound.
+            revisions: Only this many of an artifact's last revisions are kept. None lifts the bound.
+            searchable: False keeps the type out of the search indexes. `get`, `list` and traces still work.
+
+        Returns:
+            The type's whole rule.
+
+        Raises:
+            Forbidden: The caller is no operator.
         """
-        bounds = {
-            name: bound
-            for name, bound in (("max_age", max_age), ("revisions", revisions))
-            if bound is not ...
-        }
+        given = {"max_age": max_age, "revisions": revisions, "searchable": searchable}
+        bounds = {name: bound for name, bound in given.items() if bound is not ...}
         return await self._session.call(RETAIN, RetainRequest.checked(type=type_name(type), **bounds))
 
     async def retention(self) -> list[RetentionRule]:

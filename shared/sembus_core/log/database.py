@@ -5,7 +5,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = 4
+_LAYOUT = 5
 _SCHEMA = """
 CREATE TABLE meta (epoch TEXT, layout INTEGER, position INTEGER, gap INTEGER);
 CREATE TABLE records (
@@ -30,6 +30,7 @@ CREATE INDEX by_ref ON records (ref, state) WHERE ref IS NOT NULL;
 CREATE INDEX by_type ON records (type) WHERE type IS NOT NULL;
 CREATE INDEX by_thread ON records (thread, thread_owner) WHERE thread IS NOT NULL;
 CREATE INDEX by_alias ON records (alias) WHERE alias IS NOT NULL;
+CREATE INDEX by_replacement ON records (state) WHERE state > 0;
 CREATE INDEX by_removal ON records (removed) WHERE removed IS NOT NULL;
 CREATE TABLE tombstones (sequence INTEGER, ref BLOB, expired INTEGER, PRIMARY KEY (expired, sequence, ref))
     WITHOUT ROWID;
@@ -39,7 +40,7 @@ CREATE TABLE batches (
 );
 CREATE INDEX open_batches ON batches (touched_ns) WHERE committed IS NULL;
 CREATE TABLE topics (topic TEXT PRIMARY KEY, position INTEGER);  -- of its last event that is never erased
-CREATE TABLE rules (type TEXT PRIMARY KEY, max_age REAL, revisions INTEGER);
+CREATE TABLE rules (type TEXT PRIMARY KEY, max_age REAL, revisions INTEGER, searchable INTEGER DEFAULT 1);
 CREATE TABLE expiries (sequence INTEGER PRIMARY KEY, type TEXT, until INTEGER, before_ns INTEGER);
 """
 

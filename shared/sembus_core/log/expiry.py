@@ -14,9 +14,11 @@ _PAST_DUE = "type = ? AND position <= ? AND coalesce(due_ns, 0) < ?"
 
 
 def rules(index: RevisionIndex) -> list[RetentionRule]:
-    query = "SELECT * FROM rules WHERE max_age IS NOT NULL OR revisions IS NOT NULL ORDER BY type"
+    query = """SELECT type, max_age, revisions, searchable FROM rules
+        WHERE max_age IS NOT NULL OR revisions IS NOT NULL OR NOT searchable ORDER BY type"""
     return [
-        RetentionRule(type=type, max_age=age, revisions=kept) for type, age, kept in index.db.execute(query)
+        RetentionRule(type=type, max_age=age, revisions=kept, searchable=searchable)
+        for type, age, kept, searchable in index.db.execute(query)
     ]
 
 
@@ -30,7 +32,7 @@ def horizon(index: RevisionIndex) -> int:
 
 def change_rule(index: RevisionIndex, change: RuleChange) -> None:
     index.db.execute("INSERT OR IGNORE INTO rules (type) VALUES (?)", (change.type,))
-    for bound in change.model_fields_set & {"max_age", "revisions"}:
+    for bound in change.model_fields_set & {"max_age", "revisions", "searchable"}:
         index.db.execute(
             f"UPDATE rules SET {bound} = ? WHERE type = ?", (getattr(change, bound), change.type)
         )

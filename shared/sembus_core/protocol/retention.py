@@ -21,6 +21,7 @@ class RetentionRule(Message):
     type: str
     max_age: float | None = Field(default=None, description="Seconds")
     revisions: int | None = Field(default=None, description="How many of each artifact are kept")
+    searchable: bool = Field(default=True, description="Whether the type is in the search indexes")
 
 
 class RetentionRules(Message):
@@ -33,11 +34,15 @@ class RetainRequest(Request):
     type: TypeName
     max_age: Annotated[Duration, Field(ge=1, le=MAX_DELAY_SECONDS)] | None = None
     revisions: Annotated[int, Field(ge=1, le=1_000_000, strict=True)] | None = None
+    searchable: bool = Field(
+        default=True,
+        description="False keeps the type out of the search indexes; left out, it stays as it is",
+    )
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
         if self.model_fields_set == {"type"}:
-            raise InvalidInput("a retention rule needs `max_age` or `revisions`; None lifts either")
+            raise InvalidInput("a retention rule needs `max_age`, `revisions` or `searchable`")
         return self
 
     def encode(self) -> bytes:
@@ -77,6 +82,7 @@ class RuleChange(Message):
     type: str
     max_age: float | None = Field(default=None, gt=0, le=2**32)
     revisions: _Number | None = Field(default=None, ge=1)
+    searchable: bool = True
 
     def encode(self) -> bytes:
         return self.model_dump_json(exclude_unset=True).encode()

@@ -27,14 +27,21 @@ async def retain(
     revisions: Annotated[
         str | None, typer.Option(metavar="N", help="Of each artifact; none lifts it.")
     ] = None,
+    searchable: Annotated[
+        bool | None, typer.Option("--searchable/--no-searchable", help="Whether search indexes it.")
+    ] = None,
 ) -> None:
-    """Let a type's artifacts, also those stored already, expire. For operators."""
+    """Let a type's artifacts, also those stored already, expire or stay out of search. For operators."""
     given = {"max_age": max_age, "revisions": revisions}
     bounds: dict[str, Any] = {
         name: None if text.lower() == "none" else text for name, text in given.items() if text is not None
     }
+    if searchable is not None:
+        bounds["searchable"] = searchable
     if not bounds:
-        raise InvalidInput("give --max-age or --revisions; `sembus retention` lists the rules")
+        raise InvalidInput(
+            "give --max-age, --revisions or --no-searchable; `sembus retention` lists the rules"
+        )
     if (kept := bounds.get("revisions")) is not None:
         if not (kept.isascii() and kept.isdigit() and len(kept) < 10):
             raise InvalidInput("--revisions takes a whole number from 1, or none")
@@ -43,6 +50,7 @@ async def retain(
         rule = await bus.retain(type, **bounds)
     limits = [f"for {_age(rule)}" if rule.max_age else "for ever"]
     limits += [f"with the last {output.count(rule.revisions, 'revision')}"] if rule.revisions else []
+    limits += [] if rule.searchable else ["and is not searchable"]
     output.say(f"{type} is kept {', '.join(limits)}.", rule)
 
 
@@ -52,7 +60,12 @@ async def retention() -> None:
     """List the retention rules."""
     async with connect() as bus:
         rules = await bus.retention()
-    columns: output.Columns[RetentionRule] = {"type": "type", "max age": _age, "revisions": "revisions"}
+    columns: output.Columns[RetentionRule] = {
+        "type": "type",
+        "max age": _age,
+        "revisions": "revisions",
+        "searchable": "searchable",
+    }
     output.show(rules, columns, "There is no rule, so nothing expires.")
 
 
