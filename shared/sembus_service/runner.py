@@ -22,6 +22,7 @@ from sembus_core.settings import Settings
 from sembus_core.status_client import REPLICAS, ReplicaStatus, replicas, replicas_of
 from sembus_service.discovery import Discovery, Receive
 from sembus_service.dispatcher import Dispatcher, Guard, Offer
+from sembus_service.exporting import configure_spans
 from sembus_service.health import serving
 from sembus_service.logging import configure_logs, frames, summary
 from sembus_service.restoring import yield_to_restores
@@ -44,6 +45,7 @@ def run_service(name: str, wire: Wire) -> NoReturn:
     try:
         settings = Settings.load(agent=name)
         configure_logs(name, settings.log_level)
+        configure_spans(name)
         service = Service(name, settings)
         gc.set_threshold(20_000, 20, 20)  # batches make many short-lived objects, from the first read on
         failure = uvloop.run(_run(service, wire))
