@@ -7,9 +7,11 @@ MARKS ?= not slow
 BIN := $(VENV)/bin
 MODEL := sentence-transformers/all-MiniLM-L6-v2
 
-# pip compiles on one core, and the packages' own tests too, which takes half of the set-up.
-# Some packages ship files for another Python, so one that does not compile is no error.
-COMPILE = $(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib || true
+# Compiling takes longer than installing. The largest packages are mostly never imported, so they are
+# compiled as they are used. Some packages ship files for another Python, so a failure is no error.
+unexport PYTHONDONTWRITEBYTECODE
+RARELY_USED := google|mypy|networkx|pip|scipy|selenium|setuptools|sklearn|sympy|torch|transformers
+COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '/tests/|site-packages/($(RARELY_USED))/' $(VENV)/lib shared services || true
 
 # Tests of one file share a bus, so a file stays with one worker.
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
@@ -60,7 +62,7 @@ chaos: setup-dev
 
 setup: nats-server $(VENV)/.server
 
-setup-dev: setup $(VENV)/.dev
+setup-dev: nats-server $(VENV)/.dev
 
 nats-server: | $(BIN)/python
 	@sh deploy/install-nats-server.sh $(BIN)
@@ -68,15 +70,18 @@ nats-server: | $(BIN)/python
 $(BIN)/python:
 	@sh deploy/create-venv.sh "$(PYTHON)" "$(VENV)"
 
-$(VENV)/.server: pyproject.toml | $(BIN)/python
+$(VENV)/.torch: | $(BIN)/python
 	PIP_COMPILE=0 sh deploy/install-torch.sh $(BIN)/python $(TORCH)
+	@touch $@
+
+$(VENV)/.server: pyproject.toml | $(VENV)/.torch
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[server]"
 	@$(COMPILE)
 	$(BIN)/python -c "import sentence_transformers as s; s.SentenceTransformer('$(MODEL)')"
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.server
+$(VENV)/.dev: pyproject.toml | $(VENV)/.torch
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[server,dev]"
 	@$(COMPILE)
 	$(BIN)/python -m tests.support.model
-	@touch $@
+	@touch $(VENV)/.server $@
