@@ -24,7 +24,7 @@ elif holds_streams '$G' && [ -z "${PEERS:-}" ]; then
     mv "$STORE/jetstream/\$G" "$STORE/jetstream/SEMBUS"
 elif holds_streams '$G' || [ -n "${SEMBUS_ONE_ACCOUNT:-}" ]; then
     # A cluster also names the account in its consensus log, so its streams cannot move.
-    echo "warning: all agents share the account of this cluster's data; see Upgrading in CHANGELOG.md"
+    echo "warning: all agents share the account of this cluster's data; see docs/production.md"
     users=$auth/one-account.conf
 fi
 
