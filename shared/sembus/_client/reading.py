@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from sembus._client.models import wire_filter
 from sembus._client.session import Session
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact
+from sembus_core.protocol.base import type_name
 from sembus_core.protocol.reading import COUNT, GET, LIST, GetRequest, ListRequest, Selection
 
 Types = str | type[BaseModel] | Sequence[str | type[BaseModel]] | None
@@ -17,7 +18,7 @@ _PAGES = (100, 400, 2000)  # they grow, so that the first artifact comes soon
 
 def _selection(types: Types, where: Mapping[str, Any] | None) -> dict[str, Any]:
     several = types if isinstance(types, list | tuple | set | frozenset) else [types]
-    names = [each.__name__ if isinstance(each, type) else each for each in several]
+    names = [type_name(each) for each in several]
     return {"type": None if types is None else names, "where": wire_filter(types, where)}
 
 

@@ -21,6 +21,7 @@ from sembus_core.embedder_client import embed
 from sembus_core.errors import InvalidInput, TooLarge, Unavailable
 from sembus_core.limits import MAX_BATCH_DOCUMENTS
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, StoredArtifact, digest
+from sembus_core.protocol.base import type_name
 from sembus_core.protocol.embedding import THRESHOLD
 from sembus_core.protocol.search import (
     CONTEXT,
@@ -266,7 +267,7 @@ def _wire_field(types: Types | None, field: str | None) -> str | None:
 def _type_names(types: Any) -> Any:
     if isinstance(types, list | tuple | set | frozenset):
         return [_type_names(each) for each in types]
-    return types.__name__ if isinstance(types, type) else types
+    return type_name(types)
 
 
 async def _passes(artifact: StoredArtifact, where: object) -> bool:
