@@ -1,5 +1,6 @@
 """Requests that declare, list and end schedules."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -39,14 +40,16 @@ class ScheduleApi:
         if draft.next_tick(now) is None:
             raise InvalidInput("that cron line names no time that will come; check its day and month")
         tick_message(self._pipeline.connection, draft, now)  # refuses now what could not be published then
-        await self._follower.catch_up()
-        known = self._known.get((agent, spec.name))
-        if known is None and sum(owner == agent for owner, _ in self._known) >= MAX_SCHEDULES:
-            raise TooLarge(f"an agent has at most {MAX_SCHEDULES:,} schedules; end one first")
-        if known is None or known.stored != stored:  # declaring it as it stands keeps its rhythm
-            await self._follower.change(
-                agent, ScheduleChange(name=spec.name, schedule=stored), topic=SCHEDULE_TOPIC
-            )
+
+        def decide() -> ScheduleChange | None:
+            known = self._known.get((agent, spec.name))
+            if known is None and sum(owner == agent for owner, _ in self._known) >= MAX_SCHEDULES:
+                raise TooLarge(f"an agent has at most {MAX_SCHEDULES:,} schedules; end one first")
+            if known and known.stored == stored:
+                return None  # declaring it as it stands keeps its rhythm
+            return ScheduleChange(name=spec.name, schedule=stored)
+
+        await self._write(agent, decide)
         return self._info(self._known.get((agent, spec.name), draft))
 
     async def schedules(self, request: ListSchedules, caller: str) -> ScheduleList:
@@ -58,13 +61,18 @@ class ScheduleApi:
 
     async def unschedule(self, request: UnscheduleRequest, caller: str) -> Empty:
         agent = owner_for(self._settings, caller, request.owner, "end another agent's schedule")
-        await self._follower.catch_up()
-        if (agent, request.name) not in self._known:
-            raise NotFound(f"{agent} has no schedule {request.name!r}; see `sembus schedules`")
-        await self._follower.change(
-            agent, ScheduleChange(name=request.name, schedule=None), topic=SCHEDULE_TOPIC
-        )
+
+        def decide() -> ScheduleChange:
+            if (agent, request.name) not in self._known:
+                raise NotFound(f"{agent} has no schedule {request.name!r}; see `sembus schedules`")
+            return ScheduleChange(name=request.name, schedule=None)
+
+        await self._write(agent, decide)
         return Empty()
+
+    async def _write(self, agent: str, decide: Callable[[], ScheduleChange | None]) -> None:
+        log = self._pipeline.log
+        await log.conditional.event(SCHEDULE_TOPIC, agent, decide, follower=self._follower.position)
 
     def _info(self, schedule: Schedule) -> ScheduleInfo:
         fields: dict[str, Any] = dict(schedule.stored) | {
