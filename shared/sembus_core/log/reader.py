@@ -63,6 +63,10 @@ class LogReader:
         self.revisions.close()
 
     @property
+    def connection(self) -> Connection:
+        return self._connection
+
+    @property
     def position(self) -> int:
         return self.revisions.position
 
