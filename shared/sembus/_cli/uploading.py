@@ -99,8 +99,10 @@ class Upload:
             id = row.text(self._id_column)
             if not id or isinstance(row.value(self._id_column), dict | list):
                 raise InvalidInput(f"its {self._id_column!r} is neither text nor a number; give it an id")
-            # The envelope counts too, so that a run with other tags or visibility takes effect.
-            fields |= {"id": id, "idempotency_key": digest(json.dumps(fields, sort_keys=True, default=str))}
+            if "if_revision" not in fields:  # with a condition, a second run is a conflict and no repeat
+                # The envelope counts too, so that a run with other tags or visibility takes effect.
+                fields["idempotency_key"] = digest(json.dumps(fields, sort_keys=True, default=str))
+            fields["id"] = id
             # A pipe may never end, and there a repeated id is an update.
             if self._rows.total and self._first_lines.setdefault(id, row.line) != row.line:
                 self._replacing.add(row.line)

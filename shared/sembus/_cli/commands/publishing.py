@@ -46,6 +46,10 @@ def publish(
     caused_by: Annotated[
         list[str] | None, typer.Option(metavar="[PRODUCER/]ID", help="An artifact that led to them.")
     ] = None,
+    if_revision: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Only if a row's --id is at this revision; 0 if it is new."),
+    ] = None,
     format: options.Format = None,
     encoding: options.Encoding = "utf-8",
     decimal: Annotated[str | None, typer.Option(help="A table's decimal mark: a point or a comma.")] = None,
@@ -61,6 +65,8 @@ def publish(
     if delay is not None and deliver_at is not None:
         raise InvalidInput("both --delay and --deliver-at say when to deliver; give one of them")
     zone = zone_named(timezone) if timezone else None
+    if if_revision is not None and id is None:
+        raise InvalidInput("--if-revision needs each row's id; add --id COLUMN")
     template = Artifact.checked(
         type=type,
         payload={},
@@ -69,6 +75,7 @@ def publish(
         correlation_id=correlation_id,
         visible_to=visible_to or None,
         delay=delay,
+        if_revision=if_revision,
         deliver_at=deliver_at,
         text_fields=list(dict.fromkeys(text)) if text else None,
     )
