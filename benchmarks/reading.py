@@ -1,4 +1,4 @@
-"""`get`, `list`, `count` and `forget` on a small and a large synthetic log, with a router alone."""
+"""`get`, `list`, `count` and `forget` on synthetic logs of several sizes, with no embedder."""
 
 import asyncio
 import random
@@ -12,11 +12,15 @@ import uvloop
 
 from benchmarks.common import hardware, options, print_table
 from benchmarks.searching import resident_mb
+from sembus import Artifact
 from sembus_core.nats import Outgoing
 from tests.support.messages import files_holding
 from tests.support.stack import Stack
 
-CHUNK, GETS, LISTED = 10_000, 500, 200_000
+CHUNK = 10_000
+GETS = 500
+LISTED = 200_000
+SELECTIONS = 30  # times that each selective call is made
 BODY = b'{"text": "Order %d was charged twice, please refund one of the payments", "n": %d}'
 
 
@@ -41,9 +45,31 @@ async def seconds(call):
 async def listing_rate(bus):
     started, count = time.perf_counter(), 0
     async for _ in bus.list("Ticket"):
-        if (count := count + 1) == LISTED:
+        count += 1
+        if count == LISTED:
             break
     return count / (time.perf_counter() - started)
+
+
+async def selective(stack, bus, size):
+    """Median milliseconds of `count` and of `list`, with filters that one artifact passes."""
+    agent = f"helper-{size}"
+    async with stack.bus(agent) as helper:
+        cause = await bus.get(f"T-{size // 2}")
+        await helper.publish_many([Artifact(type="Answer", payload={}, caused_by=cause, thread=agent)])
+    await bus.settle(timeout=3600)
+    filters = [{"@caused_by": cause.id}, {"@id": cause.id}, {"@producer": agent}, {"@thread": agent}]
+
+    async def listed(where):
+        return [artifact async for artifact in bus.list(where=where)]
+
+    rows = []
+    for where in [*filters, {"n": size // 2}]:
+        assert await bus.count(where=where) == len(await listed(where)) == 1
+        counts = [await seconds(bus.count(where=where)) for _ in range(SELECTIONS)]
+        lists = [await seconds(listed(where)) for _ in range(SELECTIONS)]
+        rows.append([size, *where, statistics.median(counts) * 1000, statistics.median(lists) * 1000])
+    return rows
 
 
 async def erasure(stack, bus, number):
@@ -56,17 +82,20 @@ async def erasure(stack, bus, number):
 
 async def main():
     parser = options(__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
     given = parser.parse_args()
     print(hardware(), flush=True)
-    chance, rows, stored = random.Random(0), [], 0
-    with TemporaryDirectory() as folder, Stack(folder, ["router"], {"SEMBUS_EMBEDDER": "none"}) as stack:
+    chance, rows, selections, stored = random.Random(0), [], [], 0
+    services = ["router", "retrieval"]
+    with TemporaryDirectory() as folder, Stack(folder, services, {"SEMBUS_EMBEDDER": "none"}) as stack:
         async with stack.bus("bench") as bus:
             for size in sorted(given.sizes):
-                await fill(bus, stored, stored := size)
+                await fill(bus, stored, size)
+                stored = size
+                selections += await selective(stack, bus, size)
                 gets = [await seconds(bus.get(f"T-{chance.randrange(size // 2) * 2}")) for _ in range(GETS)]
                 rate = statistics.median([await listing_rate(bus) for _ in range(given.repeats)])
-                index = sum(path.stat().st_size for path in Path(folder).rglob("ledger.sqlite"))
+                index = sum(path.stat().st_size for path in Path(folder).rglob("router/ledger.sqlite"))
                 rows.append(
                     [
                         size,
@@ -82,6 +111,7 @@ async def main():
                 print(rows[-1], flush=True)
     header = ["Artifacts", "get, ms", "list, a second", "count, ms", "forget to off the disk, s"]
     print_table("Reading back", [*header, "Index, bytes each", "Router, MB", "Client, MB"], rows)
+    print_table("One artifact by a filter, ms", ["Artifacts", "Filter", "count", "list"], selections)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import faiss
 import prometheus_client
 
 from sembus_core.protocol.progress import RETRIEVAL_PROGRESS
+from sembus_core.protocol.reading import CANDIDATES
 from sembus_core.protocol.search import CONTEXT, DOCUMENTS, INDEX_STATUS, REINDEX, SEARCH
 from sembus_retrieval.api.freshness import Freshness
 from sembus_retrieval.api.search import SearchApi
@@ -16,7 +17,7 @@ from sembus_retrieval.indexing.compression import compress
 from sembus_retrieval.indexing.embedding_jobs import EmbeddingJobs
 from sembus_retrieval.indexing.eraser import erase
 from sembus_retrieval.indexing.indexer import Indexer, Loop
-from sembus_retrieval.indexing.upgrade import upgrade
+from sembus_retrieval.indexing.searchable import RuleFollower
 from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.snapshots.buckets import Buckets
@@ -36,13 +37,14 @@ async def wire(service: Service) -> None:
     words, progress = WordWriter(worker), worker.progress
     log.give_way = worker.searched_lately
     upkeep: list[Loop] = [words.run, partial(erase, worker, words), partial(compress, worker, words)]
-    if embeds := service.settings.embedder != "none":
+    embeds = service.settings.embedder != "none"
+    if embeds:
         jobs = EmbeddingJobs(service.connection, worker)
         upkeep += [jobs.run, jobs.retry]
     upkeep.append(
         SnapshotKeeper(Buckets(service.connection, log.epoch), log, worker, words, service.folder).run
     )
-    upkeep.append(partial(upgrade, worker, words, embeds))
+    upkeep.append(RuleFollower(log, worker, words).run)
     service.spawn("indexing", Indexer(log, worker, words, service.folder / INDEX, upkeep).run)
     service.require(lambda: progress.unready)
     service.lag = lambda: log.progress.lag_of(progress.value)
@@ -52,8 +54,9 @@ async def wire(service: Service) -> None:
 
     fresh = Freshness(service.connection, log, worker)
     search, status = SearchApi(worker, words, fresh), StatusApi(service.settings, log, worker, words, fresh)
-    service.handle(SEARCH, search.search, concurrency=8, when_ready=True)
-    service.handle(CONTEXT, search.context, when_ready=True)
+    service.handle(SEARCH, search.search, concurrency=8, when_ready=True, only_reads=True)
+    service.handle(CONTEXT, search.context, when_ready=True, only_reads=True)
+    service.handle(CANDIDATES, search.candidates, when_ready=True, only_reads=True)
     service.handle(DOCUMENTS, status.documents, when_ready=True)
     service.handle(INDEX_STATUS, status.status, when_ready=True)
     service.handle(REINDEX, status.reindex, when_ready=True)

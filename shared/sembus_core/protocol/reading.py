@@ -11,6 +11,8 @@ from sembus_core.protocol.base import Endpoint, Message, Request
 from sembus_core.protocol.names import Name, TypeName
 
 Revision = Annotated[int, Field(ge=1, lt=2**63)]
+_Sequence = Annotated[int, Field(ge=0, lt=2**63)]
+_Place = tuple[_Sequence, _Sequence]  # where a revision took effect in the log, and the revision
 
 
 class _Named(Request):
@@ -48,7 +50,8 @@ class Selection(Request):
     @classmethod
     def _compiles(cls, where: Any) -> Any:
         if where is not None:
-            compile_filter(where := as_json(where))
+            where = as_json(where)
+            compile_filter(where)
         return where
 
 
@@ -69,7 +72,24 @@ class Count(Message):
     count: int
 
 
+class CandidatesRequest(Selection):
+    start: _Place = Field(description="Only places beyond this one")
+    until: _Sequence = Field(description="Only places up to this position")
+    backwards: bool = False
+    limit: int = Field(ge=1, le=MAX_PAGE + 1)
+
+
+class Candidates(Message):
+    passing: list[_Place]
+    undecided: list[_Place] = Field(description="Only their payloads can tell")
+    position: int = Field(description="How far the log is indexed")
+    unindexed: list[str] = Field(description="Types of which the index may lack artifacts")
+
+
 GET = Endpoint("router", "get", GetRequest, StoredArtifact, "Get an artifact by its id.")
 REVISIONS = Endpoint("router", "revisions", RevisionsRequest, RevisionList, "List an artifact's revisions.")
 LIST = Endpoint("router", "list", ListRequest, ArtifactPage, "List current artifacts, a page at a time.")
 COUNT = Endpoint("router", "count", Selection, Count, "Count current artifacts.")
+CANDIDATES = Endpoint(
+    "retrieval", "candidates", CandidatesRequest, Candidates, "For services: find what may pass a filter."
+)

@@ -30,7 +30,7 @@ def test_sure_rows_pass_and_passing_rows_are_possible():
     causes = [{"producer": "b", "id": id, "revision": 1} for id in ("a", "250")]
     artifacts += [artifact({}), artifact({}, caused_by=causes), artifact({"v": 250, "k" * 600: {"v": 1}})]
     artifacts += [artifact({}, thread=name) for name in ("a", "250", "t" * 100)]
-    cells = [encode.cells_of(each, 0) for each in artifacts]
+    cells = [encode.cells_of(each, 0, 1) for each in artifacts]
     columns = Columns()
     columns.extend(range(len(cells)), range(len(cells)), [each.packed for each in cells])
     operands = [250, 100, "250", "a", None, Decimal("250.0"), Decimal(100), NOON, TOKYO]

@@ -1,5 +1,6 @@
 """Searches. Each request waits for what it must reflect, and is then answered."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -8,8 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from sembus_core.errors import Forbidden
 from sembus_core.filters import Condition, Filter, compile_filter
 from sembus_core.filters.tree import all_of
+from sembus_core.protocol.names import SERVICES
+from sembus_core.protocol.reading import Candidates, CandidatesRequest
 from sembus_core.protocol.search import (
     MAX_TOP_K,
     ContextPage,
@@ -25,7 +29,7 @@ from sembus_retrieval.arrays import Floats
 from sembus_retrieval.filtering import encode
 from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import IndexWorker
-from sembus_retrieval.search import query
+from sembus_retrieval.search import listing, query
 from sembus_retrieval.search.candidates import Search
 from sembus_retrieval.search.hits import Answer
 from sembus_retrieval.search.query import Scope
@@ -81,6 +85,12 @@ class SearchApi:
         answer = await self._answer(scope, replace(wanted, corrections_filtered=True), meaning, request.skip)
         artifacts = await self._finished(scope, answer, answer.artifacts)
         return ContextPage(artifacts=artifacts, position=position, degraded=answer.degraded)
+
+    async def candidates(self, request: CandidatesRequest, caller: str) -> Candidates:
+        """It waits for nothing: the router reads from the log what is not yet indexed."""
+        if caller not in SERVICES:
+            raise Forbidden("only services may ask this, as it covers restricted artifacts; use `list`")
+        return await self._worker.turn(listing.candidates, _filter(request), request)
 
     async def best_per_producer(
         self,
@@ -148,7 +158,8 @@ class SearchApi:
     async def _prepare(self, request: Question, meaning: Meaning | None, count: int) -> Search:
         """Wait for the field and the vectors that the request needs, and return its search by meaning."""
         if request.field is not None:
-            await self._words.ensure(request.field)
+            # The next search needs this index too, even if this one is given up.
+            await asyncio.shield(self._words.ensure(request.field))
         if meaning is None:
             return Search(None, None, 0, count)
         if request.field is not None:
@@ -168,7 +179,12 @@ class SearchApi:
 
 
 def _scope(request: Question, caller: str) -> Scope:
+    unfiltered = request.where is None and request.type is None
+    return Scope(caller, None if unfiltered else _filter(request), request.field)
+
+
+def _filter(request: Question | CandidatesRequest) -> Filter:
     conditions = [] if request.where is None else [compile_filter(request.where).tree]
     if request.type is not None:
         conditions.append(Condition(("@type",), "$in", tuple(request.type)))
-    return Scope(caller, Filter(all_of(conditions)) if conditions else None, request.field)
+    return Filter(all_of(conditions))

@@ -7,7 +7,14 @@ from sembus_core.log import LogReader
 from sembus_core.protocol.artifacts import ref_of, ref_of_digest
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.progress import Progress, ProgressRequest
-from sembus_core.protocol.search import DocumentsRequest, DocumentStates, Fresh, IndexStatus, ReindexRequest
+from sembus_core.protocol.search import (
+    DocumentsRequest,
+    DocumentState,
+    DocumentStates,
+    Fresh,
+    IndexStatus,
+    ReindexRequest,
+)
 from sembus_core.settings import Settings
 from sembus_retrieval.api.freshness import Freshness
 from sembus_retrieval.indexing.words import WordWriter
@@ -41,7 +48,26 @@ class StatusApi:
                 break
             await progress.changed(seen, deadline - time.monotonic())
         outage = progress.outage if self._embeds else _NO_EMBEDDER
-        return DocumentStates(documents=await self._worker.turn(status.documents, refs, outage))
+        states = await self._worker.turn(status.documents, refs, outage)
+        left_out = await self._left_out([ref for ref, state in zip(refs, states, strict=True) if not state])
+        return DocumentStates(
+            documents=[state or left_out.get(ref) for ref, state in zip(refs, states, strict=True)]
+        )
+
+    async def _left_out(self, refs: list[str]) -> dict[str, DocumentState]:
+        """The states of those that exist, but whose type is not searchable."""
+        states = {}
+        for ref in refs if self._progress.left_out else ():
+            row = self._log.revisions.current_row(bytes.fromhex(ref))
+            if row is None or row.type not in self._progress.left_out:
+                continue
+            artifact = await self._log.artifact(row.sequence)
+            if artifact:
+                key = artifact.idempotency_key
+                states[ref] = DocumentState(
+                    revision=row.sequence, idempotency_key=key, chunks=0, pending=False, error=None
+                )
+        return states
 
     async def status(self, request: Fresh, caller: str) -> IndexStatus:
         await self._fresh.catch_up(request.after)
@@ -66,8 +92,11 @@ class StatusApi:
     async def progress(self, request: ProgressRequest, _caller: str) -> Progress:
         progress, deadline = self._progress, time.monotonic() + request.wait
         position = await self._log.end() if request.position is None else request.position
-        if lagging := await progress.lagging(position, request.wait):
+        lagging = await progress.lagging(position, request.wait)
+        if lagging:
             return Progress(position=position, lagging=lagging)
+        if not await progress.until(lambda: not progress.changing, max(deadline - time.monotonic(), 0)):
+            return Progress(position=position, lagging="it is applying a changed `searchable` rule")
         await self._fresh.notice_model()
         left = max(deadline - time.monotonic(), 0)
         if self._embeds and not await progress.until(lambda: progress.embedded >= position, left):

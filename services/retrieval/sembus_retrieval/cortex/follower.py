@@ -98,7 +98,8 @@ class CortexFollower:
 
     def _take_in(self, entry: Entry) -> None:
         if isinstance(entry, Published):
-            self.membership.published(entry.artifact)
+            if entry.brief.producer in self.membership.agents:  # so that the others' are not decoded
+                self.membership.published(entry.artifact)
         elif isinstance(entry, Forgotten) and self.membership.agents:
             self.membership.forgotten(self._log.revisions.records(entry.ref, entry.sequence))
         elif isinstance(entry, Event) and entry.topic == wire.TOPIC:

@@ -37,7 +37,7 @@ class Columns:
         self.count = 0  # of live rows
         self.cell_count = 0  # of all rows
         # These must never be the ones left out.
-        for name in (encode.RESTRICTED, encode.READER, encode.OPAQUE, encode.CHUNKS, encode.SUPERSEDES):
+        for name in encode.INTERNAL:
             self._columns[as_int(name)] = _Column()
         for field in ENVELOPE_FIELDS:
             for kind in ("symbol", "number", "container"):

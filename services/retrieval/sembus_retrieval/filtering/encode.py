@@ -91,11 +91,13 @@ RESTRICTED = column("internal", ("restricted",))
 READER = column("internal", ("reader",))
 OPAQUE = column("internal", ("opaque",))
 CHUNKS = column("internal", ("chunks",))
+POSITION = column("internal", ("position",))  # in the log; for a document of a batch, that of its commit
 CONFIDENCE = column("number", ("@confidence",))
 CREATED_AT = column("number", ("@created_at",))
 PRODUCER = column("symbol", ("@producer",))
 ID = column("symbol", ("@id",))
 SUPERSEDES = column("internal", ("supersedes",))
+INTERNAL = (RESTRICTED, READER, OPAQUE, CHUNKS, POSITION, SUPERSEDES)
 
 
 def names(producers: Ints, ids: Ints) -> Ints:
@@ -104,9 +106,9 @@ def names(producers: Ints, ids: Ints) -> Ints:
     return named
 
 
-def cells_of(artifact: StoredArtifact, chunks: int) -> Cells:
+def cells_of(artifact: StoredArtifact, chunks: int, position: int) -> Cells:
     labels: list[bytes] = []
-    others = [CHUNKS + chunks.to_bytes(8, "little")]
+    others = [CHUNKS + chunks.to_bytes(8, "little"), POSITION + position.to_bytes(8, "little")]
     envelope = artifact.envelope()
     # A decimal is text to some conditions and a number to others, so only the filter code can say.
     in_payload = None if envelope.pop(DECIMAL_FIELDS, None) else _values(artifact.payload)

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Container, Coroutine, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import structlog
 from sembus_core.errors import Unavailable
 from sembus_core.log import Entry, Forgotten, LogReader, Published
 from sembus_retrieval.indexing.progress import OPENING
+from sembus_retrieval.indexing.searchable import unsearchable_types
 from sembus_retrieval.indexing.words import WordWriter
 from sembus_retrieval.indexing.worker import SHORT_TURN, IndexWorker
 from sembus_retrieval.storage.artifacts import IndexedArtifact
@@ -113,6 +114,7 @@ class Indexer:
             # While searches come a page takes long, and what is read ahead would wait for all of it.
             for part in page.parts(2 * SHORT_TURN) if await self._worker.searched_lately() else [page]:
                 async with self._words.writing:
+                    await self._note_rules()
                     await self._apply(part.entries, part.position)
             if len(page.entries) < TURN_ARTIFACTS and progress.unready is None:
                 await progress.until(lambda: progress.end > progress.value, _GATHER)
@@ -133,18 +135,23 @@ class Indexer:
                 async with self._words.writing:
                     # The index may have passed one meanwhile, and its tombstone too.
                     ahead = (entry for entry in few if entry.sequence > progress.value)
-                    changes, _ = await self._worker.aside(partial(_some_changes, ahead, SHORT_TURN))
+                    prepare = partial(_some_changes, ahead, SHORT_TURN, progress.left_out)
+                    changes, _ = await self._worker.aside(prepare)
                     await self._worker.change(Index.apply, changes, None)
+
+    async def _note_rules(self) -> None:
+        types = unsearchable_types(self._log)
+        if types != self._progress.left_out:
+            await self._worker.change(lambda index: index.searchable.leave_out(types, index.position))
 
     async def _apply(self, entries: Sequence[Entry], position: int) -> None:
         """A batch goes in within one turn and one commit, so that no search sees a part of it."""
-        whole = any(isinstance(e, Published) and e.sequence != e.artifact.revision for e in entries)
+        whole = any(isinstance(e, Published) and e.sequence != e.brief.revision for e in entries)
         worker, rest, changes, more = self._worker, iter(entries), list[IndexChange](), True
         while more:
             short = len(entries) > SHORT_TURN and not whole and await worker.give_way()
-            some, more = await worker.aside(
-                partial(_some_changes, rest, SHORT_TURN if short else TURN_ARTIFACTS)
-            )
+            count = SHORT_TURN if short else TURN_ARTIFACTS
+            some, more = await worker.aside(partial(_some_changes, rest, count, self._progress.left_out))
             changes += some
             if not (whole and more):
                 await worker.change(Index.apply, changes, None if more else position)
@@ -160,11 +167,16 @@ class Indexer:
         raise _Reopen
 
 
-def _some_changes(entries: Iterator[Entry], count: int) -> tuple[list[IndexChange], bool]:
+def _some_changes(
+    entries: Iterator[Entry], count: int, left_out: Container[str]
+) -> tuple[list[IndexChange], bool]:
     """A turn's worth, and whether there may be more."""
     changes: list[IndexChange] = []
     size = 0
-    for change in filter(None, map(change_of, entries)):
+    for entry in entries:
+        change = change_of(entry, left_out)
+        if change is None:
+            continue
         changes.append(change)
         size += len(change.body) if isinstance(change, IndexedArtifact) else 0
         if len(changes) >= count or size >= TURN_CHARACTERS:

@@ -23,6 +23,9 @@ class IndexProgress(Position):
         self.changes = self.artifacts = self.failed = self.forgotten_at = self.expired_at = 0
         self.far_behind = self.unerased = False
         self.model: Model | None = None
+        # As in `SearchableTypes`.
+        self.left_out = frozenset[str]()
+        self.changing: dict[str, int] = {}
         self.unready: str | None = OPENING
         self.outage: str | None = None  # why no vectors are being computed
         self.rebuilding: dict[
@@ -49,6 +52,7 @@ class IndexProgress(Position):
         )
         self.forgotten_at, self.expired_at = index.forgotten_at, index.expired_at
         self.model, self._measured = index.models.current, index.position
+        self.left_out, self.changing = index.searchable.left_out, index.searchable.changing
         self.changes += 1
 
     def announce(self) -> None:

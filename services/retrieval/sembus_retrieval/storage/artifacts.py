@@ -90,6 +90,10 @@ class ArtifactStore:
             found.update(self._db.execute(f"SELECT ref, key FROM entries WHERE ref IN ({marks})", some))
         return found
 
+    def keys_by_ref(self, keys: Sequence[int]) -> dict[bytes, int]:
+        query = "SELECT ref, entries.key FROM json_each(?) CROSS JOIN entries ON entries.key = value"
+        return dict(self._db.execute(query, (json.dumps(keys),)))
+
     def add(self, records: Sequence[IndexedArtifact]) -> range:
         keys = range(self.last_key + 1, self.last_key + 1 + len(records))
         entries, contents = [], []
@@ -117,9 +121,6 @@ class ArtifactStore:
         self._db.executemany("DELETE FROM replaced WHERE ref = ?", [(ref,) for ref in keys])
         self._remove(list(keys.values()))
         self._erase_later(blocks)
-
-    def erase_all_words(self) -> None:
-        self._erase_later(range(self.last_key // _BLOCK + 1))
 
     def _erase_later(self, blocks: Iterable[int]) -> None:
         self._db.executemany("REPLACE INTO unerased (block) VALUES (?)", [(block,) for block in blocks])

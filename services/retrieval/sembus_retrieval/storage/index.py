@@ -1,54 +1,70 @@
 """The index folder: the store, the columns and the fields, kept in step. Used from one thread only."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
-from sembus_core.filters import Filter
+from sembus_core.filters import Condition, Filter
 from sembus_core.log.entries import Entry, Event, Forgotten, Published
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_retrieval.arrays import GrowingArray
+from sembus_retrieval.filtering import planner
 from sembus_retrieval.filtering.columns import Columns
 from sembus_retrieval.filtering.encode import cells_of
 from sembus_retrieval.storage.artifacts import ArtifactStore, IndexedArtifact
 from sembus_retrieval.storage.errors import Damaged
 from sembus_retrieval.storage.field_index import may_have
 from sembus_retrieval.storage.fields import Fields
+from sembus_retrieval.storage.searchable import SearchableTypes
 from sembus_retrieval.storage.text import tokenizer
 from sembus_retrieval.storage.text.passages import Passages
 from sembus_retrieval.storage.vectors.models import Models
 
 # Raise it with any change to the files, or to how text is cut into words or passages.
-FORMAT = 2
+FORMAT = 3
 REINDEX_TOPIC = "reindex"
 DATABASE = "artifacts.sqlite"
 _REMEMBERED_FILTERS = 16
-_DEAD_ROWS, _DEAD_CELLS = 50_000, 3_000_000  # about 50 MB of memory
+# Either is about 50 MB of memory.
+_DEAD_ROWS = 50_000
+_DEAD_CELLS = 3_000_000
+_REMOVED_AT_ONCE = 1_000
 
-IndexChange = IndexedArtifact | Forgotten | Event
+
+class LeftOut(NamedTuple):
+    """A revision whose type is not searchable. It still replaces an earlier one of another type."""
+
+    ref: bytes
+    revision: int
 
 
-def indexed(artifact: StoredArtifact, ref: str | None = None) -> IndexedArtifact:
+IndexChange = IndexedArtifact | LeftOut | Forgotten | Event
+
+
+def indexed(artifact: StoredArtifact, ref: str | None = None, position: int | None = None) -> IndexedArtifact:
     passages = Passages.of(artifact, None)
     return IndexedArtifact(
         bytes.fromhex(ref or ref_of(artifact.producer, artifact.id)),
         artifact.revision,
-        cells_of(artifact, len(passages.chunks)),
+        cells_of(artifact, len(passages.chunks), position or artifact.revision),
         passages,
         tokenizer.prepare(passages.text) if passages.chunks else "",
         artifact.encode(),
     )
 
 
-def change_of(entry: Entry) -> IndexChange | None:
+def change_of(entry: Entry, left_out: Container[str]) -> IndexChange | None:
     """Needs no index, and takes long for a long text."""
     match entry:
+        case Published() if entry.brief.type in left_out:
+            return LeftOut(bytes.fromhex(entry.ref), entry.brief.revision)
         case Published():
-            return indexed(entry.artifact, entry.ref)
+            return indexed(entry.artifact, entry.ref, entry.sequence)
         case Forgotten():
             return entry
         case Event(topic=topic) if topic == REINDEX_TOPIC:
@@ -70,13 +86,11 @@ class Index:
             self.forgotten_at: int = store.get("forgotten_at", 0)
             self.expired_at: int = store.get("expired_at", 0)
             identity = {"format": FORMAT, "epoch": epoch}
-            if store.get("identity") == identity | {"format": 1}:
-                _from_format_1(store)
-                store.set("identity", identity)
             if store.get("identity", identity) != identity or self.position > log_end:
                 raise Damaged("it is of another log, or another version of sembus")
             self.models = Models(folder / "vectors", store)
             store.set("identity", identity)
+            self.searchable = SearchableTypes(store)
             self.columns = Columns()
             for keys, revisions, cells in store.entries():
                 self.columns.extend(keys, revisions, cells)
@@ -118,57 +132,59 @@ class Index:
 
     def apply(self, changes: Sequence[IndexChange], position: int | None) -> None:
         """Take in part of the log. Doing so twice, as after a crash, changes nothing."""
-        for _, same in groupby(changes, type):
+        in_order = (change for change in changes if not isinstance(change, LeftOut))
+        for _, same in groupby(in_order, type):
             run = list(same)
             self._publish([change for change in run if isinstance(change, IndexedArtifact)])
             self._forget([change for change in run if isinstance(change, Forgotten)])
             for event in (change for change in run if isinstance(change, Event)):
                 self._reindex(event.ref)
+        self._leave_out([change for change in changes if isinstance(change, LeftOut)])
         if position is not None:
             self.position = position
             self.store.set("position", position)
             self.store.commit()
 
-    def index_again(self, records: list[IndexedArtifact], outdated: int) -> None:
-        """Give current artifacts new passages. The keys up to `outdated` are yet to be looked at."""
-        current = self.rows_of([record.ref for record in records])
-        revisions = self.columns.revisions
-        self._add(
-            [r for r in records if r.ref in current and revisions[current[r.ref]] == r.revision], current
-        )
-        self.store.set("outdated", outdated)
-        self.store.commit()
+    def remove_some(self, type: str) -> bool:
+        """Take artifacts of a type out of the index, and say whether there may be more."""
+        of_type = planner.bounds(Condition(("@type",), "$eq", type), self.columns).sure
+        rows = np.flatnonzero(of_type & self.columns.live)[:_REMOVED_AT_ONCE]
+        self._erase(self.store.keys_by_ref(self.keys(rows.tolist())))
+        return len(rows) == _REMOVED_AT_ONCE
 
     def _publish(self, records: list[IndexedArtifact]) -> None:
         newest = {record.ref: record for record in sorted(records, key=lambda record: record.revision)}
         current = self.rows_of(list(newest)) if records else {}
-        revisions = self.columns.revisions
-        self._add(
-            [r for ref, r in newest.items() if ref not in current or revisions[current[ref]] < r.revision],
-            current,
-        )
-
-    def _add(self, records: list[IndexedArtifact], current: dict[bytes, int]) -> None:
-        if not records:
+        for ref, row in current.items():
+            if self.columns.revisions[row] >= newest[ref].revision:
+                del newest[ref]
+        if not newest:
             return
         first = len(self.columns)
-        successors = {current[r.ref]: row for row, r in enumerate(records, first) if r.ref in current}
+        successors = {current[ref]: row for row, ref in enumerate(newest, first) if ref in current}
+        records = list(newest.values())
         self.store.replace(self.keys(list(successors)))
         keys = self.store.add(records)
         self.columns.extend(keys, [r.revision for r in records], [r.cells.packed for r in records])
         self.fields.add(keys, records)
-        # The vectors of a revision that is indexed again must not pass for its new ones.
-        revisions = self.columns.revisions
-        self._retire(
-            {old: new if revisions[old] < revisions[new] else None for old, new in successors.items()}
-        )
+        self._retire(successors)
+
+    def _leave_out(self, successors: list[LeftOut]) -> None:
+        newest = dict(sorted(successors))
+        current = self.rows_of(list(newest)) if newest else {}
+        keys, revisions = self.columns.keys, self.columns.revisions
+        self._erase({ref: int(keys[row]) for ref, row in current.items() if revisions[row] < newest[ref]})
+
+    def _erase(self, keys: dict[bytes, int]) -> None:
+        """Also from the disk, since a later tombstone would find no row that leads to their words."""
+        if keys:
+            self.store.forget(keys)
+            self._retire(dict.fromkeys(self.columns.rows_of(list(keys.values())).tolist()))
 
     def _forget(self, entries: list[Forgotten]) -> None:
         if not entries:
             return
-        if keys := self.store.keys_of([bytes.fromhex(entry.ref) for entry in entries]):
-            self.store.forget(keys)
-            self._retire(dict.fromkeys(self.columns.rows_of(list(keys.values())).tolist()))
+        self._erase(self.store.keys_of([bytes.fromhex(entry.ref) for entry in entries]))
         self.forgotten_at = max([self.forgotten_at, *(each.sequence for each in entries if not each.expired)])
         self.expired_at = max([self.expired_at, *(each.sequence for each in entries if each.expired)])
         self.store.set("forgotten_at", self.forgotten_at)
@@ -187,14 +203,3 @@ class Index:
             if ref is not None:
                 rows = rows[np.isin(rows, list(self.rows_of([bytes.fromhex(ref)]).values()))]
             field.renew(rows)
-
-
-def _from_format_1(store: ArtifactStore) -> None:
-    """Its files can be searched as they are. Its words and passages are then made anew, by and by."""
-    fields = [
-        [path, [[0, name, 0]] if committed else [], committed, backlog]
-        for path, name, committed, backlog in store.get("views", [[None, "", 0, 0]])
-    ]
-    store.set("fields", fields)
-    store.set("outdated", store.last_key)
-    store.erase_all_words()
