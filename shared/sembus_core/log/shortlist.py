@@ -89,7 +89,7 @@ def _replaced_since(
 ) -> list[Row]:
     """As `ranges.window`, but only the rows that were current at `until` and no longer are."""
     beyond, order = ("<", "DESC") if backwards else (">", "ASC")
-    condition = f"""state > 0 AND state > ?1 AND +position <= ?1 AND (+position, +sequence) {beyond} (?2, ?3)
+    condition = f"""state > ?1 AND state > 0 AND +position <= ?1 AND (+position, +sequence) {beyond} (?2, ?3)
         AND (?4 IS NULL OR +type IN (SELECT value FROM json_each(?4)))
         ORDER BY +position {order}, +sequence {order} LIMIT ?5"""
     return index.rows(condition, until, *start, None if types is None else json.dumps([*types]), limit)

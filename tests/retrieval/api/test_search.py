@@ -84,6 +84,17 @@ async def test_a_ticket_is_found_by_word_in_any_of_its_fields(store, found, mode
         assert await found(query, mode, 1) == ["ticket"]
 
 
+@pytest.mark.parametrize("references", [1, 80], ids=["one passage", "several"])
+async def test_a_tickets_other_fields_do_not_move_its_similarity(bus, kind, store, references):
+    text = "I was charged twice this month"
+    labels = {"refs": [f"ZX-{90817 + n}" for n in range(references)], "from": "ann@corp.example"}
+    await store(ticket=labels | {"text": text, "plan": "platinum"}, bare=text)
+    await bus.settle()
+    for query in ("double payment", "ZX-90817"):
+        first, second = (await bus.search(query, "semantic", type=kind, min_similarity=0)).hits
+        assert first.similarity == pytest.approx(second.similarity, abs=0.005)
+
+
 async def test_fusion_invents_no_hit(store, found):
     await store(a="Onion soup recipe")
     assert await found("quarterly tax deadline") == []

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -10,7 +11,7 @@ from typing import NamedTuple, Self
 
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.passages import Passage
-from sembus_core.text import Text, text_of
+from sembus_core.text import Text, meaning_of, text_of
 from sembus_retrieval.storage.text import chunking, markdown
 from sembus_retrieval.storage.text.condensing import condensed
 from sembus_retrieval.storage.text.markdown import HIDDEN
@@ -30,6 +31,8 @@ class Chunk(NamedTuple):
     end: int
     heading: str | None = None
     context: str = ""  # the title and the headings above, which are embedded with the passage
+    # The stretches that are embedded, if the payload has labels beside its prose. None stands for all.
+    prose: Sequence[Sequence[int]] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,12 @@ class Passages:
     @classmethod
     def of(cls, artifact: StoredArtifact, path: str | None) -> Self:
         text = text_in(artifact, path)
-        shown, body = markdown.without_binary(text.joined), _body(artifact, text)
+        shown = markdown.without_binary(text.joined)
+        body = _body(artifact, text)
         if body is None:
             chunks = [Chunk(*place) for place in chunking.split(shown)]
+            if path is None and artifact.text_fields is None and len(text.parts) > 1:
+                chunks = _with_prose(chunks, text, meaning_of(artifact.payload))
         else:
             shown, chunks = _document(shown, body, plain=artifact.payload.get("kind") == "text")
         simple = chunks in ([], [Chunk(0, len(shown))])
@@ -63,17 +69,19 @@ class Passages:
     def for_model(self) -> list[str]:
         """The text to embed for each passage. A lone one stays as it is, since the router embeds the same."""
         if len(self.chunks) <= 1:
-            return self.texts()
+            return [_in_context(chunk, self._prose_of(chunk)) for chunk in self.chunks]
         sections = (chunks for _, chunks in groupby(self.chunks, lambda chunk: chunk.heading))
-        bodies = [body for chunks in sections for body in condensed(map(self._text_of, chunks))]
+        bodies = [body for chunks in sections for body in condensed(map(self._prose_of, chunks))]
         return list(map(_in_context, self.chunks, bodies))
 
     def cite(self, artifact: StoredArtifact, text: Text, number: int) -> Passage:
         chunk, lines, page = self.chunks[number], None, None
         parts = [text.passage(start, end) for start, end in self._shown(chunk)]
-        if (body := _body(artifact, text)) is not None:
+        body = _body(artifact, text)
+        if body is not None:
             start, end = max(chunk.start, body), len(self.text[: chunk.end].rstrip())
-            if (kind := artifact.payload.get("kind")) == "pdf":
+            kind = artifact.payload.get("kind")
+            if kind == "pdf":
                 page = 1 + text.joined.count("\f", body, start)
             elif kind not in _CONVERTED:
                 lines = (1 + text.joined.count("\n", body, start), 1 + text.joined.count("\n", body, end))
@@ -89,10 +97,29 @@ class Passages:
     def _text_of(self, chunk: Chunk) -> str:
         return " ".join(self.text[start:end] for start, end in self._shown(chunk))
 
+    def _prose_of(self, chunk: Chunk) -> str:
+        if chunk.prose is None:
+            return self._text_of(chunk)
+        return " ".join(self._text_of(Chunk(start, end)) for start, end in chunk.prose)
+
     def _shown(self, chunk: Chunk) -> list[tuple[int, int]]:
         if self.text.find(HIDDEN, chunk.start, chunk.end) < 0:
             return [(chunk.start, chunk.end)]
         return [run.span() for run in _SHOWN.finditer(self.text, chunk.start, chunk.end)]
+
+
+def _with_prose(chunks: list[Chunk], text: Text, meaning: Text) -> list[Chunk]:
+    """A passage of labels alone is given another's prose, so that it never adds to a score."""
+    if len(meaning.parts) == len(text.parts):
+        return chunks
+    paths = {path for path, _, _ in meaning.parts}
+    starts, ends = zip(*((start, end) for path, start, end in text.parts if path in paths), strict=True)
+    inside = []
+    for chunk in chunks:
+        numbers = range(bisect_right(ends, chunk.start), bisect_left(starts, chunk.end))
+        inside.append([(max(starts[n], chunk.start), min(ends[n], chunk.end)) for n in numbers])
+    first = next(filter(None, inside), None)
+    return [chunk._replace(prose=prose or first) for chunk, prose in zip(chunks, inside, strict=True)]
 
 
 def _in_context(chunk: Chunk, body: str) -> str:
