@@ -19,12 +19,30 @@ MAX_COLUMNS = 20_000
 
 
 class _Column:
-    __slots__ = ("repeats", "rows", "values")
+    """Most columns have one value for each row, and then need no list of their rows."""
+
+    __slots__ = ("_rows", "values")
 
     def __init__(self) -> None:
-        self.rows = GrowingArray(np.int32)
+        self._rows: GrowingArray | None = None
         self.values = GrowingArray(np.int64)
-        self.repeats = False  # whether some row has several values
+
+    @property
+    def rows(self) -> Ints:
+        return np.arange(len(self.values), dtype=np.int32) if self._rows is None else self._rows.all
+
+    def has_one_for_each(self, rows: int) -> bool:
+        return self._rows is None and len(self.values) == rows
+
+    def extend(self, rows: Ints, values: Ints) -> None:
+        size = len(self.values)
+        if self._rows is None and not np.array_equal(rows, np.arange(size, size + len(rows))):
+            earlier = self.rows
+            self._rows = GrowingArray(np.int32)
+            self._rows.extend(earlier)
+        if self._rows is not None:
+            self._rows.extend(rows)
+        self.values.extend(values)
 
 
 class Columns:
@@ -82,17 +100,13 @@ class Columns:
         order = np.argsort(pairs[:, 0], kind="stable")
         names, values = pairs[order, 0], pairs[order, 1]
         rows = np.repeat(np.arange(first, len(self), dtype=np.int32), counts)[order]
-        same_column = names[1:] == names[:-1]
-        repeating = set(names[1:][same_column & (rows[1:] == rows[:-1])].tolist())
-        starts = [0, *(np.flatnonzero(~same_column) + 1).tolist()]
+        starts = [0, *(np.flatnonzero(names[1:] != names[:-1]) + 1).tolist()]
         for name, start, end in zip(names[starts].tolist(), starts, [*starts[1:], len(names)], strict=True):
             if name not in self._columns and len(self._columns) >= MAX_COLUMNS:
                 self._unlisted.extend(rows[start:end])
                 continue
             column = self._columns.get(name) or self._columns.setdefault(name, _Column())
-            column.rows.extend(rows[start:end])
-            column.values.extend(values[start:end])
-            column.repeats |= name in repeating
+            column.extend(rows[start:end], values[start:end])
 
     def retire(self, rows: Ints) -> None:
         self.live[rows] = False
@@ -112,7 +126,7 @@ class Columns:
     def cells(self, name: bytes) -> tuple[Ints, Ints]:
         """The rows and values of a column that always exists."""
         column = self._columns[as_int(name)]
-        return column.rows.all, column.values.all
+        return column.rows, column.values.all
 
     def values(self, name: bytes) -> NDArray[np.int64]:
         column = self._columns.get(as_int(name))
@@ -121,11 +135,11 @@ class Columns:
     def having(self, name: bytes, test: Callable[[NDArray[Any]], Mask] | None = None) -> Mask:
         """The rows with a value in the column that passes the test, or with any value there."""
         column = self._columns.get(as_int(name))
-        if column is not None and not column.repeats and len(column.rows) == len(self):
+        if column is not None and column.has_one_for_each(len(self)):
             return np.ones(len(self), np.bool_) if test is None else test(column.values.all)
         mask = np.zeros(len(self), np.bool_)
         if column is not None:
-            mask[column.rows.all if test is None else column.rows.all[test(column.values.all)]] = True
+            mask[column.rows if test is None else column.rows[test(column.values.all)]] = True
         return mask
 
     def opaque(self) -> Mask | None:

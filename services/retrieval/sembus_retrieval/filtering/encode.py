@@ -3,12 +3,13 @@
 Strings are kept as hashes, so cells are small and hold no text.
 """
 
+import math
 import struct
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,10 @@ MAX_VALUES = 256
 MAX_PATH_CHARACTERS = 500
 # Short strings tend to repeat. They are given to the word index too, which can then filter as it ranks.
 MAX_LABEL = 32
+_LARGEST_LABEL = 100_000  # of whole numbers
+_ALWAYS_LABELS = ("@type", "@producer", "@thread")
+_NEVER_LABELS = ("@id", "@created_at", "@confidence", "@caused_by")
+_CONTAINERS = (dict, list, tuple)
 
 Path: TypeAlias = tuple[str, ...]
 # "symbol" holds strings, booleans and null; "container" only says that an object or array is there.
@@ -31,6 +36,7 @@ Kind: TypeAlias = Literal["symbol", "number", "container", "internal"]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NO_VALUE = bytes(8)
+_LARGEST_FLOAT = 1e308
 _pack = struct.Struct("<d").pack
 
 
@@ -43,16 +49,42 @@ class Cells(NamedTuple):
         return self.packed[: self.labels * CELL_BYTES]
 
 
+class _Field(NamedTuple):
+    """The columns of one path."""
+
+    symbol: bytes
+    number: bytes
+    container: bytes
+    has_labels: bool
+    longest_label: float
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        return cls(
+            column("symbol", path),
+            column("number", path),
+            column("container", path),
+            has_labels=path[0] not in _NEVER_LABELS,
+            longest_label=math.inf if path[0] in _ALWAYS_LABELS else MAX_LABEL,
+        )
+
+    def cell(self, value: Any) -> tuple[bytes, bool]:
+        """The cell that says this field holds the value, and whether it is a label."""
+        if isinstance(value, str):
+            if self.has_labels and len(value) <= self.longest_label:
+                return self.symbol + _common_symbol(value), True
+            return self.symbol + symbol(value), False
+        if value is None or isinstance(value, bool):
+            return self.symbol + _common_symbol(value), self.has_labels and value is not None
+        if isinstance(value, _CONTAINERS):
+            return self.container + _NO_VALUE, False
+        rounded = number(value)
+        is_small = abs(rounded) < _LARGEST_LABEL and rounded.is_integer() and not isinstance(value, datetime)
+        return self.number + _pack(rounded), self.has_labels and is_small
+
+
 def column(kind: Kind, path: Path) -> bytes:
-    return _common_column(kind, path) if _is_short(path) else _column(kind, path)
-
-
-def _column(kind: Kind, path: Path) -> bytes:
     return _hash(repr((kind, path)))
-
-
-def _is_short(path: Path) -> bool:
-    return sum(map(len, path)) <= MAX_PATH_CHARACTERS
 
 
 def symbol(value: str | bool | None) -> bytes:
@@ -63,28 +95,22 @@ def number(value: float | datetime) -> float:
     """Rounding keeps the order, so only comparisons with numbers past 2**53 can go wrong."""
     if isinstance(value, datetime):
         return float((value - _EPOCH) // _MICROSECOND)
-    return float(max(-1e308, min(value, 1e308))) + 0.0  # The sum turns -0.0 into 0.0.
+    if abs(value) > _LARGEST_FLOAT:
+        return _LARGEST_FLOAT if value > 0 else -_LARGEST_FLOAT
+    return value + 0.0  # The sum also turns -0.0 into 0.0.
 
 
 def label(path: Path, value: object) -> bytes | None:
     """The cell that says `path` holds `value`, if it is one that the word index is given."""
-    if path[0] in ("@id", "@created_at", "@confidence", "@caused_by"):
-        return None
-    if isinstance(value, str):
-        short = len(value) <= MAX_LABEL or path[0] in ("@type", "@producer", "@thread")
-        return column("symbol", path) + _common_symbol(value) if short else None
-    if isinstance(value, bool):
-        return column("symbol", path) + symbol(value)
-    if isinstance(value, int | float) and abs(value) < 100_000 and value == int(value):
-        return column("number", path) + _pack(number(value))
-    return None
+    cell, is_label = _Field.at(path).cell(value)
+    return cell if is_label else None
 
 
 def _hash(text: str) -> bytes:
     return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
-_common_column = lru_cache(maxsize=4096)(_column)
+_common_field = lru_cache(maxsize=4096)(_Field.at)
 _common_symbol = lru_cache(maxsize=4096)(symbol)
 
 RESTRICTED = column("internal", ("restricted",))
@@ -122,14 +148,8 @@ def cells_of(artifact: StoredArtifact, chunks: int, position: int) -> Cells:
         values += in_payload
     values += [((name,), each) for name in ("@tags", "@caused_by") for each in envelope.get(name, ())]
     for path, value in values:
-        if isinstance(value, dict | list | tuple):
-            others.append(column("container", path) + _NO_VALUE)
-        elif (cell := label(path, value)) is not None:
-            labels.append(cell)
-        elif value is None or isinstance(value, str):
-            others.append(column("symbol", path) + symbol(value))
-        else:
-            others.append(column("number", path) + _pack(number(value)))
+        cell, is_label = _common_field(path).cell(value)
+        (labels if is_label else others).append(cell)
     for target in artifact.supersedes:
         producer, id = (np.frombuffer(symbol(part), "<i8") for part in (target.producer, target.id))
         others.append(SUPERSEDES + names(producer, id).tobytes())
@@ -157,6 +177,6 @@ def _values(payload: Mapping[str, Any]) -> list[tuple[Path, Any]] | None:
         elif isinstance(value, list):
             # Paths do not lead into an array within an array.
             found += [(path, item) for item in value if not isinstance(item, list)]
-        if len(found) > MAX_VALUES or not _is_short(path):
+        if len(found) > MAX_VALUES or sum(map(len, path)) > MAX_PATH_CHARACTERS:
             return None
     return found

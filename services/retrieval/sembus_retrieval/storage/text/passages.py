@@ -43,6 +43,8 @@ class Passages:
     @classmethod
     def of(cls, artifact: StoredArtifact, path: str | None) -> Self:
         text = text_in(artifact, path)
+        if not text.parts:
+            return cls("")
         shown = markdown.without_binary(text.joined)
         body = _body(artifact, text)
         if body is None:

@@ -30,6 +30,7 @@ _JOINED = re.compile(
     r"(?<![^\W_])(?:[^\W_]++(?:(?:[.@:/_+-]|::|://|__)[^\W_]++)++|[^\W_]++(?:\+\+|#(?![^\W_])))"
     r"|(?<![^\s(])\.[^\W\d_]\w++"
 )
+_JOINING_SIGN = re.compile(r"[.@:/_+-]\S|#")  # A text without one is spared the slower pattern.
 _PARTS = (re.compile(r"[^/:]+"), re.compile(r"[^/:@]+"), re.compile(r"(?<![\d.])\d++(?:\.\d++)++"))
 _LONGEST_JOINED = 200
 
@@ -70,6 +71,8 @@ def prepare(text: str) -> str:
     """
     if not text.isascii():
         text = _UNSPACED.sub(lambda run: f" {' '.join([*run[0], *_pairs(run[0])])} ", _folded(text))
+    if not _JOINING_SIGN.search(text):
+        return text
     return " ".join([text, *(term for found in _JOINED.finditer(text) for term in _whole(found[0]))])
 
 
@@ -101,7 +104,8 @@ def _is_code(joined: str) -> bool:
 
 def _whole(joined: str) -> list[str]:
     """A term for it, and for each address, file name or version inside it, that no filter will change."""
-    if len(joined := joined.lower()) > _LONGEST_JOINED:
+    joined = joined.lower()
+    if len(joined) > _LONGEST_JOINED:
         return []
     forms = dict.fromkeys([joined, *(part for pattern in _PARTS for part in pattern.findall(joined))])
     return [f"0x{form.encode(errors='replace').hex()}0" for form in forms if not form.isalnum()]
