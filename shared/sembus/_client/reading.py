@@ -50,5 +50,6 @@ class Reading:
             page = await self._session.call(LIST, request.model_copy(update=update))
             for artifact in page.artifacts:
                 yield artifact
-            if (cursor := page.cursor) is None:
+            cursor = page.cursor
+            if cursor is None:
                 return

@@ -47,7 +47,7 @@ from sembus_core.protocol.search import (
 Types: TypeAlias = str | type[BaseModel] | Sequence[str | type[BaseModel]]
 ProfileLike: TypeAlias = str | Mapping[str, float | None] | Profile
 
-_INGEST_POLL = 0.5
+_INGEST_POLL_SECONDS = 0.5
 _THRESHOLD_SECONDS = 10
 
 logger = logging.getLogger("sembus")
@@ -117,7 +117,8 @@ class Search:
         if not isinstance(limit, int) or limit < 1:
             raise InvalidInput("limit must be a whole number, 1 or more")
         threshold = await self._threshold() if threshold is None else threshold
-        in_hand = delivery.artifacts if (delivery := current_delivery.get()) else []
+        delivery = current_delivery.get()
+        in_hand = delivery.artifacts if delivery else []
         seen = {(artifact.producer, artifact.id) for artifact in in_hand}
         # A handler sees all that came before its own artifacts, whoever published it.
         past = max((artifact.revision - 1 for artifact in in_hand), default=0)
@@ -142,7 +143,8 @@ class Search:
                 logger.warning("context is incomplete: vectors are missing; see `sembus index-status`")
             for artifact in page.artifacts:
                 # New artifacts can shift the pages, so that one comes twice.
-                if (name := (artifact.producer, artifact.id)) not in seen and await _passes(artifact, where):
+                name = (artifact.producer, artifact.id)
+                if name not in seen and await _passes(artifact, where):
                     found.append(artifact)
                     if len(found) == limit:
                         return found
@@ -249,7 +251,7 @@ class Search:
         while len(outcomes) < len(ids):
             # Vectors come in the order of the log, so only the next few hundred are worth asking about.
             try:
-                states = await self._states(ids[len(outcomes) :][:500], self._after(), _INGEST_POLL)
+                states = await self._states(ids[len(outcomes) :][:500], self._after(), _INGEST_POLL_SECONDS)
             except Unavailable as error:
                 return outcomes + [(None, f"stored, but not yet indexed: {error}")] * (
                     len(ids) - len(outcomes)

@@ -110,11 +110,20 @@ def _test(condition: Condition) -> Test:
 def _converted(op: str, operand: Any) -> Test:
     convert = converter_for(operand[0] if isinstance(operand, tuple) else operand)
     if op == "$between":
-        return lambda value: (found := convert(value)) is not None and operand[0] <= found <= operand[1]
+        return _after(convert, lambda found: operand[0] <= found <= operand[1])
     if op in _ORDERINGS:
-        return lambda value: (found := convert(value)) is not None and _ORDERINGS[op](found, operand)
-    wanted = frozenset(operand if op == "$in" else [operand])
-    return lambda value: convert(value) in wanted
+        return _after(convert, lambda found: _ORDERINGS[op](found, operand))
+    return _after(convert, frozenset(operand if op == "$in" else [operand]).__contains__)
+
+
+def _after(convert: Callable[[Any], Any], test: Test) -> Test:
+    """A value that cannot be converted fails."""
+
+    def passes(value: Any) -> bool:
+        converted = convert(value)
+        return converted is not None and test(converted)
+
+    return passes
 
 
 def _plain_test(op: Operator, operand: Any) -> Test:

@@ -238,8 +238,10 @@ def _has_operator(value: Any) -> bool:
 def _comparable(path: Path, operand: Any) -> Any:
     """The operand, as a datetime or a Decimal where it stands for one."""
     if path != _CREATED_AT or operand is None:
-        return operand if (typed := typed_operand(operand)) is None else typed
-    if instant := as_instant(operand):
+        typed = typed_operand(operand)
+        return operand if typed is None else typed
+    instant = as_instant(operand)
+    if instant:
         return instant
     raise _wrong("@created_at", 'an ISO 8601 time such as "2030-01-31T09:00:00Z"', operand)
 

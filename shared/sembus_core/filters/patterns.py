@@ -20,7 +20,8 @@ def translate(pattern: str, options: str) -> str:
     """The pattern in RE2's syntax, with its options inline."""
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise TooLarge(f"$regex has {len(pattern):,} characters; shorten it to {MAX_PATTERN_LENGTH:,}")
-    if unknown := set(options) - set("imsxu"):
+    unknown = set(options) - set("imsxu")
+    if unknown:
         raise InvalidInput(f"$options has the unknown flag {min(unknown)!r}; use i, m, s or x")
     flags = "".join(flag for flag in "ims" if flag in options)
     parts = [f"(?{flags})"] if flags else []

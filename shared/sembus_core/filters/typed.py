@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-DATE, DECIMAL = "$date", "$numberDecimal"
+DATE = "$date"
+DECIMAL = "$numberDecimal"
 # The key under which an envelope lists the paths of its payload's decimals. No filter can name it.
 DECIMAL_FIELDS = "@decimal_fields"
 

@@ -15,9 +15,9 @@ from tests.support.stack import eventually
 def small_and_quick(monkeypatch):
     monkeypatch.setattr(bm25, "PART_ARTIFACTS", 20)
     monkeypatch.setattr("sembus_retrieval.storage.artifacts._BLOCK", 1)
-    for name in ("_SHORTEST_PAUSE", "_LONGEST_PAUSE"):
+    for name in ("_SHORTEST_PAUSE_SECONDS", "_LONGEST_PAUSE_SECONDS"):
         monkeypatch.setattr(f"sembus_retrieval.indexing.eraser.{name}", 0.01)
-    for name in ("_LOOK_EVERY", "_SHORTEST_PAUSE", "EXPIRED_FOR"):
+    for name in ("_LOOK_EVERY_SECONDS", "_SHORTEST_PAUSE_SECONDS", "EXPIRED_FOR_SECONDS"):
         monkeypatch.setattr(f"sembus_retrieval.snapshots.keeper.{name}", 0.05)
     monkeypatch.setattr("sembus_retrieval.snapshots.keeper._SHARE_OF_TIME", 1)
     monkeypatch.setenv("SEMBUS_SNAPSHOT_EVERY", "50")

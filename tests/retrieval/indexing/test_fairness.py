@@ -20,7 +20,8 @@ def test_producers_take_turns_and_a_busy_one_is_passed_over():
     backlog.add(np.arange(1_003), np.array([7] * 1_000 + [8, 9, 8]))
     taken = []
     for busy in ((), (), (), (7,), ()):
-        waiting[rows := backlog.next(3, busy)] = False
+        rows = backlog.next(3, busy)
+        waiting[rows] = False
         taken.append(rows.tolist())
     assert taken == [[0, 1, 2], [1_000, 1_002], [1_001], [], [3, 4, 5]]
 
@@ -79,9 +80,9 @@ async def test_a_lone_artifact_is_indexed_ahead_of_a_burst_and_once(own, bus, mo
         await eventually(release.is_set)
         await apply(self, entries, position)
 
-    def noted(entry):
+    def noted(entry, left_out):
         order.append(entry.artifact.id if isinstance(entry, Published) else None)
-        return change_of(entry)
+        return change_of(entry, left_out)
 
     monkeypatch.setattr(Indexer, "_apply", held)
     monkeypatch.setattr("sembus_retrieval.indexing.indexer.change_of", noted)

@@ -123,7 +123,7 @@ async def test_no_answer_mixes_two_models(own, bus, provider, monkeypatch):
     for id, text in texts.items():
         await bus.publish(text, type="T", id=id)
     await bus.settle()
-    monkeypatch.setattr("sembus_retrieval.indexing.progress._VECTOR_WAIT", 0.1)
+    monkeypatch.setattr("sembus_retrieval.indexing.progress._VECTOR_WAIT_SECONDS", 0.1)
     own.stop("embedder")
     provider.dimension = 16
     provider.open.clear()
@@ -155,7 +155,7 @@ async def test_context_waits_for_vectors_that_are_rebuilt_or_says_so(own, bus, p
     own.start("embedder", "retrieval")
     request = ContextRequest(query="text", min_similarity=0)
     with monkeypatch.context() as patch:
-        patch.setattr("sembus_retrieval.indexing.progress._FIELD_WAIT", 0.05)
+        patch.setattr("sembus_retrieval.indexing.progress._FIELD_WAIT_SECONDS", 0.05)
         assert (await bus._session.call(CONTEXT, request)).degraded
     waiting = asyncio.ensure_future(bus._session.call(CONTEXT, request))
     await bus.index_status()

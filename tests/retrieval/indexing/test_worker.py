@@ -5,8 +5,8 @@ from sembus_retrieval.indexing.worker import IndexWorker
 
 
 async def test_bulk_work_waits_for_a_running_search_and_then_keeps_its_turns_short(monkeypatch):
-    monkeypatch.setattr(module, "_GIVE_WAY", 60)
-    monkeypatch.setattr(module, "_SEARCH_EXPECTED", 60)
+    monkeypatch.setattr(module, "_GIVE_WAY_SECONDS", 60)
+    monkeypatch.setattr(module, "_SEARCH_EXPECTED_SECONDS", 60)
     worker = IndexWorker()
     with worker.urgent():
         bulk = asyncio.create_task(worker.give_way())

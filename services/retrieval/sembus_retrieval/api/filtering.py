@@ -16,7 +16,8 @@ from sembus_retrieval.storage.index import Index
 T = TypeVar("T")
 
 # Most filters need few payloads read, if any. Past either number, it is quicker to read all.
-_LAZY_READS, _LAZY_ROUNDS = 3_000, 12
+_LAZY_READS = 3_000
+_LAZY_ROUNDS = 12
 _THREADS = 8
 
 

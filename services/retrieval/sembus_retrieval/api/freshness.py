@@ -13,7 +13,8 @@ from sembus_retrieval.arrays import Floats
 from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.storage.vectors.models import Model
 
-_QUERY_WAIT, _MODEL_WAIT = 10, 1
+_QUERY_WAIT_SECONDS = 10
+_MODEL_WAIT_SECONDS = 1
 
 
 class Meaning(NamedTuple):
@@ -39,7 +40,8 @@ class Freshness:
             after = min(await log.end(), 2**63 if after is None else after)
         tombstones = log.revisions.tombstones(progress.value, -1) if not progress.unready else []
         needed = max(after, tombstones[-1][0]) if tombstones else after
-        if lagging := await progress.lagging(needed, DEADLINE):
+        lagging = await progress.lagging(needed, DEADLINE)
+        if lagging:
             raise Unavailable(f"the retrieval service is catching up ({lagging}); try again later")
         return after
 
@@ -47,9 +49,10 @@ class Freshness:
         if self._embeds:
             # The answer is then marked as degraded, which is how the caller hears of it.
             with suppress(SembusError, TimeoutError), self._worker.urgent():
-                async with asyncio.timeout(_QUERY_WAIT):
+                async with asyncio.timeout(_QUERY_WAIT_SECONDS):
                     vectors = await embed(self._connection, [query], agent=agent, kind="query")
-                await self._use(model := Model(vectors.model, vectors.dimension))
+                model = Model(vectors.model, vectors.dimension)
+                await self._use(model)
                 return Meaning(model, vectors.matrix[0], vectors.min_similarity, vectors.threshold)
         return None
 
@@ -57,7 +60,7 @@ class Freshness:
         """With nothing to embed, a change of model would go unseen until the next search."""
         if self._embeds:
             with suppress(SembusError, TimeoutError):  # An embedder that is away has no model to notice.
-                async with asyncio.timeout(_MODEL_WAIT):
+                async with asyncio.timeout(_MODEL_WAIT_SECONDS):
                     vectors = await embed(self._connection, [])
                 if vectors.dimension:
                     await self._use(Model(vectors.model, vectors.dimension))

@@ -76,7 +76,8 @@ class SearchApi:
     async def context(self, request: ContextRequest, caller: str) -> ContextPage:
         scope = _scope(request, caller)
         position = await self._fresh.catch_up(request.after)
-        if (meaning := await self._fresh.embed(request.query, caller)) is None:
+        meaning = await self._fresh.embed(request.query, caller)
+        if meaning is None:
             return ContextPage(artifacts=[], position=position, degraded=True)
         wanted = await self._prepare(request, meaning, request.skip + request.count)
         if request.field is None and not request.skip:

@@ -117,7 +117,8 @@ class CortexFollower:
             if self._model is None:
                 raise
         else:
-            if (model := Model(vectors.model, vectors.dimension)) != self._model:
+            model = Model(vectors.model, vectors.dimension)
+            if model != self._model:
                 self._model, self._inputs, self._members = model, {}, {}
 
     async def _load(self, wanted: dict[int, wire.Observed | None]) -> None:
@@ -125,7 +126,8 @@ class CortexFollower:
         inputs = {sequence: self._inputs[sequence] for sequence in wanted.keys() & self._inputs.keys()}
         revisions = []
         for sequence in wanted.keys() - inputs.keys():
-            if (observed := wanted[sequence]) is None:
+            observed = wanted[sequence]
+            if observed is None:
                 revisions.append(sequence)
             elif model is None or observed.model in (None, model.name):
                 inputs[sequence] = _input_of(observed)

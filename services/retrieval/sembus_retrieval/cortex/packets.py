@@ -32,7 +32,8 @@ class PacketApi:
 
     async def receive(self, _request: Empty, caller: str) -> wire.Received:
         for stream, subject, offset in self._places(caller):
-            if message := await self._connection.jetstream.next(stream, 0, subject):
+            message = await self._connection.jetstream.next(stream, 0, subject)
+            if message:
                 return wire.Received(packet=message.body.decode(), sequence=offset + message.sequence)
         return wire.Received()
 

@@ -43,7 +43,8 @@ def bounds(node: Node, columns: Columns) -> Bounds:
     if not _is_listed(node.path):
         return Bounds(np.zeros(len(columns), np.bool_), np.ones(len(columns), np.bool_))
     found = _leaf(node, columns)
-    if node.path[0] not in ENVELOPE_FIELDS and (opaque := columns.opaque()) is not None:
+    opaque = None if node.path[0] in ENVELOPE_FIELDS else columns.opaque()
+    if opaque is not None:
         return Bounds(found.sure & ~opaque, found.maybe | opaque)
     return found
 
@@ -55,7 +56,8 @@ def required_labels(node: Node) -> list[list[str]]:
             return [choice for child in children for choice in required_labels(child)]
         case Condition(path, "$eq" | "$in" as op, operand) if _is_listed(path):
             values = [operand] if op == "$eq" else operand
-            labels = [cell for value in values[:_MAX_LABEL_CHOICES] if (cell := encode.label(path, value))]
+            cells = [encode.label(path, value) for value in values[:_MAX_LABEL_CHOICES]]
+            labels = [cell for cell in cells if cell]
             if labels and len(labels) == len(values):
                 return [[*map(encode.label_tokens, labels), encode.OPAQUE_TOKEN]]
     return []

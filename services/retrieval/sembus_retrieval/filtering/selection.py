@@ -7,7 +7,10 @@ from sembus_retrieval.arrays import GrowingArray, Ints, Mask
 from sembus_retrieval.filtering import planner
 from sembus_retrieval.filtering.columns import Columns
 
-UNKNOWN, PASSES, FAILS = 0, 1, 2
+# What a filter said of a row's payload.
+UNKNOWN = 0
+PASSES = 1
+FAILS = 2
 
 
 class Undecided(Exception):
@@ -40,7 +43,10 @@ class Selection:
 
     def admits(self, rows: Ints) -> Mask:
         admitted: Mask = (self._columns.live if self.mask is None else self.mask)[rows]
-        if self._open is not None and len(unread := rows[admitted & self._open[rows]]):
+        if self._open is None:
+            return admitted
+        unread = rows[admitted & self._open[rows]]
+        if len(unread):
             raise Undecided(self._columns.keys[unread])
         return admitted
 

@@ -33,7 +33,8 @@ async def compress(worker: IndexWorker, words: WordWriter) -> None:
 
 async def _build_codes(worker: IndexWorker, vectors: VectorIndex) -> None:
     """Searches use the old codes until the new ones are whole."""
-    if not (sample := await worker.turn(lambda _: vectors.snapshot())):
+    sample = await worker.turn(lambda _: vectors.snapshot())
+    if not sample:
         return
     (halves, alive, discards), stop = sample, threading.Event()
     try:

@@ -31,9 +31,11 @@ from sembus_retrieval.storage.vectors.models import Model
 _JOB_ARTIFACTS = 256
 _JOB_CHARACTERS = 48_000
 # Two jobs keep the embedder busy while one stores its results.
-_JOBS_EACH, _JOBS = 2, 32
-_OUTAGE_PAUSE = 0.3
-_FIRST_RETRY, _LAST_RETRY = 30, 3_600
+_JOBS_EACH = 2  # for each producer
+_JOBS = 32
+_OUTAGE_PAUSE_SECONDS = 0.3
+_FIRST_RETRY_SECONDS = 30
+_LAST_RETRY_SECONDS = 3_600
 
 logger = structlog.get_logger()
 
@@ -66,28 +68,35 @@ def next_job(index: Index, count: int, busy: Container[int]) -> Job | None:
     fields = sorted(index.fields, key=lambda field: field.path is not None and field.catching_up)
     for need, taken in ((PENDING, EMBEDDING), (RENEW, RENEWING)):
         for field in fields:
-            if len(rows := field.waiting(need, count, busy)):
-                found = index.fields.passages(field.path, rows.tolist(), _JOB_CHARACTERS)
-                field.mark(rows := rows[: len(found)], taken)
-                agent = next(index.artifacts([int(rows[0])])).producer
-                asked = [n for n, each in enumerate(found) if not _settled_here(index, field, rows[n], each)]
-                texts, producer = (
-                    [found[n].for_model() for n in asked],
-                    index.columns.values(encode.PRODUCER)[rows[0]],
-                )
-                return Job(field, rows[asked], texts, index.models.generation, agent, int(producer))
+            rows = field.waiting(need, count, busy)
+            if len(rows):
+                return _take(index, field, rows, taken)
     return None
+
+
+def _take(index: Index, field: FieldIndex, rows: Ints, taken: int) -> Job:
+    """A job of as many of one producer's rows as fit in it."""
+    found = index.fields.passages(field.path, rows.tolist(), _JOB_CHARACTERS)
+    rows = rows[: len(found)]
+    field.mark(rows, taken)
+    agent = next(index.artifacts([int(rows[0])])).producer
+    producer = int(index.columns.values(encode.PRODUCER)[rows[0]])
+    asked = [n for n, row in enumerate(rows.tolist()) if not _settled_here(index, field, row, found[n])]
+    texts = [found[n].for_model() for n in asked]
+    return Job(field, rows[asked], texts, index.models.generation, agent, producer)
 
 
 def _settled_here(index: Index, field: FieldIndex, row: int, passages: Passages) -> bool:
     """A field needs no model if it has no text, or if it is all of the artifact's text."""
     if passages.chunks:
         main = index.fields.main.vectors
-        if field.path is None or not field.vectors or not main or not (known := main.vectors_of(row)):
+        known = main.vectors_of(row) if main and field.path is not None else None
+        if known is None or field.vectors is None:
             return False
-        if known[1].generation != index.models.generation or index.fields.passages(None, [row]) != [passages]:
+        vectors, origin = known
+        if origin.generation != index.models.generation or index.fields.passages(None, [row]) != [passages]:
             return False
-        field.vectors.put(np.array([row]), np.array([len(known[0])]), *known)
+        field.vectors.put(np.array([row]), np.array([len(vectors)]), vectors, origin)
     field.done(np.array([row]))
     return True
 
@@ -134,18 +143,19 @@ class EmbeddingJobs:
             while True:
                 count = SHORT_TURN if progress.far_behind and await worker.give_way() else _JOB_ARTIFACTS
                 seen, busy = progress.changes, {each for each, n in running.items() if n >= _JOBS_EACH}
-                if running.total() < _JOBS and (job := await worker.turn(next_job, count, busy)):
+                job = await worker.turn(next_job, count, busy) if running.total() < _JOBS else None
+                if job:
                     running[job.producer] += 1
                     jobs.create_task(work(job))
                 else:
                     await progress.changed(seen, None)
 
     async def retry(self) -> None:
-        pause = _FIRST_RETRY
+        pause = _FIRST_RETRY_SECONDS
         while True:
             await asyncio.sleep(pause)
             failures = await self._worker.change(retry_failed)
-            pause = min(pause * 2, _LAST_RETRY) if failures else _FIRST_RETRY
+            pause = min(pause * 2, _LAST_RETRY_SECONDS) if failures else _FIRST_RETRY_SECONDS
 
     async def _do(self, job: Job, second_try: bool = False) -> None:
         """While the embedder is away the job waits. What it fails on while it works is marked as failed."""
@@ -157,7 +167,8 @@ class EmbeddingJobs:
             vectors = await embed(self._connection, texts, "index", agent=job.agent, kind="document")
         except SembusError as error:
             # A text that a provider chokes on looks like an outage, but does so again after the recovery.
-            if away := isinstance(error, Unavailable):
+            away = isinstance(error, Unavailable)
+            if away:
                 await self._await_recovery()
             job = await worker.turn(still_wanted, job)
             if away and not second_try:
@@ -174,7 +185,7 @@ class EmbeddingJobs:
 
     async def _await_recovery(self) -> None:
         while True:
-            await asyncio.sleep(_OUTAGE_PAUSE)
+            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
             try:
                 await embed(self._connection, [f"test {secrets.token_hex(4)}"], "bulk")  # in no cache
             except SembusError as error:

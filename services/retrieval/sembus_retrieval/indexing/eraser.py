@@ -11,7 +11,9 @@ from sembus_retrieval.storage.index import Index
 
 # Forgetting comes in bursts, and one erasure serves a whole burst. Expiry never ends, so the pause grows
 # with the work.
-_SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_PER_SECOND = 2.0, 20.0, 5
+_SHORTEST_PAUSE_SECONDS = 2.0
+_LONGEST_PAUSE_SECONDS = 20.0
+_PAUSE_PER_SECOND = 5
 
 logger = structlog.get_logger()
 
@@ -19,7 +21,7 @@ logger = structlog.get_logger()
 async def erase(worker: IndexWorker, words: WordWriter) -> None:
     progress = worker.progress
     while await progress.until(lambda: progress.unerased, None):
-        await asyncio.sleep(_SHORTEST_PAUSE)
+        await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
         async with words.building:
             started = time.monotonic()
             async with words.writing:
@@ -30,7 +32,7 @@ async def erase(worker: IndexWorker, words: WordWriter) -> None:
         await worker.aside(release_memory)  # each part that is built anew leaves some behind
         seconds = time.monotonic() - started
         logger.info("erased", seconds=round(seconds, 1), parts=len(ranges))
-        await asyncio.sleep(min(_PAUSE_PER_SECOND * seconds, _LONGEST_PAUSE))
+        await asyncio.sleep(min(_PAUSE_PER_SECOND * seconds, _LONGEST_PAUSE_SECONDS))
 
 
 def _scrub(index: Index) -> tuple[int, list[tuple[str | None, int, int | None]]]:

@@ -20,11 +20,14 @@ from sembus_retrieval.storage.fields import TURN_ARTIFACTS, TURN_CHARACTERS
 from sembus_retrieval.storage.index import Index, IndexChange, change_of
 
 # A trickle of artifacts is gathered for this long, unless somebody waits for it.
-_GATHER = 0.05
-# So many records behind the log is a burst. A producer with a few in a page is then indexed ahead of it.
-_BURST, _FEW = 256, 4
-# The start of a burst is read before it is indexed, to find those; as much of it as stays in memory.
-_READ_FIRST, _READ_FIRST_SECONDS = 10_000, 0.25
+_GATHER_SECONDS = 0.05
+# An index that is this many records behind the log faces a burst.
+_BURST_RECORDS = 256
+# During a burst, a producer with at most this many artifacts in a page is indexed ahead of the others.
+_FEW_ARTIFACTS = 4
+# To find such producers, the start of a burst is read before it is indexed; as much as stays in memory.
+_READ_FIRST_RECORDS = 10_000
+_READ_FIRST_SECONDS = 0.25
 
 Loop = Callable[[], Coroutine[None, None, None]]
 
@@ -72,9 +75,10 @@ class Indexer:
         log, position, after, end = self._log, self._progress.value, 0, self._log.progress.end
         while position and not await log.progress.until(lambda: log.position >= end, 1):
             self._progress.note_unready(f"reading the log: {log.position} of {end}")
-        while 0 < position < log.horizon and (
-            refs := await self._worker.turn(lambda index, key: index.store.refs_after(key), after)
-        ):
+        while 0 < position < log.horizon:
+            refs = await self._worker.turn(lambda index, key: index.store.refs_after(key), after)
+            if not refs:
+                return
             gone = [Forgotten(log.horizon, ref, expired=True) for _, ref in refs if log.current(ref) is None]
             await self._worker.change(Index.apply, gone, None)
             after = refs[-1][0]
@@ -104,11 +108,13 @@ class Indexer:
         logger.info("index_ready", position=progress.value)
 
     async def _follow(self) -> None:
-        progress = self._progress
-        async for page in (log := self._log).pages(progress.value):
-            if progress.unready is None and log.progress.lag_of(progress.value) > _BURST:
+        log, progress = self._log, self._progress
+        async for page in log.pages(progress.value):
+            if progress.unready is None and log.progress.lag_of(progress.value) > _BURST_RECORDS:
                 await log.progress.until(
-                    lambda: log.position >= min(log.progress.likely_end, progress.value + _READ_FIRST),
+                    lambda: (
+                        log.position >= min(log.progress.likely_end, progress.value + _READ_FIRST_RECORDS)
+                    ),
                     _READ_FIRST_SECONDS,
                 )
             # While searches come a page takes long, and what is read ahead would wait for all of it.
@@ -117,19 +123,21 @@ class Indexer:
                     await self._note_rules()
                     await self._apply(part.entries, part.position)
             if len(page.entries) < TURN_ARTIFACTS and progress.unready is None:
-                await progress.until(lambda: progress.end > progress.value, _GATHER)
+                await progress.until(lambda: progress.end > progress.value, _GATHER_SECONDS)
 
     async def _read_ahead(self) -> None:
         """What is applied twice changes nothing, so these artifacts simply come again in their order."""
         progress = self._progress
         await progress.until(lambda: progress.unready is None, None)
         async for page in self._log.pages(progress.value):
-            if page.position - progress.value <= _BURST:
+            if page.position - progress.value <= _BURST_RECORDS:
                 continue
             published = [entry for entry in page.entries if isinstance(entry, Published)]
             counts = Counter(entry.brief.producer for entry in published)
             few = [
-                e for e in published if counts[e.brief.producer] <= _FEW and e.sequence == e.brief.revision
+                e
+                for e in published
+                if counts[e.brief.producer] <= _FEW_ARTIFACTS and e.sequence == e.brief.revision
             ]
             if 0 < len(few) <= SHORT_TURN:
                 async with self._words.writing:

@@ -10,8 +10,8 @@ OPENING = "opening the index"
 # Vectors that are further behind than this many artifacts are not worth waiting for in a search.
 _WORTH_WAITING = 2_000
 _OUT_OF_ORDER = 100_000  # rows
-# In seconds: the wait for the vectors of what a client has settled, and for those of a new field.
-_VECTOR_WAIT, _FIELD_WAIT = 5, 20
+_VECTOR_WAIT_SECONDS = 5  # for the vectors of what a client has settled
+_FIELD_WAIT_SECONDS = 20  # for the vectors of a new field
 
 
 class IndexProgress(Position):
@@ -28,9 +28,8 @@ class IndexProgress(Position):
         self.changing: dict[str, int] = {}
         self.unready: str | None = OPENING
         self.outage: str | None = None  # why no vectors are being computed
-        self.rebuilding: dict[
-            str | None, float
-        ] = {}  # fields that still lack vectors, and when each was begun
+        # The fields that still lack vectors, and when each was begun.
+        self.rebuilding: dict[str | None, float] = {}
 
     def measure(self, index: Index) -> None:
         """On the index's thread, after each change."""
@@ -45,14 +44,15 @@ class IndexProgress(Position):
         self.rebuilding = {each.path: each.made_at for each in fields if each.catching_up}
         if not any(field.words.changed for field in fields):
             self.committed = index.position
-        self.artifacts, self.failed, self.unerased = (
-            columns.count,
-            len(fields.main.failures),
-            index.store.unerased,
-        )
-        self.forgotten_at, self.expired_at = index.forgotten_at, index.expired_at
-        self.model, self._measured = index.models.current, index.position
-        self.left_out, self.changing = index.searchable.left_out, index.searchable.changing
+        self.artifacts = columns.count
+        self.failed = len(fields.main.failures)
+        self.unerased = index.store.unerased
+        self.forgotten_at = index.forgotten_at
+        self.expired_at = index.expired_at
+        self.model = index.models.current
+        self.left_out = index.searchable.left_out
+        self.changing = index.searchable.changing
+        self._measured = index.position
         self.changes += 1
 
     def announce(self) -> None:
@@ -82,12 +82,12 @@ class IndexProgress(Position):
 
     async def await_vectors(self, sequence: int) -> None:
         """Another replica may have confirmed them, so this one can be a little behind."""
-        await self.until(lambda: self.embedded >= sequence or self.far_behind, _VECTOR_WAIT)
+        await self.until(lambda: self.embedded >= sequence or self.far_behind, _VECTOR_WAIT_SECONDS)
 
     async def await_rebuilding(self, path: str | None) -> None:
-        await self.until(lambda: path not in self.rebuilding or self.outage, _FIELD_WAIT)
+        await self.until(lambda: path not in self.rebuilding or self.outage, _FIELD_WAIT_SECONDS)
 
     async def await_field(self, path: str) -> None:
         """Counted from the field's first search, so that a large one is not waited for again and again."""
-        left = self.rebuilding.get(path, 0) + _FIELD_WAIT - time.monotonic()
+        left = self.rebuilding.get(path, 0) + _FIELD_WAIT_SECONDS - time.monotonic()
         await self.until(lambda: path not in self.rebuilding, max(left, 0))

@@ -6,7 +6,7 @@ from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.storage.field_index import may_have
 from sembus_retrieval.storage.index import Index
 
-_COMMIT_EVERY = 1.0
+_COMMIT_EVERY_SECONDS = 1.0
 
 
 class WordWriter:
@@ -20,7 +20,7 @@ class WordWriter:
         progress = self._progress
         while True:
             await progress.until(lambda: progress.committed < progress.value, None)
-            await asyncio.sleep(_COMMIT_EVERY * (1 if progress.unready is None else 10))
+            await asyncio.sleep(_COMMIT_EVERY_SECONDS * (1 if progress.unready is None else 10))
             await self.commit(progress.value)
 
     async def commit(self, position: int) -> None:

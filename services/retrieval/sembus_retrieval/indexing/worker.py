@@ -20,8 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-# In seconds: the longest that bulk work waits for searches, and how long after one the next is expected.
-_GIVE_WAY, _SEARCH_EXPECTED = 0.05, 1.0
+_GIVE_WAY_SECONDS = 0.05  # the longest that bulk work waits for searches
+_SEARCH_EXPECTED_SECONDS = 1.0  # for this long after one search, the next is expected
 SHORT_TURN = 48  # artifacts of bulk work, while searches keep coming
 
 
@@ -38,7 +38,7 @@ class IndexWorker:
         self._thread = ThreadPoolExecutor(1, "index")
         self._index: Index | None = None
         self._searches = 0
-        self._searched_at = -_SEARCH_EXPECTED
+        self._searched_at = -_SEARCH_EXPECTED_SECONDS
 
     async def open(self, load: Callable[[], Index]) -> None:
         def act() -> None:
@@ -113,8 +113,8 @@ class IndexWorker:
 
     async def give_way(self) -> bool:
         """Let running searches finish before more bulk work, and say whether to keep that work short."""
-        await self.progress.until(lambda: not self._searches, _GIVE_WAY)
+        await self.progress.until(lambda: not self._searches, _GIVE_WAY_SECONDS)
         return await self.searched_lately()
 
     async def searched_lately(self) -> bool:
-        return bool(self._searches) or time.monotonic() - self._searched_at < _SEARCH_EXPECTED
+        return bool(self._searches) or time.monotonic() - self._searched_at < _SEARCH_EXPECTED_SECONDS

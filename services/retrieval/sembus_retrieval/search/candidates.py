@@ -158,7 +158,8 @@ class Finder:
 
     def _order(self, rows: Ints, relevance: Floats, similar: Matches, by_meaning: Ints) -> list[Ranked]:
         search, scores, columns, selection = self.search, relevance, self.columns, self.selection
-        if profile := search.profile:
+        profile = search.profile
+        if profile:
             prior = ranking.prior(profile, columns.confidence[rows], columns.created_at[rows], search.now)
             scores = profile.w_s * relevance + prior
         order = self._best_first(rows, scores)

@@ -45,5 +45,6 @@ def corrected_order(rows: list[int], corrected_by: dict[int, int]) -> Iterator[t
     for top, place in tops.items():
         rest = [top]
         while rest:
-            yield (row := rest.pop()), place
+            row = rest.pop()
+            yield row, place
             rest += reversed(below.get(row, ()))

@@ -123,7 +123,8 @@ class Answer:
         if found.passages and len(scores):
             text, best = text_in(artifact, self.path), np.argsort(-scores, kind="stable")[:count]
             passages = [found.passages.cite(artifact, text, number) for number in best.tolist()]
-        if profile := self.wanted.profile:
+        profile = self.wanted.profile
+        if profile:
             created_at = np.array([encode.number(artifact.created_at)])
             recency = float(ranking.recency(created_at, self.wanted.now, profile.half_life)[0])
             terms = Terms(

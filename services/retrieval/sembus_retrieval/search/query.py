@@ -19,7 +19,8 @@ from sembus_retrieval.storage.vectors.models import Model
 MAX_ANSWER_BYTES = 128 * 2**20
 _MOST_LISTED = 100
 # What one turn reads of payloads for a filter.
-_READS, _READ_BYTES = 1_500, 1_000_000
+_READ_PAYLOADS = 1_500
+_READ_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,16 @@ def search(index: Index, scope: Scope, wanted: Search, model: Model | None, skip
     # In the same turn as the search, so that nothing can put another model's vectors in between.
     if model is not None:
         index.fields.use_model(model)
-    if (field := index.fields.by_path.get(scope.field)) is None:
+    field = index.fields.by_path.get(scope.field)
+    if field is None:
         return Answer(wanted)
     field.note_use()
     selection, vector = _select(index, scope), wanted.vector
     finder = Finder(wanted, field, index, selection)
     ranked = finder.ranked()[skip:]
     keys = index.keys([each.row for each in ranked])
-    if len(bodies := index.store.bodies(keys, MAX_ANSWER_BYTES)) < len(keys):
+    bodies = index.store.bodies(keys, MAX_ANSWER_BYTES)
+    if len(bodies) < len(keys):
         raise TooLarge(f"the answer would have over {MAX_ANSWER_BYTES:,} bytes; ask for fewer artifacts")
     stored = index.store.passages(keys) if field.path is None else [None] * len(keys)
     rarity = finder.words.rarity if finder.words else {}
@@ -70,7 +73,7 @@ def undecided(index: Index, scope: Scope) -> Ints:
 
 def payloads(index: Index, keys: Ints) -> tuple[int, dict[int, bytes]]:
     """How many of the keys this turn got through, and the stored artifacts of those that are current."""
-    asked = keys[:_READS]
+    asked = keys[:_READ_PAYLOADS]
     current = index.columns.keys[index.columns.live_rows(asked)].tolist()
     bodies = dict(zip(current, index.store.bodies(current, _READ_BYTES), strict=False))
     done = len(asked) if len(bodies) == len(current) else asked.tolist().index(current[len(bodies)])

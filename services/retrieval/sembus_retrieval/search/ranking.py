@@ -137,7 +137,8 @@ def passage_scores(words: Sequence[Counter[str]], query: Collection[str], cosine
     damping = 1.2 * (0.25 + 0.75 * lengths / lengths.mean())
     by_word = (2.2 * counts / (counts + damping[:, np.newaxis])) @ rarity
     # One chance word of a question must not outweigh its meaning.
-    if best := by_word.max():
+    best = by_word.max()
+    if best:
         by_word *= min(best / (_FULL_COVERAGE * rarity.sum()), 1) ** 2 / best
     by_meaning = cosines / np.nanmax(cosines, initial=0.01)
     scores: Floats = (by_word + np.where(np.isnan(cosines), by_word, by_meaning)) / 2

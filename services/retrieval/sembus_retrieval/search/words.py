@@ -22,7 +22,8 @@ _LONGEST_TIE = 8_192
 # An artifact that shares only function words with the query comes after all that share another.
 _FUNCTION_WORD_WEIGHT = 0.01
 # Each code of a query costs a search of its own, and one that very many artifacts have is a plain word.
-_MOST_CODES, _COMMONEST_CODE = 4, 2_000
+_MOST_CODES = 4
+_COMMONEST_CODE = 2_000
 _AROUND_AN_ID = "\"'`()[]<>,.;:!?"
 
 

@@ -19,7 +19,8 @@ _CONTENTS = "contents"  # the object that is written last, and names the others
 _FILE = re.compile(r"[\w-]+(?:/[\w-]+)*\.\w+", re.ASCII)
 _CHUNK = 512 * 1024
 # A transfer that is slower than this is taken to be stuck.
-_SLOWEST_BYTES_PER_SECOND, _GRACE = 1_000_000, 20
+_SLOWEST_BYTES_PER_SECOND = 1_000_000
+_GRACE_SECONDS = 20
 
 
 class _Contents(Message):
@@ -52,7 +53,7 @@ class Buckets:
         """
         try:
             with _failures():
-                async with asyncio.timeout(_GRACE):
+                async with asyncio.timeout(_GRACE_SECONDS):
                     found = await (await self._js.object_store(bucket)).get(_CONTENTS)
                 contents = _Contents.decode(found.data or b"")
             await self._connection.jetstream.require_mark(self._connection.streams.log, contents.mark)
@@ -89,7 +90,7 @@ class Buckets:
             for name, size in sizes.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 with (folder / name).open("wb") as file:
-                    async with asyncio.timeout(_GRACE + size / _SLOWEST_BYTES_PER_SECOND):
+                    async with asyncio.timeout(_GRACE_SECONDS + size / _SLOWEST_BYTES_PER_SECOND):
                         await store.get(name, file)
 
 
@@ -100,5 +101,6 @@ def _failures() -> Iterator[None]:
     except (nats.errors.Error, TimeoutError, ValueError) as error:
         raise Unavailable(f"the object store failed ({error!r}); see the NATS server's log") from error
     finally:
-        if (task := asyncio.current_task()) and task.cancelling():  # nats-py swallows a cancellation
+        task = asyncio.current_task()
+        if task and task.cancelling():  # nats-py swallows a cancellation
             raise asyncio.CancelledError

@@ -21,13 +21,14 @@ from sembus_retrieval.snapshots.buckets import Buckets
 from sembus_retrieval.snapshots.restore import INDEX, REVISIONS, TRANSIT
 from sembus_retrieval.storage.index import Index
 
-# In seconds: between looks at the buckets, the least between two snapshots, and after one that failed.
-_LOOK_EVERY, _SHORTEST_PAUSE, _PAUSE_AFTER_FAILURE = 10.0, 30.0, 3_600.0
+_LOOK_EVERY_SECONDS = 10.0  # at the buckets
+_SHORTEST_PAUSE_SECONDS = 30.0  # between two snapshots
+_PAUSE_AFTER_FAILURE_SECONDS = 3_600.0
 # Snapshots take at most this share of the time, however often something is forgotten.
 _SHARE_OF_TIME = 0.02
-# Expiry never ends, so a snapshot may hold what has expired for this long, in seconds.
-EXPIRED_FOR = 300.0
-_UNFINISHED_FOR = 900.0
+# Expiry never ends, so a snapshot may hold what has expired for this long.
+EXPIRED_FOR_SECONDS = 300.0
+_UNFINISHED_FOR_SECONDS = 900.0
 
 _POSITION = prometheus_client.Gauge(
     "sembus_index_snapshot_position", "The log sequence of the newest snapshot"
@@ -68,8 +69,8 @@ class SnapshotKeeper:
                     continue
             except SembusError as error:  # Search goes on without snapshots, and this is tried again.
                 logger.warning("snapshots_unavailable", error=str(error))
-            if await progress.until(lambda: progress.forgotten_at != forgotten_at, _LOOK_EVERY):  # noqa: B023
-                await asyncio.sleep(_LOOK_EVERY / 10)  # Forgetting comes in bursts.
+            if await progress.until(lambda: progress.forgotten_at != forgotten_at, _LOOK_EVERY_SECONDS):  # noqa: B023
+                await asyncio.sleep(_LOOK_EVERY_SECONDS / 10)  # Forgetting comes in bursts.
 
     async def _prune(self) -> int:
         """Return the position of the newest snapshot that stays, whole or not."""
@@ -84,7 +85,7 @@ class SnapshotKeeper:
             expired = position < progress.expired_at
             if expired or not finished or position > progress.value:
                 since = self._doubted[bucket] = doubted.get(bucket, now)
-                if now - since >= (EXPIRED_FOR if expired else _UNFINISHED_FOR):
+                if now - since >= (EXPIRED_FOR_SECONDS if expired else _UNFINISHED_FOR_SECONDS):
                     await self._buckets.delete(bucket)
                     continue
             newest, whole = max(newest, position), position if finished else 0
@@ -109,7 +110,7 @@ class SnapshotKeeper:
     async def _take(self) -> None:
         await self._progress.await_vectors(self._progress.value)
         started, transit = time.monotonic(), self._folder / TRANSIT
-        self._not_before = started + _PAUSE_AFTER_FAILURE
+        self._not_before = started + _PAUSE_AFTER_FAILURE_SECONDS
         try:
             position, files = await self._copy(transit)
             await self._buckets.upload(position, self._log.progress.mark, transit, files)
@@ -119,7 +120,7 @@ class SnapshotKeeper:
         finally:
             await self._worker.aside(partial(shutil.rmtree, transit, ignore_errors=True))
         seconds = time.monotonic() - started
-        self._not_before = started + max(_SHORTEST_PAUSE, seconds / _SHARE_OF_TIME)
+        self._not_before = started + max(_SHORTEST_PAUSE_SECONDS, seconds / _SHARE_OF_TIME)
         logger.info("snapshot_taken", position=position, seconds=round(seconds, 1))
 
     async def _copy(self, transit: Path) -> tuple[int, list[Path]]:

@@ -10,8 +10,10 @@ from sembus_core.errors import Unavailable
 from sembus_core.nats import Connection
 from sembus_retrieval.snapshots.buckets import Buckets
 
-# In a replica's folder: the index, the log reader's file, and where a snapshot passes through.
-INDEX, REVISIONS, TRANSIT = "index", "ledger.sqlite", "snapshot"
+# Names in a replica's folder.
+INDEX = "index"
+REVISIONS = "ledger.sqlite"  # the log reader's file
+TRANSIT = "snapshot"  # where a snapshot passes through
 
 logger = structlog.get_logger()
 
@@ -27,7 +29,8 @@ async def restore(connection: Connection, folder: Path) -> None:
     usable = [(at, bucket) for bucket, at in (await buckets.all()).items() if at and at <= log.end]
     for position, bucket in sorted(usable, reverse=True):
         try:
-            if sizes := await buckets.contents(bucket):
+            sizes = await buckets.contents(bucket)
+            if sizes:
                 await buckets.download(bucket, sizes, transit)
                 if not (folder / REVISIONS).exists():
                     (transit / REVISIONS).replace(folder / REVISIONS)

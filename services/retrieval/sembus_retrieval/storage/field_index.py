@@ -13,8 +13,13 @@ from sembus_retrieval.storage.text.bm25 import WordIndex
 from sembus_retrieval.storage.vectors.index import VectorIndex
 from sembus_retrieval.storage.vectors.models import Models
 
-# What a row needs of the embedder. `settle` waits for the last two.
-DONE, FAILED, RENEWING, RENEW, EMBEDDING, PENDING = range(6)
+# What a row needs of the embedder. The order counts: `settle` waits for those from EMBEDDING on.
+DONE = 0
+FAILED = 1
+RENEWING = 2  # it has vectors, and a job is making new ones
+RENEW = 3  # it waits for such a job
+EMBEDDING = 4  # it has none, and a job is making them
+PENDING = 5  # it waits for such a job
 _WINDOW = 8_192
 
 
@@ -126,7 +131,8 @@ class FieldIndex:
 
     def _first(self, start: int) -> int:
         while start < len(self.needs):
-            if (found := self.needs[start : start + _WINDOW] >= EMBEDDING).any():
+            found = self.needs[start : start + _WINDOW] >= EMBEDDING
+            if found.any():
                 return start + int(found.argmax())
             start += _WINDOW
         return len(self.needs)

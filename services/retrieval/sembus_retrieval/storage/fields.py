@@ -82,7 +82,8 @@ class Fields:
             self._building.remove(keys)
 
     def use_model(self, model: Model) -> None:
-        if (before := self._models.current) != model:
+        before = self._models.current
+        if before != model:
             self._models.switch(model, self.by_path)
             for field in self:
                 field.use_model(self._models)
@@ -126,7 +127,8 @@ class Fields:
     def adopt(self, path: str | None, words: WordIndex, first: int, end: int | None) -> list[WordPart]:
         """Put a committed word index to use, and return the parts that it puts out of use."""
         self._building, unused = None, []
-        if field := self.by_path.get(path):
+        field = self.by_path.get(path)
+        if field:
             unused = field.words.replace(first, end, words)
         else:
             self._add(path, words, self._store.last_key)

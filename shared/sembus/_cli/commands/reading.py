@@ -67,7 +67,8 @@ async def list_artifacts(
         rows, seen = [], 0
         async for artifact in bus.list(type or None, conditions, newest_first=newest_first):
             rows.append(artifact)
-            if (seen := seen + 1) == limit:
+            seen += 1
+            if seen == limit:
                 break
             if len(rows) == _TABLE_ROWS or output.wants_json():
                 output.show(rows, columns)

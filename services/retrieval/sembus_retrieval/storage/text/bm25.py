@@ -118,7 +118,8 @@ class WordIndex:
         """Hides the artifacts. Their words stay in the files until their part is built anew."""
         held: dict[int, list[int]] = {}
         for key in keys:
-            if key <= self.added and (number := self._part_of(key)) >= 0:
+            number = self._part_of(key)
+            if key <= self.added and number >= 0:
                 held.setdefault(number, []).append(key)
         for number, some in held.items():
             self.parts[number].delete(Query.term_set_query(_SCHEMA, "key", some))

@@ -31,7 +31,8 @@ def split(text: str) -> list[tuple[int, int]]:
     if len(pieces) <= PASSAGE_TOKENS:
         return [(0, len(text))]
     starts, first = [pieces[0]], 0
-    while (left := len(pieces) - first) > PASSAGE_TOKENS:
+    while len(pieces) - first > PASSAGE_TOKENS:
+        left = len(pieces) - first
         size = left // math.ceil(left / PASSAGE_TOKENS)
         cut = _cut(text, pieces[first + size // 2], pieces[first + size - 1], pieces[first + PASSAGE_TOKENS])
         first = bisect_left(pieces, cut)
@@ -43,6 +44,7 @@ def split(text: str) -> list[tuple[int, int]]:
 def _cut(text: str, earliest: int, ideal: int, latest: int) -> int:
     """The end of a paragraph, else of a sentence, else of a word, that is nearest to `ideal`."""
     for pattern in _BREAKS:
-        if found := [match.end() for match in pattern.finditer(text, earliest, latest)]:
+        found = [match.end() for match in pattern.finditer(text, earliest, latest)]
+        if found:
             return min(found, key=lambda place: abs(place - ideal))
     return ideal

@@ -19,7 +19,8 @@ def condensed(passages: Iterable[str]) -> list[str]:
     for passage in passages:
         kept = []
         for line in map(_without_noise, passage.splitlines()):
-            if (words := " ".join(_WORD.findall(line))) and words not in seen:
+            words = " ".join(_WORD.findall(line))
+            if words and words not in seen:
                 seen.add(words)
                 kept.append(line)
         result.append("\n".join(kept) or passage.lstrip().partition("\n")[0])

@@ -159,7 +159,8 @@ class VectorIndex:
     def drop(self, row: int, successor: int | None = None) -> None:
         """Take a row's vectors out of use. Without a successor they are erased at once."""
         old = self._outdated.pop(row, None)
-        if count := int(self._count.all[row]):
+        count = int(self._count.all[row])
+        if count:
             old = Outdated(int(self._columns.revisions[row]), int(self._first.all[row]), count)
             self._owner.all[old.first : old.first + count] = _DEAD
             self._count.all[row] = 0

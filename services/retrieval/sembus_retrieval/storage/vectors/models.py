@@ -21,7 +21,8 @@ class Models:
     def __init__(self, folder: Path, store: ArtifactStore) -> None:
         self._folder = folder
         self._store = store
-        self.current = Model(*saved) if (saved := store.get("model")) else None
+        saved = store.get("model")
+        self.current = Model(*saved) if saved else None
         self.generation: int = store.get("generation", 0)
         self.engines: list[str] = store.get("engines", [])
         if store.get("identity") is None:  # Vectors that outlived their store may be of another log.
