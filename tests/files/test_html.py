@@ -13,6 +13,13 @@ from sembus._files.documents.markdown import Unreadable
             "10^6 x^(n+1) 1st H2O 101_2",
         ),
         ("<math><msup><mn>10</mn><mn>6</mn></msup><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "10^6(1/2)"),
+        ("<style>.c{vertical-align:super}</style>10<span class=c>6</span>", "10^6"),
+        (
+            "<ol style='list-style-type: lower-roman'><li>a<li style='DISPLAY: NONE'>no<li>b</ol>",
+            "i. a ii. b",
+        ),
+        ("<font size=2>" * 600 + "<p>a</p><script>no</script><p>10<sup>6</sup>", "a 10^6"),
+        ("<div>a" * 600 + "<script>no</script>", " ".join("a" * 600)),
         ("<address>a</address><center>b</center><fieldset><legend>c</legend>d</fieldset>", "a b c d"),
         ("<details><summary>a</summary>b</details><button>c</button><button>d</button>", "a b c d"),
         ("<style>i{display:block} p{display:flex}</style><i>a</i><i>b</i><p><b>c</b><b>d</b>", "a b c d"),

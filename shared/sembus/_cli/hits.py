@@ -35,7 +35,8 @@ def show_result(result: SearchResult) -> None:
             screen.print(_heading(rank, hit))
             for number, passage in enumerate(hit.passages or [hit.passage]):
                 text = excerpt(passage.text, [] if number else hit.highlights)
-                if place := citation(passage):
+                place = citation(passage)
+                if place:
                     text = Text.assemble((place, "dim"), "\n", text)
                 screen.print(Padding(text, (0, 0, 1, 3), expand=False))
     output.write("\n".join(line.rstrip() for line in captured.get().splitlines()).rstrip())
@@ -71,7 +72,8 @@ def excerpt(text: str, marks: Sequence[tuple[int, int]]) -> Text:
     if len(text) > _EXCERPT and marks:
         ends = [end for _, end in marks]
         best = max(range(len(marks)), key=lambda n: bisect_right(ends, marks[n][0] + _EXCERPT - _LEAD) - n)
-        if start := max(min(marks[best][0] - _LEAD, len(text) - _EXCERPT), 0):
+        start = max(min(marks[best][0] - _LEAD, len(text) - _EXCERPT), 0)
+        if start:
             start = text.find(" ", start, marks[best][0]) + 1 or start
     end = min(start + _EXCERPT, len(text))
     line, at = Text("…" if start else ""), start

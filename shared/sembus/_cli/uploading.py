@@ -93,7 +93,8 @@ class Upload:
     def _artifact(self, row: Row) -> Artifact:
         check_payload(row.fields)
         fields: dict[str, Any] = {**self._envelope, "payload": row.fields}
-        if self._time_column is not None and (time := row.text(self._time_column)):
+        time = row.text(self._time_column) if self._time_column is not None else ""
+        if time:
             fields["created_at"] = _instant(time, self._zone)
         if self._id_column is not None:
             id = row.text(self._id_column)
@@ -183,7 +184,8 @@ async def _arriving(rows: Iterable[Row | BadRow]) -> AsyncIterator[list[Row | Ba
     threading.Thread(target=read, daemon=True).start()
     while True:
         items = [ready.get_nowait() for _ in range(min(ready.qsize(), _BATCH))]
-        if batch := [item for item in items if isinstance(item, Row | BadRow)]:
+        batch = [item for item in items if isinstance(item, Row | BadRow)]
+        if batch:
             yield batch
         for item in items[len(batch) :]:
             if item is None:

@@ -51,7 +51,8 @@ def number(cell: str, decimal: str = ".") -> int | float | None:
     if len(cell) > _LONGEST or CODE.match(cell):
         return None
     cell = cell.translate(_ASCII)
-    if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(cell):
+    negative = _ACCOUNTANTS_NEGATIVE.fullmatch(cell)
+    if negative:
         cell = f"-{negative[1] or negative[2]}"
     if not _NUMBER[decimal].fullmatch(cell):
         return None

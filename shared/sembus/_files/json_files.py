@@ -15,7 +15,8 @@ _DECODER = json.JSONDecoder()
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(value := float(text)):
+    value = float(text)
+    if not math.isfinite(value):
         raise ValueError(f"{text[:20]} is not a number that JSON can hold; write null or text")
     return value
 
@@ -70,7 +71,8 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
                 end = _DECODER.raw_decode(text, at)[1]
                 yield at, end
                 at = skip(end)
-                if more := text.startswith(",", at):
+                more = text.startswith(",", at)
+                if more:
                     at = skip(at + 1)
             if not text.startswith("]", at):
                 raise json.JSONDecodeError("Expecting ',' or ']'", text, at)

@@ -80,11 +80,13 @@ def _check(name: str, row: Row, text: str, label: str) -> None:
 def _distinct(rows: list[Labelled], report: Report) -> list[Labelled]:
     """A repeated text would be tested against itself, and one with two labels teaches nothing."""
     labels_of = Counter(text for text, _ in {(row.text, row.label) for row in rows})
-    if torn := [row.line for row in rows if labels_of[row.text] > 1]:
+    torn = [row.line for row in rows if labels_of[row.text] > 1]
+    if torn:
         report(f"left out for giving one text different labels: {_lines(torn)}")
     first: dict[str, Labelled] = {}
     agreed = [row for row in rows if labels_of[row.text] == 1]
-    if repeats := [row.line for row in agreed if first.setdefault(row.text, row) is not row]:
+    repeats = [row.line for row in agreed if first.setdefault(row.text, row) is not row]
+    if repeats:
         report(f"left out for repeating an earlier row: {_lines(repeats)}")
     return list(first.values())
 

@@ -126,7 +126,8 @@ def _find_header(sample: list[_Record], columns: Sequence[str]) -> _Record:
         return max(sample, key=lambda record: record.names(columns))
     widths = Counter(record.width for record in sample if record.width > 1)
     width = widths.most_common(1)[0][0] if widths else 1
-    if named := [record for record in sample if columns and record.names(columns) == len(columns)]:
+    named = [record for record in sample if columns and record.names(columns) == len(columns)]
+    if named:
         return next((record for record in named[:2] if record.width >= width), named[0])
     spanning = next(record for record in sample if record.width >= width)
     above = [record for record in sample if record.line < spanning.line and record.width > 1]

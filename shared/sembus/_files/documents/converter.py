@@ -30,9 +30,9 @@ class Converter:
             ) from None
 
     def close(self) -> None:
-        if worker := self._worker:
+        if self._worker:
+            self._worker.shutdown(cancel_futures=True)
             self._worker = None
-            worker.shutdown(cancel_futures=True)
 
 
 def _confine() -> None:

@@ -101,11 +101,12 @@ class _Styles:
     def __init__(self, root: Any) -> None:
         styles = [] if root is None else root.findall("{*}style")
         by_id = {_attribute(style, "styleId"): style for style in styles}
+        bases = {id: _value(style, "basedOn") for id, style in by_id.items()}
         self._properties: dict[str | None, dict[str, str]] = {}
         for id in by_id:
             chain = [id]
-            while (base := _value(by_id[chain[-1]], "basedOn")) in by_id and base not in chain:
-                chain.append(base)
+            while bases[chain[-1]] in by_id and bases[chain[-1]] not in chain:
+                chain.append(bases[chain[-1]])
             self._properties[id] = {}
             for each in reversed(chain):
                 self._properties[id] |= _settings(by_id[each].find("{*}rPr"))

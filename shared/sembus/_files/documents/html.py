@@ -1,6 +1,7 @@
 """A web page, as the Markdown of what a reader sees."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import turbohtml
@@ -22,6 +23,9 @@ MAX_HTML_TAGS = 400_000
 
 _UNDECODED_SHARE = 0.01  # of the text; past it the page is in another encoding than it declares
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.:-]+)""")
+_TOO_DEEP = "/*" * 500  # a little further down, the parser stops nesting elements
+_FORMATTING = re.compile(rb"(?i)</?(?:a|b|big|center|em|font|i|small|span|strong|u)(?:\s[^<>]*)?>")
+_DIV = re.compile(rb"(?i)<(/?)div\b")
 _MARKDOWN_SIGN = re.compile(r"\s*[#`~<=-]")
 _TYPED = "\ufdd0"  # not a character; it tells the page's own signs from those of Markdown
 
@@ -34,6 +38,8 @@ _EMBEDDED = "iframe, frame, embed, object[data]"
 # Browsers set these apart from their neighbours, and the converter would not.
 _BLOCKS = "center, fieldset, legend, form, dialog, hgroup, search, menu, dir"
 _SPACED = "button, select, textarea, input, rt, mtd"
+_PROPERTIES = ("display", "visibility", "vertical-align", "list-style-type")
+_LIST_TYPES = {"lower-alpha": "a", "upper-alpha": "A", "lower-roman": "i", "upper-roman": "I"}
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40, "x": 10}
 _ROMAN |= {"ix": 9, "v": 5, "iv": 4, "i": 1}
 # MathML on one line, from the texts of an element's children.
@@ -57,7 +63,12 @@ _MARKDOWN = Markdown(
 def read_html(path: Path, encoding: str) -> Content:
     if path.stat().st_size > MAX_HTML_BYTES:
         raise Unreadable(f"is larger than {MAX_HTML_BYTES >> 20} MiB; split it")
-    page = _parse(path.read_bytes(), encoding)
+    data = path.read_bytes()
+    page = _parse(data, encoding)
+    if page.xpath(_TOO_DEEP):  # as a rule, from tags that are never closed
+        page = _parse(_DIV.sub(rb"<\1p", _FORMATTING.sub(b"", data)), encoding)
+    if page.xpath(_TOO_DEEP):
+        raise Unreadable("has tags that are nested over 500 deep; close them")
     title = page.select_one("title:not(svg *)")
     name = " ".join(title.text.split()) if title else None
     _apply_styles(page)
@@ -110,35 +121,43 @@ def _children(element: Element) -> list[Element]:
 
 
 def _apply_styles(page: Document) -> None:
-    """Drop what the page's own CSS hides, and set apart what it lays out as blocks."""
+    """Turn what the page's own CSS says of hiding, blocks, superscripts and lists into markup."""
     page.remove("style[media=print], noscript")
-    selectors = {"[style*=display i], [style*=visibility i]"}
-    for sheet in page.select("style"):
-        rules = StyleSheet(sheet.text).rules
-        selectors |= {rule.selector_text for rule in rules if {"display", "visibility"} & set(rule.style)}
-    styled: set[Element] = set()
-    for selector in selectors:
-        try:
-            styled.update(page.select(selector))
-        except ValueError:  # browsers too pass over a rule that they do not know
-            continue
-    # A page that hides its whole body has a script that shows it.
-    styled -= set(page.select("html, body"))
-    looks = [(each, _display(each)) for each in styled]  # all first, since a change empties the cache
-    for element, display in looks:
-        if display == "none":
+    # All are computed first, since a change to the page empties the cache of styles.
+    looks = [(each, _look(each)) for each in _styled(page)]
+    for element, (display, visibility, alignment, list_style) in looks:
+        if display == "none" or visibility in ("hidden", "collapse"):
             element.extract()
-        elif display.endswith(("flex", "grid")):
+            continue
+        if display.endswith(("flex", "grid")):
             for child in _children(element):
                 child.insert_after(Text(" "))
-        if display.startswith(("block", "flex", "grid", "table", "list-item")) and element.parent:
+        if display.startswith(("block", "flex", "grid", "table", "list-item")):
             element.insert_before(Text(" "))
             element.insert_after(Text(" "))
+        if element.tag == "span" and alignment in ("super", "sub"):
+            element.tag = "sup" if alignment == "super" else "sub"
+        if element.tag == "ol" and list_style in _LIST_TYPES:
+            element.attrs["type"] = _LIST_TYPES[list_style]
 
 
-def _display(element: Element) -> str:
+def _look(element: Element) -> list[str]:
     style = computed_style(element)
-    return style["display"].lower() if style["visibility"].lower() == "visible" else "none"
+    return [style[name].lower() for name in _PROPERTIES]
+
+
+def _styled(page: Document) -> set[Element]:
+    """The elements to which a rule gives one of the properties. Computing every style would be slow."""
+    selectors = {f"[style*={name} i]" for name in _PROPERTIES}
+    for sheet in page.select("style"):
+        rules = StyleSheet(sheet.text).rules
+        selectors |= {rule.selector_text for rule in rules if any(name in rule.style for name in _PROPERTIES)}
+    styled: set[Element] = set()
+    for selector in selectors:
+        with suppress(ValueError):  # browsers too pass over a rule that they do not know
+            styled.update(page.select(selector))
+    # A page that hides its whole body has a script that shows it.
+    return styled - set(page.select("html, body"))
 
 
 def _spell_out(page: Document) -> None:
@@ -147,15 +166,14 @@ def _spell_out(page: Document) -> None:
         image.replace_with(Text(f" {image.attr('alt') or ''} "))
     for element in page.select(_BLOCKS):
         element.tag = "div"
-    for element in page.select(_SPACED):
-        element.replace_with(Text(f" {_shown(element)} "))
     for element in reversed(page.select("sup, sub")):
         before = element.previous_sibling.text if element.previous_sibling else ""
-        element.replace_with(
-            Text(raised(element.text) if element.tag == "sup" else lowered(before, element.text))
-        )
+        script = raised(element.text) if element.tag == "sup" else lowered(before, element.text)
+        element.replace_with(Text(script))
     for element in reversed(page.select(", ".join([*_FORMULAS, "msqrt"]))):
         element.set_text(_formula(element))
+    for element in page.select(_SPACED):
+        element.replace_with(Text(f" {_shown(element)} "))
     for element in page.select("ol[type]:not([type='1']), ol[reversed]"):
         _label_items(element)
 
@@ -166,7 +184,9 @@ def _shown(element: Element) -> str:
         return ", ".join(option.text for option in chosen)
     if element.matches("[type=checkbox], [type=radio]"):
         return "[x]" if element.checked else "[ ]"
-    return element.attr("value") or "" if element.tag == "input" else element.text
+    if element.tag == "input":
+        return element.attr("value") or ""
+    return element.text
 
 
 def _formula(element: Element) -> str:
