@@ -10,6 +10,7 @@ from sembus import _files
 from sembus._files import read_yaml
 from sembus._files.documents import converter, reading
 from sembus.errors import InvalidInput, TooLarge
+from sembus_retrieval.storage.text.markdown import outline
 
 # The synthetic handbook.html, as LibreOffice 7.4 and Chromium saved it.
 SAMPLES = Path(__file__).with_name("documents")
@@ -219,3 +220,9 @@ def test_yaml_that_expands_without_bound_is_refused(save):
     for text in (doubling, "&a [*a]", "[" * 600):
         with pytest.raises(TooLarge):
             read_yaml(save("s.yaml", text))
+
+
+def test_toml_front_matter_is_no_part_of_a_passage():
+    text = '+++\n# a comment\ntitle = "Fees"\n+++\n# Bags\n'
+    found = outline(text)
+    assert (text[found.start :], [heading.text for heading in found.headings]) == ("# Bags\n", ["Bags"])
