@@ -20,6 +20,7 @@ from sembus_core.nats import Outgoing
 from sembus_core.protocol.artifacts import PUBLISH_IF, Artifact, ArtifactName, Receipt, check_payload, digest
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.progress import RETRIEVAL_PROGRESS, ROUTER_PROGRESS, ProgressRequest
+from sembus_core.protocol.retention import FORGET_CAUSED, ForgetCausedRequest, ForgetReceipt
 
 __all__ = ["Envelope", "Publishable", "Publisher", "as_artifact"]
 
@@ -64,14 +65,43 @@ class Publisher:
             ]
         return await self.store(artifacts)
 
-    async def forget(self, id: Artifact | ArtifactName | str, *, producer: str | None = None) -> None:
-        """Take an artifact out of all results now, and have its text erased everywhere within a minute."""
-        name = self._session.name_of(id, producer)
+    async def forget(
+        self,
+        id: Artifact | ArtifactName | str | None = None,
+        *,
+        producer: str | None = None,
+        caused: bool = False,
+        thread: str | None = None,
+    ) -> ForgetReceipt | None:
+        """Take an artifact out of all results now, and have its text erased everywhere within a minute.
+
+        Args:
+            id: The artifact, its receipt or its id.
+            producer: Whose artifact or thread it is; by default this agent's.
+            caused: Also forget its answers, what handlers made of it, and what those led to.
+            thread: In place of `id`: forget this thread's artifacts, and what they led to.
+
+        Returns:
+            With `caused` or `thread`, what was `forgotten`. Only an operator forgets other agents'
+            artifacts; for anyone else the receipt lists those as `kept`.
+
+        Raises:
+            Forbidden: It is another agent's, and the caller may not forget that.
+        """
+        name = None if id is None else self._session.name_of(id, producer)
+        if name is None or caused or thread is not None:
+            named = dict(name) if name else {"producer": producer}
+            receipt = await self._session.call(
+                FORGET_CAUSED, ForgetCausedRequest.checked(**named, thread=thread)
+            )
+            self._session.wrote(receipt.position)
+            return receipt
         connection = self._session.connection
         tombstone = Outgoing(
             connection.streams.log, connection.subjects.forget(name.producer), digest(name.id).encode()
         )
         self._session.wrote(await connection.store(tombstone))
+        return None
 
     async def settle(self, timeout: DurationLike = 30) -> None:
         """Wait until all that anyone has published so far is routed and indexed, though not yet handled.

@@ -5,7 +5,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = 5
+_LAYOUT = 6
 _SCHEMA = """
 CREATE TABLE meta (epoch TEXT, layout INTEGER, position INTEGER, gap INTEGER);
 CREATE TABLE records (
@@ -24,6 +24,8 @@ CREATE TABLE records (
     thread BLOB,       -- the digest of its thread's name; an answer that names none has its question's
     thread_owner TEXT, -- as its producer claims
     follows INTEGER,   -- of an answer or a handler's output in a thread: the revision that led to it, or 0
+    causes BLOB,       -- the refs of what led to it, one after another
+    corrects BLOB,     -- and of what it supersedes
     PRIMARY KEY (position, sequence)
 ) WITHOUT ROWID;
 CREATE INDEX by_ref ON records (ref, state) WHERE ref IS NOT NULL;
@@ -31,6 +33,7 @@ CREATE INDEX by_type ON records (type) WHERE type IS NOT NULL;
 CREATE INDEX by_thread ON records (thread, thread_owner) WHERE thread IS NOT NULL;
 CREATE INDEX by_alias ON records (alias) WHERE alias IS NOT NULL;
 CREATE INDEX by_replacement ON records (state) WHERE state > 0;
+CREATE INDEX correcting ON records (state) WHERE corrects IS NOT NULL;
 CREATE INDEX by_removal ON records (removed) WHERE removed IS NOT NULL;
 CREATE TABLE tombstones (sequence INTEGER, ref BLOB, expired INTEGER, PRIMARY KEY (expired, sequence, ref))
     WITHOUT ROWID;
@@ -39,6 +42,9 @@ CREATE TABLE batches (
     batch TEXT PRIMARY KEY, first INTEGER, touched_ns INTEGER, committed INTEGER, count INTEGER, size INTEGER
 );
 CREATE INDEX open_batches ON batches (touched_ns) WHERE committed IS NULL;
+CREATE TABLE inherited (
+    correction BLOB, via BLOB, target BLOB, recorded INTEGER, PRIMARY KEY (correction, via, target)
+) WITHOUT ROWID;
 CREATE TABLE topics (topic TEXT PRIMARY KEY, position INTEGER);  -- of its last event that is never erased
 CREATE TABLE rules (type TEXT PRIMARY KEY, max_age REAL, revisions INTEGER, searchable INTEGER DEFAULT 1);
 CREATE TABLE expiries (sequence INTEGER PRIMARY KEY, type TEXT, until INTEGER, before_ns INTEGER);

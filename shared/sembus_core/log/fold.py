@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_BATCH_BYTES, MAX_BATCH_DOCUMENTS
-from sembus_core.log import expiry
+from sembus_core.log import expiry, links
 from sembus_core.log.codec import seen_in
 from sembus_core.log.database import State
 from sembus_core.log.entries import Brief, Entry, Event, Forgotten, Published, Rejected
@@ -157,6 +157,11 @@ class Fold:
         try:
             if event.topic == retention.TOPIC:
                 expiry.change_rule(self._index, retention.RuleChange.decode(event.body))
+            if event.topic == retention.INHERITED_TOPIC:
+                recorded = retention.InheritedCorrections.decode(event.body).refs
+                links.note_recorded(
+                    self._index.db, (links.Inherited(*map(bytes.fromhex, r)) for r in recorded)
+                )
             if event.topic != retention.EXPIRY_TOPIC:
                 return
             record = retention.Expiry.decode(event.body)

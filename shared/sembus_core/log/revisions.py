@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sembus_core.log.database import ROW, Row, State, delete_database, open_database
 from sembus_core.log.entries import Published
+from sembus_core.log.links import link_columns, pass_on_corrections
 from sembus_core.log.threads import thread_columns
 
 Place = tuple[int, int]  # a row's position and sequence
@@ -92,7 +93,7 @@ class RevisionIndex:
             min(max(int(artifact.deliver_at.timestamp() * 1e9), 0), LAST) if artifact.deliver_at else None
         )
         self.db.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?)",
             (
                 entry.sequence,
                 artifact.revision,
@@ -106,6 +107,7 @@ class RevisionIndex:
                 key,
                 alias,
                 *thread_columns(self.db, artifact),
+                *link_columns(artifact),
             ),
         )
 
@@ -160,6 +162,7 @@ class RevisionIndex:
         return [place[1] for place in found]
 
     def forget(self, ref: str, sequence: int) -> None:
+        pass_on_corrections(self.db, bytes.fromhex(ref))
         self.db.execute("INSERT INTO tombstones VALUES (?, ?, 0)", (sequence, bytes.fromhex(ref)))
         self.remove(sequence, "ref = ?", bytes.fromhex(ref))
         if len(self._forgotten) >= _RECENT_TOMBSTONES:

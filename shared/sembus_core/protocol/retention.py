@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_DELAY_SECONDS
+from sembus_core.protocol.artifacts import ArtifactName, Id, ThreadName
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.durations import Duration
 from sembus_core.protocol.names import Name, TypeName
@@ -13,8 +14,10 @@ from sembus_core.protocol.reading import Selection
 
 TOPIC = "retention"
 EXPIRY_TOPIC = "expiry"
+INHERITED_TOPIC = "inherited"
 
 _Number = Annotated[int, Field(ge=0, lt=2**63)]
+_Ref = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 
 class RetentionRule(Message):
@@ -53,6 +56,7 @@ class ForgetRequest(Selection):
     """An operator's request covers all producers and restricted artifacts; another's covers its own."""
 
     producer: Name | None = Field(default=None, description="Only this agent's")
+    caused: bool = Field(default=False, description="Also what they led to")
     confirm: int | None = Field(
         default=None,
         ge=0,
@@ -71,6 +75,37 @@ class ForgetReport(Message):
     count: int
     producers: dict[str, int] = Field(description="The count for each")
     position: int = Field(description="What was published after this sequence of the log is left out")
+
+
+class ForgetCausedRequest(Request):
+    """An artifact or a thread, with all that it led to."""
+
+    id: Id | None = None
+    thread: ThreadName | None = None
+    producer: Name | None = Field(default=None, description="Whose it is; another agent's for operators")
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.id is None) == (self.thread is None):
+            raise InvalidInput("say what to forget by either an `id` or a `thread`")
+        return self
+
+
+class ForgetReceipt(Message):
+    """What was forgotten, causes before their effects."""
+
+    forgotten: list[ArtifactName]
+    kept: list[ArtifactName] = Field(description="Other agents' that followed; an operator can forget them")
+    position: int = Field(default=0, description="The sequence of the log from which they are gone")
+
+
+class InheritedCorrections(Message):
+    """Stored format: the refs of a correction, of a forgotten one that it names, and of that one's target."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: Literal[1] = 1
+    refs: list[tuple[_Ref, _Ref, _Ref]]
 
 
 class RuleChange(Message):
@@ -106,6 +141,13 @@ class Expiry(Message):
 
 RETAIN = Endpoint("router", "retain", RetainRequest, RetentionRule, "Bound what is kept of a type.")
 RETENTION = Endpoint("router", "retention", Empty, RetentionRules, "List the retention rules.")
+FORGET_CAUSED = Endpoint(
+    "router",
+    "forget_caused",
+    ForgetCausedRequest,
+    ForgetReceipt,
+    "Forget an artifact or a thread, with what it led to.",
+)
 FORGET_MANY = Endpoint(
     "router",
     "forget_many",

@@ -50,6 +50,19 @@ def test_an_update_keeps_the_start_and_the_teachings():
     assert (member.id, len(member.teachings), member.spec.group) == (first.sequence, 1, None)
 
 
+def test_ended_subscriptions_leave_memory_and_keep_their_names():
+    state = SubscriptionState()
+    for number in range(100):
+        declared = join(f"s{number}", group=f"g{number}" if number % 2 else None)
+        state.apply(declared)
+        state.apply(change(unsubscribe=f"s{number}"))
+    state.trim(declared.sequence)
+    assert len(state.units) == 1  # artifacts before its end may still be routed
+    state.trim(next(SEQUENCES))
+    assert not (state.units or state.groups or state.changes or state.by_id)
+    assert state.ended[declared.sequence][:3] == ("a", "s99", "g99") and 0 not in state.ended
+
+
 def test_a_text_belongs_to_the_member_that_was_taught_it_last():
     assert examples(folded(join("x"), join("y"), teach("x", "t"), teach("y", "t"))) == [{"x"}, {"y", "t"}]
 

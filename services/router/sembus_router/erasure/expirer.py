@@ -4,10 +4,17 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from sembus_core.log import LogReader, expiry, ranges
+from sembus_core.log import LogReader, expiry, links, ranges
 from sembus_core.log.revisions import LAST, Place
 from sembus_core.nats.streams import nanoseconds
-from sembus_core.protocol.retention import EXPIRY_TOPIC, TOPIC, Expiry, RetentionRule
+from sembus_core.protocol.retention import (
+    EXPIRY_TOPIC,
+    INHERITED_TOPIC,
+    TOPIC,
+    Expiry,
+    InheritedCorrections,
+    RetentionRule,
+)
 
 _AGENT = "router"
 _RECORD_ROWS = 2_000
@@ -24,6 +31,7 @@ class Expirer:
 
     async def expire(self, erased: int) -> bool:
         """Write at most one record for each rule. Return whether more is due at once."""
+        await self._record_corrections()
         now, more = time.time_ns(), False
         routed = min(self._routed(), self._log.position)
         rules = expiry.rules(self._log.revisions)
@@ -47,6 +55,12 @@ class Expirer:
         if not more:
             self._settled = routed
         return more
+
+    async def _record_corrections(self) -> None:
+        inherited = links.unrecorded_corrections(self._log.revisions.db, _RECORD_ROWS)
+        if inherited:
+            refs = [(each.correction.hex(), each.via.hex(), each.target.hex()) for each in inherited]
+            await self._log.append(INHERITED_TOPIC, _AGENT, InheritedCorrections(refs=refs))
 
     async def _write(self, rule: RetentionRule, record: Expiry) -> bool:
         """False if the rule has changed meanwhile: a bound that was lifted must remove nothing more."""

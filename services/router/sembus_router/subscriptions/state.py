@@ -5,14 +5,15 @@ A unit is what is routed as one: a group, or a subscription that is in none.
 """
 
 import bisect
+from collections import deque
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import NamedTuple
 
 from sembus_core.log.entries import Entry, Event, Forgotten
 from sembus_core.protocol.artifacts import digest
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
 from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_router.subscriptions.ended import Ended, EndedSubscriptions
 from sembus_router.subscriptions.shares import Shares
 from sembus_router.subscriptions.subscription import Key, Subscription, Teaching, declared_name, spec_of
 
@@ -42,25 +43,18 @@ class Group:
     members: set[Key] = field(default_factory=set)
 
 
-class Ended(NamedTuple):
-    agent: str
-    name: str
-    group: str | None
-    time: datetime
-    since: datetime | None
-
-
 class SubscriptionState:
     def __init__(self) -> None:
         self.members: dict[Key, Subscription] = {}
         self.by_id: dict[int, Subscription] = {}
-        self.ended: dict[int, Ended] = {}  # history still names them
+        self.ended = EndedSubscriptions()
         self.groups: dict[str, Group] = {}
         self.units: dict[int, Unit] = {}
         self.shares = Shares()
         self.changes: list[tuple[int, Unit]] = []  # the sequence of each change to a unit
         self.unreadable: dict[int, str] = {}  # why, by sequence
         self.version = 0  # rises with every change
+        self._retired: deque[tuple[int, int]] = deque()  # the sequence at which a unit ended, and its id
 
     def may_join(self, agent: str, group: str | None) -> bool:
         return group is None or group not in self.groups or agent in self.groups[group].admitted
@@ -80,6 +74,8 @@ class SubscriptionState:
         for _, unit in self.changes[:done]:
             del unit.versions[: max(sum(each.sequence <= routed for each in unit.versions) - 1, 0)]
         del self.changes[:done]
+        while self._retired and self._retired[0][0] <= routed:
+            self.units.pop(self._retired.popleft()[1], None)
 
     def apply(self, entry: Entry) -> None:
         """Take in an entry of any kind."""
@@ -108,6 +104,7 @@ class SubscriptionState:
             del self.members[known.key], self.by_id[known.id]
             self.ended[known.id] = Ended(*known.key, known.spec.group, event.time, known.since)
             self._leave(known, event.sequence)
+            self._retired.append((event.sequence, known.id))
         if (taught := change.teach) and (known := named(taught.name)):
             teaching = Teaching(event.sequence, event.ref, taught.text, taught.belongs)
             self._keep(known, [*known.teachings, teaching], event.sequence)
@@ -158,6 +155,7 @@ class SubscriptionState:
             rest.discard(subscription.key)
             if not rest:
                 del self.groups[name]
+                self._retired.append((sequence, unit.id))
         self.shares.sizes[unit.share] -= 1
         self._add_version(unit, Version(sequence, tuple(self.members[key] for key in sorted(rest))))
         return unit

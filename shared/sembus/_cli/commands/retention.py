@@ -7,7 +7,7 @@ import typer
 
 from sembus._cli import options, output
 from sembus._cli.running import asynchronous, connect
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
     from sembus_core.protocol.retention import ForgetReport, RetentionRule
@@ -69,13 +69,32 @@ async def retention() -> None:
     output.show(rules, columns, "There is no rule, so nothing expires.")
 
 
+async def forget_caused(ids: list[str], thread: str | None, producer: str | None) -> None:
+    """`sembus forget --thread` and `--caused`: forget, and print the receipt."""
+    async with connect() as bus:
+        for id in [*ids] if ids else [None]:
+            receipt = await bus.forget(id, producer=producer, caused=True, thread=thread)
+            assert receipt is not None
+            if not (receipt.forgotten or receipt.kept):
+                what = f"thread {thread!r}" if id is None else f"artifact {id[:80]!r}"
+                raise NotFound(f"{producer or bus.agent} has no {what}; name its agent with --producer")
+            lines = [f"Forgot {output.count(len(receipt.forgotten), 'artifact')}:"]
+            lines += [f"  {name.producer}/{name.id}" for name in receipt.forgotten]
+            if receipt.kept:
+                lines.append("Kept, because only an operator forgets other agents' artifacts:")
+                lines += [f"  {name.producer}/{name.id}" for name in receipt.kept]
+            output.say("\n".join(lines), receipt)
+
+
 async def forget_matching(
-    types: list[str] | None, where: list[str] | None, producer: str | None, yes: bool
+    types: list[str] | None, where: list[str] | None, producer: str | None, yes: bool, caused: bool = False
 ) -> None:
     """`sembus forget --type --where`: count, ask, and forget just those that were counted."""
     from sembus_core.protocol.retention import FORGET_MANY, ForgetRequest
 
-    request = ForgetRequest.checked(type=types or None, where=options.parse_where(where), producer=producer)
+    request = ForgetRequest.checked(
+        type=types or None, where=options.parse_where(where), producer=producer, caused=caused
+    )
     async with connect() as bus:
         counted = await bus._session.call(FORGET_MANY, request)
     if not counted.count:
