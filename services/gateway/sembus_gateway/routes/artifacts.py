@@ -11,6 +11,7 @@ from sembus_core.protocol.artifacts import ArtifactName, Id, StoredArtifact, Uni
 from sembus_core.protocol.base import Empty, Message, Request
 from sembus_core.protocol.names import Name
 from sembus_core.protocol.progress import ServiceStatus
+from sembus_core.protocol.retention import ForgetReceipt
 from sembus_core.protocol.search import IndexStatus, IngestReport, SearchResult
 from sembus_core.status_client import statuses
 from sembus_gateway.caller import CallerBus, CallerConnection, reply, trace_context_of
@@ -19,8 +20,10 @@ router = APIRouter()
 
 
 class Forget(Request):
-    id: Id
+    id: Id | None = None
     producer: Name | None = None
+    caused: bool = Field(default=False, description="Also what it led to; the reply is then a receipt")
+    thread: str | None = Field(default=None, description="In place of `id`: a thread, and what it led to")
 
 
 class Settle(Request):
@@ -94,13 +97,17 @@ async def ingest(bus: CallerBus, body: Ingest) -> Response:
     return reply(await bus.ingest(body.documents))
 
 
-@router.post("/forget", response_model=Empty, summary="Take an artifact out of all results, and erase it.")
+@router.post(
+    "/forget",
+    response_model=ForgetReceipt | Empty,
+    summary="Take an artifact out of all results, and erase it.",
+)
 async def forget(bus: CallerBus, body: Forget, request: HttpRequest) -> Response:
     # The gateway's own credentials would allow it, so the check that NATS makes is made here.
-    if body.producer not in (None, bus.agent) and not request.app.state.policy.trusting:
+    is_direct = not body.caused and body.thread is None  # else the router checks
+    if is_direct and body.producer not in (None, bus.agent) and not request.app.state.policy.trusting:
         raise Forbidden(f"{bus.agent} cannot forget what {body.producer} published")
-    await bus.forget(body.id, producer=body.producer)
-    return reply(Empty())
+    return reply(await bus.forget(**dict(body)) or Empty())
 
 
 @router.post("/settle", response_model=Empty, summary="Wait until all so far is routed and indexed.")
