@@ -123,7 +123,7 @@ async def test_a_correction_comes_directly_above_for_those_who_may_see_it(stack,
         await bus.publish("No, 60", type="Note", id="again", supersedes=fix)
         assert (await seen(bus))[:3] == [("again", None), ("fix", "again"), ("wrong", "fix")]
         await author.forget("fix")
-        assert await seen(bus) == plain
+        assert await seen(bus) == [("again", None), ("wrong", "again"), ("other", None)]
     await bus.publish("It is 70", type="Note", id="last", supersedes=wrong)
     await bus.publish("The upload limit is 80", type=kind, id="wrong")
     assert await seen(bus) == plain

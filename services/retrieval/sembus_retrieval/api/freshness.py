@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sembus_core.embedder_client import embed
 from sembus_core.errors import SembusError, Unavailable
-from sembus_core.log import LogReader
+from sembus_core.log import LogReader, links
 from sembus_core.nats import Connection
 from sembus_core.position import DEADLINE
 from sembus_retrieval.arrays import Floats
@@ -32,6 +32,9 @@ class Freshness:
         self._log = log
         self._worker = worker
         self._embeds = connection.settings.embedder != "none"
+
+    def inherited(self) -> list[links.Inherited]:
+        return links.inherited_corrections(self._log.revisions.db)
 
     async def catch_up(self, after: int | None) -> int:
         """Wait until the log is read up to `after`, and up to every tombstone seen, whoever wrote it."""

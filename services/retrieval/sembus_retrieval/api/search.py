@@ -171,6 +171,7 @@ class SearchApi:
 
     async def _answer(self, scope: Scope, wanted: Search, meaning: Meaning | None, skip: int = 0) -> Answer:
         model = meaning.model if meaning else None
+        wanted = replace(wanted, inherited=self._fresh.inherited())
         return await self._filtering.answer(
             scope, lambda index: query.search(index, scope, wanted, model, skip)
         )

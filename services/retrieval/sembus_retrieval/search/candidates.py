@@ -1,12 +1,13 @@
 """One search of one field: candidates from both sides, and their order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from sembus_core.log.links import Inherited
 from sembus_core.protocol.search import Profile
 from sembus_retrieval.arrays import Floats, Ints, Mask
 from sembus_retrieval.filtering.selection import Selection
@@ -30,6 +31,7 @@ class Search:
     profile: Profile | None = None
     now: float = 0.0  # in microseconds
     corrections_filtered: bool = False  # whether a correction must itself pass the filter
+    inherited: Sequence[Inherited] = ()
 
     @property
     def depth(self) -> int:
@@ -156,6 +158,11 @@ class Finder:
         best = rows[self._best_first(rows, scores)[: max(DEPTH, self.search.count)]]
         return {row: rank for rank, row in enumerate(best.tolist(), 1)}
 
+    def _inherited(self) -> list[tuple[int, int]]:
+        pairs = [(each.correction, each.target) for each in self.search.inherited]
+        rows = self._index.rows_of([ref for pair in pairs for ref in pair])
+        return [(rows[heir], rows[target]) for heir, target in pairs if heir in rows and target in rows]
+
     def _order(self, rows: Ints, relevance: Floats, similar: Matches, by_meaning: Ints) -> list[Ranked]:
         search, scores, columns, selection = self.search, relevance, self.columns, self.selection
         profile = search.profile
@@ -164,7 +171,7 @@ class Finder:
             scores = profile.w_s * relevance + prior
         order = self._best_first(rows, scores)
         shown: Callable[[Ints], Mask] = selection.admits if search.corrections_filtered else selection.shows
-        corrected_by = corrections(columns, rows, shown)
+        corrected_by = corrections(columns, rows, shown, self._inherited())
         best = list(islice(corrected_order(rows[order].tolist(), corrected_by), search.depth))
         if corrected_by and search.vector is not None and self.field.vectors:
             brought = self.field.vectors.score(np.array([row for row, _ in best]), search.vector)

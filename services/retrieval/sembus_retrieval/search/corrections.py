@@ -9,15 +9,21 @@ from sembus_retrieval.filtering import encode
 from sembus_retrieval.filtering.columns import Columns
 
 
-def corrections(columns: Columns, rows: Ints, shown: Callable[[Ints], Mask]) -> dict[int, int]:
+def corrections(
+    columns: Columns, rows: Ints, shown: Callable[[Ints], Mask], inherited: list[tuple[int, int]]
+) -> dict[int, int]:
     """The newest correction that may be shown of each row, and of those corrections in turn.
 
-    A revision that is newer than its correction stands again, so there are no circles.
+    A revision that is newer than its correction stands again, so there are no circles. `inherited` has
+    further rows of a correction and its target, between which an artifact was forgotten.
     """
     correcting, targets = columns.cells(encode.SUPERSEDES)
+    if inherited:
+        heirs, corrected = np.array(inherited).T
+        correcting, targets = np.append(correcting, heirs), np.append(targets, _names(columns, corrected))
     found: dict[int, int] = {}
     while len(rows) and len(targets):
-        names = encode.names(columns.values(encode.PRODUCER)[rows], columns.values(encode.ID)[rows])
+        names = _names(columns, rows)
         row_of = dict(zip(names.tolist(), rows.tolist(), strict=True))
         cells = np.flatnonzero(np.isin(targets, names))
         cells = cells[shown(correcting[cells])]
@@ -27,6 +33,10 @@ def corrections(columns: Columns, rows: Ints, shown: Callable[[Ints], Mask]) -> 
                 found[row] = correction
         rows = np.array(sorted({found[row] for row in row_of.values() if row in found} - found.keys()), int)
     return found
+
+
+def _names(columns: Columns, rows: Ints) -> Ints:
+    return encode.names(columns.values(encode.PRODUCER)[rows], columns.values(encode.ID)[rows])
 
 
 def corrected_order(rows: list[int], corrected_by: dict[int, int]) -> Iterator[tuple[int, int]]:
