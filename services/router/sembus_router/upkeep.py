@@ -2,9 +2,9 @@
 
 from sembus_core.log import Published, Rejected
 from sembus_core.log.entries import Brief
+from sembus_router.coordination.timers import Timers
 from sembus_router.history.rows import Caused, Released, Row
 from sembus_router.parts import Pipeline
-from sembus_router.timing.timers import Timers
 
 
 async def follow_for_the_bus(pipeline: Pipeline, timers: Timers) -> None:

@@ -98,3 +98,51 @@ async def test_the_answer_of_a_leader_that_was_cut_off_does_not_count(connection
     monkeypatch.setattr(Connection, "clustered", True)
     monkeypatch.setattr(connection, "send", cluster)
     assert (await connection.jetstream.request("STREAM.INFO.any", timeout=2))["state"] == {"last_seq": 9}
+
+
+def numbered(connection, numbers):
+    stream, subject = connection.streams.log, connection.subjects.publish("ann", "T")
+    return [Outgoing(stream, subject, b"%d" % n, {"Nats-Msg-Id": f"m{n}"}) for n in numbers]
+
+
+async def stored_in(connection, stream):
+    async with StreamReader(connection, stream) as reader:
+        return [each async for messages in reader.drain() for each in messages]
+
+
+async def test_many_messages_of_a_stream_are_one_batch_and_each_gets_its_sequence(connection):
+    log, history = connection.streams.log, connection.streams.history
+    for stream in (log, history):
+        await connection.ensure_stream(stream)
+    messages = numbered(connection, range(1_200))
+    messages.insert(7, Outgoing(history, connection.subjects.history("x"), b"row"))
+    sequences = await connection.store_many(messages)
+    assert sequences.pop(7) == 1
+    stored = await stored_in(connection, log)
+    assert [(each.sequence, int(each.body)) for each in stored] == list(
+        zip(sequences, range(1_200), strict=True)
+    )
+    assert len({each.headers["Nats-Batch-Id"] for each in stored}) == 2
+
+
+@pytest.mark.parametrize("atomic", [True, False])
+async def test_a_batch_that_the_server_refuses_is_stored_in_order_and_without_repeats(connection, atomic):
+    log = connection.streams.log
+    await connection.ensure_stream(log)
+    await connection.jetstream.update(log, allow_atomic=atomic)
+    assert await connection.store_many(numbered(connection, range(20))) == list(range(1, 21))
+    assert await connection.store_many(numbered(connection, range(10, 40))) == list(range(11, 41))
+    assert [int(each.body) for each in await stored_in(connection, log)] == list(range(40))
+
+
+async def test_a_batch_whose_acknowledgement_is_lost_is_stored_once(connection, monkeypatch):
+    await connection.ensure_stream(connection.streams.log)
+    send = connection.send
+
+    async def unanswered(subject, body, reply="", headers=None):
+        await send(subject, body, "" if "Nats-Batch-Commit" in (headers or {}) else reply, headers)
+
+    monkeypatch.setattr(connection, "send", unanswered)
+    monkeypatch.setattr("sembus_core.nats.store._ACK_TIMEOUT_SECONDS", 0.3)
+    assert await connection.store_many(numbered(connection, range(20))) == list(range(1, 21))
+    assert len(await stored_in(connection, connection.streams.log)) == 20

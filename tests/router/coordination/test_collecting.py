@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from pydantic_core import from_json, to_json
 
-from sembus_router.coordination.collecting import Arrival, Collecting, CollectorRecord, Terms
+from sembus_router.coordination.collecting import Collecting
+from sembus_router.coordination.records import Arrival, CollectorRecord, Terms
 
 LIMIT = 6
 TERMS = [

@@ -2,8 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sembus_core.protocol.changes import StoredSchedule
-from sembus_router.subscriptions.schedules import Schedule
+from sembus_core.log import Event
+from sembus_core.protocol.changes import SCHEDULE_TOPIC, ScheduleChange, StoredSchedule
+from sembus_router.subscriptions.schedules import Schedule, ScheduleState
 
 
 def at(text):
@@ -49,3 +50,12 @@ def test_an_hourly_schedule_ticks_in_both_of_the_repeated_hours():
 )
 def test_after_downtime_only_the_latest_missed_tick_is_due(fields, latest):
     assert schedule(**fields).latest_tick(at("2027-01-02"), at("2029-06-01T12:07")) == at(latest)
+
+
+def test_a_stored_cron_line_of_six_fields_is_still_read_and_ticks_as_it_did():
+    stored = StoredSchedule(artifact={"type": "Tick", "payload": {"n": 1}}, cron="0 30 3 * * *")
+    body = ScheduleChange(version=2, name="s", schedule=stored).encode()
+    state = ScheduleState()
+    state.apply(Event(1, None, SCHEDULE_TOPIC, "a", body, at("2027-01-01T00:00")))
+    assert not state.unreadable
+    assert ticks(state.by_key["a", "s"], "2027-01-01T00:00", 2) == ["01 03:30", "02 03:30"]

@@ -17,9 +17,9 @@ from sembus_core.protocol.coordination import (
     UnscheduleRequest,
 )
 from sembus_router.api.access import owner_for
+from sembus_router.coordination.ticks import tick_message
 from sembus_router.parts import Pipeline
-from sembus_router.subscriptions.schedules import Schedule, cron_ticks
-from sembus_router.timing.ticks import tick_message
+from sembus_router.subscriptions.schedules import Schedule, check_cron, cron_ticks
 
 
 class ScheduleApi:
@@ -35,6 +35,7 @@ class ScheduleApi:
         )
         stored = StoredSchedule(artifact=artifact, cron=spec.cron, timezone=spec.timezone, every=spec.every)
         now = datetime.now(UTC)
+        check_cron(spec.cron)
         cron_ticks(stored, now)
         draft = Schedule(agent, spec.name, 0, now, stored)
         if draft.next_tick(now) is None:
@@ -84,5 +85,7 @@ class ScheduleApi:
             name=schedule.name,
             spec=ScheduleSpec.model_construct(**fields),
             next_tick=schedule.next_tick(datetime.now(UTC)),
-            last_tick=self._pipeline.lease.checkpoint.shares[0].ticks.get(schedule.id),
+            last_tick=self._pipeline.lease.checkpoint.shares[0].ticks.get(
+                schedule.id, schedule.imported_tick
+            ),
         )

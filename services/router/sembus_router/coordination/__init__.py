@@ -1,1 +1,1 @@
-"""Coordinating: joins and batches."""
+"""Coordinating: joins, batches, delays and schedules."""

@@ -1,45 +1,13 @@
-"""One subscription's open joins or batches: a pure fold over its records, by the times of the streams."""
+"""One subscription's open joins or batches: a pure fold over its records, by the times of the log."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sembus_core.protocol.artifacts import StoredArtifact, digest
-from sembus_core.protocol.changes import Whole
 from sembus_core.protocol.coordination import MAX_WAITING_MEMBERS
-from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_router.coordination.records import Arrival, CollectorRecord, Terms
 
-
-class Terms(NamedTuple):
-    """Stored format: what the declaration asks. Each record repeats it, so the fold needs nothing else."""
-
-    shape: str = ""  # changes with the types and the key, and then what is open cannot go on
-    types: tuple[str, ...] = ()  # of a join
-    size: int = 0  # of a batch
-    wait_ns: int | None = None
-    deliver_late: bool = True
-
-
-class Arrival(NamedTuple):
-    via: str  # artifacts come in order by each way, so a repeat can be told from a new one
-    sequence: int
-    revision: int
-    ref: str
-    slot: int  # its type's place in a join
-    key: str | None  # a digest; None if it has none
-    problem: str = ""  # and then why
-    time_ns: int = 0  # when the log took it; 0 if it comes out of the log's order
-
-
-class CollectorRecord(Whole):
-    """Stored format. Time is the log's, so a router that lags closes nothing early."""
-
-    version: Literal[2] = 2
-    terms: Terms
-    arrivals: tuple[Arrival, ...] = ()
-    removals: tuple[tuple[str, int, str], ...] = ()  # a ref's revisions under this one leave, and why
-    until_ns: int = 0  # all that the log took before this time has arrived
-    stored: int = 0  # so many results are delivered
+_IN_ORDER = ("match", "replay")
 
 
 class Result(NamedTuple):
@@ -55,54 +23,6 @@ class _Member:
     slot: int
     key: str
     since_ns: int
-
-
-def terms_of(spec: SubscriptionSpec) -> Terms:
-    if join := spec.join:
-        types, wait = tuple(spec.type or ()), join.within
-        terms = Terms(digest(repr((types, join.by)))[:8], types, deliver_late=join.on_timeout == "deliver")
-    elif batch := spec.batch:
-        terms, wait = Terms(digest(repr(batch.by))[:8], size=batch.size), batch.wait
-    else:
-        return Terms()
-    return terms._replace(wait_ns=None if wait is None else int(wait * 1e9))
-
-
-def arrival_of(
-    spec: SubscriptionSpec, via: str, sequence: int, ref: str, artifact: StoredArtifact
-) -> Arrival:
-    arrival = Arrival(via, sequence, artifact.revision, ref, 0, "")
-    path = spec.batch.by if spec.batch else None
-    if spec.join:
-        if artifact.type not in (types := spec.type or []):
-            return arrival._replace(key=None, problem="its type is not among the join's")
-        arrival = arrival._replace(slot=types.index(artifact.type))
-        path = spec.join.by[artifact.type] if isinstance(spec.join.by, dict) else spec.join.by
-    if path is None:
-        return arrival
-    envelope = artifact.envelope() if path.startswith("@") else {}
-    value = envelope[path] if path in envelope else _value_at(artifact.payload, path)
-    if value is None:
-        return arrival._replace(key=None, problem=f"it has no {path!r} to go by; publish it with one")
-    if isinstance(value, list | dict):
-        problem = f"its {path!r} is a list or an object; a key is a text, a number or a boolean"
-        return arrival._replace(key=None, problem=problem)
-    whole = isinstance(value, float) and value.is_integer()
-    return arrival._replace(key=digest(repr(int(value) if whole else value)))
-
-
-def _value_at(value: Any, path: str) -> Any:
-    """A key may hold dots itself, as column names do."""
-    if isinstance(value, list):
-        value = {str(place): item for place, item in enumerate(value)}
-    if not isinstance(value, dict):
-        return None
-    if path in value:
-        return value[path]
-    heads = (at for at, character in enumerate(path) if character == "." and path[:at] in value)
-    return next(
-        (found for at in heads if (found := _value_at(value[path[:at]], path[at + 1 :])) is not None), None
-    )
 
 
 class Collecting:
@@ -128,33 +48,32 @@ class Collecting:
         return next(iter(self.members.values())).since_ns + self.terms.wait_ns
 
     def waits_for(self, ref: str) -> list[str]:
-        if (member := self.members.get(ref)) is None or not self.terms.types:
+        """The types that the join of a waiting member still lacks."""
+        member = self.members.get(ref)
+        if member is None:
             return []
         ahead = self._queues[member.key, member.slot].index(member)
-        return [
-            t
-            for slot, t in enumerate(self.terms.types)
-            if len(self._queues.get((member.key, slot), ())) <= ahead
-        ]
+        types = enumerate(self.terms.types)
+        return [type for slot, type in types if len(self._queues.get((member.key, slot), ())) <= ahead]
 
     def apply(self, record: CollectorRecord, time_ns: int) -> None:
         del self.results[: max(record.stored - self.stored, 0)]
         self.stored = max(self.stored, record.stored)
         for ref, below, reason in record.removals:
-            if (member := self.members.get(ref)) and member.revision < below:
+            member = self.members.get(ref)
+            if member and member.revision < below:
                 self.results.append(Result("removed", self._take([member]), reason))
-        while self.members and record.terms.shape != self.terms.shape:
-            self._close_oldest("its subscription changed")
-        smaller, self.terms = record.terms.size < self.terms.size, record.terms
-        for key, _ in list(self._queues) if smaller else ():
-            self._close_if_whole(key)
+        if record.terms != self.terms:
+            self._change_terms(record.terms)
         for arrival in record.arrivals:
-            if arrival.via in ("match", "replay"):
+            if arrival.via in _IN_ORDER:
                 if (arrival.sequence, arrival.revision) <= self._reached.get(arrival.via, (0, 0)):
                     continue
                 self._reached[arrival.via] = arrival.sequence, arrival.revision
             self._pass_time(arrival.time_ns)
-            self._arrive(arrival, arrival.time_ns or time_ns)
+            if arrival.key and arrival.former_key:
+                self._merge_keys(arrival.former_key, arrival.key)
+            self._arrive(arrival, arrival.time_ns or record.written_ns or time_ns)
         self._pass_time(record.until_ns)
 
     def dump(self) -> tuple[Any, list[Any]]:
@@ -169,12 +88,40 @@ class Collecting:
         for row in rows:
             self._add(_Member(*row))
 
+    def _change_terms(self, terms: Terms) -> None:
+        while self.members and terms.shape != self.terms.shape:
+            self._close_oldest("its subscription changed")
+        earlier, self.terms = self.terms, terms
+        if self.members and terms.types != earlier.types:  # they are in another order
+            slots = [terms.types.index(type) for type in earlier.types]
+            self._queues = {(key, slots[slot]): queue for (key, slot), queue in self._queues.items()}
+            for member in self.members.values():
+                member.slot = slots[member.slot]
+        if terms.size < earlier.size:
+            for key, _ in list(self._queues):
+                self._close_if_whole(key)
+
+    def _merge_keys(self, former: str, key: str) -> None:
+        """Move the members that wait under a former digest of a key."""
+        slots = [slot for slot in range(len(self.terms.types) or 1) if (former, slot) in self._queues]
+        if not slots:
+            return
+        self.open -= self._open_with(former) + self._open_with(key)
+        for slot in slots:
+            merged = self._queues.pop((former, slot)) + self._queues.get((key, slot), [])
+            self._queues[key, slot] = sorted(merged, key=lambda member: member.since_ns)
+            for member in merged:
+                member.key = key
+        self.open += self._open_with(key)
+        self._close_if_whole(key)
+
     def _pass_time(self, until_ns: int) -> None:
-        while (due := self.next_due_ns) is not None and due <= until_ns:
+        while self.next_due_ns is not None and self.next_due_ns <= until_ns:
             self._close_oldest("its time was up")
 
     def _arrive(self, arrival: Arrival, time_ns: int) -> None:
-        if old := self.members.get(arrival.ref):
+        old = self.members.get(arrival.ref)
+        if old:
             newer, older = max(old.revision, arrival.revision), min(old.revision, arrival.revision)
             if newer != older:
                 self.results.append(Result("removed", [older], f"revision {newer} replaced it"))
@@ -193,10 +140,13 @@ class Collecting:
             self.results.append(Result("dead", self._take([member]), reason))
 
     def _close_if_whole(self, key: str) -> None:
-        while self.members and len(members := self._next_of(key)) == (
-            self.terms.size or len(self.terms.types)
-        ):
-            self.results.append(Result("whole", self._take(members)))
+        while self.members and self._is_whole(key):
+            self.results.append(Result("whole", self._take(self._next_of(key))))
+
+    def _is_whole(self, key: str) -> bool:
+        if self.terms.types:
+            return all((key, slot) in self._queues for slot in range(len(self.terms.types)))
+        return len(self._queues.get((key, 0), ())) >= self.terms.size
 
     def _close_oldest(self, why: str) -> None:
         members, types = self._next_of(next(iter(self.members.values())).key), self.terms.types
@@ -209,7 +159,8 @@ class Collecting:
         """The members of a key's oldest join or batch."""
         if not self.terms.types:
             return self._queues.get((key, 0), [])[: self.terms.size]
-        return [queue[0] for slot in range(len(self.terms.types)) if (queue := self._queues.get((key, slot)))]
+        queues = (self._queues.get((key, slot)) for slot in range(len(self.terms.types)))
+        return [queue[0] for queue in queues if queue]
 
     def _open_with(self, key: str) -> int:
         if not self.terms.types:
@@ -226,7 +177,8 @@ class Collecting:
         before = self._open_with(members[0].key)
         for member in members:
             del self.members[member.ref]
-            (queue := self._queues[member.key, member.slot]).remove(member)
+            queue = self._queues[member.key, member.slot]
+            queue.remove(member)
             if not queue:
                 del self._queues[member.key, member.slot]
         self.open += self._open_with(members[0].key) - before

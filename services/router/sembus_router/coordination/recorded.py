@@ -1,21 +1,25 @@
 """A fold whose records are the messages of one subject, so that every router arrives at the same state.
 
-From time to time the state is written whole, and the records before it are purged.
+A record is stored only if its writer has seen all before it. From time to time the state is written whole,
+and the records before that snapshot are purged.
 """
 
 import asyncio
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import from_json, to_json
 
-from sembus_core.nats import Connection, Outgoing, Stored
+from sembus_core.errors import Conflict
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stored
 from sembus_core.protocol.base import Message
 from sembus_router.history.store import messages_on
 
 _SNAPSHOT = b'["snapshot",'
 _ROWS_PER_PART = 4_000
-_LEAST_BYTES = 256 * 1024  # of records, before a snapshot pays
+_LEAST_BYTES = 32 * 1024  # of records, before a snapshot pays
 _BYTES_PER_ROW = 200
 
 
@@ -37,61 +41,95 @@ class RecordedFold(Generic[FoldT]):
     def __init__(self, connection: Connection, name: object, empty: Callable[[], FoldT]) -> None:
         self.state = empty()
         self.lock = asyncio.Lock()
+        self.position = 0  # the sequence of the last message that the state reflects
         self._connection = connection
         self._stream = connection.streams.coordination
         self._subject = connection.subjects.coordination(name)
         self._empty = empty
-        self._position = 0
         self._bytes = 0  # of the records since the snapshot
 
     async def refresh(self) -> None:
         """See what another router has appended."""
-        last = await self._connection.jetstream.last(self._stream, self._subject)
-        if (last.sequence if last else 0) != self._position:
-            await self._load()
+        jetstream = self._connection.jetstream
+        last = await jetstream.last(self._stream, self._subject)
+        if (last.sequence if last else 0) == self.position:
+            return
+        if self.position:
+            newer = await self._messages(self.position)
+            first = await jetstream.next(self._stream, 0, self._subject)
+            if newer and first and first.sequence <= self.position:  # else some may have been purged
+                self._bytes += _apply_all(self.state, newer)
+                self.position = newer[-1].sequence
+                return
+        await self._load()
 
-    async def append(self, record: Message) -> None:
-        if own := await self._store(record.encode()):
-            self.state.apply(record, own.time_ns)
-            self._bytes += len(own.body)
-        if self._bytes > max(_LEAST_BYTES, len(self.state) * _BYTES_PER_ROW):
-            await self._snapshot()
+    async def append(self, make: Callable[[], Message], id: str | None = None) -> None:
+        """Store a record, which is made anew whenever another router's has come first."""
+        id = id or secrets.token_hex(12)
+        while True:
+            await self.refresh()
+            with suppress(Conflict):
+                await self._connection.store(self._outgoing(make().encode(), id))
+                break
+        await self.refresh()
+        await self._snapshot_if_due()
+
+    @classmethod
+    async def append_all(
+        cls, connection: Connection, makers: Mapping["RecordedFold[FoldT]", Callable[[], Message]]
+    ) -> None:
+        """Append to many folds with one write, and with no read unless another router has written."""
+        records = {fold: make() for fold, make in makers.items()}
+        messages = {fold: fold._outgoing(record.encode()) for fold, record in records.items()}
+        try:
+            sequences = await connection.store_many(list(messages.values()))
+        except Conflict:
+            for fold, make in makers.items():  # under the same id, since some are stored already
+                await fold.append(make, messages[fold].headers[MESSAGE_ID])
+            return
+        for (fold, record), sequence in zip(records.items(), sequences, strict=True):
+            fold.state.apply(record, 0)
+            fold.position = sequence
+            fold._bytes += len(messages[fold].body)
+        for fold in records:
+            await fold._snapshot_if_due()
 
     async def purge(self, before: int | None = None) -> None:
         which = {"filter": self._subject} | ({"seq": before} if before else {})
         await self._connection.jetstream.request(f"STREAM.PURGE.{self._stream.name}", which)
 
-    async def _store(self, body: bytes) -> Stored | None:
-        """The message as it was stored; None if others came in between, and the state was read anew."""
-        sequence = await self._connection.store(Outgoing(self._stream, self._subject, body))
-        following = await self._connection.jetstream.next(self._stream, self._position, self._subject)
-        if following and following.sequence == sequence:
-            self._position = sequence
-            return following
-        await self._load()
-        return None
+    def _outgoing(self, body: bytes, id: str | None = None) -> Outgoing:
+        headers = {"Nats-Expected-Last-Subject-Sequence": str(self.position)}
+        if id:
+            headers[MESSAGE_ID] = id
+        return Outgoing(self._stream, self._subject, body, headers)
 
-    async def _snapshot(self) -> None:
-        upto, (head, rows) = self._position, self.state.dump()
+    async def _snapshot_if_due(self) -> None:
+        if self._bytes <= max(_LEAST_BYTES, len(self.state) * _BYTES_PER_ROW):
+            return
+        upto = self.position
+        head, rows = self.state.dump()
         starts = range(0, max(len(rows), 1), _ROWS_PER_PART)
-        for part, start in enumerate(starts):
-            own = rows[start : start + _ROWS_PER_PART]
-            if not await self._store(
-                to_json(["snapshot", upto, part, len(starts), None if part else head, own])
-            ):
-                return
-        self._bytes = 0
-        await self.purge(upto + 1)
+        with suppress(Conflict):  # then the next append tries again
+            for part, start in enumerate(starts):
+                own = rows[start : start + _ROWS_PER_PART]
+                body = to_json(["snapshot", upto, part, len(starts), None if part else head, own])
+                self.position = await self._connection.store(self._outgoing(body))
+            self._bytes = 0
+            await self.purge(upto + 1)
+
+    async def _messages(self, after: int) -> list[Stored]:
+        return [each async for each in messages_on(self._connection, self._stream, self._subject, after)]
 
     async def _load(self) -> None:
         jetstream = self._connection.jetstream
         while True:
             first = await jetstream.next(self._stream, 0, self._subject)
-            messages = [each async for each in messages_on(self._connection, self._stream, self._subject, 0)]
+            messages = await self._messages(0)
             if first == await jetstream.next(self._stream, 0, self._subject):  # else it was purged meanwhile
                 break
         self.state, self._bytes = await asyncio.to_thread(self._folded, messages)
-        self._position = messages[-1].sequence if messages else 0
+        self.position = messages[-1].sequence if messages else 0
 
     def _folded(self, messages: list[Stored]) -> tuple[FoldT, int]:
         snapshots: dict[int, dict[int, Any]] = {}
@@ -101,9 +139,15 @@ class RecordedFold(Generic[FoldT]):
                 snapshots.setdefault(upto, {})[part] = count, head, rows
         whole = [upto for upto, parts in snapshots.items() if 0 in parts and len(parts) == parts[0][0]]
         state, upto = self._empty(), max(whole, default=0)
-        if parts := snapshots.get(upto):
+        if whole:
+            parts = snapshots[upto]
             state.load(parts[0][1], [row for part in sorted(parts) for row in parts[part][2]])
-        records = [each for each in messages if each.sequence > upto and not each.body.startswith(_SNAPSHOT)]
-        for message in records:
-            state.apply(state.record_type.decode(message.body), message.time_ns)
-        return state, sum(len(each.body) for each in records)
+        return state, _apply_all(state, [each for each in messages if each.sequence > upto])
+
+
+def _apply_all(state: Fold, messages: list[Stored]) -> int:
+    """Return the size of the records among the messages."""
+    records = [each for each in messages if not each.body.startswith(_SNAPSHOT)]
+    for message in records:
+        state.apply(state.record_type.decode(message.body), message.time_ns)
+    return sum(len(each.body) for each in records)

@@ -2,34 +2,31 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Protocol
 
+from sembus_core.fairness import (
+    BACKLOG_ARTIFACTS,
+    BATCHES_AHEAD,
+    BULK_ARTIFACTS,
+    GIVE_WAY_SECONDS,
+    PAGE_ARTIFACTS,
+    SLOW_BATCH_SECONDS,
+)
 from sembus_core.log import Published
 from sembus_router.engine.match_engine import PreparedPlan
 from sembus_router.history.rows import Row
 from sembus_router.matching.batches import Batch
 from sembus_router.matching.matcher import Decision, Matcher
 from sembus_router.matching.plan import Rule, plan_for
-from sembus_router.matching.prefilter import is_costly
 from sembus_router.parts import Pipeline
+from sembus_router.routing import first_format
 from sembus_router.routing.deciding import deliver_batch
+from sembus_router.routing.kinds import LaneKind
 from sembus_router.sharing.checkpoint import Cursor
-from sembus_router.subscriptions.state import Subscription, Unit, Version
-
-_AHEAD = 2  # batches at the embedder while one is being delivered
-_BULK, _GIVE_WAY = 64, 0.2  # artifacts in a page; the seconds that so many wait for the reader
-_GATHERED = 700  # artifacts of a backlog that are matched together
-_SLOW = 0.01  # seconds that a batch may hold up those whom it does not concern
-
-
-class LaneKind(NamedTuple):
-    """Units share a lane only if they are of one kind."""
-
-    types: frozenset[str] | None
-    waits_for: str
-    alone: int = 0  # a unit whose fit, filter or join could be slow has a lane to itself
+from sembus_router.subscriptions.state import Unit, Version
 
 
 @dataclass(slots=True, eq=False)
@@ -61,25 +58,8 @@ class _Step:
 
     cursor: Cursor
     batch: Batch = field(default_factory=list)
-    matcher: asyncio.Task[Matcher] | None = None
+    scoring: asyncio.Task[Matcher] | None = None
     rules: list[Rule] = field(default_factory=list)
-
-
-def waits_for(subscription: Subscription) -> str:
-    """By the declaration alone. These are also the names of the lanes in a checkpoint of version 1."""
-    if not subscription.needs_meaning:
-        return "plain"
-    if subscription.spec.on_degraded == "deliver":
-        return "degradable"
-    return "taught" if subscription.spec.group or subscription.spec.examples else "semantic"
-
-
-def kind_of(unit: Unit, members: list[Subscription]) -> LaneKind:
-    first, declared = members[0], [each.spec.type for each in members]
-    types = None if None in declared else frozenset(type for each in declared for type in each or ())
-    fitted = first.spec.group or first.spec.examples or first.spec.counter_examples or first.teachings
-    alone = fitted or first.collects or is_costly(first.spec)
-    return LaneKind(types, waits_for(first), unit.id if alone else 0)
 
 
 class Lane:
@@ -95,6 +75,7 @@ class Lane:
         self._host = host
         self._by_subscription: dict[int, Span] = {}
         self._prepared: PreparedPlan | None = None
+        self._sent_before = pipeline.lease.checkpoint.delivered.get(kind.waits_for, Cursor())
 
     @property
     def busy(self) -> bool:
@@ -121,63 +102,65 @@ class Lane:
 
     def prepared(self) -> PreparedPlan:
         if self._prepared is None:
-            members: Iterable[Subscription] = (
-                m for span in self.spans.values() for m in span.version.members
-            )
-            if self.kind.alone:
-                members = map(self._pipeline.state.as_taught_now, members)
+            members = [member for span in self.spans.values() for member in span.version.members]
+            if self.kind.only_unit is not None:
+                members = [self._pipeline.state.as_taught_now(member) for member in members]
             self._prepared = PreparedPlan(plan_for(members))
         return self._prepared
 
     async def run(self) -> None:
-        """Work until it has caught up. Reading, embedding and delivering overlap."""
-        pipeline = self._pipeline
-        for span in list(self.spans.values()):
-            if earlier := pipeline.state.units.get(span.version.follows):
-                await pipeline.progress.until(_passed(pipeline, earlier, span.version.sequence), None)
+        """Work until the lane has caught up. Reading, embedding and delivering overlap."""
+        await self._wait_for_earlier_units()
         while self.busy and self.spans:
-            steps: asyncio.Queue[_Step | None] = asyncio.Queue(_AHEAD)
+            steps: asyncio.Queue[_Step | None] = asyncio.Queue(BATCHES_AHEAD)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._read(steps, tasks))
                 while step := await steps.get():
-                    if step.matcher:
-                        await self._deliver(step.batch, await self._scored(step, step.matcher))
+                    if step.scoring:
+                        await self._deliver(step.batch, await self._scored(step, step.scoring))
                     self.cursor = max(self.cursor, step.cursor)
                     self._host.advanced(self)
 
+    async def _wait_for_earlier_units(self) -> None:
+        """A subscription that has changed its group gets its deliveries from the old unit first."""
+        progress = self._pipeline.progress
+        for version in [span.version for span in self.spans.values() if span.version.follows]:
+            earlier = self._pipeline.state.units.get(version.follows)
+            if earlier:
+                await progress.until(partial(progress.has_passed, earlier, version.sequence), None)
+
     async def _read(self, steps: asyncio.Queue[_Step | None], tasks: asyncio.TaskGroup) -> None:
         after = self.cursor.after
-        while after < (until := min(self.wanted, self._last_needed())):
-            due: list[Published] = []
-            async for page, entries in self._pipeline.due.pages(after, until, self.kind.types):
-                due += filter(self._is_due, entries)
-                # The server and the workers pay for each batch, but the last ones overlap with no other.
-                left = min(until, self._last_needed()) - page.position
-                if due and len(due) < min(_GATHERED, left // 3):
-                    continue
-                if len(due) > _BULK:
-                    await self._let_the_log_be_read()
-                if due:
-                    prepared = self.prepared()
-                    async for batch, scoring in self._pipeline.engine.match(prepared, due, self._report):
-                        matcher = tasks.create_task(scoring)
-                        await steps.put(_Step(Cursor.at(batch[-1][0]), batch, matcher, prepared.plan.rules))
-                    due = []
+        while after < self._work_until():
+            until = self._work_until()
+            # Large batches cost less, but with fewer than three the stages would not overlap.
+            size = min(BACKLOG_ARTIFACTS, max(PAGE_ARTIFACTS, (until - after) // 3))
+            async for page, entries in self._pipeline.due.pages(after, until, self.kind.types, size):
+                await self._score([entry for entry in entries if self._is_due(entry)], steps, tasks)
                 await steps.put(_Step(Cursor(page.position)))
-                if page.position >= self._last_needed():
+                if page.position >= self._work_until():
                     break
             after = until
         await steps.put(None)
 
-    async def _let_the_log_be_read(self) -> None:
-        """Others' artifacts may lie behind a burst, and are found only once it has been read."""
-        log = self._pipeline.log.progress
-        await log.until(lambda: log.end - log.value < _BULK, _GIVE_WAY)
+    async def _score(
+        self, entries: list[Published], steps: asyncio.Queue[_Step | None], tasks: asyncio.TaskGroup
+    ) -> None:
+        if not entries:
+            return
+        if len(entries) > BULK_ARTIFACTS:
+            log = self._pipeline.log.progress
+            await log.until(lambda: log.end - log.value < BULK_ARTIFACTS, GIVE_WAY_SECONDS)
+        prepared = self.prepared()
+        async for batch, scoring in self._pipeline.engine.match(prepared, entries, self._report):
+            last, _ = batch[-1]
+            await steps.put(_Step(Cursor.at(last), batch, tasks.create_task(scoring), prepared.plan.rules))
 
-    def _last_needed(self) -> int:
+    def _work_until(self) -> int:
+        """`wanted`, or less if every span ends before it."""
         if any(span.end is None for span in self.spans.values()):
-            return 2**63
-        return max((span.end or 0 for span in self.spans.values()), default=0)
+            return self.wanted
+        return min(self.wanted, max((span.end or 0 for span in self.spans.values()), default=0))
 
     def _is_due(self, entry: Published) -> bool:
         done = self.cursor.covers(entry.sequence, entry.brief.revision)
@@ -186,47 +169,57 @@ class Lane:
     def _report(self, reason: str | None) -> None:
         self.waiting = reason
 
-    async def _scored(self, step: _Step, matcher: asyncio.Task[Matcher]) -> Matcher:
+    async def _scored(self, step: _Step, scoring: asyncio.Task[Matcher]) -> Matcher:
         """While a batch is slow and more is waiting, those whose cheap checks reject all of it go ahead."""
-        while not matcher.done() and len(self.spans) > 1:
-            await asyncio.wait([matcher], timeout=_SLOW)
-            if not matcher.done() and step.cursor.after + 1 < self.wanted and self._host.may_split(self):
-                if idle := self._unconcerned(step):
-                    self._host.split(self, idle, step.cursor)
+        while not scoring.done() and len(self.spans) > 1:
+            await asyncio.wait([scoring], timeout=SLOW_BATCH_SECONDS)
+            more_waits = step.cursor.after + 1 < self.wanted
+            if not scoring.done() and more_waits and self._host.may_split(self):
+                unconcerned = self._unconcerned(step)
+                if 0 < len(unconcerned) < len(self.spans):
+                    self._host.split(self, unconcerned, step.cursor)
                 break
-        return await matcher
+        return await scoring
 
     def _unconcerned(self, step: _Step) -> list[Span]:
-        idle = [
-            span
-            for rule in step.rules
-            if (span := self._by_subscription.get(rule.subscription.id))
-            and all(each.refusal(rule) for _, each in step.batch)
-        ]
-        return idle if len(idle) < len(self.spans) else []
-
-    async def _deliver(self, batch: Batch, matcher: Matcher) -> None:
-        placed, rows = await deliver_batch(
-            self._pipeline, batch, matcher, self._own, self._group(), self.kind.waits_for
-        )
-        self._host.judged(placed, rows)
-        if self.kind.alone:
-            members = [m for span in self.spans.values() for m in span.version.members if m.collects]
-            await self._pipeline.collectors.drop_replaced(members, [entry for entry, _ in batch])
-
-    def _own(self, decisions: list[Decision], entry: Published) -> list[Decision]:
         spans = self._by_subscription
         return [
-            each
-            for each in decisions
-            if (span := spans.get(each.rule.subscription.id)) and span.covers(entry)
+            spans[rule.subscription.id]
+            for rule in step.rules
+            if rule.subscription.id in spans and all(candidate.refusal(rule) for _, candidate in step.batch)
         ]
 
+    async def _deliver(self, batch: Batch, matcher: Matcher) -> None:
+        pipeline = self._pipeline
+        if self.cursor < self._sent_before:
+            batch = await self._record_sent(batch, matcher)
+        placed, rows = await deliver_batch(
+            pipeline, batch, matcher, self._own, self._group(), self.kind.waits_for
+        )
+        self._host.judged(placed, rows)
+        if self.kind.collects:
+            await pipeline.collectors.drop_replaced(self._by_subscription, [entry for entry, _ in batch])
+
+    async def _record_sent(self, batch: Batch, matcher: Matcher) -> Batch:
+        """Record what a bus of format 1 had delivered, and return the rest."""
+        sent = sum(self._sent_before.covers(entry.sequence, entry.brief.revision) for entry, _ in batch)
+        rows = first_format.rows_for(batch[:sent], matcher, self._own)
+        await self._pipeline.history.write(rows)
+        self._host.judged((), rows)
+        return batch[sent:]
+
+    def _own(self, decisions: list[Decision], entry: Published) -> list[Decision]:
+        """The plan may hold subscriptions that have left the lane, or that begin after the artifact."""
+        own = []
+        for decision in decisions:
+            span = self._by_subscription.get(decision.rule.subscription.id)
+            if span and span.covers(entry):
+                own.append(decision)
+        return own
+
     def _group(self) -> tuple[str, Unit] | None:
-        if self.kind.alone >= 0 or not (span := self.spans.get(self.kind.alone)):
+        if self.kind.only_unit not in self.spans:
             return None
-        return span.version.members[0].spec.group or "", span.unit
-
-
-def _passed(pipeline: Pipeline, unit: Unit, sequence: int) -> Callable[[], bool]:
-    return lambda: pipeline.progress.has_passed(unit, sequence)
+        span = self.spans[self.kind.only_unit]
+        name = span.version.members[0].spec.group
+        return (name, span.unit) if name else None

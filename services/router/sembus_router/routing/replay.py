@@ -13,7 +13,7 @@ from sembus_router.engine.match_engine import PreparedPlan
 from sembus_router.history.rows import Delivered
 from sembus_router.matching.plan import plan_for
 from sembus_router.parts import Pipeline
-from sembus_router.routing.lane import LaneKind, kind_of
+from sembus_router.routing.kinds import LaneKind, kind_of
 from sembus_router.subscriptions.state import Subscription
 
 _LONGEST_GATHERING = 5.0

@@ -11,16 +11,17 @@ from contextlib import suppress
 from itertools import chain
 
 from sembus_core.errors import Unavailable
+from sembus_core.fairness import LANES_OF_A_KIND
 from sembus_core.log import Forgotten, Page, Published
 from sembus_router.parts import Pipeline
-from sembus_router.routing.lane import Lane, LaneKind, Span, kind_of
+from sembus_router.routing.kinds import LaneKind, kind_of
+from sembus_router.routing.lane import Lane, Span
 from sembus_router.routing.replay import Replays
 from sembus_router.routing.unmatched import Unmatched
 from sembus_router.sharing.checkpoint import Behind, Cursor
 from sembus_router.subscriptions.state import Unit
 
 _SMALL = 32  # units; a plan of so few is made again for each change, and a larger one is left alone
-_MOST_OF_A_KIND = 16
 _QUIET = 0.3  # seconds without a change after which a lane is prepared for its next artifact
 _MERGE_AFTER = 5.0
 
@@ -101,7 +102,7 @@ class Scheduler:
         self._pipeline.lease.position.advance()
 
     def may_split(self, lane: Lane) -> bool:
-        return len(self._kinds.get(lane.kind, ())) < _MOST_OF_A_KIND
+        return len(self._kinds.get(lane.kind, ())) < LANES_OF_A_KIND
 
     def split(self, lane: Lane, spans: list[Span], cursor: Cursor) -> None:
         ahead = self._new_lane(lane.kind, cursor)
@@ -134,7 +135,7 @@ class Scheduler:
             return
         span = lane.spans[unit.id]
         redeclared = any(version.sequence == sequence for version in unit.versions)
-        if lane.kind.alone and not redeclared:
+        if lane.kind.only_unit is not None and not redeclared:
             lane.replan()
         elif span.end is None and sequence > span.start.after:
             self._end(lane, span, sequence)
@@ -224,8 +225,8 @@ class Scheduler:
                     each for each in lanes if each not in self._running and now - each.changed_at > _QUIET
                 ]
                 settled = [lane for lane in idle if now - lane.changed_at > _MERGE_AFTER]
-                if len(settled) > 1 or len(lanes) > _MOST_OF_A_KIND:
-                    self._merge(idle if len(lanes) > _MOST_OF_A_KIND else settled)
+                if len(settled) > 1 or len(lanes) > LANES_OF_A_KIND:
+                    self._merge(idle if len(lanes) > LANES_OF_A_KIND else settled)
                     continue
                 for lane in idle:
                     if lane.outdated * 4 > len(lane.spans):

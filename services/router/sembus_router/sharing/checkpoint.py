@@ -1,13 +1,14 @@
 """Stored format: who routes which share, and how far each has come. It holds none of the users' text."""
 
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
 from sembus_core.log.entries import Published
 from sembus_core.protocol.base import check_version
+from sembus_router.sharing.first_format import from_version_1
 from sembus_router.subscriptions.shares import SHARES
 
 
@@ -64,7 +65,6 @@ class ShareProgress(BaseModel):
     winners: list[Winner] = Field(default_factory=list)  # chosen, and perhaps not yet delivered
     deferred: list[Deferred] = Field(default_factory=list)  # in the order of the log
     replays: dict[int, int] = Field(default_factory=dict)  # by subscription: how far each has come
-    open: dict[int, int] = Field(default_factory=dict)  # by subscription: its open joins or batches
     acks: tuple[str, int] = ("", 0)  # the epoch of the acknowledgements, and its first chunk not yet read
     # The first share also has the work that concerns the whole bus.
     upkeep: int = 0
@@ -110,7 +110,7 @@ class Checkpoint(BaseModel):
         stored = from_json(body)
         if stored["version"] != 2:
             check_version(str(stored["version"]))
-        return cls.model_validate(_from_version_1(stored) if stored["version"] == 1 else stored)
+        return cls.model_validate(from_version_1(stored) if stored["version"] == 1 else stored)
 
     def encode(self) -> bytes:
         return self.model_dump_json(exclude_defaults=True).encode()
@@ -138,19 +138,3 @@ class Checkpoint(BaseModel):
         for share in self.shares:
             if share.holder == router:
                 share.holder = None
-
-
-def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """All goes on from the slowest lane. What a faster one had delivered is recorded, and not sent again."""
-    lanes = stored["lanes"]
-    slowest = min(after for after, _ in lanes.values())
-    share = {"holder": stored["holder"], "after": slowest, "unmatched": slowest}
-    share |= {"winners": stored["winners"], "replays": stored["replays"]}
-    first = share | {"upkeep": lanes["plain"][0]}
-    return {
-        "version": 2,
-        "epoch": stored["epoch"],
-        "routers": {stored["holder"]: (0, True)} if stored["holder"] else {},
-        "shares": [first, *[share] * (SHARES - 1)],
-        "delivered": lanes,
-    }

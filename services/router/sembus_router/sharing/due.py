@@ -7,6 +7,7 @@ from contextlib import aclosing, suppress
 from cachetools import LRUCache
 
 from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.fairness import PAGE_ARTIFACTS
 from sembus_core.log import Entry, Event, LogReader, Page, Published
 from sembus_core.nats import Connection
 from sembus_core.nats.streams import nanoseconds
@@ -33,12 +34,16 @@ class DueLog:
         self._read: LRUCache[int, list[int]] = LRUCache(1_024)
 
     async def pages(
-        self, after: int, until: int | None = None, types: frozenset[str] | None = None
+        self,
+        after: int,
+        until: int | None = None,
+        types: frozenset[str] | None = None,
+        size: int = PAGE_ARTIFACTS,
     ) -> AsyncIterator[tuple[Page, list[Published]]]:
         """Each page, with what is to be routed there. It outlasts an election, so work in hand is kept."""
         while until is None or after < until:
             with suppress(Unavailable):
-                async with aclosing(self._log.pages(after, until, types=types)) as pages:
+                async with aclosing(self._log.pages(after, until, types, size)) as pages:
                     async for page in pages:
                         yield page, await self._to_route(page.entries, types)
                         after = page.position

@@ -13,6 +13,7 @@ from sembus_core.protocol.changes import SCHEDULE_TOPIC, ScheduleChange, StoredS
 
 # A change of daylight saving moves ticks by less than this, so counting on from before it finds them all.
 _CLOCK_CHANGE = timedelta(hours=3)
+_CRON_FIELDS = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Schedule:
     id: int  # the sequence of its declaration
     declared_at: datetime
     stored: StoredSchedule
+    imported_tick: datetime | None = None  # the last one on the bus that it was exported from
+
+    @property
+    def ticked_until(self) -> datetime:
+        return self.imported_tick or self.declared_at
 
     def next_tick(self, after: datetime) -> datetime | None:
         after = max(after, self.declared_at)
@@ -33,16 +39,29 @@ class Schedule:
 
     def latest_tick(self, after: datetime, now: datetime) -> datetime | None:
         """The last one after `after`, up to `now`."""
-        if (tick := self.next_tick(after)) is None or tick > now:
+        tick = self.next_tick(after)
+        if tick is None or tick > now:
             return None
         if self.stored.every:
             every = timedelta(seconds=self.stored.every)
             return tick + every * ((now - tick) // every)
-        if recent := next(cron_ticks(self.stored, now - _CLOCK_CHANGE, reverse=True), None):
+        recent = next(cron_ticks(self.stored, now - _CLOCK_CHANGE, reverse=True), None)
+        if recent:
             tick = max(tick, recent.astimezone(UTC))
-        while (later := self.next_tick(tick)) and later <= now:
-            tick = later
+        later = self.next_tick(tick)
+        while later and later <= now:
+            tick, later = later, self.next_tick(later)
         return tick
+
+
+def check_cron(line: str | None) -> None:
+    """For requests only: a line of six fields that is stored already goes on, with its seconds first."""
+    fields = len(line.split()) if line else _CRON_FIELDS
+    if fields != _CRON_FIELDS:
+        raise InvalidInput(
+            f"a cron line has five fields, and this one has {fields}; give minute, hour, day, month and "
+            'weekday, as in "0 3 * * *", or use `every` for seconds'
+        )
 
 
 def cron_ticks(stored: StoredSchedule, start: datetime, reverse: bool = False) -> CronSim:
@@ -80,6 +99,8 @@ class ScheduleState:
         self.version += 1
         key = entry.agent, change.name
         if change.schedule:
-            self.by_key[key] = Schedule(*key, entry.sequence, entry.time, change.schedule)
+            self.by_key[key] = Schedule(
+                *key, entry.sequence, change.declared_at or entry.time, change.schedule, change.last_tick
+            )
         else:
             self.by_key.pop(key, None)

@@ -1,0 +1,125 @@
+"""Keeping the timers of delayed artifacts, and saying in the log when they are due."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+from sembus_core.log import Event, Forgotten, LogReader, Page, Published
+from sembus_core.nats import Connection
+from sembus_core.protocol.changes import DUE_TOPIC, Due
+from sembus_core.protocol.coordination import MAX_TIMERS
+from sembus_router.coordination.pending_timers import PendingTimers, Step, TimerRecord
+from sembus_router.coordination.recorded import RecordedFold
+from sembus_router.delivery.delivering import Deliverer
+from sembus_router.sharing.due import DueLog, due_ns
+from sembus_router.sharing.lease import Lease
+
+_STEPS_PER_RECORD = 2_000
+_ARTIFACTS_PER_EVENT = 256
+_AGENT = "router"
+_RETRY_SECONDS = 0.1
+_LONGEST_SLEEP_SECONDS = 60  # the clock may be set meanwhile
+_TOO_MANY = f"{MAX_TIMERS:,} delayed artifacts are pending, which is the limit; publish it again later"
+
+
+class Timers:
+    def __init__(
+        self, connection: Connection, log: LogReader, due: DueLog, lease: Lease, deliverer: Deliverer
+    ) -> None:
+        self._connection = connection
+        self._log = log
+        self._due = due
+        self._lease = lease
+        self._deliverer = deliverer
+        self._fold = RecordedFold(connection, "timers", PendingTimers)
+        self._loaded = False
+        self._seen = 0  # the place in the log that the fold reflects
+        self._changed = asyncio.Event()
+        self._released: dict[int, int] = {}  # by the sequence at which some became due: the oldest of them
+
+    def expirable(self) -> int:
+        """The sequence up to which all is routed, but for what is not yet due."""
+        routed = self._lease.checkpoint.routed_for_good
+        self._released = {at: oldest for at, oldest in self._released.items() if at > routed}
+        if not self._loaded or self._seconds_to_next() <= 0:
+            return 0
+        return min([routed + 1, *self._released.values()]) - 1
+
+    async def take_in(self, page: Page) -> None:
+        async with self._fold.lock:
+            if not self._loaded:
+                await self._fold.refresh()
+                self._loaded = True
+            steps, refused = await self._steps_in(page)
+            if refused:
+                await self._deliverer.deliver([], refused=[(entry, _TOO_MANY) for entry in refused])
+            for start in range(0, len(steps), _STEPS_PER_RECORD):
+                record = partial(TimerRecord.model_construct, steps=steps[start : start + _STEPS_PER_RECORD])
+                await RecordedFold.append_all(self._connection, {self._fold: record})
+                self._changed.set()
+            self._seen = page.position
+
+    async def run(self) -> None:
+        await self.take_in(Page([], max(self._seen, self._lease.held[0].upkeep)))
+        while True:
+            self._changed.clear()
+            wait = self._seconds_to_next()
+            if wait <= 0:
+                await self._release()
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(wait, _LONGEST_SLEEP_SECONDS)):
+                    await self._changed.wait()
+
+    def _seconds_to_next(self) -> float:
+        earliest = self._fold.state.earliest(1)
+        return (earliest[0][0] - time.time_ns()) / 1e9 if earliest else _LONGEST_SLEEP_SECONDS
+
+    async def _release(self) -> None:
+        # All that was stored by now comes first, since it may replace or forget what is due.
+        await self._reach(await self._log.end())
+        async with self._fold.lock:
+            now = time.time_ns()
+            earliest = self._fold.state.earliest(_ARTIFACTS_PER_EVENT)
+            event = Due(seen=self._seen, revisions=[revision for due, revision in earliest if due <= now])
+        if event.revisions and self._lease.is_fresh():
+            await self._reach(await self._log.append(DUE_TOPIC, _AGENT, event))
+        else:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _reach(self, sequence: int) -> None:
+        await self._lease.position.until(lambda: self._seen >= sequence, None)
+
+    async def _steps_in(self, page: Page) -> tuple[list[Step], list[Published]]:
+        """The steps of the fold, and the artifacts for whose timers there is no room."""
+        pending = self._fold.state
+        added: dict[str, int] = {}  # revisions, by ref
+        steps: list[Step] = []
+        refused: list[Published] = []
+        for entry in page.entries:
+            due = due_ns(entry) if isinstance(entry, Published) else None
+            if isinstance(entry, Published) and due:
+                if len(pending) + len(added) < MAX_TIMERS or entry.ref in pending.by_ref:
+                    added[entry.ref] = entry.brief.revision
+                    steps.append((entry.sequence, entry.ref, entry.brief.revision, due))
+                else:
+                    refused.append(entry)
+            elif isinstance(entry, Published | Forgotten):
+                if entry.ref in pending.by_ref or entry.ref in added:
+                    steps.append((entry.sequence, entry.ref, 0, 0))
+            elif isinstance(entry, Event) and entry.topic == DUE_TOPIC:
+                steps += await self._ends_at(entry, added)
+        return steps, refused
+
+    async def _ends_at(self, event: Event, added: dict[str, int]) -> list[Step]:
+        revisions = await self._due.revisions(event)
+        if revisions:
+            self._released[event.sequence] = revisions[0]
+        refs = {revision: ref for ref, revision in added.items()}
+        steps = []
+        for revision in revisions:
+            ref = refs.get(revision) or self._fold.state.refs.get(revision)
+            if ref and added.get(ref, revision) == revision:
+                steps.append((event.sequence, ref, 0, 0))
+        return steps
