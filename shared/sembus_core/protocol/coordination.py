@@ -6,7 +6,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from sembus_core.errors import InvalidInput
 from sembus_core.protocol.artifacts import Artifact, NonEmpty, Receipt, StoredArtifact, UtcTime
-from sembus_core.protocol.base import Empty, Endpoint, Message, Request, refusal
+from sembus_core.protocol.base import Empty, Endpoint, Message, Request, refusal, type_name
 from sembus_core.protocol.deliveries import Verdict
 from sembus_core.protocol.durations import Duration
 from sembus_core.protocol.names import Name, TypeName
@@ -45,7 +45,7 @@ class Join(_Option):
     @classmethod
     def _type_names(cls, data: Any) -> Any:
         if isinstance(data, dict) and isinstance(by := data.get("by"), dict):
-            return data | {"by": {getattr(kind, "__name__", kind): path for kind, path in by.items()}}
+            return data | {"by": {type_name(kind): path for kind, path in by.items()}}
         return data
 
 
