@@ -6,6 +6,7 @@ from sembus_core.errors import Forbidden, InvalidInput, NotFound
 from sembus_core.protocol.reading import GetRequest, ListRequest, RevisionsRequest, Selection
 from sembus_core.protocol.retention import ForgetRequest, RetainRequest
 from sembus_router.api.artifacts import ArtifactApi
+from sembus_router.api.forgetting import ForgetApi
 from sembus_router.api.retention import RetentionApi
 from tests.support.log import log_server, own  # noqa: F401
 
@@ -114,18 +115,19 @@ async def test_a_bound_stays_until_it_is_lifted(retention):
 
 
 async def test_forgetting_in_bulk_takes_just_what_was_counted(own, api, retention):
+    forgetting = ForgetApi(own.connection, await own.reader())
     for id, agent in (("a", "ann"), ("changed", "ann"), ("b", "bob")):
         await own.publish('{"old": true}', id, agent=agent, Visible_To="[]")
     await own.publish('{"old": false}', "kept")
     request = ForgetRequest(type="T", where={"old": True})
-    assert (await retention.forget_many(request, "bob")).producers == {"bob": 1}
+    assert (await forgetting.forget_many(request, "bob")).producers == {"bob": 1}
     with pytest.raises(Forbidden):
-        await retention.forget_many(ForgetRequest(type="T", producer="ann"), "bob")
-    counted = await retention.forget_many(request, "op")
+        await forgetting.forget_many(ForgetRequest(type="T", producer="ann"), "bob")
+    counted = await forgetting.forget_many(request, "op")
     assert counted.producers == {"ann": 2, "bob": 1} and len(await ids(api)) == 3
     for id in ("changed", "new"):
         await own.publish('{"old": true}', id)
     assert (
-        await retention.forget_many(request.model_copy(update={"confirm": counted.position}), "op")
+        await forgetting.forget_many(request.model_copy(update={"confirm": counted.position}), "op")
     ).count == 2
     assert await ids(api) == await ids(api, "bob") == ["kept", "changed", "new"]
