@@ -7,13 +7,14 @@ from functools import partial
 import structlog
 
 from sembus_router.collisions import Collisions
+from sembus_router.coordination.closing import Closer
+from sembus_router.coordination.ticks import publish_ticks
+from sembus_router.coordination.timers import Timers
 from sembus_router.erasure.eraser import Eraser
 from sembus_router.parts import Pipeline
 from sembus_router.routing.scheduler import Scheduler
 from sembus_router.sharing.lease import SharesMoved
 from sembus_router.timing.deadlines import Deadlines
-from sembus_router.timing.ticks import publish_ticks
-from sembus_router.timing.timers import Timers
 from sembus_router.upkeep import follow_for_the_bus
 from sembus_service import Service
 
@@ -36,7 +37,7 @@ async def route(service: Service, pipeline: Pipeline) -> None:
 
 
 async def _work(service: Service, pipeline: Pipeline) -> None:
-    lease = pipeline.lease
+    connection, log, follower, lease = pipeline.connection, pipeline.log, pipeline.follower, pipeline.lease
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(lease.keep(pipeline.progress.note))
         if not lease.held:
@@ -44,18 +45,18 @@ async def _work(service: Service, pipeline: Pipeline) -> None:
         tasks.create_task(Scheduler(pipeline, tasks).run())
         # Each of these tries again by itself, so that its trouble never stops routing.
         duties: dict[str, Callable[[], Awaitable[None]]] = {
-            "closing joins and batches": partial(
-                pipeline.collectors.run, lease.held, pipeline.follower.position
-            ),
+            "closing joins and batches": Closer(
+                connection, log, follower, pipeline.collectors, lease.held
+            ).run,
             "watching deadlines": Deadlines(pipeline).run,
             "recording acknowledgements": partial(pipeline.acks.run, lease.held),
         }
         if 0 in lease.held:
-            timers = Timers(pipeline)
+            timers = Timers(connection, log, pipeline.due, lease, pipeline.deliverer)
             duties |= {
                 "recording causes": partial(follow_for_the_bus, pipeline, timers),
                 "routing what is due": timers.run,
-                "publishing ticks": partial(publish_ticks, pipeline),
+                "publishing ticks": partial(publish_ticks, connection, log, follower, lease),
                 "watching message ids": Collisions(pipeline.connection, pipeline.log).run,
                 "erasing": Eraser(pipeline.connection, pipeline.log, timers.expirable).run,
             }

@@ -19,7 +19,7 @@ from sembus_core.protocol.history import (
 )
 from sembus_router.api.assignments import with_unrecorded
 from sembus_router.api.places import place_of, routed_revision
-from sembus_router.coordination.collectors import joined_id
+from sembus_router.coordination.results import joined_id
 from sembus_router.delivery.delivering import delivery_id
 from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
 from sembus_router.history.rows import Caused, Delivered, Missed, Queued, Released, Timed
@@ -120,7 +120,7 @@ class TraceApi:
         if delivery.first:
             fields["id"] = joined_id(delivery.first, row.subscription)
         if not delivery.sequences and outcome.state == "waiting" and known:
-            lacking = (await self._pipeline.collectors.view(known, fresh=True)).fold.state.waits_for(ref)
+            lacking = (await self._pipeline.collectors.open_in(known)).waits_for(ref)
             detail = f"its join waits for {', '.join(lacking)}" if lacking else "its batch is still open"
             fields |= {"id": None, "waits_for": lacking, "detail": detail}
         if own and (scored := row.scored):

@@ -111,7 +111,7 @@ class Deliverer:
         sent: list[Match] = []
         deliveries: list[Outgoing] = []
         dead: list[Outgoing] = []
-        collected: dict[int, list[Match]] = {}
+        collected: list[Match] = []
         pace, parts = Pace(), Encoded()
         # A subscription's together: its worker then pulls once, and the server saves its consumer less often.
         for match in sorted(matches, key=lambda match: match.subscription.id):
@@ -125,7 +125,7 @@ class Deliverer:
                 dead.append(outbox.dead(subscription.agent, match.record(), reason, "loop"))
                 recorded += [match.row(0), Ended(artifact.revision, subscription.id, 0, "dead", reason)]
             elif subscription.collects:
-                collected.setdefault(subscription.id, []).append(match)
+                collected.append(match)
                 recorded.append(match.row(0))
             elif outbox.fits((encoded := match.encoded(parts))[1]):
                 sent.append(match)
@@ -142,5 +142,5 @@ class Deliverer:
             for (entry, _), sequence in zip(rejected, sequences[len(sent) :], strict=False)
         ]
         await self._history.write(recorded, started)
-        for own in collected.values():
-            await self._collectors.add([(each.entry, each.subscription, each.via) for each in own])
+        if collected:
+            await self._collectors.add([(each.entry, each.subscription, each.via) for each in collected])
