@@ -248,7 +248,7 @@ class SubscriptionApi:
         ) and group.creator == subscription.agent:
             more["admitted"] = sorted(group.admitted - {group.creator})
         if counts and subscription.collects:
-            more["open"] = (await self._pipeline.collectors.view(subscription, fresh=True)).fold.state.open
+            more["open"] = (await self._pipeline.collectors.open_in(subscription)).open
         if counts:
             more["pending"] = await self._consumers.pending(subscription.key)
         return info_of(subscription, **more)
