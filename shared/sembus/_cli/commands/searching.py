@@ -234,15 +234,24 @@ async def forget(
         list[str] | None, typer.Option("--type", help="All of this type. Can be repeated.")
     ] = None,
     where: options.Where = None,
+    thread: Annotated[
+        str | None, typer.Option(metavar="NAME", help="All of this conversation, and what it led to.")
+    ] = None,
+    caused: Annotated[
+        bool, typer.Option("--caused", help="Also their answers, and all they led to.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Take artifacts out of all results now, and erase their text within a minute."""
-    if bool(ids) == bool(type or where):
-        raise InvalidInput("say what to forget either by ids, or by --type and --where")
-    if not ids:
-        from sembus._cli.commands.retention import forget_matching
+    from sembus._cli.commands.retention import forget_caused, forget_matching
 
-        await forget_matching(type, where, producer, yes)
+    if [bool(ids), bool(type or where), thread is not None].count(True) != 1:
+        raise InvalidInput("say what to forget either by ids, by --type and --where, or by --thread")
+    if type or where:
+        await forget_matching(type, where, producer, yes, caused)
+        return
+    if caused or not ids:
+        await forget_caused(ids or [], thread, producer)
         return
     async with connect() as bus:
         owner = producer or bus.agent
