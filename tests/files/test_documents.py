@@ -162,6 +162,8 @@ def test_too_many_documents_are_refused_before_any_is_read(save, monkeypatch):
     for paths in (
         [save(f"{number}.pdf", "damaged") for number in range(3)],
         [save("r.csv", "id,text" + "\n,a" * 3)],
+        [save("long.csv", "id,text" + "\n,a" * 300)],
+        [save("r.json", "[{}, {}, {}, no JSON")],
     ):
         with pytest.raises(TooLarge, match="at most 2 documents"):
             read_documents(paths, report=remarks.append)

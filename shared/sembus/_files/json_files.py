@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sembus._files.records import BadRow, Row, listed, spellings
-from sembus_core.errors import InvalidInput
+from sembus._files.records import BadRow, Row, at_most, listed, spellings
+from sembus_core.errors import InvalidInput, TooLarge
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -30,11 +30,11 @@ def json_lines(lines: Iterable[str]) -> Iterator[Row | BadRow]:
             yield _row(number, line)
 
 
-def json_document(text: str) -> list[Row | BadRow]:
+def json_document(text: str, limit: int | None) -> list[Row | BadRow]:
     """The elements of an array, or else each value that starts a line, as jq prints them."""
     rows, line, counted = [], 1, 0
     try:
-        for start, end in _spans(text):
+        for start, end in at_most(_spans(text), limit):
             line += text.count("\n", counted, start)
             counted = start
             rows.append(_row(line, text[start:end]))
@@ -43,6 +43,8 @@ def json_document(text: str) -> list[Row | BadRow]:
             f"line {error.lineno} is not JSON ({error.msg}, column {error.colno}); mend it, or name "
             "another --format"
         ) from None
+    except TooLarge:
+        raise
     except (RecursionError, ValueError):
         raise InvalidInput(f"a value after line {line} is nested too deep or is too long a number") from None
     return rows

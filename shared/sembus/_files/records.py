@@ -6,7 +6,12 @@ import reprlib
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
+
+from sembus_core.errors import TooLarge
+
+T = TypeVar("T")
 
 # Receives each remark about a file that was read, such as a skipped title.
 Report: TypeAlias = Callable[[str], None]
@@ -41,6 +46,14 @@ class BadRow:
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.reason}"
+
+
+def at_most(items: Iterable[T], limit: int | None) -> list[T]:
+    """All the items. With more than `limit`, reading stops at once."""
+    taken = list(items if limit is None else islice(items, limit + 1))
+    if limit is not None and len(taken) > limit:
+        raise TooLarge("it has too many rows; split it")
+    return taken
 
 
 def loose(name: str) -> str:

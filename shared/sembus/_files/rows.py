@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sembus._files.decoding import STDIN, name_of, read_lines, unfenced
 from sembus._files.json_files import is_json, json_document, json_lines, with_columns
-from sembus._files.records import BadRow, Report, Row, listed, loose
+from sembus._files.records import BadRow, Report, Row, at_most, listed, loose
 from sembus._files.tables import convert_cells, parse_table
 from sembus_core.errors import InvalidInput
 
@@ -48,12 +48,14 @@ def read_rows(
     optional: Sequence[str] = (),
     decimal: str | None = None,
     numbers: bool = True,
+    limit: int | None = None,
     report: Report = lambda remark: None,
 ) -> Rows:
     """The rows of a file, or of standard input for `-`. A fault of the whole file raises InvalidInput.
 
     The named `columns` are found whatever their case, take the given spelling, and stay text in a table.
     The same holds for `optional` ones, which some of the rows may lack.
+    A file with far more rows than `limit` raises TooLarge before they are all read.
     """
     if format is not None and format.lower() not in FORMATS:
         raise InvalidInput(f"--format {format} is unknown; choose from {', '.join(FORMATS)}")
@@ -76,15 +78,17 @@ def read_rows(
 
     try:
         if kind in ("csv", "tsv"):
-            table = parse_table(lines, "," if kind == "csv" else "\t", columns, remark)
+            table = parse_table(lines, "," if kind == "csv" else "\t", columns, remark, limit)
             if numbers:
                 convert_cells(table, columns, decimal, remark)
             return Rows(name, len(table.rows), table.rows)
-        found = json_document("".join(lines)) if kind == "json" else list(_by_line(kind, lines))
+        found = (
+            json_document("".join(lines), limit) if kind == "json" else at_most(_by_line(kind, lines), limit)
+        )
         _require_columns(found, columns)
         rows = list(_named(found, columns, optional))
     except InvalidInput as error:
-        raise InvalidInput(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
     return Rows(name, len(rows), rows)
 
 

@@ -10,7 +10,7 @@ from math import isclose
 from typing import NamedTuple
 
 from sembus._files import cells
-from sembus._files.records import BadRow, Report, Row, listed, loose, spellings
+from sembus._files.records import BadRow, Report, Row, at_most, listed, loose, spellings
 from sembus_core.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
@@ -46,7 +46,9 @@ class Table:
     rows: list[Row | BadRow]
 
 
-def parse_table(lines: list[str], usual: str, columns: Sequence[str], report: Report) -> Table:
+def parse_table(
+    lines: list[str], usual: str, columns: Sequence[str], report: Report, limit: int | None
+) -> Table:
     """`usual` is the delimiter that the file's name suggests, and `columns` are those it must have."""
     csv.field_size_limit(2**31 - 1)
     hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
@@ -61,7 +63,7 @@ def parse_table(lines: list[str], usual: str, columns: Sequence[str], report: Re
         raise InvalidInput("the header has a quote that is not closed; mend it")
     head = _find_header(samples[delimiter], columns)
     padded = len(head.cells) > 1 and all(cell.startswith(" ") for cell in head.cells[1 : head.width])
-    records = list(_records(lines, delimiter, padded and head.width > 1))
+    records = at_most(_records(lines, delimiter, padded and head.width > 1), limit and limit + _SAMPLE)
     if records[0].line < head.line:
         report(f"the header is on line {head.line}; what stands above it is skipped")
     head = next((r for r in records if r.line == head.line and isinstance(r, _Record)), head)

@@ -73,7 +73,11 @@ def read_documents(
 
 def _check_count(documents: int) -> None:
     if documents > MAX_BATCH_DOCUMENTS:
-        raise TooLarge(f"a batch has at most {MAX_BATCH_DOCUMENTS:,} documents; split it")
+        raise _too_many()
+
+
+def _too_many() -> TooLarge:
+    return TooLarge(f"a batch has at most {MAX_BATCH_DOCUMENTS:,} documents; split it")
 
 
 def _add(found: Documents, document: dict[str, Any], file: _File, source: str | None) -> None:
@@ -157,7 +161,17 @@ def _text(path: Path, encoding: str) -> str:
 
 
 def _rows(path: Path, format: str | None, encoding: str, report: Report) -> Iterator[dict[str, Any]]:
-    rows = read_rows(path, format=format, encoding=encoding, columns=("id", "text"), report=report)
+    try:
+        rows = read_rows(
+            path,
+            format=format,
+            encoding=encoding,
+            columns=("id", "text"),
+            limit=MAX_BATCH_DOCUMENTS,
+            report=report,
+        )
+    except TooLarge:
+        raise _too_many() from None
     _check_count(rows.total or 0)
     for row in rows:
         if isinstance(row, Row):
