@@ -23,9 +23,13 @@ class ThreadRow(NamedTuple):
     type: str
     time_ns: int
     follows: int | None  # None for a message that the thread's owner wrote by itself
+    readers: str | None
+
+    def is_visible_to(self, agent: str) -> bool:
+        return self.readers is None or f" {agent} " in self.readers
 
 
-_ROW = "position, sequence, state, type, time_ns, follows"
+_ROW = "position, sequence, state, type, time_ns, follows, readers"
 
 
 def thread_columns(
@@ -53,6 +57,14 @@ def thread_at(db: sqlite3.Connection, revision: int) -> ThreadId | None:
     )
     found = db.execute(query, (revision,)).fetchone()
     return ThreadId(*found) if found else None
+
+
+def thread_row(db: sqlite3.Connection, thread: ThreadId, revision: int) -> ThreadRow | None:
+    """None if that revision is not in the thread."""
+    query = f"""SELECT {_ROW} FROM records
+        WHERE position = ?1 AND sequence = ?1 AND thread = ?2 AND thread_owner = ?3"""
+    found = db.execute(query, (revision, *thread)).fetchone()
+    return ThreadRow(*found) if found else None
 
 
 def thread_rows(

@@ -7,15 +7,18 @@ from pydantic import Field, model_validator
 
 from sembus_core.errors import InvalidInput
 from sembus_core.limits import MAX_DELAY_SECONDS
-from sembus_core.protocol.base import Endpoint, Message, Request
+from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.changes import Whole
 from sembus_core.protocol.durations import Duration
-from sembus_core.protocol.names import Address, Name
+from sembus_core.protocol.names import Address, Name, TypeName
 
 TOPIC = "group"
 MAX_WINNERS = 8
 MAX_JUDGE_SECONDS = 600
+MAX_CANDIDATES = 5
+MAX_DEFERRED = 2_000
 SHOWN_EXAMPLES = 5
+CHOICE_TYPE = "Choice"
 
 
 class GroupSettings(Message):
@@ -89,6 +92,27 @@ class ConfigureGroup(Request):
         return self.model_dump_json(exclude_unset=True).encode()
 
 
+class Candidate(Message):
+    """A member that a judge may choose."""
+
+    subscription: str = Field(description="What the judge answers to choose it")
+    description: str | None = None
+    examples: list[str] = Field(default_factory=list)
+
+
+class Choice(Message):
+    """What a judge is asked. It answers with a candidate's `subscription`, or with None for nobody."""
+
+    text: str
+    candidates: list[Candidate] = Field(description="The likeliest first")
+    group: str
+
+
+class AddressCheck(Request):
+    to: Address
+    type: TypeName
+
+
 class GroupChange(Whole):
     """Stored format. It holds only what changes, so two at once do not undo each other."""
 
@@ -101,4 +125,5 @@ class GroupChange(Whole):
 CONFIGURE_GROUP = Endpoint(
     "router", "configure_group", ConfigureGroup, GroupInfo, "Change a group's settings."
 )
+CHECK_ADDRESS = Endpoint("router", "check_address", AddressCheck, Empty, "Refuse a `to` that reaches nobody.")
 GROUPS = Endpoint("router", "groups", ListGroups, GroupList, "List groups, with their members and settings.")

@@ -1,9 +1,11 @@
 """Requests that list groups and change their settings."""
 
 from sembus_core.errors import Forbidden, InvalidInput, NotFound
+from sembus_core.protocol.base import Empty
 from sembus_core.protocol.groups import (
     SHOWN_EXAMPLES,
     TOPIC,
+    AddressCheck,
     ConfigureGroup,
     GroupChange,
     GroupInfo,
@@ -42,6 +44,29 @@ class GroupApi:
         change = GroupChange(group=request.name, creator=group.creator, changes=changes)
         await self._follower.change(caller, change, topic=TOPIC)
         return self._info(request.name, caller)
+
+    async def check_address(self, request: AddressCheck, caller: str) -> Empty:
+        if self._refusal(request, caller):
+            await self._follower.catch_up()  # another router may just have declared it
+        if refusal := self._refusal(request, caller):
+            raise InvalidInput(refusal)
+        return Empty()
+
+    def _refusal(self, request: AddressCheck, caller: str) -> str | None:
+        directory = self._follower.directory
+        if directory.is_group_address(request.to, request.type):
+            return None
+        members = directory.members_at(request.to, request.type)
+        if not members:
+            return (
+                f"`to` is {request.to!r}, but no member of a group has that name and takes the type "
+                f"{request.type}; see `sembus groups`"
+            )
+        for group in {each.spec.group for each in members}:
+            agents = sorted(each.agent for each in members if each.spec.group == group)
+            if len(agents) > 1 and caller not in agents:
+                return f"{' and '.join(agents)} each have a member {request.to!r}; give `to` as AGENT/NAME"
+        return None
 
     def _group(self, name: str) -> Group:
         if name not in self._state.groups:

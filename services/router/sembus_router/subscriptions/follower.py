@@ -9,11 +9,14 @@ from sembus_core.position import Position
 from sembus_core.protocol.base import Message
 from sembus_core.protocol.changes import SCHEDULE_TOPIC, TOPIC
 from sembus_core.protocol.groups import TOPIC as GROUP_TOPIC
+from sembus_core.protocol.threads import MOVE_TOPIC
+from sembus_router.subscriptions.directory import Directory
 from sembus_router.subscriptions.group_settings import SettingsState
+from sembus_router.subscriptions.moves import MoveState
 from sembus_router.subscriptions.schedules import ScheduleState
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
 
-_TOPICS = (TOPIC, GROUP_TOPIC, SCHEDULE_TOPIC)
+_TOPICS = (TOPIC, GROUP_TOPIC, MOVE_TOPIC, SCHEDULE_TOPIC)
 _QUIET = 0.3  # changes closer together than this are one burst
 
 
@@ -21,14 +24,17 @@ class SubscriptionFollower:
     def __init__(self, log: LogReader, report: Callable[[str, str], None]) -> None:
         self.state = SubscriptionState()
         self.settings = SettingsState(self.state)
+        self.moves = MoveState(self.state, self.settings)
         self.schedules = ScheduleState()
+        self.directory = Directory(self.state, self.settings)
+        self._folds = self.state, self.settings, self.moves, self.schedules
         self.position = Position("the router")
         self._log = log
         self._report = report
 
     @property
     def reads_all(self) -> bool:
-        return not (self.state.unreadable or self.settings.unreadable or self.schedules.unreadable)
+        return not any(fold.unreadable for fold in self._folds)
 
     async def load(self) -> None:
         end = await self._log.end()
@@ -69,7 +75,7 @@ class SubscriptionFollower:
         return [self.state.members[key] for key in sorted(group.members - {member.key})] if group else []
 
     def _apply(self, entry: Entry) -> None:
-        for fold in (self.state, self.settings, self.schedules):
+        for fold in self._folds:
             fold.apply(entry)
             if reason := fold.unreadable.get(entry.sequence):
                 self._report(f"log record {entry.sequence}", reason)

@@ -1,6 +1,7 @@
 """Each group's settings: a pure fold over the log, so they hold for exactly the artifacts after them."""
 
 import bisect
+from collections.abc import Iterable
 from operator import itemgetter
 
 from sembus_core.log.entries import Entry, Event
@@ -21,9 +22,11 @@ class SettingsState:
 
     def __init__(self, subscriptions: SubscriptionState) -> None:
         self.unreadable: dict[int, str] = {}  # why, by sequence
+        self.has_had_judges = False
         self._subscriptions = subscriptions
         self._versions: dict[int, list[tuple[int, GroupSettings]]] = {}  # by unit, each with its sequence
         self._creators: dict[int, str] = {}  # by unit
+        self._fallbacks: dict[Key, set[int]] = {}  # the units that have ever named a subscription
 
     def at(self, unit: int, sequence: int) -> GroupSettings:
         """What holds for an artifact at that place in the log."""
@@ -38,6 +41,9 @@ class SettingsState:
     def named(self, unit: int, address: str | None) -> Key | None:
         """The subscription that one of a group's settings names."""
         return key_of(address, self._creators[unit]) if address else None
+
+    def ever_fallback_of(self, subscription: Key) -> Iterable[int]:
+        return self._fallbacks.get(subscription, ())
 
     def apply(self, entry: Entry) -> None:
         """Take in an entry of any kind, after the subscriptions have."""
@@ -56,3 +62,6 @@ class SettingsState:
         settings = self.now(unit).changed(change.changes)
         self._creators[unit] = group.creator
         self._versions.setdefault(unit, []).append((sequence, settings))
+        self.has_had_judges |= settings.judge is not None
+        if settings.fallback:
+            self._fallbacks.setdefault(key_of(settings.fallback, group.creator), set()).add(unit)

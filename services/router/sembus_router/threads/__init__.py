@@ -1,0 +1,1 @@
+"""Conversations: whose a thread is, who has it, and reading it back."""
