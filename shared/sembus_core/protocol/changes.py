@@ -71,6 +71,7 @@ class Taught(Whole):
     name: str
     text: str
     belongs: bool
+    by_model: bool = False  # a judge's answer, or an example that a language model wrote
 
 
 class Untaught(Whole):
