@@ -13,6 +13,10 @@ from pathlib import Path
 import pytest
 
 from sembus import Artifact, Batch, Forbidden, Join
+from sembus_core.log.codec import SEEN_HEADER
+from sembus_core.nats import Outgoing
+from sembus_core.protocol.changes import TOPIC, SubscriptionChange
+from sembus_core.protocol.retention import INHERITED_TOPIC
 from tests.support.messages import drain, take
 from tests.support.stack import Stack, eventually
 
@@ -20,11 +24,13 @@ SERVICES = ("router", "embedder", "retrieval", "consensus")
 FOR_A_CENTURY = {"SEMBUS_DELIVERY_MAX_AGE": "36500d", "SEMBUS_HISTORY_MAX_AGE": "36500d"}
 TAUGHT = "I was billed for the postage"
 YEARS = 9 * 365 * 86400
+LIMITS = {"max_attempts": 2, "backoff": 3, "rate_limit": "60/min", "max_in_flight": 4}
 
 
 async def fill(stack):
     await _fill_version_1(stack)
     await _fill_version_2(stack)
+    await _fill_version_3(stack)
 
 
 async def check(stack, version, *, deliveries):
@@ -38,6 +44,9 @@ async def check(stack, version, *, deliveries):
             await _check_version_2(cy)
             if deliveries:
                 await _check_work_in_hand(cy)
+    if version >= 3:
+        async with stack.bus("eve") as eve:
+            await _check_version_3(eve, deliveries)
 
 
 async def _fill_version_1(stack):
@@ -167,7 +176,8 @@ async def _check_version_2(cy):
     assert (await cy.trace("later")).status == "delayed"
     [schedule] = await cy.schedules()
     assert (schedule.spec.cron, schedule.spec.timezone) == ("0 3 29 2 *", "Europe/Berlin")
-    assert [(rule.type, rule.max_age, rule.revisions) for rule in await cy.retention()] == [("Log", YEARS, 1)]
+    rules = {rule.type: (rule.max_age, rule.revisions) for rule in await cy.retention()}
+    assert rules["Log"] == (YEARS, 1)
     assert [each.payload async for each in cy.list(type="Log")] == [{"text": "the last wording"}]
     assert [each.reply_to.id async for each in cy.list(type="Answer")] == ["question"]
     named = await cy.consensus.get("named")
@@ -196,6 +206,52 @@ async def _check_work_in_hand(cy):
         assert [[member.id for member in each.artifacts] for each in deliveries] == expected
 
 
+async def _fill_version_3(stack):
+    async with stack.bus("eve") as eve:
+        await eve.subscribe("people", "Chat", tags=["never"])
+        await eve.subscribe("money", "Chat", group="chat", description="Invoices and charges", **LIMITS)
+        await eve.subscribe("parcels", "Chat", group="chat", description="Shipping and lost parcels")
+        await eve.configure_group("chat", fallback="people", winners=2, thread_idle=YEARS)
+        await eve.publish("hello", type="Chat", id="turn-1", thread="customer", to="parcels")
+
+        await eve.retain("Gauge", searchable=False)
+        first = await eve.publish("pressure low", type="Gauge", id="gauge", if_revision=0)
+        await eve.publish("pressure high", type="Gauge", id="gauge", if_revision=first.revision)
+        # What the loser of a race between two routers leaves in the log.
+        connection = eve._session.connection
+        void = SubscriptionChange(unsubscribe="money").encode()
+        subject = connection.subjects.event(TOPIC, "eve")
+        await connection.store(Outgoing(connection.streams.log, subject, void, {SEEN_HEADER: f"1 {TOPIC}"}))
+
+        corrected = None
+        for id in ("quota-1", "quota-2", "quota-3"):
+            corrected = await eve.publish(f"the quota is {id[-1]}", type="Fact", id=id, supersedes=corrected)
+        await eve.forget("quota-2")
+        recorded = connection.subjects.event(INHERITED_TOPIC, "*")
+        await eventually(lambda: connection.jetstream.last(connection.streams.log, recorded))
+        await eve.settle()
+
+
+async def _check_version_3(eve, deliveries):
+    money = (await eve.subscription("money")).spec
+    assert money.description == "Invoices and charges" and money.model_dump(include=set(LIMITS)) == LIMITS
+    [group] = [each for each in await eve.groups() if each.name == "chat"]
+    assert (group.fallback, group.winners, group.thread_idle) == ("people", 2, YEARS)
+    turn = await eve.get("turn-1")
+    assert (turn.thread, turn.to) == ("customer", "parcels")
+    if deliveries:
+        assert [each.artifact.id for each in await eve.peek("parcels")] == ["turn-1"]
+
+    gauge = await eve.get("gauge")
+    assert gauge.payload == {"text": "pressure high"} and (await eve.search("pressure", "lexical")).hits == []
+    await eve.publish("pressure fine", type="Gauge", id="gauge", if_revision=gauge.revision)
+    hits = (await eve.search("quota", "lexical")).hits
+    assert [(hit.artifact.id, hit.superseded_by and hit.superseded_by.id) for hit in hits] == [
+        ("quota-3", None),
+        ("quota-1", "quota-3"),
+    ]
+
+
 def _anonymous(entry):
     return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
@@ -206,6 +262,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Stack(folder, SERVICES, FOR_A_CENTURY) as stack:
         asyncio.run(fill(stack))
         stack.cli("export", target.resolve() / "export.jsonl").check_returncode()
+        stack.cli("backup", Path(folder, "backup")).check_returncode()
+        with tarfile.open(target / "backup.tar.xz", "w:xz") as archive:
+            archive.add(Path(folder, "backup"), "backup", filter=_anonymous)
         stack.stop(*SERVICES)
         stack.stop("nats")
         with tarfile.open(target / "data.tar.xz", "w:xz") as archive:

@@ -4,6 +4,8 @@ import json
 import textwrap
 from collections import defaultdict
 
+import pytest
+
 from tests.support.link import Link
 from tests.support.messages import drain, outlast_the_duplicate_window, own_entries
 from tests.support.released import released_env, run_python
@@ -40,6 +42,7 @@ await shop.subscribe("replay", "Ticket", semantic_match="order", semantic_thresh
 THE_ROUTER_IS_DOWN = "await publish(shop, range(100, 120))"
 
 
+@pytest.mark.slow
 async def test_routing_in_mid_flight_carries_on_with_nothing_lost_or_under_a_second_id(tmp_path):
     released = released_env(tmp_path / "released")
     with Stack(tmp_path / "bus", ()) as old, Link(old.ports["nats"]) as link:
@@ -49,8 +52,15 @@ async def test_routing_in_mid_flight_carries_on_with_nothing_lost_or_under_a_sec
                 old.client_env() | released, "-c", PROGRAM.format(steps=textwrap.indent(steps, " " * 8))
             )
 
-        old.start("router", env=released | {"SEMBUS_URL": link.url}, wait=False)
-        old.start("embedder", "retrieval", env=released)
+        def start(service, **env):
+            old._add_service(service, service, old.data_dir)
+            port = old.processes[service].env["SEMBUS_SERVICE_PORT"]
+            old.start(service, env=released | env | {"SEMBUS_HTTP_PORT": port}, wait=False)
+
+        start("router", SEMBUS_URL=link.url)
+        start("embedder")
+        start("retrieval")
+        old.wait_ready("embedder", "retrieval", timeout=90)
         handled = json.loads(step(ALL_IS_WELL))
         old.stop("embedder")
         step(THE_EMBEDDER_IS_DOWN)

@@ -19,6 +19,16 @@ async def test_a_data_folder_opens_whole(version, tmp_path):
         await check(stack, int(version.name[1:]), deliveries=1)
 
 
+@pytest.mark.parametrize("version", VERSIONS[1:], ids=lambda path: path.name)  # the first had no backups
+async def test_a_backup_restores_whole(version, tmp_path):
+    with tarfile.open(version / "backup.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with Stack(tmp_path / "bus", (), FOR_A_CENTURY) as stack:
+        sembus("restore", tmp_path / "backup", url=stack.url)
+        stack.start(*SERVICES)
+        await check(stack, int(version.name[1:]), deliveries=1)
+
+
 @each_version
 async def test_an_export_imports_whole_and_a_damaged_one_changes_nothing(version, tmp_path):
     text = (version / "export.jsonl").read_text(encoding="utf-8")

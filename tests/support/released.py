@@ -1,4 +1,4 @@
-"""The released client and services, taken from git history."""
+"""The first release, taken from git history, to leave work unfinished in its format."""
 
 import io
 import os

@@ -1,6 +1,6 @@
 """Storing a publish that the server took for a repeat because another agent had used its Nats-Msg-Id.
 
-The server keeps one set of message ids for all writers of a stream, and cannot be told to keep none. What it
+The server keeps one set of message ids for all writers of a stream, and our retries rely on it. What it
 drops can only be heard as it passes, so this needs a running router. The client's ids are random.
 """
 
@@ -79,7 +79,7 @@ class Collisions:
                     for each in heard:
                         await self._store_if_dropped(each)
                 if self._subscription is None and not self._holders:
-                    await asyncio.sleep(_UNHEARD_FOR)
+                    await self._log.progress.until(lambda: self._holders, _UNHEARD_FOR)
         finally:
             self._log.watch = None
             await self._stop_listening()
@@ -107,7 +107,8 @@ class Collisions:
     async def _store_if_dropped(self, heard: _Heard) -> None:
         message, connection = heard.message, self._connection
         id, agent = message.headers[MESSAGE_ID], _agent(message.subject)
-        if self._holders.get(digest(id), agent) == agent or self._is_outdated(heard):
+        holder = self._holders.get(digest(id)) or await self._ask_for_holder(message)
+        if holder == agent or self._is_outdated(heard):
             return
         # Only what describes the artifact: the server's own headers would act with the router's rights.
         headers = {
@@ -122,6 +123,22 @@ class Collisions:
                 self._stored[sequence] = None
                 _COLLISIONS.inc()
                 logger.warning("message_id_collision", agent=agent[:64])
+
+    async def _ask_for_holder(self, message: Stored) -> str | None:
+        """For an id used before this router watched. The server answers a repeat with its original."""
+        jetstream, log = self._connection.jetstream, self._connection.streams.log
+        if any(name.lower().startswith("nats-") and name != MESSAGE_ID for name in message.headers):
+            return _agent(message.subject)  # the server may have refused it for those, and said so
+        try:
+            sequence = await self._connection.store(
+                Outgoing(log, message.subject, message.body, message.headers)
+            )
+        except InvalidInput:
+            return _agent(message.subject)
+        original = await jetstream.get(log, sequence)
+        holder = _agent(original.subject if original else message.subject)
+        self._holders[digest(message.headers[MESSAGE_ID])] = holder
+        return holder
 
     def _is_outdated(self, heard: _Heard) -> bool:
         """Coming late, it must not undo a replacement or a `forget` that its producer sent next."""

@@ -43,6 +43,19 @@ async def test_two_agents_with_one_message_id_both_arrive_once(own, log, collisi
     assert [entry.artifact.producer for entry in await own.entries(log)] == ["ann", "bob", "cy"]
 
 
+async def test_an_id_that_was_used_before_the_router_watched_is_no_loss_either(own):
+    await send(own, "ann", "of ann", "order-1")
+    log = await own.reader()
+    collisions = Collisions(own.connection, log)
+    task = asyncio.create_task(collisions.run())
+    await eventually(lambda: collisions._subscription)
+    for agent in ("ann", "bob"):
+        await send(own, agent, f"of {agent}", "order-1")
+    assert await texts_up_to(own, log, "of bob") == ["of ann", "of bob"]
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+
+
 async def test_a_late_one_undoes_no_replacement_and_no_forgetting(own, log, collisions):
     for number in "12":
         await send(own, "ann", f"of ann {number}", number)
