@@ -28,7 +28,11 @@ def training_texts(members: Sequence[Subscription], field: str | None) -> list[T
         for member in members
     ]
     teachings = [(each, position) for position, member in enumerate(members) for each in member.teachings]
-    for teaching, position in sorted(teachings, key=lambda pair: pair[0].sequence):
+    declared = set[str]().union(*labels)
+    # A model's word comes before any person's, whenever it was given.
+    for teaching, position in sorted(teachings, key=lambda pair: (not pair[0].by_model, pair[0].sequence)):
+        if teaching.by_model and teaching.text in declared:
+            continue
         if teaching.belongs:
             for rival in labels:
                 if rival.get(teaching.text):

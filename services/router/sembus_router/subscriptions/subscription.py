@@ -19,6 +19,7 @@ class Teaching(NamedTuple):
     ref: str | None  # the artifact that it came from, and is forgotten with
     text: str
     belongs: bool
+    by_model: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
