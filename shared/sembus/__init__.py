@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from sembus_core.protocol.artifacts import Artifact, Receipt
     from sembus_core.protocol.consensus import ConsensusLevel
     from sembus_core.protocol.coordination import Batch, Join
+    from sembus_core.protocol.groups import Choice
 
 # ruff: noqa: F405
 __all__ = [
     "Artifact",
     "Batch",
     "Bus",
+    "Choice",
     "Conflict",
     "ConsensusLevel",
     "Delivery",
@@ -47,6 +49,7 @@ _HOMES = {
     "Artifact": "sembus_core.protocol.artifacts",
     "Batch": "sembus_core.protocol.coordination",
     "Bus": "sembus._client.bus",
+    "Choice": "sembus_core.protocol.groups",
     "ConsensusLevel": "sembus_core.protocol.consensus",
     "Delivery": "sembus._client.delivery",
     "Join": "sembus_core.protocol.coordination",

@@ -6,11 +6,13 @@ from functools import partial
 
 import structlog
 
+from sembus_router.api.teach import TeachApi
 from sembus_router.collisions import Collisions
 from sembus_router.coordination.closing import Closer
 from sembus_router.coordination.ticks import publish_ticks
 from sembus_router.coordination.timers import Timers
 from sembus_router.erasure.eraser import Eraser
+from sembus_router.groups.judging import hear_judges
 from sembus_router.parts import Pipeline
 from sembus_router.routing.scheduler import Scheduler
 from sembus_router.sharing.lease import SharesMoved
@@ -43,11 +45,13 @@ async def _work(service: Service, pipeline: Pipeline) -> None:
         if not lease.held:
             return
         tasks.create_task(Scheduler(pipeline, tasks).run())
+        teach = TeachApi(pipeline.connection, pipeline.log, pipeline.follower).teach_artifact
         # Each of these tries again by itself, so that its trouble never stops routing.
         duties: dict[str, Callable[[], Awaitable[None]]] = {
             "closing joins and batches": Closer(
                 connection, log, follower, pipeline.collectors, lease.held
             ).run,
+            "hearing judges": partial(hear_judges, pipeline, teach),
             "watching deadlines": Deadlines(pipeline).run,
             "recording acknowledgements": partial(pipeline.acks.run, lease.held),
         }

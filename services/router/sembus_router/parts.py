@@ -1,7 +1,7 @@
 """What a router's tasks and requests share. `__main__` makes each part once."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sembus_core.log import LogReader
 from sembus_core.nats import Connection
@@ -13,11 +13,13 @@ from sembus_router.delivery.outbox import Outbox
 from sembus_router.delivery.outcomes import Outcomes
 from sembus_router.engine.match_engine import MatchEngine
 from sembus_router.history.store import History
+from sembus_router.matching.judge_budget import JudgeBudget
 from sembus_router.sharing.due import DueLog
 from sembus_router.sharing.lease import Lease
 from sembus_router.sharing.progress import RoutingProgress
 from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_router.subscriptions.state import SubscriptionState
+from sembus_router.threads.holders import Threads
 from sembus_service import Service
 
 
@@ -38,8 +40,10 @@ class Pipeline:
     outcomes: Outcomes
     collectors: Collectors
     deliverer: Deliverer
+    threads: Threads
     # Work that fails is tried again, and says so in `status`, while all other work goes on.
     attempt: Callable[[str, Callable[[], Awaitable[None]]], Awaitable[None]]
+    judge_budgets: dict[int, JudgeBudget] = field(default_factory=dict)  # by a group's unit
 
 
 def pipeline_of(
@@ -52,6 +56,8 @@ def pipeline_of(
     history = History(connection, service.unreadable)
     acks = Acks(connection, lambda: lease.checkpoint)
     collectors = Collectors(connection, log, state, outbox, history)
+    progress = RoutingProgress(lease, state)
+    threads = Threads(log, follower, history, progress)
     return Pipeline(
         connection,
         log,
@@ -60,13 +66,14 @@ def pipeline_of(
         state,
         engine,
         lease,
-        RoutingProgress(lease, state),
+        progress,
         consumers,
         outbox,
         history,
         acks,
         Outcomes(state, acks, consumers),
         collectors,
-        Deliverer(state, outbox, history, collectors),
+        Deliverer(state, outbox, history, collectors, threads.claims.checked),
+        threads,
         service.attempt,
     )

@@ -23,6 +23,7 @@ from sembus._client.subscription import Subscription
 from sembus_core.errors import InvalidInput, StoreFull, Unavailable
 from sembus_core.protocol.artifacts import Artifact, digest
 from sembus_core.protocol.base import describe
+from sembus_core.protocol.groups import CHOICE_TYPE
 
 WITHOUT_ROOM = 2.0  # seconds between tries
 
@@ -41,6 +42,8 @@ class Handler:
 def outputs_of(result: Any, delivery: Delivery) -> list[Artifact]:
     """What a handler returned. A repeated delivery gives the same ids and keys, so it adds nothing."""
     outputs, question = [], delivery._question
+    if result is None and question and delivery.artifact.type == CHOICE_TYPE and not delivery._replies:
+        result = ""  # a judge's None means nobody, which is not the same as silence
     for position, item in enumerate(result if isinstance(result, list | tuple) else [result]):
         if item is None:
             continue

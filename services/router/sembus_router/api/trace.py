@@ -22,6 +22,7 @@ from sembus_router.api.places import place_of, routed_revision
 from sembus_router.coordination.results import joined_id
 from sembus_router.delivery.delivering import delivery_id
 from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
+from sembus_router.history.picks import awaits_judge, is_listener, picked_reason
 from sembus_router.history.rows import Caused, Delivered, Missed, Queued, Released, Timed
 from sembus_router.history.verdicts import names_of, near_misses, passage_of
 from sembus_router.matching.evidence import evidence_of
@@ -82,7 +83,7 @@ class TraceApi:
         deliveries: dict[int, list[TracedDelivery]] = {}
         for (artifact, delivery), outcome in zip(shown, outcomes, strict=True):
             deliveries.setdefault(artifact.revision, []).append(
-                await self._traced(artifact, delivery, outcome, caller)
+                await self._traced(artifact, rows[artifact.revision], delivery, outcome, caller)
             )
         return [
             Trace(
@@ -111,7 +112,12 @@ class TraceApi:
         return artifact.is_visible_to(caller) and self._log.is_visible(ref, caller)
 
     async def _traced(
-        self, artifact: StoredArtifact, delivery: RecordedDelivery, outcome: Outcome, caller: str
+        self,
+        artifact: StoredArtifact,
+        rows: list[Timed],
+        delivery: RecordedDelivery,
+        outcome: Outcome,
+        caller: str,
     ) -> TracedDelivery:
         row, ref = delivery.origin, ref_of(artifact.producer, artifact.id)
         agent, name, group = names_of(self._state, row.subscription) or ("", "", None)
@@ -138,7 +144,7 @@ class TraceApi:
             subscription=name,
             group=group,
             via="match" if row.via == "retry" or row.via == "unrecorded" else row.via,
-            reason=self._reason(row, artifact, own),
+            reason=picked_reason(self._state, row, rows) or self._reason(row, artifact, own),
             state=outcome.state,
             attempts=outcome.attempts,
             delivered_at=_time(delivery.time_ns),
@@ -163,8 +169,10 @@ class TraceApi:
                 return "cancelled"
             if nanoseconds(artifact.deliver_at.timestamp()) > time.time_ns():
                 return "delayed"
-        if not routed:
+        if not routed or awaits_judge(rows):
             return "routing"
+        if Queued in kinds and all(is_listener(row) for _, row in rows if isinstance(row, Delivered)):
+            return "unmatched"
         return "routed" if Delivered in kinds or artifact.reply_to or not complete else "unmatched"
 
     async def _caused(self, rows: list[Timed], caller: str) -> list[Receipt]:

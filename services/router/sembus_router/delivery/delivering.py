@@ -1,7 +1,7 @@
 """Giving artifacts to subscriptions, and recording it. It is the one way, for all who deliver."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from pydantic_core import to_json
@@ -92,8 +92,15 @@ class Collectors(Protocol):
 
 class Deliverer:
     def __init__(
-        self, state: SubscriptionState, outbox: Outbox, history: History, collectors: Collectors
+        self,
+        state: SubscriptionState,
+        outbox: Outbox,
+        history: History,
+        collectors: Collectors,
+        check_thread: Callable[[Published], Awaitable[Published]],
     ) -> None:
+        """`check_thread` takes a thread from an artifact that falsely claims to be in it."""
+        self._check_thread = check_thread
         self._state = state
         self._outbox = outbox
         self._history = history
@@ -117,6 +124,8 @@ class Deliverer:
         for match in sorted(matches, key=lambda match: match.subscription.id):
             if pace.is_due():
                 await pace.pause()
+            if match.entry.artifact.thread_owner:
+                match = match._replace(entry=await self._check_thread(match.entry))
             artifact, subscription = match.entry.artifact, match.subscription
             if subscription.id not in self._state.by_id:  # it has ended meanwhile
                 recorded.append(match.row(0))

@@ -75,12 +75,14 @@ class Outbox:
             )
         return self._queued(entry, f"{record.id}-dead-{occasion}")
 
-    def unmatched(self, entry: Published, near_misses: list[Verdict]) -> Outgoing:
+    def unmatched(
+        self, entry: Published, near_misses: list[Verdict], reason: str = "no subscription matched"
+    ) -> Outgoing:
         artifact = entry.artifact
         queued = QueueEntry(
             queue="unmatched",
             agent=artifact.producer,
-            reason="no subscription matched",
+            reason=reason,
             artifact=artifact,
             near_misses=near_misses,
         )
