@@ -23,6 +23,7 @@ Check = Literal[
     "self_trigger",
     "where",
     "no_text",
+    "language",
     "semantic_match",
     "semantic_exclude",
     "examples",
