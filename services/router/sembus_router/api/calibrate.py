@@ -29,7 +29,8 @@ class CalibrateApi:
             )
         texts = await asyncio.to_thread(GroupTexts, _by_label(request, names))
         queries = await self._vectors.embed(texts.queries, "bulk", caller, "query")
-        model, starts = await self._vectors.embed(list(texts.starts.values()), "bulk", caller)
+        embedded = await self._vectors.embed(list(texts.starts.values()), "bulk", caller)
+        model, starts = embedded.model, embedded.rows
         if queries.model != model:
             raise Unavailable(MIXED_MODELS)
 
