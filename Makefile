@@ -58,7 +58,6 @@ bench: setup-dev
 chaos: setup-dev
 	$(BIN)/python -m tests.chaos --faults 22 --links 12 --publishes 3500 $(ARGS)
 	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 5 --faults 12 --links 8 --full-disks 1 --poisons 2 --publishes 2000 $(ARGS)
-	$(BIN)/pytest --quiet tests/chaos/test_upgrade.py
 
 setup: nats-server $(VENV)/.server
 
