@@ -7,7 +7,7 @@ import asyncio
 import time
 from functools import partial
 
-from sembus_core.log import Published
+from sembus_core.log import Forgotten, Published
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_router.delivery.delivering import delivery_id
@@ -116,6 +116,9 @@ class Hearing:
         pipeline = self._pipeline
         open = {question_id(each): each for each in self._waiting() if each.judge}
         async for page in pipeline.log.pages(after, until):
+            if any(isinstance(entry, Forgotten) for entry in page.entries):
+                kept = await pipeline.log.artifacts(each.revision for each in open.values())
+                self._verdicts |= {each.revision: 0 for each in open.values() if each.revision not in kept}
             for entry in page.entries:
                 answer = entry.brief if isinstance(entry, Published) else None
                 if not isinstance(answer, StoredArtifact) or answer.reply_to is None:

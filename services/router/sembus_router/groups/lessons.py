@@ -15,7 +15,7 @@ _GROWTH = 0.02  # of the group's examples, which is worth a new fit
 _LONGEST_WAIT_SECONDS = 30
 _MOST_TAUGHT = MAX_EXAMPLES // 2  # to one member; the rest is room for people's corrections
 
-Teach = Callable[[Subscription, StoredArtifact, bool], Awaitable[object]]
+Teach = Callable[[Subscription, StoredArtifact, bool, bool], Awaitable[object]]  # belongs, and by a model
 
 
 class _Lesson(NamedTuple):
@@ -65,4 +65,4 @@ class Lessons:
         member = self._state.by_id.get(lesson.member)
         if member and len(member.teachings) < _MOST_TAUGHT:
             with suppress(NotFound):  # the artifact was forgotten meanwhile
-                await self._teach(member, lesson.artifact, lesson.belongs)
+                await self._teach(member, lesson.artifact, lesson.belongs, True)

@@ -1,16 +1,21 @@
 """Turning a scored batch into deliveries, and into the verdicts that the history keeps."""
 
+import bisect
 from collections.abc import Callable
 
 from sembus_core.log import Published
 from sembus_core.pacing import Pace
+from sembus_core.position import DEADLINE
+from sembus_core.protocol.groups import MAX_DEFERRED
 from sembus_router.delivery.delivering import Match
+from sembus_router.groups.delivering import deliver_picks
+from sembus_router.groups.picking import Picker
 from sembus_router.history.rows import Missed, Row
 from sembus_router.history.verdicts import missed_of
 from sembus_router.matching.batches import Batch
 from sembus_router.matching.matcher import Decision, Matcher
 from sembus_router.parts import Pipeline
-from sembus_router.sharing.checkpoint import Cursor, Winner
+from sembus_router.sharing.checkpoint import Winner
 from sembus_router.subscriptions.state import Unit
 
 OwnDecisions = Callable[[list[Decision], Published], list[Decision]]
@@ -22,42 +27,74 @@ async def deliver_batch(
     matcher: Matcher,
     own: OwnDecisions,
     group: tuple[str, Unit] | None,
-    waits_for: str,
+    waits_for: str = "",
 ) -> tuple[list[int], list[Row]]:
-    """Return the revisions that found a place, and the rows that were recorded beside the deliveries."""
-    share = pipeline.lease.held[group[1].share] if group else None
-    recorded = (
-        {won.revision: won for won in share.winners if won.group == group[0]} if share and group else {}
-    )
-    sent_before = pipeline.lease.checkpoint.delivered.get(waits_for, Cursor())
+    """Return the revisions that are certainly not unmatched, and the rows that tell of the others."""
+    if group:
+        any_member = [Decision(matcher.plan.rules[0], False, "group")]
+        batch = [(entry, candidate) for entry, candidate in batch if own(any_member, entry)]
+        matches, rows = await _deliver_in_group(pipeline, batch, matcher, *group)
+    else:
+        matches, rows = await _deliver_to_each(pipeline, batch, matcher, own)
+    placed = [entry.brief.revision for entry, candidate in batch if candidate.set_aside]
+    for match in matches:
+        if _settles(pipeline, match):
+            placed.append(match.entry.brief.revision)
+        else:
+            rows.append(match.row(0))
+    return placed, rows
+
+
+def _settles(pipeline: Pipeline, match: Match) -> bool:
+    """Whether a delivery keeps its artifact from being unmatched, whatever the other lanes decide."""
+    artifact = match.entry.artifact
+    if artifact.to or match.via == "fallback":
+        return match.via == "to"
+    return match.subscription.teachable or not pipeline.follower.directory.is_chosen_by_meaning(artifact.type)
+
+
+async def _deliver_to_each(
+    pipeline: Pipeline, batch: Batch, matcher: Matcher, own: OwnDecisions
+) -> tuple[list[Match], list[Row]]:
+    directory = pipeline.follower.directory
     matches: list[Match] = []
     rows: list[Row] = []
-    winners: list[Winner] = []
     pace = Pace()
     for entry, candidate in batch:
         if pace.is_due():
             await pace.pause()
-        artifact = entry.artifact
-        if won := recorded.get(artifact.revision):
-            candidate.winners = {won.group: won.subscription}
         taken = own(matcher.matches(candidate), entry)
         misses = own(matcher.near_misses(candidate, taken), entry)
-        rows += [missed_of(miss, artifact) for miss in misses]
+        rows += [missed_of(miss, entry.artifact) for miss in misses]
         if not misses and not taken:
-            rows.append(Missed(artifact.revision))
-        for decision in taken:
-            match = Match(entry, decision.rule.subscription, decision)
-            if sent_before.covers(entry.sequence, artifact.revision):
-                rows.append(match._replace(via="unrecorded").row(0))
-                continue
-            matches.append(match)
-            if group and not won:
-                winners.append(Winner(entry.sequence, artifact.revision, group[0], match.subscription.id))
-    if share and matches:
-        # Saved first, so that whoever resumes picks the same, and a replaced router picks none.
-        share.winners += winners
-        await pipeline.lease.save()
+            rows.append(Missed(entry.artifact.revision))
+        matches += [
+            Match(entry, decision.rule.subscription, decision)
+            for decision in taken
+            if not directory.stands_by(decision.rule.subscription, entry.artifact.type, entry.sequence)
+        ]
     refused = [(entry, candidate.set_aside) for entry, candidate in batch if candidate.set_aside]
     await pipeline.deliverer.deliver(matches, rows, refused)
-    placed = [*(match.entry for match in matches), *(entry for entry, _ in refused)]
-    return [entry.brief.revision for entry in placed], rows
+    return matches, rows
+
+
+async def _deliver_in_group(
+    pipeline: Pipeline, batch: Batch, matcher: Matcher, name: str, unit: Unit
+) -> tuple[list[Match], list[Row]]:
+    share = pipeline.lease.held[unit.share]
+    # Only a flood behind a thread's judged message gets so far, and the judge's time-out ends it.
+    await pipeline.lease.position.until(lambda: len(share.deferred) < 2 * MAX_DEFERRED, DEADLINE)
+    recorded: dict[int, list[int]] = {}
+    for won in share.winners:
+        if won.group == name:
+            recorded.setdefault(won.revision, []).append(won.subscription)
+    busy = {each.thread for each in share.deferred if each.unit == unit.id and each.thread}
+    picks = await Picker(pipeline, unit, matcher).picks(batch, recorded, busy)
+    for pick in picks:
+        if pick.revision not in recorded:
+            winners = (0,) if pick.deferred else pick.winners
+            share.winners += [Winner(pick.entry.sequence, pick.revision, name, each) for each in winners]
+        if pick.deferred:
+            bisect.insort(share.deferred, pick.deferred)
+    rows = await deliver_picks(pipeline, unit, picks)
+    return [match for pick in picks for match in pick.matches], rows

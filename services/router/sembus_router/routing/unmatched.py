@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from sembus_core.log import Published
-from sembus_router.history.rows import Delivered, Missed, Queued, Row, Timed
-from sembus_router.history.verdicts import near_misses
+from sembus_router.groups.unmatched import queue_unmatched
+from sembus_router.history.rows import Row, Timed
 from sembus_router.parts import Pipeline
 
 _REMEMBERED = 30_000  # artifacts
@@ -17,12 +17,6 @@ _REMEMBERED = 30_000  # artifacts
 class _Work:
     after: int
     until: int
-
-
-def is_unmatched(rows: Iterable[Timed]) -> bool:
-    """Somebody wanted its type, nobody took it, and it is in no queue yet."""
-    kinds = {type(row) for _, row in rows}
-    return Missed in kinds and kinds.isdisjoint((Delivered, Queued))
 
 
 class Unmatched:
@@ -98,13 +92,4 @@ class Unmatched:
             self._taken.discard(entry.brief.revision)
             self._misses.pop(entry.brief.revision, None)
         rows |= await pipeline.history.read(e.brief.revision for e in unsure if e.brief.revision not in rows)
-        unmatched = [entry for entry in unsure if is_unmatched(rows[entry.brief.revision])]
-        sequences = await pipeline.outbox.store(
-            [
-                pipeline.outbox.unmatched(e, near_misses(pipeline.state, rows[e.brief.revision], e.artifact))
-                for e in unmatched
-            ]
-        )
-        await pipeline.history.write(
-            [Queued(e.brief.revision, "unmatched", at) for e, at in zip(unmatched, sequences, strict=True)]
-        )
+        await queue_unmatched(pipeline, unsure, rows)

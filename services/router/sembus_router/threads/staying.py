@@ -28,7 +28,15 @@ _AFTER_QUESTION = -0.7
 _AFTER_ANSWER = 1.3
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
-_OPEN_TO_A_THREAD = ("semantic_match", "examples", "counter_examples", "group", "no_text", "degraded")
+_OPEN_TO_A_THREAD = (
+    "semantic_match",
+    "examples",
+    "counter_examples",
+    "group",
+    "no_text",
+    "degraded",
+    "language",
+)
 _FITTING = ("semantic_match", "examples", "group")
 
 

@@ -1,17 +1,23 @@
-"""sembus groups and configure-group"""
+"""sembus groups, configure-group and judge"""
 
+import os
+from contextlib import aclosing
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
-from sembus_core.errors import InvalidInput
+from sembus_core.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
+    from sembus._judge.judging import ModelJudge
     from sembus_core.protocol.groups import GroupInfo
 
 app = typer.Typer()
+
+MAX_WRITTEN_EXAMPLES = 100
 
 
 def _setting(metavar: str, meaning: str) -> Any:
@@ -67,6 +73,48 @@ async def configure_group(
     async with connect() as bus:
         group = await bus.configure_group(name, **settings)
     output.say(f"{name} has {_changed_settings(group) or 'the default settings'}.", group)
+
+
+@app.command()
+@asynchronous
+async def judge(
+    name: Annotated[str, typer.Argument(metavar="GROUP")],
+    llm_url: Annotated[str, _setting("URL", "An OpenAI-compatible API. Its key is SEMBUS_LLM_API_KEY.")],
+    llm_model: Annotated[str, _setting("NAME", "The model that it is asked for.")],
+    write_examples: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=0, max=MAX_WRITTEN_EXAMPLES, help="First write so many from each description."
+        ),
+    ] = 0,
+    concurrency: Annotated[int, typer.Option(min=1, help="Questions at a time.")] = 8,
+) -> None:
+    """Let a language model decide a group's hard cases, which the group then learns from."""
+    if find_spec("httpx") is None:
+        raise Unavailable("this needs httpx; run `pip install httpx`")
+    import stamina
+
+    from sembus._judge.chat import KEY_VARIABLE, ChatModel
+    from sembus._judge.judging import ModelJudge
+
+    stamina.instrumentation.set_on_retry_hooks([])
+    model = ChatModel(llm_url, llm_model, os.environ.get(KEY_VARIABLE))
+    async with aclosing(model), connect() as bus:
+        [group] = await bus.groups(name)
+        judge = ModelJudge(bus, group, model, output.warn)
+        if write_examples:
+            await _write_examples(judge, group, write_examples)
+        await judge.appoint(f"judge-{name}"[:64], concurrency)
+        output.remark(f"Judging at most {group.judge_share:.0%} of {name}'s messages. Ctrl-C stops it.")
+        await judge.serve()
+
+
+async def _write_examples(judge: "ModelJudge", group: "GroupInfo", count: int) -> None:
+    for member in group.members:
+        if member.description:
+            written = await judge.write_examples(member, count)
+            record = {"agent": member.agent, "subscription": member.name, "written": written}
+            output.say(f"Wrote {output.count(written, 'example')} for {member.name}.", record)
 
 
 def _changed_settings(group: "GroupInfo") -> str:

@@ -1,0 +1,1 @@
+"""`sembus judge`: a language model as a group's judge."""
