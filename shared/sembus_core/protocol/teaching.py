@@ -42,6 +42,7 @@ class TeachRequest(UnteachRequest):
 class TextTeaching(Request):
     text: Phrase
     belongs: bool = True
+    by_model: bool = Field(default=False, description="A language model wrote it")
 
 
 class TeachManyRequest(Owned):
@@ -54,6 +55,7 @@ class Taught(Message):
     text: str | None = Field(description="Null if it is of an artifact that the caller may not see")
     belongs: bool
     from_artifact: bool = Field(description="Then it is erased with that artifact")
+    by_model: bool = Field(default=False, description="By a judge or a language model; below people's word")
 
 
 class TaughtList(Message):

@@ -46,27 +46,33 @@ class TeachApi:
 
     async def teach_many(self, request: TeachManyRequest, agent: str) -> Empty:
         subscription = await self._owned(request, agent)
-        known = {each.text: each.belongs for each in subscription.teachings if each.ref is None}
-        wanted = {each.text: each.belongs for each in request.teachings}
-        new = {text: belongs for text, belongs in wanted.items() if known.get(text) != belongs}
+        known = {e.text: (e.belongs, e.by_model) for e in subscription.teachings if e.ref is None}
+        wanted = {each.text: (each.belongs, each.by_model) for each in request.teachings}
+        new = {text: word for text, word in wanted.items() if known.get(text) != word}
         _check_teachable(subscription, len(new))
-        for text, belongs in new.items():
-            await self._append(subscription, text, belongs)
+        for text, (belongs, by_model) in new.items():
+            await self._append(subscription, text, belongs, by_model=by_model)
         return Empty()
 
     async def teach_artifact(
-        self, subscription: Subscription, artifact: StoredArtifact, belongs: bool = True
+        self,
+        subscription: Subscription,
+        artifact: StoredArtifact,
+        belongs: bool = True,
+        by_model: bool = False,
     ) -> bool:
         """For a caller that is known to be allowed. False where there is nothing to teach, or no room."""
         text = as_example(text_in(artifact, self._field(subscription)))
         if not text.strip() or not subscription.teachable or len(subscription.teachings) >= MAX_EXAMPLES:
             return False
-        await self._append(subscription, text, belongs, artifact)
+        await self._append(subscription, text, belongs, artifact, by_model)
         return True
 
     async def taught(self, request: Owned, agent: str) -> TaughtList:
         latest: dict[str, Teaching] = {}
         for teaching in (await self._owned(request, agent)).teachings:
+            if teaching.by_model and teaching.text in latest and not latest[teaching.text].by_model:
+                continue
             latest.pop(teaching.text, None)
             latest[teaching.text] = teaching
         return TaughtList(
@@ -75,6 +81,7 @@ class TeachApi:
                     text=None if self._is_hidden(each, agent) else each.text,
                     belongs=each.belongs,
                     from_artifact=each.ref is not None,
+                    by_model=each.by_model,
                 )
                 for each in latest.values()
             ]
@@ -110,10 +117,15 @@ class TeachApi:
         return ref is not None and self._log.current(ref) is not None and not self._log.is_visible(ref, agent)
 
     async def _append(
-        self, subscription: Subscription, text: str, belongs: bool, source: StoredArtifact | None = None
+        self,
+        subscription: Subscription,
+        text: str,
+        belongs: bool,
+        source: StoredArtifact | None = None,
+        by_model: bool = False,
     ) -> None:
         ref = ref_of(source.producer, source.id) if source else None
-        teaching = StoredTeaching(name=subscription.spec.name, text=text, belongs=belongs)
+        teaching = StoredTeaching(name=subscription.spec.name, text=text, belongs=belongs, by_model=by_model)
 
         def decide() -> SubscriptionChange:
             if source and self._log.is_forgotten(ref, source.revision):

@@ -82,7 +82,12 @@ async def taught(name: Annotated[str, typer.Argument(help="The subscription.")])
     """List what a subscription was taught, oldest first."""
     async with connect() as bus:
         teachings = await bus.taught(name)
-    columns = {"belongs": "belongs", "from artifact": "from_artifact", "text": "text"}
+    columns = {
+        "belongs": "belongs",
+        "from artifact": "from_artifact",
+        "by a model": "by_model",
+        "text": "text",
+    }
     output.show(
         teachings, columns, empty=f"{name} was taught nothing; see `sembus teach` and `sembus review`."
     )
