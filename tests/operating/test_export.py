@@ -1,13 +1,16 @@
 import asyncio
 import json
+from datetime import datetime, timedelta
 
 import pytest
 
 from sembus import Batch, Bus, Join
+from sembus._archive.timers import last_ticks
 from sembus_core.limits import MAX_HEADER_BYTES
 from sembus_core.nats import Outgoing
 from tests.retrieval.inprocess import InProcess
 from tests.support.cli import sembus
+from tests.support.messages import take
 from tests.support.stack import eventually
 
 
@@ -77,7 +80,9 @@ async def test_causes_and_events_of_any_topic_come_along_and_a_bad_ref_is_refuse
 
 async def test_joins_pauses_schedules_rules_and_delays_come_along_and_need_no_operator(buses):
     async def described(bus):
-        subscriptions = [each.model_dump(exclude={"pending", "open"}) for each in await bus.subscriptions()]
+        subscriptions = [
+            each.model_dump(exclude={"pending", "open", "revision"}) for each in await bus.subscriptions()
+        ]
         return subscriptions, [each.name for each in await bus.schedules()], await bus.retention()
 
     async def open_joins(bus):
@@ -105,4 +110,70 @@ async def test_joins_pauses_schedules_rules_and_delays_come_along_and_need_no_op
         await bus.publish({"key": "after"}, type="A")
         [waiting] = await eventually(lambda: bus.peek("paused"))
         assert waiting.artifact.payload == {"key": "after"}
-    assert contents((await run(new, "export")).records)[:2] == contents(lines)
+    assert contents((await run(new, "export")).records)[::2] == contents(lines)
+
+
+async def test_delays_and_schedules_keep_their_time_and_what_fell_due_meanwhile_comes_once(buses):
+    old, new = buses
+    async with old.bus("ann") as bus:
+        reminders = await bus.subscribe("reminders", "Reminder")
+        await bus.publish("released", type="Reminder", delay=0.1)
+        await take(reminders, 1)
+        await bus.publish("replaced", type="Reminder", id="r", delay=3600)
+        await bus.publish("at once", type="Reminder", id="r")
+        meanwhile = await bus.publish("meanwhile", type="Reminder", delay=3600)
+        await bus.publish("later", type="Reminder", id="later", delay=7200)
+        await bus.publish("effect", type="Note", id="effect", caused_by=[meanwhile])
+        await bus.subscribe("ticks", "Tick")
+        for name in ("missed", "ticked"):
+            hourly = await bus.schedule(name, name, type="Tick", every=3600)
+        due = (await bus.get("later")).deliver_at
+    lines = (await run(old, "export")).records
+    # The import comes an hour and a half later, and of that hour's ticks the old bus had made one.
+    late = timedelta(minutes=90)
+    for line in lines:
+        if line.get("artifact", {}).get("payload") == {"text": "meanwhile"}:
+            line["artifact"]["deliver_at"] = (due - late - timedelta(hours=1)).isoformat()
+        if "event" in line:
+            change = json.loads(line["event"]["body"])
+            declared = datetime.fromisoformat(change["declared_at"]) - late
+            ticked = (declared + timedelta(hours=1)).isoformat() if change["name"] == "ticked" else None
+            line["event"]["body"] = json.dumps(
+                change | {"declared_at": declared.isoformat(), "last_tick": ticked}
+            )
+    await run(new, "import", "-", stdin=text_of(lines))
+    async with new.bus("ann") as bus:
+        for name, text in (("reminders", "meanwhile"), ("ticks", "missed")):
+            await bus.publish("marker", type=name[:-1].title(), delay=0.5)
+            got = await take(await bus.subscription(name), 2)
+            assert [each.artifact.payload["text"] for each in got] == [text, "marker"]
+        assert (await bus.get("later")).deliver_at == due
+        assert (await bus.trace("later")).status == "delayed"
+        assert (await bus.schedules())[1].next_tick == hourly.next_tick - timedelta(minutes=30)
+        assert (await bus.get("effect")).caused_by[0].revision == (await bus.get(meanwhile.id)).revision
+
+
+async def test_threads_addresses_and_options_come_along_and_a_schedule_says_when_it_ticked(buses):
+    old, new = buses
+    options = {
+        "max_attempts": 9,
+        "backoff": 2,
+        "rate_limit": "5/s",
+        "max_in_flight": 3,
+        "description": "Bills",
+    }
+    async with old.bus("ann") as bus:
+        await bus.subscribe("bills", "T", group="desk", **options)
+        await bus.configure_group("desk", winners=2)
+        await bus.publish("hello", type="T", thread="t", to="ann/bills", hold=True)
+        await bus.schedule("often", "tick", type="Tick", every=0.2)
+        await eventually(lambda: last_ticks(bus._session.connection))
+        expected = [each.spec for each in await bus.subscriptions()], await bus.groups()
+    lines = (await run(old, "export")).records
+    assert json.loads(lines[-2]["event"]["body"])["last_tick"]
+    await run(new, "import", "-", stdin=text_of(lines))
+    async with new.bus("ann") as bus:
+        assert ([each.spec for each in await bus.subscriptions()], await bus.groups()) == expected
+        [artifact] = [each async for each in bus.list("T")]
+        assert (artifact.thread, artifact.to, artifact.hold) == ("t", "ann/bills", True)
+    assert contents((await run(new, "export")).records)[0] == contents(lines)[0]

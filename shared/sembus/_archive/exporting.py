@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pydantic import TypeAdapter, ValidationError
 
 from sembus._archive.lines import Line, Original, OtherEvent
+from sembus._archive.timers import last_ticks, released_revisions, with_its_times
 from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.log import Event, LogReader, Published
 from sembus_core.log.codec import HEADERS, encode_artifact, payload_limit
+from sembus_core.log.delays import due_ns
 from sembus_core.nats import Connection, StreamReader
 from sembus_core.protocol import changes, cortex, retention
 from sembus_core.protocol.artifacts import StoredArtifact
@@ -22,6 +25,7 @@ _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _CORTEX: TypeAdapter[cortex.AnyChange] = TypeAdapter(cortex.AnyChange)
 # These speak of the log's sequences, which an import gives out anew. The services write them again.
 _LEFT_OUT = (changes.DUE_TOPIC, retention.EXPIRY_TOPIC)
+_READ_TOGETHER = 64  # artifacts
 _ENVELOPE = {header.lower() for header in HEADERS.values()}
 
 
@@ -37,27 +41,19 @@ async def export_lines(connection: Connection) -> AsyncIterator[Line]:
     yield Line(end=count)
 
 
-async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
+@asynccontextmanager
+async def _whole_log(connection: Connection) -> AsyncIterator[tuple[LogReader, int]]:
+    """A reader and the log's end. It has read all once, because a tombstone comes after what it covers."""
     with TemporaryDirectory(prefix="sembus-") as folder:
         log = await LogReader.open(connection, Path(folder))
         end = log.progress.end
         following = asyncio.create_task(log.follow())
         reached = asyncio.create_task(log.progress.until(lambda: log.position >= end, None))
         try:
-            # The whole log is read once beforehand, because a tombstone comes after what it covers.
             await asyncio.wait([following, reached], return_when=asyncio.FIRST_COMPLETED)
             if following.done():
                 following.result()
-            async for page in log.pages(0, end):
-                for entry in page.entries:
-                    if isinstance(entry, Published):
-                        yield await _artifact_line(connection, entry.artifact)
-                    elif isinstance(entry, Event) and entry.topic == cortex.TOPIC:
-                        yield _event_line(entry)
-            # After all artifacts, so that an import delivers none of them again.
-            async for event in log.events("*", until=end):
-                if event.topic not in (cortex.TOPIC, *_LEFT_OUT):
-                    yield _event_line(event)
+            yield log, end
         finally:
             for task in (following, reached):
                 task.cancel()
@@ -65,11 +61,43 @@ async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
             log.close()
 
 
+async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
+    """Subscriptions follow the artifacts, so that an import delivers none again. Timers follow both."""
+    ticks = await last_ticks(connection)  # first, so that each of them is in the log's part
+    async with _whole_log(connection) as (log, end):
+        released = await released_revisions(log, end)
+        pending: list[int] = []
+        async for page in log.pages(0, end):
+            for entry in page.entries:
+                if isinstance(entry, Published) and _is_pending(log, entry, released):
+                    pending.append(entry.brief.revision)
+                elif isinstance(entry, Published):
+                    yield await _artifact_line(connection, entry.artifact)
+                elif isinstance(entry, Event) and entry.topic == cortex.TOPIC:
+                    yield _event_line(entry)
+        async for event in log.events("*", until=end):
+            if event.topic not in (cortex.TOPIC, changes.SCHEDULE_TOPIC, *_LEFT_OUT):
+                yield _event_line(event)
+        for start in range(0, len(pending), _READ_TOGETHER):
+            artifacts = await log.artifacts(pending[start : start + _READ_TOGETHER])
+            for revision in sorted(artifacts):
+                yield await _artifact_line(connection, artifacts[revision])
+        async for event in log.events(changes.SCHEDULE_TOPIC, until=end):
+            yield _event_line(replace(event, body=with_its_times(event, ticks)))
+
+
+def _is_pending(log: LogReader, entry: Published, released: set[int]) -> bool:
+    """A delay that has not run out. A later revision would have ended it."""
+    revision = entry.brief.revision
+    return due_ns(entry) is not None and revision not in released and log.current(entry.ref) == revision
+
+
 async def _artifact_line(connection: Connection, artifact: StoredArtifact) -> Line:
     try:
         encode_artifact(artifact, payload_limit(connection.nc.max_payload))
     except TooLarge:
-        if message := await connection.jetstream.get(connection.streams.log, artifact.revision):
+        message = await connection.jetstream.get(connection.streams.log, artifact.revision)
+        if message:
             headers = {name: value for name, value in message.headers.items() if name.lower() in _ENVELOPE}
             return Line(artifact=artifact, original=Original(body=message.body.decode(), headers=headers))
     return Line(artifact=artifact)

@@ -30,32 +30,44 @@ async def import_lines(
     """`read` gives the file's lines from its start. All are checked before any is stored."""
     connection = bus._session.connection
     counts: Counter[str] = Counter()
-    subscribers = set()
-    for line, _ in _messages(connection, read()):
+    subscribers: set[str] = set()
+    revisions: dict[int, int] = {}
+    declared = 0  # the lines up to the last change to a subscription
+    for line, _ in _messages(connection, read(), revisions):
         counts[line.kind or ""] += 1
         if line.subscription and line.agent:
             subscribers.add(line.agent)
+            declared = counts.total()
     for stream in (connection.streams.log, connection.streams.consensus):
         if (await connection.jetstream.ensure_stream(stream, adjust=False)).end:
             raise InvalidInput("this bus is not empty; import into a new data folder, or a new --namespace")
     await bus.subscriptions()  # fails now, and not midway, if the router is away
     try:
-        messages = (message for _, message in _messages(connection, read()))
-        while window := list(islice(messages, _WINDOW)):
-            await connection.store_many(window, advance)
-        await connection.store(_to_consensus(connection, ResumeRecord()))
-        # Declaring a subscription as it stands changes nothing, but gives it its consumer.
+        messages = (message for _, message in _messages(connection, read(), revisions))
+        await _store(connection, islice(messages, declared), advance)
+        # Declaring a subscription as it stands gives it its consumer, which the timers that follow need.
         for agent in sorted(subscribers):
             for info in await bus.acting_as(agent).subscriptions():
                 await connection.acting_as(agent).call(SUBSCRIBE, info.spec)
+        await _store(connection, messages, advance)
+        await connection.store(_to_consensus(connection, ResumeRecord()))
     except SembusError as error:
         raise type(error)(f"the import stopped midway, so repeat it on another empty bus: {error}") from None
     return counts
 
 
-def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[Line, Outgoing]]:
+async def _store(
+    connection: Connection, messages: Iterator[Outgoing], advance: Callable[[int], None]
+) -> None:
+    while window := list(islice(messages, _WINDOW)):
+        await connection.store_many(window, advance)
+
+
+def _messages(
+    connection: Connection, texts: Iterable[str], revisions: dict[int, int]
+) -> Iterator[tuple[Line, Outgoing]]:
+    """`revisions` is filled: from each exported number to the new one, which is its place in the log."""
     count = end = None
-    revisions: dict[int, int] = {}  # from the exported number to the new, which is its place in the log
     place = 0
     for number, text in enumerate(texts, 1):
         if not text.strip():
@@ -83,7 +95,8 @@ def _messages(connection: Connection, texts: Iterable[str]) -> Iterator[tuple[Li
 
 def _message(connection: Connection, line: Line, revisions: dict[int, int]) -> Outgoing:
     log, subjects = connection.streams.log, connection.subjects
-    if artifact := line.artifact:
+    artifact, change = line.artifact, line.subscription
+    if artifact:
         limit = payload_limit(connection.nc.max_payload)
         body, headers = _encoded(_renumbered(artifact, revisions), line.original, limit)
         return Outgoing(log, subjects.publish(artifact.producer, artifact.type), body, headers)
@@ -91,7 +104,7 @@ def _message(connection: Connection, line: Line, revisions: dict[int, int]) -> O
         return _to_consensus(connection, line.consensus)
     if line.cortex:
         topic, body = cortex.TOPIC, line.cortex.encode()
-    elif change := line.subscription:
+    elif change:
         if change.subscribe:  # it has had its replay
             change = change.model_copy(
                 update={"subscribe": change.subscribe.model_copy(update={"start": "now"})}
@@ -144,9 +157,8 @@ def _shortest(artifact: StoredArtifact, limit: int) -> Original:
     """For exports that hold no originals."""
     headers = {}
     for name, header in HEADERS.items():
-        if (value := getattr(artifact, name)) != StoredArtifact.model_fields[name].get_default(
-            call_default_factory=True
-        ):
+        value = getattr(artifact, name)
+        if value != StoredArtifact.model_fields[name].get_default(call_default_factory=True):
             value = to_jsonable_python(value)
             text = value if isinstance(value, str) else to_json(value).decode()
             headers[header] = re.sub(r"%|[\r\n]|^\s|\s$", lambda found: quote(found[0]), text)

@@ -6,13 +6,14 @@ from contextlib import suppress
 from functools import partial
 
 from sembus_core.log import Event, Forgotten, LogReader, Page, Published
+from sembus_core.log.delays import due_ns
 from sembus_core.nats import Connection
 from sembus_core.protocol.changes import DUE_TOPIC, Due
 from sembus_core.protocol.coordination import MAX_TIMERS
 from sembus_router.coordination.pending_timers import PendingTimers, Step, TimerRecord
 from sembus_router.coordination.recorded import RecordedFold
 from sembus_router.delivery.delivering import Deliverer
-from sembus_router.sharing.due import DueLog, due_ns
+from sembus_router.sharing.due import DueLog
 from sembus_router.sharing.lease import Lease
 
 _STEPS_PER_RECORD = 2_000

@@ -9,21 +9,14 @@ from cachetools import LRUCache
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.fairness import PAGE_ARTIFACTS
 from sembus_core.log import Entry, Event, LogReader, Page, Published
+from sembus_core.log.delays import due_ns
 from sembus_core.nats import Connection
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import ref_of
 from sembus_core.protocol.changes import DUE_TOPIC, Due
 
-_PAUSE = 0.2
+_RETRY_SECONDS = 0.2
 _LOOKS = 50
-
-
-def due_ns(entry: Published) -> int | None:
-    """When it is to be routed, if that is later than it was stored."""
-    if entry.brief.deliver_at is None:
-        return None
-    due = nanoseconds(entry.brief.deliver_at.timestamp())
-    return due if due > entry.time_ns else None
 
 
 class DueLog:
@@ -48,13 +41,15 @@ class DueLog:
                         yield page, await self._to_route(page.entries, types)
                         after = page.position
                 return
-            if (task := asyncio.current_task()) and task.cancelling():  # it failed while it was being stopped
+            task = asyncio.current_task()
+            if task and task.cancelling():  # the read failed while the task was being stopped
                 raise asyncio.CancelledError
-            await asyncio.sleep(_PAUSE)
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def revisions(self, event: Event) -> list[int]:
         """Those that a record makes due. One from a router that had been replaced counts for nothing."""
-        if (revisions := self._read.get(event.sequence)) is None:
+        revisions = self._read.get(event.sequence)
+        if revisions is None:
             try:
                 due = Due.decode(event.body)
             except InvalidInput:
@@ -72,7 +67,7 @@ class DueLog:
             first = await connection.jetstream.next(connection.streams.log, after, subject)
             if first and first.sequence <= event.sequence:
                 return first.sequence < event.sequence
-            await asyncio.sleep(_PAUSE)
+            await asyncio.sleep(_RETRY_SECONDS)
         return False
 
     async def _to_route(self, entries: list[Entry], types: frozenset[str] | None) -> list[Published]:
