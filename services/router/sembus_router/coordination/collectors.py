@@ -1,11 +1,9 @@
 """Feeding the joins and batches of subscriptions. Any router may add a member, since all fold alike."""
 
 import asyncio
-import importlib
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from types import SimpleNamespace
 
 from sembus_core.log import LogReader, Published
 from sembus_core.nats import Connection
@@ -13,7 +11,7 @@ from sembus_router.coordination.collecting import Collecting
 from sembus_router.coordination.collector import Change, Collector
 from sembus_router.coordination.recorded import RecordedFold
 from sembus_router.coordination.records import Arrival, arrival_of
-from sembus_router.coordination.results import deliver_results, joined_id  # noqa: F401
+from sembus_router.coordination.results import deliver_results
 from sembus_router.delivery.outbox import Outbox
 from sembus_router.history.store import History
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
@@ -80,16 +78,6 @@ class Collectors:
         gone = dict.fromkeys(refs)
         for id, collector in self.by_id.items() if gone else ():
             self._drop_gone(id, collector.fold.state.members.keys() & gone.keys())
-
-    async def view(self, subscription: Subscription, fresh: bool = True) -> Collector:
-        return await self.refreshed(subscription.id)
-
-    async def run(self, held, changes):  # type: ignore[no-untyped-def]
-        """Until `duties.py` runs the `Closer` itself."""
-        closer = importlib.import_module("sembus_router.coordination.closing").Closer
-        await closer(
-            self._connection, self._log, SimpleNamespace(state=self._state, position=changes), self, held
-        ).run()
 
     async def open_in(self, subscription: Subscription) -> Collecting:
         """What is open now."""
