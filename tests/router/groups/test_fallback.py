@@ -21,6 +21,13 @@ async def test_a_listener_does_not_hide_what_no_query_takes(bus, kind):
     assert (await bus.trace(soup)).status == "unmatched"
 
 
+async def test_a_filter_that_takes_it_is_no_listener(bus, kind):
+    await bus.subscribe("billing", kind, semantic_match="invoices")
+    await bus.subscribe("on-call", kind, tags=["urgent"])
+    await bus.publish(SOUP, type=kind, tags=["urgent"])
+    assert await unmatched(bus) == {}
+
+
 async def test_a_query_for_other_producers_leaves_a_listeners_artifact_matched(bus, kind):
     await bus.subscribe("billing", kind, semantic_match="invoices", from_agents=["somebody-else"])
     await bus.subscribe("audit", kind)

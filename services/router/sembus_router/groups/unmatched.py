@@ -8,6 +8,7 @@ from sembus_router.history.picks import awaits_judge, is_listener, picks_in
 from sembus_router.history.rows import Delivered, Missed, Queued, Timed
 from sembus_router.history.verdicts import names_of, near_misses
 from sembus_router.parts import Pipeline
+from sembus_router.subscriptions.directory import chooses
 
 _ON_MEANING = ("semantic_match", "semantic_exclude", "examples", "counter_examples", "group", "no_text")
 
@@ -48,7 +49,7 @@ def _reason(pipeline: Pipeline, artifact: StoredArtifact, rows: list[Timed]) -> 
     )
     if is_for_member and (delivered or missed) and not any(row.via in ("to", "assign") for row in delivered):
         return f"it is for {artifact.to}, and no member of that name takes its type and may see it"
-    if any(row.via != "fallback" and not is_listener(row) for row in delivered):
+    if any(_was_chosen(pipeline, row) for row in delivered):
         return None
     for row in delivered:
         if row.via == "fallback":
@@ -61,3 +62,10 @@ def _reason(pipeline: Pipeline, artifact: StoredArtifact, rows: list[Timed]) -> 
     if any(row.scored and row.scored.check in _ON_MEANING for row in missed):
         return "no subscription matched by meaning, and those that got it only listen"
     return None
+
+
+def _was_chosen(pipeline: Pipeline, row: Delivered) -> bool:
+    if not is_listener(row):
+        return row.via != "fallback"
+    subscription = pipeline.state.by_id.get(row.subscription)
+    return subscription is not None and chooses(subscription)

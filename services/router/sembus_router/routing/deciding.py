@@ -16,6 +16,7 @@ from sembus_router.matching.batches import Batch
 from sembus_router.matching.matcher import Decision, Matcher
 from sembus_router.parts import Pipeline
 from sembus_router.sharing.checkpoint import Winner
+from sembus_router.subscriptions.directory import chooses
 from sembus_router.subscriptions.state import Unit
 
 OwnDecisions = Callable[[list[Decision], Published], list[Decision]]
@@ -50,7 +51,7 @@ def _settles(pipeline: Pipeline, match: Match) -> bool:
     artifact = match.entry.artifact
     if artifact.to or match.via == "fallback":
         return match.via == "to"
-    return match.subscription.teachable or not pipeline.follower.directory.is_chosen_by_meaning(artifact.type)
+    return chooses(match.subscription) or not pipeline.follower.directory.is_chosen_by_meaning(artifact.type)
 
 
 async def _deliver_to_each(

@@ -24,6 +24,11 @@ def takes_type(subscription: Subscription, type: str) -> bool:
     return subscription.spec.type is None or type in subscription.spec.type
 
 
+def chooses(subscription: Subscription) -> bool:
+    """Whether it looks at what an artifact says. One that does not only listens, as an audit does."""
+    return bool(subscription.teachable or subscription.spec.where or subscription.spec.tags)
+
+
 class Directory:
     def __init__(self, state: SubscriptionState, settings: SettingsState) -> None:
         self._state = state
