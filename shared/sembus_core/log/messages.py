@@ -10,6 +10,7 @@ from sembus_core.nats import Connection, Stored, StreamReader
 # A message costs about four times as much by its own request as through a consumer, which costs 32 to make.
 _SPARSEST = 4
 _FEWEST = 32
+_FEWEST_BYTES = 512 * 1024
 _PARALLEL = 64
 _LARGEST_REPLY_BYTES = MAX_PAYLOAD_BYTES * 4 // 3  # it comes in base64
 
@@ -29,7 +30,7 @@ class LogMessages:
 
     async def at(self, sequences: Iterable[int]) -> dict[int, Stored]:
         wanted = sorted(set(sequences))
-        if _is_dense(wanted):
+        if len(wanted) >= _FEWEST and _is_dense(wanted):
             return await self._read(wanted, None)
         found: list[Stored | None] = []
         for start in range(0, len(wanted), _PARALLEL):
@@ -38,17 +39,20 @@ class LogMessages:
 
     async def of(self, rows: Sequence[Row]) -> dict[int, Stored]:
         """For rows that are most of their types' in their range. The server then leaves out other types."""
-        if _is_dense(sorted(row.sequence for row in rows)):
-            return await self.at(row.sequence for row in rows)
+        sequences = sorted(row.sequence for row in rows)
+        if _pays_a_consumer(rows) and _is_dense(sequences):
+            return await self._read(sequences, None)
         subjects = self._connection.subjects
-        lots: dict[str | None, list[int]] = {}
+        lots: dict[str | None, list[Row]] = {}
         for row in rows:
             direct = row.state >= 0 and row.position == row.sequence
-            lots.setdefault(subjects.publish("*", row.type) if direct else None, []).append(row.sequence)
+            lots.setdefault(subjects.publish("*", row.type) if direct else None, []).append(row)
         found: dict[int, Stored] = {}
-        for subject, sequences in lots.items():
-            filtered = subject and len(sequences) >= _FEWEST
-            found |= await (self._read(sorted(sequences), subject) if filtered else self.at(sequences))
+        for subject, lot in lots.items():
+            sequences = sorted(row.sequence for row in lot)
+            found |= await (
+                self._read(sequences, subject) if subject and _pays_a_consumer(lot) else self.at(sequences)
+            )
         return found
 
     async def _get(self, sequence: int) -> Stored | None:
@@ -64,5 +68,9 @@ class LogMessages:
         return found
 
 
+def _pays_a_consumer(rows: Sequence[Row]) -> bool:
+    return len(rows) >= _FEWEST or sum(row.size for row in rows) >= _FEWEST_BYTES
+
+
 def _is_dense(sequences: list[int]) -> bool:
-    return len(sequences) >= _FEWEST and sequences[-1] - sequences[0] < _SPARSEST * len(sequences)
+    return sequences[-1] - sequences[0] < _SPARSEST * len(sequences)

@@ -55,12 +55,22 @@ async def test_a_join_declared_again_in_another_order_keeps_its_members(bus, pai
 async def test_batches_that_share_a_lane_keep_their_own_members_and_times(bus, kind):
     terms = [Batch(size=2), Batch(size=9, wait=0.3)] * 7
     batched = [await bus.subscribe(f"s{n}", kind, where={"key": n}, batch=b) for n, b in enumerate(terms)]
-    await bus.publish({"key": 0}, type=kind, id="moved")
-    await bus.publish({"key": "nobody's"}, type=kind, id="moved")
     await bus.publish_many([{"key": n} for n in range(len(terms))] * 2, type=kind)
     for n, subscription in enumerate(batched):
         [delivery] = await take(subscription, 1)
-        assert keys([delivery]) == [[n, n]] and "moved" not in [each.id for each in delivery.artifacts]
+        assert keys([delivery]) == [[n, n]]
+
+
+async def test_a_revision_that_does_not_match_replaces_a_member_at_its_place_in_a_backlog(nats_stack):
+    nats_stack.start("router", env={"SEMBUS_EMBEDDER": "none"})
+    async with nats_stack.bus() as bus:
+        batched = await bus.subscribe("s", "T", where={"wanted": True}, batch=Batch(size=2))
+        nats_stack.stop("router")
+        for id, wanted in [("a", True), ("a", False), ("b", True), ("c", True), ("b", False)]:
+            await bus.publish({"wanted": wanted}, type="T", id=id)
+        nats_stack.start("router")
+        [delivery] = await take(batched, 1)
+    assert [each.id for each in delivery.artifacts] == ["b", "c"]
 
 
 @pytest.mark.parametrize("line", ["0 3 * * * 0", "0 3 * *", "0 0 3 * * * 2030"])

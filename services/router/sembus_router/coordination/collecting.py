@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sembus_core.protocol.coordination import MAX_WAITING_MEMBERS
 from sembus_router.coordination.records import Arrival, CollectorRecord, Terms
 
+REPLACED = "a later revision replaced it"
 _IN_ORDER = ("match", "replay")
 
 
@@ -60,12 +61,13 @@ class Collecting:
         del self.results[: max(record.stored - self.stored, 0)]
         self.stored = max(self.stored, record.stored)
         for ref, below, reason in record.removals:
-            member = self.members.get(ref)
-            if member and member.revision < below:
-                self.results.append(Result("removed", self._take([member]), reason))
+            self._remove(ref, below, reason)
         if record.terms != self.terms:
             self._change_terms(record.terms)
         for arrival in record.arrivals:
+            if arrival.via == "replace":
+                self._remove(arrival.ref, arrival.revision, REPLACED)
+                continue
             if arrival.via in _IN_ORDER:
                 if (arrival.sequence, arrival.revision) <= self._reached.get(arrival.via, (0, 0)):
                     continue
@@ -87,6 +89,11 @@ class Collecting:
         self._reached = {via: (sequence, revision) for via, (sequence, revision) in reached.items()}
         for row in rows:
             self._add(_Member(*row))
+
+    def _remove(self, ref: str, below: int, reason: str) -> None:
+        member = self.members.get(ref)
+        if member and member.revision < below:
+            self.results.append(Result("removed", self._take([member]), reason))
 
     def _change_terms(self, terms: Terms) -> None:
         while self.members and terms.shape != self.terms.shape:

@@ -1,13 +1,14 @@
 """Feeding the joins and batches of subscriptions. Any router may add a member, since all fold alike."""
 
 import asyncio
-from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Container, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 
 from sembus_core.log import LogReader, Published
 from sembus_core.nats import Connection
-from sembus_router.coordination.collecting import Collecting
+from sembus_router.coordination.collecting import REPLACED, Collecting
 from sembus_router.coordination.collector import Change, Collector
 from sembus_router.coordination.recorded import RecordedFold
 from sembus_router.coordination.records import Arrival, arrival_of
@@ -17,7 +18,12 @@ from sembus_router.history.store import History
 from sembus_router.subscriptions.state import Subscription, SubscriptionState
 
 _GONE = "it was forgotten, or it expired"
-_REPLACED = "a later revision replaced it"
+
+
+@dataclass(eq=False)
+class _Routed:
+    subscriptions: Container[int]
+    by_ref: dict[str, list[Published]]
 
 
 class Collectors:
@@ -38,17 +44,16 @@ class Collectors:
         self._state = state
         self._outbox = outbox
         self._history = history
+        self._routing: set[_Routed] = set()
 
     async def add(self, arrivals: Sequence[tuple[Published, Subscription, str]]) -> None:
         """Each artifact comes with its subscription, and the way by which it came."""
-        changes: dict[int, Change] = {}
-        own: dict[int, list[Arrival]] = {}
+        specs = {subscription.id: subscription.spec for _, subscription, _ in arrivals}
+        own: dict[int, list[Arrival]] = {id: [] for id in specs}
         for entry, subscription, via in arrivals:
-            if subscription.id not in changes:
-                changes[subscription.id] = Change(subscription.spec, own.setdefault(subscription.id, []))
             if not self._log.is_forgotten(entry.ref, entry.brief.revision):
                 own[subscription.id].append(arrival_of(subscription.spec, via, entry))
-        await self.write(changes)
+        await self.write({id: Change(specs[id], self._with_replacements(id, own[id])) for id in specs})
         # A tombstone that was read during the write did not find these among the members.
         self.forget({e.ref for e, _, _ in arrivals if self._log.is_forgotten(e.ref, e.brief.revision)})
 
@@ -60,15 +65,25 @@ class Collectors:
         if collector.removals:
             await self.write({subscription.id: Change()})
 
-    async def drop_replaced(self, subscriptions: Container[int], entries: Sequence[Published]) -> None:
-        """A new revision replaces a waiting one, also when it does not match."""
+    @asynccontextmanager
+    async def routing(
+        self, subscriptions: Container[int], entries: Sequence[Published]
+    ) -> AsyncIterator[None]:
+        """Held while these entries are routed. Each replaces a waiting revision, matching or not."""
         await self.loaded.wait()
-        revisions = {entry.ref: entry.brief.revision for entry in entries}
+        routed = _Routed(subscriptions, {})
+        for entry in entries:
+            routed.by_ref.setdefault(entry.ref, []).append(entry)
+        self._routing.add(routed)
+        try:
+            yield
+        finally:
+            self._routing.remove(routed)
         changes = {}
         for id, collector in self.by_id.items():
             if id in subscriptions:
-                for ref in collector.fold.state.members.keys() & revisions.keys():
-                    collector.remove(ref, revisions[ref], _REPLACED)
+                for ref in collector.fold.state.members.keys() & routed.by_ref.keys():
+                    collector.remove(ref, routed.by_ref[ref][-1].brief.revision, REPLACED)
                 if collector.removals:
                     changes[id] = Change()
         await self.write(changes)
@@ -131,6 +146,23 @@ class Collectors:
         if id not in self.by_id:
             self.by_id[id] = Collector(RecordedFold(self._connection, id, Collecting))
         return self.by_id[id]
+
+    def _with_replacements(self, id: int, arrivals: list[Arrival]) -> list[Arrival]:
+        """Put in the revisions that did not match, so that no arrival closes with a replaced member."""
+        routed = next((each.by_ref for each in self._routing if id in each.subscriptions), None)
+        if not routed or any(each.via != "match" for each in arrivals):
+            return arrivals
+        matched = {each.revision for each in arrivals}
+        refs = (self._collector(id).fold.state.members.keys() & routed.keys()) | {
+            each.ref for each in arrivals
+        }
+        replacements = [
+            Arrival("replace", entry.sequence, entry.brief.revision, ref, 0, None)
+            for ref in refs
+            for entry in routed.get(ref, ())
+            if entry.brief.revision not in matched
+        ]
+        return sorted(arrivals + replacements, key=lambda each: (each.sequence, each.revision))
 
     def _drop_gone(self, id: int, refs: Iterable[str]) -> None:
         collector = self._collector(id)

@@ -26,6 +26,8 @@ class Terms(NamedTuple):
 
 
 class Arrival(NamedTuple):
+    """By way of "replace", it is a revision that did not match and only takes the waiting one out."""
+
     via: str  # artifacts come in order by each way, so a repeat can be told from a new one
     sequence: int
     revision: int

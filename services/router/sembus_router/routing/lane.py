@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
@@ -193,12 +194,16 @@ class Lane:
         pipeline = self._pipeline
         if self.cursor < self._sent_before:
             batch = await self._record_sent(batch, matcher)
-        placed, rows = await deliver_batch(
-            pipeline, batch, matcher, self._own, self._group(), self.kind.waits_for
-        )
+        async with AsyncExitStack() as collecting:
+            if self.kind.collects:
+                entries = [entry for entry, _ in batch]
+                await collecting.enter_async_context(
+                    pipeline.collectors.routing(self._by_subscription, entries)
+                )
+            placed, rows = await deliver_batch(
+                pipeline, batch, matcher, self._own, self._group(), self.kind.waits_for
+            )
         self._host.judged(placed, rows)
-        if self.kind.collects:
-            await pipeline.collectors.drop_replaced(self._by_subscription, [entry for entry, _ in batch])
 
     async def _record_sent(self, batch: Batch, matcher: Matcher) -> Batch:
         """Record what a bus of format 1 had delivered, and return the rest."""
