@@ -106,7 +106,7 @@ class SubscriptionState:
             self._leave(known, event.sequence)
             self._retired.append((event.sequence, known.id))
         if (taught := change.teach) and (known := named(taught.name)):
-            teaching = Teaching(event.sequence, event.ref, taught.text, taught.belongs)
+            teaching = Teaching(event.sequence, event.ref, taught.text, taught.belongs, taught.by_model)
             self._keep(known, [*known.teachings, teaching], event.sequence)
         if (untaught := change.unteach) and (known := named(untaught.name)):
             kept = [each for each in known.teachings if digest(each.text) != untaught.digest]
