@@ -8,6 +8,7 @@ from typing import Unpack
 
 from pydantic import BaseModel
 
+from sembus._client.addresses import Addresses
 from sembus._client.drafts import Envelope, Publishable, as_artifact, encode, one_artifact, store
 from sembus._client.handling import current_delivery
 from sembus._client.session import Session
@@ -32,6 +33,7 @@ class Publisher:
     def __init__(self, session: Session, subscriptions: Subscriptions) -> None:
         self._session = session
         self._subscriptions = subscriptions
+        self._addresses = Addresses(session, subscriptions)
 
     async def publish(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
         """Store one artifact. Once this returns, it is not lost, even while every service is down.
@@ -130,6 +132,7 @@ class Publisher:
         self._session.settled = max(self._session.settled, position or 0)
 
     async def store(self, artifacts: Sequence[Artifact]) -> list[Receipt]:
+        await self._addresses.check(artifacts)
         with spans.sending(artifacts, self._session.agent) as traced:
             if len(traced) == 1 and traced[0].if_revision is not None:
                 return [await self._store_if(traced[0])]
