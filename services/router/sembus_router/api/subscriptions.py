@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
-from sembus_core.errors import Conflict, Forbidden, InvalidInput, NotFound
+from sembus_core.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
 from sembus_core.log.conditional import require_revision
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.changes import TOPIC, SubscriptionChange
@@ -197,13 +197,21 @@ class SubscriptionApi:
         """Another router may change it meanwhile, so whoever touches the consumer last looks again."""
         while True:
             subscription = self._state.members.get(key)
-            if subscription:
-                await self._ensure(subscription)
+            try:
+                if subscription:
+                    await self._ensure(subscription)
+                else:
+                    await self._consumers.delete(key)
+            except (NotFound, Unavailable):  # as when the other router deletes the consumer or its stream
+                if await self._is_still(key, subscription):
+                    raise
             else:
-                await self._consumers.delete(key)
-            await self._follower.catch_up()
-            if _settings_of(self._state.members.get(key)) == _settings_of(subscription):
-                return
+                if await self._is_still(key, subscription):
+                    return
+
+    async def _is_still(self, key: Key, subscription: Subscription | None) -> bool:
+        await self._follower.catch_up()
+        return _settings_of(self._state.members.get(key)) == _settings_of(subscription)
 
     def _turn(self, key: Key) -> asyncio.Lock:
         """One change at a time for each stream, because its last subscription takes it along."""
