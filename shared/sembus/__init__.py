@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from sembus_core.cortex import StateVectorPacket, TransferType
     from sembus_core.protocol.artifacts import Artifact, Receipt
     from sembus_core.protocol.consensus import ConsensusLevel
-    from sembus_core.protocol.coordination import Batch, Join
+    from sembus._client.retrying import RetryAfter
+    from sembus_core.protocol.coordination import Batch, Join, Part
     from sembus_core.protocol.groups import Choice
 
 # ruff: noqa: F405
@@ -32,7 +33,9 @@ __all__ = [
     "NoMatch",
     "NotFound",
     "Overloaded",
+    "Part",
     "Receipt",
+    "RetryAfter",
     "SembusError",
     "SettleTimeout",
     "StateVectorPacket",
@@ -53,6 +56,8 @@ _HOMES = {
     "ConsensusLevel": "sembus_core.protocol.consensus",
     "Delivery": "sembus._client.delivery",
     "Join": "sembus_core.protocol.coordination",
+    "Part": "sembus_core.protocol.coordination",
+    "RetryAfter": "sembus._client.retrying",
     "Receipt": "sembus_core.protocol.artifacts",
     "StateVectorPacket": "sembus.cortex",
     "Subscription": "sembus._client.subscription",

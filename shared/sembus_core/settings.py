@@ -74,7 +74,7 @@ class Settings(EnvSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     replicas: int = Field(default=1, ge=1, le=5)
     embedder: Literal["auto", "none"] = "auto"
-    delivery_max_age: Annotated[Duration, Field(ge=1)] = 7 * 86400
+    delivery_max_age: Annotated[Duration, Field(ge=1)] | None = None
     history_max_age: Annotated[Duration, Field(ge=1)] = 30 * 86400
     operators: Annotated[frozenset[Name] | None, NoDecode, BeforeValidator(_comma_separated)] = None
     http_tokens: SecretStr | None = None  # the gateway's agent:token pairs

@@ -4,11 +4,13 @@ import secrets
 import sys
 from functools import partial
 
-from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching
+from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching, working
 from sembus_core.protocol.progress import ROUTER_PROGRESS, ROUTER_READING
 from sembus_router.api.artifacts import ArtifactApi
 from sembus_router.api.ask import AskApi
 from sembus_router.api.assign import AssignApi
+from sembus_router.api.deliveries import DeliveryApi
+from sembus_router.dispatch import Dispatch
 from sembus_router.api.explain import ExplainApi
 from sembus_router.api.group_endpoints import wire_groups
 from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
@@ -27,19 +29,20 @@ from sembus_service import Service, run_service
 async def wire(service: Service) -> None:
     connection, streams = service.connection, service.connection.streams
     log = await service.log()
-    for stream in (streams.queues, streams.history, streams.coordination):
+    for stream in (streams.queues, streams.history, streams.coordination, streams.held):
         await service.attempt("opening the streams", partial(connection.ensure_stream, stream))
     follower = SubscriptionFollower(log, service.unreadable)
     await service.attempt("reading the subscriptions", follower.load)
     service.replica = _identity(service)
     pipeline = pipeline_of(service, log, follower, wire_engine(service, log))
-    await service.attempt("opening the streams", pipeline.acks.open)
+    await service.attempt("opening the streams", pipeline.reports.open)
     service.spawn("following the subscriptions", follower.follow)
-    service.spawn("routing", partial(route, service, pipeline))
-    _answer_requests(service, pipeline)
+    dispatch = Dispatch(service, pipeline)
+    _answer_requests(service, pipeline, dispatch)
+    service.spawn("routing", partial(route, service, pipeline, dispatch))
 
 
-def _answer_requests(service: Service, pipeline: Pipeline) -> None:
+def _answer_requests(service: Service, pipeline: Pipeline, dispatch: Dispatch) -> None:
     handle = service.handle
     progress = ProgressApi(pipeline)
     service.lag, service.shares = progress.lag, progress.shares
@@ -63,9 +66,9 @@ def _answer_requests(service: Service, pipeline: Pipeline) -> None:
     handle(deliveries.QUEUE, queues.read, concurrency=8)
     handle(deliveries.COUNT_QUEUE, queues.count, concurrency=8)
     handle(deliveries.DISCARD, queues.discard, concurrency=1)
-    handle(deliveries.BURY, queues.bury)
     handle(deliveries.RETRY, queues.retry, concurrency=1)
     handle(deliveries.PEEK, queues.peek, concurrency=4)
+    handle(working.DELIVERY, queues.delivery)
     handle(deliveries.MEMBERS, queues.members, concurrency=8)
 
     teach = wire_teaching(service, pipeline.log, pipeline.follower, pipeline.engine, declaring.hold)
@@ -73,7 +76,7 @@ def _answer_requests(service: Service, pipeline: Pipeline) -> None:
     traces = TraceApi(pipeline)
     handle(history.TRACE, traces.trace, concurrency=16)
     handle(history.TRACES, traces.traces, concurrency=4)
-    handle(history.ASSIGN, AssignApi(pipeline, teach).assign, concurrency=8)
+    dispatch.serve(history.ASSIGN, AssignApi(pipeline, teach).assign, concurrency=8)
 
     explain = ExplainApi(pipeline)
     handle(teaching.EXPLAIN, explain.explain, concurrency=8)
@@ -84,7 +87,9 @@ def _answer_requests(service: Service, pipeline: Pipeline) -> None:
     handle(coordination.SCHEDULE, schedules.schedule, concurrency=1)
     handle(coordination.SCHEDULES, schedules.schedules)
     handle(coordination.UNSCHEDULE, schedules.unschedule)
-    handle(coordination.ANSWER, AskApi(pipeline, traces).answer, concurrency=256)
+
+    AskApi(pipeline, traces).serve(dispatch)
+    DeliveryApi(pipeline).serve(dispatch)
 
 
 def _identity(service: Service) -> str:

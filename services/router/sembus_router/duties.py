@@ -16,21 +16,23 @@ from sembus_router.groups.judging import hear_judges
 from sembus_router.parts import Pipeline
 from sembus_router.routing.scheduler import Scheduler
 from sembus_router.sharing.lease import SharesMoved
-from sembus_router.timing.deadlines import Deadlines
+from sembus_router.delivery.deadlines import Deadlines
+from sembus_router.dispatch import Dispatch, Duty
+from sembus_router.erasure.sweeping import Sweeper
 from sembus_router.upkeep import follow_for_the_bus
 from sembus_service import Service
 
 logger = structlog.get_logger()
 
 
-async def route(service: Service, pipeline: Pipeline) -> None:
+async def route(service: Service, pipeline: Pipeline, dispatch: Dispatch) -> None:
     lease = pipeline.lease
     while True:
         try:
             await lease.acquire()
             logger.info("routing" if lease.held else "standing_by", shares=sorted(lease.held))
             try:
-                await _work(service, pipeline)
+                await _work(service, pipeline, dispatch)
             except* SharesMoved:
                 pass
         except asyncio.CancelledError:
@@ -38,7 +40,7 @@ async def route(service: Service, pipeline: Pipeline) -> None:
             raise
 
 
-async def _work(service: Service, pipeline: Pipeline) -> None:
+async def _work(service: Service, pipeline: Pipeline, dispatch: Dispatch) -> None:
     connection, log, follower, lease = pipeline.connection, pipeline.log, pipeline.follower, pipeline.lease
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(lease.keep(pipeline.progress.note))
@@ -47,22 +49,39 @@ async def _work(service: Service, pipeline: Pipeline) -> None:
         tasks.create_task(Scheduler(pipeline, tasks).run())
         teach = TeachApi(pipeline.connection, pipeline.log, pipeline.follower).teach_artifact
         # Each of these tries again by itself, so that its trouble never stops routing.
-        duties: dict[str, Callable[[], Awaitable[None]]] = {
-            "closing joins and batches": Closer(
-                connection, log, follower, pipeline.collectors, lease.held
-            ).run,
+        closer = Closer(connection, log, follower, pipeline.collectors, lease.held)
+        duties: dict[str, Duty] = {
+            "closing joins and batches": closer.run,
             "hearing judges": partial(hear_judges, pipeline, teach),
-            "watching deadlines": Deadlines(pipeline).run,
-            "recording acknowledgements": partial(pipeline.acks.run, lease.held),
         }
         if 0 in lease.held:
             timers = Timers(connection, log, pipeline.due, lease, pipeline.deliverer)
+            deadlines = Deadlines(connection, follower, pipeline.lives, pipeline.handover)
+            sweeper = Sweeper(pipeline)
             duties |= {
+                **dispatch.duties,
+                "adjusting consumers": partial(_adjust_consumers, pipeline),
+                "recording acknowledgements": pipeline.reports.follow,
+                "holding deliveries back": pipeline.gates.run,
+                "retrying deliveries": pipeline.lives.run,
+                "watching deadlines": deadlines.run,
+                "removing finished deliveries": sweeper.run,
                 "recording causes": partial(follow_for_the_bus, pipeline, timers),
                 "routing what is due": timers.run,
                 "publishing ticks": partial(publish_ticks, connection, log, follower, lease),
                 "watching message ids": Collisions(pipeline.connection, pipeline.log).run,
-                "erasing": Eraser(pipeline.connection, pipeline.log, timers.expirable).run,
+                "erasing": Eraser(pipeline.connection, pipeline.log, timers.expirable, sweeper.sweep).run,
             }
         for what, duty in duties.items():
             tasks.create_task(service.attempt(what, duty))
+
+
+async def _adjust_consumers(pipeline: Pipeline) -> None:
+    """Bring up to date what an earlier release made, or a router that died in the middle of a change."""
+    await pipeline.progress.until(lambda: pipeline.gates.is_open, None)  # they may pause a consumer
+    for id in list(pipeline.state.by_id):
+        adjusted = None
+        while (subscription := pipeline.state.by_id.get(id)) not in (None, adjusted):
+            assert subscription
+            await pipeline.consumers.adjust(subscription.key, subscription.spec, subscription.paused)
+            adjusted = subscription

@@ -6,7 +6,11 @@ from dataclasses import dataclass, field
 from sembus_core.log import LogReader
 from sembus_core.nats import Connection
 from sembus_router.coordination.collectors import Collectors
-from sembus_router.delivery.acks import Acks
+from sembus_router.delivery.gates import Gates
+from sembus_router.delivery.handover import Handover
+from sembus_router.delivery.lives import Lives
+from sembus_router.delivery.reports import Reports
+from sembus_router.delivery.turns import Turns
 from sembus_router.delivery.consumers import Consumers
 from sembus_router.delivery.delivering import Deliverer
 from sembus_router.delivery.outbox import Outbox
@@ -36,8 +40,11 @@ class Pipeline:
     consumers: Consumers
     outbox: Outbox
     history: History
-    acks: Acks
+    reports: Reports
     outcomes: Outcomes
+    gates: Gates
+    lives: Lives
+    handover: Handover
     collectors: Collectors
     deliverer: Deliverer
     threads: Threads
@@ -52,12 +59,17 @@ def pipeline_of(
     connection, state = service.connection, follower.state
     lease = Lease(connection, log, service.replica, lambda: follower.reads_all)
     consumers = Consumers(connection)
-    outbox = Outbox(connection, log, consumers)
+    outbox = Outbox(connection, log, state, consumers)
     history = History(connection, service.unreadable)
-    acks = Acks(connection, lambda: lease.checkpoint)
+    reports = Reports(connection, lambda: lease.checkpoint)
+    outcomes = Outcomes(connection, state, reports, consumers)
+    turns = Turns()
+    outbox.gates = gates = Gates(connection, follower, outbox, history, consumers, reports, outcomes, turns)
+    lives = Lives(connection, state, outbox, history, consumers, reports, outcomes, gates, turns)
     collectors = Collectors(connection, log, state, outbox, history)
     progress = RoutingProgress(lease, state)
     threads = Threads(log, follower, history, progress)
+    deliverer = Deliverer(state, outbox, history, collectors, threads.claims.checked)
     return Pipeline(
         connection,
         log,
@@ -70,10 +82,13 @@ def pipeline_of(
         consumers,
         outbox,
         history,
-        acks,
-        Outcomes(state, acks, consumers),
+        reports,
+        outcomes,
+        gates,
+        lives,
+        Handover(log, state, outcomes, gates, lives, deliverer),
         collectors,
-        Deliverer(state, outbox, history, collectors, threads.claims.checked),
+        deliverer,
         threads,
         service.attempt,
     )

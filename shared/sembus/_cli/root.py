@@ -22,7 +22,7 @@ _SECTIONS = {
         *("tail", "settle"),
     ),
     "Read back and correct": ("get", "list", "count", "peek", "trace", "assign", "queue", "retry", "discard"),
-    "Coordinate": ("ask", "reply", "schedule", "schedules", "unschedule"),
+    "Coordinate": ("chat", "ask", "reply", "thread", "cancel", "schedule", "schedules", "unschedule"),
     "Teach": (
         *("explain", "teach", "taught", "unteach", "review", "learn", "unlearn", "backtest", "calibrate"),
         *("groups", "configure-group", "judge", "admit", "expel"),

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sembus._client.consensus import Consensus
-from sembus._client.coordination import Questions, Schedules
+from sembus._client.coordination import Schedules
+from sembus._client.asking import Questions
 from sembus._client.cortex import Cortex
 from sembus._client.embedding import Embeddings
 from sembus._client.groups import Groups
@@ -147,6 +148,11 @@ class Bus:
     schedules = _offer(Schedules.schedules)
     unschedule = _offer(Schedules.unschedule)
     ask = _offer(Questions.ask)
+    ask_all = _offer(Questions.ask_all)
+    stream = _offer(Questions.stream)
+    follow = _offer(Questions.follow)
+    cancel = _offer(Questions.cancel)
+    thread = _offer(Questions.thread)
     consumes = _offer(Handlers.consumes)
     handles = _offer(Handlers.handles)
     run = _offer(Handlers.run)

@@ -1,24 +1,28 @@
 """A delivery in a subscriber's hands."""
 
+import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Unpack
 
 from sembus._client.drafts import Envelope, Publishable, encode, one_artifact, store
 from sembus._client.inheritance import inheriting, receipt_of
-from sembus._client.session import PASSING, Session
-from sembus_core.errors import InvalidInput, Unavailable
-from sembus_core.nats.pull import Metadata
-from sembus_core.nats.streams import nanoseconds
+from sembus._client.sending import PART_CHARS, Sender, flushed
+from sembus._client.session import Session
+from sembus_core.errors import InvalidInput, TooLarge, Unavailable
+from sembus_core.limits import MAX_PAYLOAD_BYTES
+from sembus_core.protocol import working
 from sembus_core.protocol.artifacts import Artifact, ArtifactName, Receipt, StoredArtifact, digest
-from sembus_core.protocol.deliveries import BURY, BuryRequest, DeliveryRecord
+from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_core.protocol.durations import DurationLike, seconds
 from sembus_core.protocol.history import ASSIGN, Assigned, AssignRequest
 from sembus_core.protocol.teaching import TEACH, TeachRequest
+from sembus_core.protocol.threads import THREAD, ThreadRequest
+from sembus_core.protocol.working import MAX_REASON_CHARS, Declined, SentPart
+from sembus_core.receiving import ACK, GIVE_UP, KEEP_ALIVE, PASSING, Receiver, hand_back
 
 ANSWER_TYPE = "Answer"
-_LONGEST_PAUSE = 60.0
-_ERROR_LENGTH = 2000
-_WITHOUT_ROUTER = 5.0
+_WITHOUT_ROUTER_SECONDS = 2.0
 
 
 def as_answer(item: Publishable) -> Publishable:
@@ -33,17 +37,11 @@ class Delivery:
 
     It has the `artifact`, the name of its `subscription`, the number of this `attempt`, and why it matched:
     `score`, `scores`, `probability`, `passage` and `degraded`. Of a join or a batch, `artifacts` are the
-    members, `artifact` is the first, and `partial` says that some are missing.
+    members, `artifact` is the first, and `partial` says that some are missing. `cancelled` becomes true when
+    its producer no longer wants it handled. `token` lets another process answer for it.
     """
 
-    def __init__(
-        self,
-        session: Session,
-        reply: str,
-        place: Metadata,
-        record: DeliveryRecord,
-        unanswered: dict[int, str],
-    ) -> None:
+    def __init__(self, session: Session, receiver: Receiver, record: DeliveryRecord, token: str) -> None:
         self.id = record.id
         self.subscription = record.subscription
         self.artifact = record.artifact
@@ -54,15 +52,20 @@ class Delivery:
         self.probability = record.probability
         self.passage = record.passage
         self.degraded = record.degraded
-        self.attempt = place.attempt
+        self.attempt = record.attempt
+        self.token = token
+        self.cancelled = False
         self._record = record
-        self._sequence = place.sequence
-        self._reply = reply
-        self._unanswered = unanswered
+        self._receiver = receiver
         self._session = session
-        self._visibility = True  # a handler sets its own
-        self._answered = self._rerouted = False
+        self._inherits_visibility = True  # a handler sets its own
+        self._on_cancel: Callable[[], object] | None = None
+        self._answered = False
+        self._is_over = False  # the router has taken it back, so the server is told nothing more
         self._replies = 0
+        self._parts: list[str] = []
+        self._part_chars = 0
+        self._last_sent: asyncio.Event | None = None
 
     def __repr__(self) -> str:
         first = self.artifact
@@ -71,31 +74,64 @@ class Delivery:
 
     async def ack(self) -> None:
         """It is handled."""
-        await self._answer(b"+ACK")
+        await self._answer(ACK)
 
     async def nak(self, delay: DurationLike = 0) -> None:
-        """Hand it back, to come again after `delay`."""
-        delay = seconds(delay)
-        await self._answer(b'-NAK {"delay": %d}' % nanoseconds(delay) if delay > 0 else b"-NAK")
+        """Hand it back, to come again after `delay`. That uses no attempt."""
+        await self._answer(hand_back(seconds(delay)))
 
     async def keep_alive(self) -> None:
         """It is still being worked on: start the subscription's `ack_wait` again."""
-        await self._session.connection.send(self._reply, b"+WPI")
+        await self._receiver.answer(self.token, KEEP_ALIVE)
 
-    async def feedback(self, correct: bool) -> None:
-        """Teach the subscription that this artifact belongs to it, or does not."""
-        request = TeachRequest.checked(
-            name=self.subscription,
-            artifact=self._only("teach"),
-            revision=self.artifact.revision,
-            belongs=correct,
+    async def fail(self, error: BaseException | str, *, final: bool = False) -> None:
+        """Handling it failed. It comes again after the `backoff`, and after `max_attempts` it is dead.
+
+        Args:
+            error: What the dead queue shows.
+            final: No further attempt could mend it, so it is dead at once.
+        """
+        if self._is_over:
+            return
+        text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
+        request = working.FailRequest(
+            subscription=self.subscription, ack=self.token, error=_shortened(text), final=final
         )
-        await self._session.call(TEACH, request)
+        try:
+            await self._session.call(working.FAIL, request)
+        except PASSING:
+            await self.nak(_WITHOUT_ROUTER_SECONDS)  # left unanswered, it would pass for a crash
+            raise
+        self._let_go()
 
-    async def reroute(self, name: str, *, agent: str | None = None, teach: bool = True) -> Assigned:
-        """Give it to another subscription, which with `teach` learns from that. This delivery is then over.
+    async def decline(self, reason: str = "") -> Declined:
+        """It is not for this subscription. It goes, with its thread, to the group's next likeliest member.
 
-        `agent` owns that subscription. By default it is this agent's, or else in one of its groups.
+        After the last that fits it goes to the fallback, and then it is unmatched. Nobody gets it twice.
+
+        Args:
+            reason: What the trace shows.
+
+        Returns:
+            The subscription that it went `to`, if any.
+        """
+        request = working.DeclineRequest(
+            subscription=self.subscription, ack=self.token, reason=_shortened(reason)
+        )
+        declined = await self._session.call(working.DECLINE, request)
+        self._let_go()
+        return declined
+
+    async def reroute(self, name: str, *, agent: str | None = None, teach: bool = False) -> Assigned:
+        """Give it, with its thread, to another subscription. This delivery is then over.
+
+        Args:
+            name: The subscription.
+            agent: Its owner. By default it is this agent's, or else in one of its groups.
+            teach: Have both subscriptions learn from this.
+
+        Raises:
+            Forbidden: Its owner may not see the artifact, or shares no group with this agent.
         """
         request = AssignRequest.checked(
             name=name,
@@ -108,33 +144,101 @@ class Delivery:
         assigned = await self._session.call(ASSIGN, request)
         # The router takes back the copies that it recorded, and after its crash this may be another.
         with suppress(Unavailable):
-            await self._answer(b"+TERM")
-        self._rerouted = True
+            await self._answer(GIVE_UP)
+        self._let_go()
         return assigned
 
-    async def reply(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
+    async def feedback(self, correct: bool) -> None:
+        """Teach the subscription that this artifact belongs to it, or does not."""
+        request = TeachRequest.checked(
+            name=self.subscription,
+            artifact=self._only("teach"),
+            revision=self.artifact.revision,
+            belongs=correct,
+        )
+        await self._session.call(TEACH, request)
+
+    async def history(self, limit: int = 20) -> list[StoredArtifact]:
+        """The thread before this artifact.
+
+        Args:
+            limit: How many of the latest.
+
+        Returns:
+            The messages and answers that this agent may see, oldest first. None if it is in no thread.
+        """
+        artifact = self.artifact
+        if artifact.thread is None:
+            return []
+        owner = artifact.thread_owner or artifact.producer
+        request = ThreadRequest.checked(
+            thread=artifact.thread, owner=owner, before=artifact.revision, limit=limit
+        )
+        return (await self._session.call(THREAD, request)).artifacts
+
+    async def send(self, text: str) -> None:
+        """Stream a part of the answer to whoever asked. Parts are not stored; `reply` stores their sum.
+
+        Raises:
+            TooLarge: Together the parts are past the limit of a payload.
+        """
+        if not isinstance(text, str):
+            raise InvalidInput(f"a part of an answer is a text, and this is a {type(text).__name__}")
+        self._part_chars += len(text)
+        if self._part_chars > MAX_PAYLOAD_BYTES:
+            raise TooLarge(f"an answer has at most {MAX_PAYLOAD_BYTES:,} bytes; publish the rest apart")
+        for start in range(0, len(text), PART_CHARS):
+            self._parts.append(text[start : start + PART_CHARS])
+            if self.artifact.question and not self._is_over:
+                part = SentPart.model_construct(
+                    subscription=self.subscription,
+                    ack=self.token,
+                    attempt=self.attempt,
+                    index=len(self._parts) - 1,
+                    text=self._parts[-1],
+                )
+                self._last_sent = Sender.of(self._session.connection).add(part)
+        await asyncio.sleep(0)  # a handler that never waits must not keep its parts from leaving
+
+    async def reply(self, item: Publishable | None = None, /, **envelope: Unpack[Envelope]) -> Receipt:
         """Answer the question that this delivery carries. That does not acknowledge it.
 
-        A dict or a text has the type `Answer` unless you give one. A repeated delivery adds no answer.
+        A repeated delivery adds no answer.
+
+        Args:
+            item: A dict or a text has the type `Answer` unless you give one. By default, what was sent.
+            **envelope: As for `publish`. With `hold=True` this subscription gets the thread's next message,
+                whatever that says.
         """
-        answer = one_artifact(as_answer(item), envelope, ANSWER_TYPE)
-        question = (
-            answer.reply_to or self._question or (not self._record.artifacts and receipt_of(self.artifact))
-        )
+        if item is None and not self._parts:
+            raise InvalidInput("nothing was sent, so give `reply` the answer")
+        answer = one_artifact(as_answer(self._sent if item is None else item), envelope, ANSWER_TYPE)
+        question = answer.reply_to or self._question or self._alone
         if not question:
             raise InvalidInput("this delivery does not hold exactly one question; name one with `reply_to`")
         self._replies += 1
         key = answer.idempotency_key or digest(f"{self.id}.reply.{self._replies}")
         answer = answer.model_copy(update={"reply_to": question, "idempotency_key": key})
+        await flushed(self._last_sent)
         return (await store(self._session, *encode(self._session, [self._output(answer, self._session)])))[0]
+
+    @property
+    def _sent(self) -> str:
+        return "".join(self._parts)
 
     @property
     def _question(self) -> Receipt | None:
         questions = [each for each in self.artifacts if each.question]
         return receipt_of(questions[0]) if len(questions) == 1 else None
 
+    @property
+    def _alone(self) -> Receipt | None:
+        """Its artifact, unless it is a join or a batch."""
+        return None if self._record.artifacts else receipt_of(self.artifact)
+
     def _output(self, artifact: Artifact, publisher: Session) -> Artifact:
-        return inheriting(artifact, self._record, self._visibility, publisher.agent == self._session.agent)
+        is_own = publisher.agent == self._session.agent
+        return inheriting(artifact, self._record, self._inherits_visibility, is_own)
 
     def _only(self, call: str) -> ArtifactName:
         if self._record.artifacts:
@@ -143,35 +247,22 @@ class Delivery:
             )
         return ArtifactName(producer=self.artifact.producer, id=self.artifact.id)
 
-    async def _fail(self, error: BaseException, max_attempts: int, backoff: float) -> None:
-        """Have it come again later, or after the last attempt move it to the dead queue."""
-        if self.attempt < max_attempts or self._rerouted:
-            await self.nak(min(backoff * 2 ** min(self.attempt - 1, 32), _LONGEST_PAUSE))
-            return
-        reason = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
-        if len(reason) > _ERROR_LENGTH:
-            reason = reason[: _ERROR_LENGTH - 1] + "…"
-        await self._bury(reason, attempts=self.attempt)
+    def _cancel(self) -> None:
+        self.cancelled = True
+        self._let_go()
+        if self._on_cancel:
+            self._on_cancel()
 
-    async def _give_up(self) -> bool:
-        """Move it to the dead queue, unless the attempt before this one was handed back on purpose."""
-        last = self.attempt - 1
-        reason = f"no answer to attempt {last}: its worker was killed, hung or cut off"
-        return await self._bury(reason, attempts=last, unanswered=last)
-
-    async def _bury(self, reason: str, **counts: int) -> bool:
-        request = BuryRequest(subscription=self.subscription, sequence=self._sequence, error=reason, **counts)
-        try:
-            buried = (await self._session.call(BURY, request)).buried
-        except PASSING:
-            await self.nak(_WITHOUT_ROUTER)  # left unanswered, it would pass for a crash
-            raise
-        if buried:
-            await self._answer(b"+TERM")
-        return buried
+    def _let_go(self) -> None:
+        self._answered = self._is_over = True
+        self._receiver.let_go(self.token)
 
     async def _answer(self, answer: bytes) -> None:
         self._answered = True
-        self._unanswered.pop(self._sequence, None)
-        if not self._rerouted:
-            await self._session.connection.send(self._reply, answer)
+        if not self._is_over:
+            await self._receiver.answer(self.token, answer)
+
+
+def _shortened(text: str) -> str:
+    text = str(text).encode(errors="replace").decode()
+    return text if len(text) <= MAX_REASON_CHARS else text[: MAX_REASON_CHARS - 1] + "…"

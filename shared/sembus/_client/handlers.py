@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack
 
 from sembus._client.arguments import arguments_of
-from sembus._client.conditions import Conditions, Kinds, model_of, spec_of
+from sembus._client.conditions import Changes, Conditions, Kinds, model_of, spec_of
 from sembus._client.publishing import Publisher
 from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
-from sembus._client.subscription import BACKOFF, MAX_ATTEMPTS, Subscription, describe
+from sembus._client.subscription import Subscription, describe
 from sembus._client.termination import sigterm
 from sembus._client.worker import WITHOUT_ROOM, Handler, Worker
 from sembus_core.errors import InvalidInput, StoreFull
@@ -35,6 +35,7 @@ class _Definition:
     spec: SubscriptionSpec | None = None
     types: Kinds = None
     where: Callable[[Any], Any] | None = None
+    retries: Changes | None = None
 
 
 class Handlers:
@@ -57,19 +58,28 @@ class Handlers:
     ) -> Callable[[Function], Function]:
         """Declare a subscription, by default with the function's name, and make the function its handler.
 
-        What it returns is published. If it fails, it is called again after `backoff`, doubled each time,
-        and after `max_attempts` the delivery goes to the dead queue. With `inherit_visibility`, what it
-        publishes is for those who may see its input; of a join, a batch or a question that is the default.
+        What it returns is published, or is the answer if it got a question. A generator's texts are streamed
+        to the asker. If it raises, it is called again after `backoff`, up to `max_attempts` times in all.
+
+        Args:
+            type: A type's name, a pydantic model or a list of them; by default every type.
+            name: The subscription's.
+            concurrency: How many deliveries it handles at once, in this process.
+            inherit_visibility: Whether what it publishes is only for those who may see its input.
+            **conditions: As for `subscribe`.
+
+        Raises:
+            InvalidInput: A condition is wrong, or the function's parameters do not fit the subscription.
         """
         if conditions.get("ack_wait") is None:
             conditions["ack_wait"] = _ACK_WAIT
         test = where if callable(where := conditions.get("where")) else None
-        _checked(concurrency, 1, 0)
+        _check_concurrency(concurrency)
 
         def register(function: Function) -> Function:
             spec = spec_of(name or function.__name__, type, conditions)
             arguments_of(function, spec, type)  # a misfit is refused now
-            handler = Handler(function, concurrency, spec.max_attempts, spec.backoff, inherit_visibility)
+            handler = Handler(function, concurrency, inherit_visibility)
             self._define(spec.name, _Definition(handler, spec, type, test))
             return function
 
@@ -80,22 +90,28 @@ class Handlers:
         name: str,
         *,
         concurrency: int = 1,
-        max_attempts: int = MAX_ATTEMPTS,
-        backoff: DurationLike = BACKOFF,
+        max_attempts: int | None = None,
+        backoff: DurationLike | None = None,
         inherit_visibility: bool = True,
     ) -> Callable[[Function], Function]:
         """Make a function the handler of a subscription that exists, and declare nothing.
 
-        The options are those of `consumes`.
+        The options are those of `consumes`. `max_attempts` and `backoff`, if given, update the subscription.
         """
         if not isinstance(name, str):
             raise InvalidInput('`handles` takes the name of a subscription, as in @bus.handles("billing")')
         check_name(name)
-        pause = _checked(concurrency, max_attempts, backoff)
+        _check_concurrency(concurrency)
+        retries: Changes = {}
+        if max_attempts is not None:
+            retries["max_attempts"] = max_attempts
+        if backoff is not None:
+            retries["backoff"] = backoff
+        SubscriptionSpec.checked(name=name, **retries)  # a mistake is refused now
 
         def register(function: Function) -> Function:
-            handler = Handler(function, concurrency, max_attempts, pause, inherit_visibility)
-            self._define(name, _Definition(handler))
+            handler = Handler(function, concurrency, inherit_visibility)
+            self._define(name, _Definition(handler, retries=retries))
             return function
 
         return register
@@ -164,6 +180,8 @@ class Handlers:
             worker = self._workers.get(name)
             if worker and worker.handler is each.handler:
                 continue
+            if each.retries:
+                await self._subscriptions.update(name, **each.retries)
             spec = each.spec or (await describe(self._session, name)).spec
             arguments = arguments_of(each.handler.function, spec, each.types)
             if worker:
@@ -172,10 +190,9 @@ class Handlers:
             self._workers[name] = Worker(self._publisher, each.handler, arguments, subscription)
 
 
-def _checked(concurrency: int, max_attempts: int, backoff: DurationLike) -> float:
-    if concurrency < 1 or max_attempts < 1 or not seconds(backoff) >= 0:
-        raise InvalidInput("concurrency and max_attempts must be at least 1, and backoff at least 0")
-    return seconds(backoff)
+def _check_concurrency(concurrency: int) -> None:
+    if concurrency < 1:
+        raise InvalidInput("concurrency must be at least 1")
 
 
 def _identity(definition: _Definition) -> object:

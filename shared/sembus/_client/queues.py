@@ -22,7 +22,6 @@ class Selection(TypedDict, total=False):
 class Queues:
     def __init__(self, session: Session) -> None:
         self._call = session.call
-        self._agent = session.agent
 
     async def queue(
         self,
@@ -87,11 +86,9 @@ class Queues:
         `entries` chooses some: entries, or their sequences. An operator may choose anybody's, name another
         `agent`, or ask for `all_agents`. The artifacts stay.
         """
-        if entries is None and not all_agents:  # without passwords, every caller is an operator
-            selection["agent"] = selection.get("agent") or self._agent
         count = 0
         for sequences in _pages(entries):
-            request = wire.DiscardRequest.checked(queue=name, sequences=sequences, **_named(selection))
+            request = wire.DiscardRequest.checked(queue=name, sequences=sequences, all_agents=all_agents, **_named(selection))
             count += (await self._call(wire.DISCARD, request)).count
         return count
 

@@ -10,8 +10,6 @@ from sembus_core.protocol.artifacts import Artifact, ArtifactName
 from sembus_core.protocol.base import Endpoint, RequestT, ResponseT
 from sembus_core.settings import Settings
 
-# What a call may raise that passes by itself. On a full store even reading can fail.
-PASSING = (Unavailable, StoreFull)
 # Half the services' limit, so that a large `gather` waits here and is not refused there.
 _REQUESTS_AT_ONCE = MAX_REQUESTS_IN_FLIGHT // 2
 

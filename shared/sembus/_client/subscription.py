@@ -7,30 +7,23 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
-
-from nats.aio.msg import Msg
+from weakref import WeakValueDictionary
 
 from sembus._client.delivery import Delivery
+from sembus._client.holding import Holding
 from sembus._client.models import Model, as_model
-from sembus._client.session import PASSING, Session
-from sembus_core.deliveries_client import read_deliveries
+from sembus._client.session import Session
 from sembus_core.errors import InvalidInput, NotFound, TooLarge, Unavailable
 from sembus_core.limits import MAX_FETCH
-from sembus_core.nats.pull import Puller, Stalled, metadata_of
 from sembus_core.protocol.durations import DurationLike, seconds
-from sembus_core.protocol.names import shard_of
 from sembus_core.protocol.subscriptions import (
     SUBSCRIPTIONS,
     ListSubscriptions,
     SubscriptionInfo,
     SubscriptionSpec,
 )
-
-MAX_ATTEMPTS = 5
-BACKOFF = 0.5
-_LONGEST_PULL = 5.0  # also how long a lost pull can go unnoticed
-_CHECK_SECONDS = 2.0
-_WITHOUT_ROUTER = 0.5  # seconds between tries
+from sembus_core.protocol.working import DELIVERY, HeldDelivery
+from sembus_core.receiving import PASSING, Receiver
 
 logger = logging.getLogger("sembus")
 
@@ -50,16 +43,26 @@ class Subscription:
         self._session = session
         self._where = where
         self._model = model
-        self._stream = session.connection.subjects.delivery_stream(session.agent, shard_of(spec.name))
-        self._puller: Puller | None = None
-        self._unanswered: dict[int, str] = {}  # reply subjects, by sequence
-        self._unread: list[Msg] = []
+        self._receiver = Receiver(session.connection, spec.name)
+        self._taken: WeakValueDictionary[str, Delivery] = WeakValueDictionary()  # by token
+        self._ack_wait_changed = asyncio.Event()
 
     def __repr__(self) -> str:
         return f"Subscription({self.name!r})"
 
     async def fetch(self, batch: int = 1, timeout: DurationLike = 5) -> list[Delivery]:
-        """Up to `batch` deliveries, as soon as any is ready; none after `timeout`."""
+        """Take deliveries. Each comes again after `ack_wait`, unless it is answered.
+
+        Args:
+            batch: The most to take.
+            timeout: How long to wait for a first one.
+
+        Returns:
+            Those that are ready as soon as any is; none after `timeout`.
+
+        Raises:
+            NotFound: The subscription has ended.
+        """
         timeout = seconds(timeout)
         if batch < 1 or not timeout >= 0:
             raise InvalidInput("fetch needs a batch of at least 1 and a timeout of at least 0")
@@ -83,69 +86,61 @@ class Subscription:
                 if self._session.opened is connection:
                     raise
 
-    async def close(self) -> None:
-        """Hand back what this worker has not acknowledged. The subscription itself stays."""
+    async def delivery(self, token: str) -> Delivery:
+        """A delivery that was fetched before, also by another process, so as to answer for it here.
+
+        Args:
+            token: Its `token`.
+
+        Raises:
+            NotFound: It is finished, cancelled or forgotten.
+        """
+        record = await self._session.call(DELIVERY, HeldDelivery.checked(subscription=self.name, ack=token))
+        return Delivery(self._session, self._current_receiver(), record, token)
+
+    async def close(self, *, hand_back: bool = True) -> None:
+        """Stop receiving. The subscription itself stays.
+
+        Args:
+            hand_back: Whether what this worker has not answered comes again at once, or after `ack_wait`.
+        """
         self._session.on_close.discard(self.close)
-        replies = list(self._unanswered.values())
-        self._unanswered.clear()
-        self._unread.clear()
-        await self._stop_pulling()
-        await self._send(b"-NAK", replies)
+        self._taken.clear()
+        if not hand_back:
+            self._receiver.unanswered.clear()
+        await self._receiver.close()
 
-    async def _stop_pulling(self) -> None:
-        puller, self._puller = self._puller, None
-        if puller:
-            await self._send(b"-NAK", [message.reply for message in await puller.close()])
-
-    async def _send(self, answer: bytes, replies: list[str]) -> None:
-        with suppress(Unavailable):  # then they come again after `ack_wait`
-            for reply in replies:
-                await self._session.connection.send(reply, answer)
+    def _current_receiver(self) -> Receiver:
+        """The bus may have been closed and connected again."""
+        if self._receiver.connection is not self._session.connection:
+            self._receiver = Receiver(self._session.connection, self.name)
+        return self._receiver
 
     async def _pull(self, batch: int, wait: float) -> list[Delivery]:
-        connection = self._session.connection
-        if self._puller is None:
-            self._puller = Puller(connection, self._stream, self.name)
-            self._session.on_close.add(self.close)
-        messages, self._unread = self._unread[:batch], self._unread[batch:]
+        receiver = self._current_receiver()
+        self._session.on_close.add(self.close)
         try:
-            messages = messages or await self._puller.pull(batch, min(wait, _LONGEST_PULL))
-        except Stalled:
-            await self._check_exists()
-            return []
-        places = [metadata_of(message) for message in messages]
-        self._unanswered.update(
-            (place.sequence, each.reply) for place, each in zip(places, messages, strict=True)
-        )
-        try:
-            records = await read_deliveries(connection, [message.data for message in messages])
-        except PASSING:
-            # The members of a join or a batch come from the router. Waiting for it must cost no attempt.
-            self._unread += messages
-            await self._send(b"+WPI", [message.reply for message in self._unread])
-            await asyncio.sleep(min(wait, self.spec.ack_wait / 4, _WITHOUT_ROUTER))
-            return []
-        deliveries = []
-        for message, place, record in zip(messages, places, records, strict=True):
-            if record:
-                deliveries.append(Delivery(self._session, message.reply, place, record, self._unanswered))
-            else:  # all its members are gone
-                self._unanswered.pop(place.sequence, None)
-                await self._send(b"+ACK", [message.reply])
+            received = await receiver.pull(batch, wait)
+        except NotFound:
+            await self.close()
+            raise
+        deliveries = [Delivery(self._session, receiver, record, token) for record, token in received]
+        if deliveries:
+            self._taken.update((each.token, each) for each in deliveries)
+            Holding.of(receiver.connection).add(self)
         return deliveries
 
-    async def _check_exists(self) -> None:
-        """A pull fails alike on an ended subscription and on a server that is restarting."""
-        if self._session.connection.nc.is_connected:
-            try:
-                async with asyncio.timeout(_CHECK_SECONDS):  # deliveries may be waiting meanwhile
-                    await describe(self._session, self.name)
-            except NotFound:
-                await self.close()
-                raise
-            except (*PASSING, TimeoutError):
-                pass
-            await asyncio.sleep(0.1)
+    def _in_hand(self) -> tuple[list[int], float]:
+        unanswered = self._receiver.unanswered
+        return [sequence for sequence, token in unanswered.items() if token in self._taken], self.spec.ack_wait
+
+    def _hear(self, cancelled: list[int], ack_wait: float | None) -> None:
+        for sequence in cancelled:
+            if delivery := self._taken.get(self._receiver.unanswered.get(sequence, "")):
+                delivery._cancel()
+        if ack_wait:
+            self.spec = self.spec.model_copy(update={"ack_wait": ack_wait})
+            self._ack_wait_changed.set()
 
     async def _wanted(self, deliveries: list[Delivery]) -> list[Delivery]:
         wanted = []
@@ -154,8 +149,8 @@ class Subscription:
                 accepted = await self._accepts(delivery)
             except Exception as error:  # noqa: BLE001 - the user's code; its failure is never a non-match
                 logger.warning("the `where` of %s failed with %s", self.name, type(error).__name__)
-                with suppress(*PASSING):  # then it comes again after `ack_wait`
-                    await delivery._fail(error, MAX_ATTEMPTS, BACKOFF)
+                with suppress(*PASSING):  # then it is handed back
+                    await delivery.fail(error)
                 continue
             if accepted:
                 wanted.append(delivery)
@@ -175,4 +170,5 @@ class Subscription:
 
 
 async def describe(session: Session, name: str) -> SubscriptionInfo:
-    return (await session.call(SUBSCRIPTIONS, ListSubscriptions.checked(name=name))).subscriptions[0]
+    request = ListSubscriptions.checked(name=name, counts=False)
+    return (await session.call(SUBSCRIPTIONS, request)).subscriptions[0]

@@ -6,9 +6,9 @@ import inspect
 import itertools
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,9 @@ from sembus._client.arguments import Argument
 from sembus._client.delivery import ANSWER_TYPE, Delivery, as_answer
 from sembus._client.drafts import as_artifact
 from sembus._client.handling import current_delivery
+from sembus._client.outputs import outputs_of
+from sembus._client.retrying import RetryAfter
+from sembus._client.sending import flushed
 from sembus._client.publishing import Publisher
 from sembus._client.subscription import Subscription
 from sembus_core.errors import InvalidInput, StoreFull, Unavailable
@@ -27,6 +30,8 @@ from sembus_core.protocol.groups import CHOICE_TYPE
 
 WITHOUT_ROOM = 2.0  # seconds between tries
 
+_END = object()
+
 logger = logging.getLogger("sembus")
 
 
@@ -34,32 +39,7 @@ logger = logging.getLogger("sembus")
 class Handler:
     function: Callable[..., Any]
     concurrency: int
-    max_attempts: int
-    backoff: float
-    visibility: bool
-
-
-def outputs_of(result: Any, delivery: Delivery) -> list[Artifact]:
-    """What a handler returned. A repeated delivery gives the same ids and keys, so it adds nothing."""
-    outputs, question = [], delivery._question
-    if result is None and question and delivery.artifact.type == CHOICE_TYPE and not delivery._replies:
-        result = ""  # a judge's None means nobody, which is not the same as silence
-    for position, item in enumerate(result if isinstance(result, list | tuple) else [result]):
-        if item is None:
-            continue
-        if question and isinstance(item, dict | str):
-            item = Artifact.checked(type=ANSWER_TYPE, payload=item)
-        elif question:
-            item = as_answer(item)
-        if not isinstance(item, BaseModel):
-            raise InvalidInput(
-                f"the handler returned a {type(item).__name__}, which has no type; return a pydantic model, "
-                "an Artifact(type=..., payload=...), or None"
-            )
-        key = digest(f"{delivery.id}.{position}")
-        keyed = isinstance(item, Artifact) and item.idempotency_key is not None  # then its id is the key's
-        outputs.append(as_artifact(item, id=None if keyed else key, idempotency_key=key, reply_to=question))
-    return outputs
+    inherits_visibility: bool
 
 
 class Worker:
@@ -87,7 +67,7 @@ class Worker:
         self.taking.cancel()
         try:
             if grace and self._running:
-                await self._subscription._stop_pulling()
+                await self._subscription._receiver.stop_pulling()
                 await asyncio.wait(self._running, timeout=grace)
         finally:
             self._stopping = True
@@ -118,42 +98,49 @@ class Worker:
             logger.warning("%s could not report a result, so it comes again: %s", name, error)
 
     async def _keep_alive(self) -> None:
+        changed = self._subscription._ack_wait_changed
         while True:
-            await asyncio.sleep(self._subscription.spec.ack_wait / 4)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._subscription.spec.ack_wait / 4):
+                    await changed.wait()
+            changed.clear()
             with suppress(Unavailable):
                 for delivery in list(self._running.values()):
                     if not delivery._answered:
                         await delivery.keep_alive()
 
     async def _handle(self, delivery: Delivery) -> None:
-        handler = self.handler
         current_delivery.set(delivery)
-        delivery._visibility = handler.visibility
-        if delivery.attempt > handler.max_attempts and await delivery._give_up():
-            return None
+        delivery._inherits_visibility = self.handler.inherits_visibility
         try:
             arguments = [argument(delivery) for argument in self._arguments]
         except Exception as error:  # noqa: BLE001 - the user's validators; no later attempt would fit either
             if isinstance(error, ValidationError):
                 error = InvalidInput(f"the payload is no {error.title}: {describe(error)}")
-            return await delivery._fail(error, 1, 0)
-        attempts = handler.max_attempts
+            await delivery.fail(error, final=True)
+            return
+        is_final = False
         try:
             if await self._subscription._accepts(delivery):
-                result = await self._call(arguments)
-                attempts = 1  # what is wrong with the result is a mistake in the code
-                outputs = outputs_of(result, delivery)
-                attempts = handler.max_attempts
+                result = await self._call(arguments, delivery)
+                is_final = True  # what is wrong with the result is a mistake in the code
+                outputs = [] if delivery.cancelled else outputs_of(result, delivery)
+                is_final = False
                 if outputs:
+                    await flushed(delivery._last_sent)
                     await self._store(outputs)
+        except RetryAfter as later:
+            await delivery.nak(later.seconds)
         except StoreFull as error:  # from the handler's own call, and no fault of this delivery
             logger.warning("the handler %s waits for room: %s", delivery.subscription, error)
             await delivery.nak(WITHOUT_ROOM)
         except BaseException as error:
             if self._stopping or isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise
-            logger.exception("the handler %s failed, in attempt %d", delivery.subscription, delivery.attempt)
-            await delivery._fail(error, attempts, handler.backoff)
+            if not delivery.cancelled:
+                name, attempt = delivery.subscription, delivery.attempt
+                logger.exception("the handler %s failed, in attempt %d", name, attempt)
+                await delivery.fail(error, final=is_final)
             if isinstance(error, SystemExit):
                 raise
         else:
@@ -171,13 +158,50 @@ class Worker:
                     logger.warning("the outputs of %s wait for room: %s", self._subscription.name, error)
             await asyncio.sleep(WITHOUT_ROOM)
 
-    async def _call(self, arguments: list[Any]) -> Any:
-        function = self.handler.function
-        if inspect.iscoroutinefunction(function):
-            return await function(*arguments)
-        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        result = await loop.run_in_executor(self._threads, context.run, _blocking, function, arguments)
-        return await result if inspect.isawaitable(result) else result
+    async def _call(self, arguments: list[Any], delivery: Delivery) -> Any:
+        """What the handler returns. A generator's texts are streamed, and its other items returned."""
+        function, context = self.handler.function, contextvars.copy_context()
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            result = function(*arguments)
+        else:
+            result = await self._in_thread(context, _blocking, function, arguments)
+        if inspect.isgenerator(result):
+            return await _streamed(self._items_of(result, context), delivery)
+        if not (inspect.isasyncgen(result) or inspect.isawaitable(result)):
+            return result
+        # Only what runs on the event loop can be stopped. A thread has to look at `delivery.cancelled`.
+        task = asyncio.current_task()
+        delivery._on_cancel = task.cancel if task else None
+        try:
+            return await (_streamed(result, delivery) if inspect.isasyncgen(result) else result)
+        finally:
+            delivery._on_cancel = None
+
+    async def _items_of(
+        self, items: Generator[Any, None, Any], context: contextvars.Context
+    ) -> AsyncGenerator[Any]:
+        try:
+            while (item := await self._in_thread(context, next, items, _END)) is not _END:
+                yield item
+        finally:
+            if not self._stopping:
+                await self._in_thread(context, items.close)
+
+    async def _in_thread(self, context: contextvars.Context, *call: Any) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, context.run, *call)
+
+
+async def _streamed(items: AsyncGenerator[Any], delivery: Delivery) -> list[Any]:
+    others = []
+    async with aclosing(items):
+        async for item in items:
+            if delivery.cancelled:
+                break
+            if isinstance(item, str):
+                await delivery.send(item)
+            else:
+                others.append(item)
+    return others
 
 
 def _blocking(function: Callable[..., Any], arguments: list[Any]) -> Any:

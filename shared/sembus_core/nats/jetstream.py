@@ -33,9 +33,6 @@ STORE_FAILED = 10077
 _NO_PEERS = 10005
 _DELETE_FAILED = {10043, 10057}
 _GONE = ("found", "EOF", "deleted message")
-# From this version the server rewrites a whole block of 8 MB to overwrite one message. Nothing cheaper
-# takes the bytes away: they outlast a plain delete, a purge, and the overwriting of a neighbour.
-_REWRITES_BLOCKS = (2, 11, 7)
 
 logger = logging.getLogger("sembus")
 
@@ -56,7 +53,7 @@ def error_from(reported: dict[str, Any]) -> SembusError:
         return Conflict(description)
     if code == _NO_PEERS:
         return Unavailable(
-            f"the cluster cannot place a stream ({description}); start every server, or upgrade to NATS 2.12"
+            f"the cluster cannot place a stream ({description}); start every server"
         )
     already_deleted = code in _DELETE_FAILED and any(sign in description for sign in _GONE)
     if reported.get("code") == 404 or already_deleted:
@@ -148,7 +145,7 @@ class JetStream:
             config["max_bytes"] = min(share, most) if most > 0 else share
         return config
 
-    async def update(self, stream: Stream, **changes: int) -> None:
+    async def update(self, stream: Stream, **changes: object) -> None:
         config = (await self.info(stream))["config"]
         if config | changes != config:
             await self.request(f"STREAM.UPDATE.{stream.name}", config | changes)
@@ -172,19 +169,20 @@ class JetStream:
         raise StreamReplaced(f"the stream {stream.name} has lost its end, as after a power loss")
 
     async def stream_names(self, subject: str) -> list[str]:
-        names: list[str] = []
-        while True:
-            page = await self.request("STREAM.NAMES", {"subject": subject, "offset": len(names)})
-            names += page["streams"] or []
-            if not page["streams"] or len(names) >= page["total"]:
-                return names
+        return await self._listed("STREAM.NAMES", "streams", subject=subject)
+
+    async def streams(self, subject: str) -> list[dict[str, Any]]:
+        return await self._listed("STREAM.LIST", "streams", subject=subject)
 
     async def consumers(self, stream: str) -> list[dict[str, Any]]:
-        found: list[dict[str, Any]] = []
+        return await self._listed(f"CONSUMER.LIST.{stream}", "consumers")
+
+    async def _listed(self, operation: str, what: str, **which: str) -> list[Any]:
+        found: list[Any] = []
         while True:
-            page = await self.request(f"CONSUMER.LIST.{stream}", {"offset": len(found)})
-            found += page["consumers"] or []
-            if not page["consumers"] or len(found) >= page["total"]:
+            page = await self.request(operation, {**which, "offset": len(found)})
+            found += page[what] or []
+            if not page[what] or len(found) >= page["total"]:
                 return found
 
     async def get(self, stream: Stream, sequence: int) -> Stored | None:
@@ -207,22 +205,18 @@ class JetStream:
         body = base64.b64decode(found.get("data", ""))
         return Stored(found["seq"], time_ns, found["subject"], body, headers)
 
-    @property
-    def rewrites_blocks(self) -> bool:
-        version = self.channel.nc.connected_server_version
-        return (version.major, version.minor, version.patch) >= _REWRITES_BLOCKS
-
     async def erase(self, stream: Stream, sequence: int, *, overwrite: bool = True) -> None:
-        """Overwrite a message on disk. Purging or expiry would leave its bytes there."""
-        # Such a server marks the message as deleted first, and a second try then finds nothing to erase.
-        one_chance = overwrite and self.rewrites_blocks
+        """Overwrite a message on disk. Purging or expiry would leave its bytes there.
+
+        The server rewrites a whole block of up to 8 MB for it. Nothing cheaper takes the bytes away.
+        """
         try:
             with suppress(NotFound):
                 await self.request(
                     f"STREAM.MSG.DELETE.{stream.name}", {"seq": sequence, "no_erase": not overwrite}
                 )
         except (Unavailable, StoreFull):
-            if one_chance:
+            if overwrite:  # the server marks it as deleted first, so a second try finds nothing to erase
                 logger.warning(
                     "erasing message %d of %s was interrupted, so its bytes may stay on the server's disk; "
                     "to be rid of them, export the bus and import it into a new one",

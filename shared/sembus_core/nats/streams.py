@@ -9,11 +9,13 @@ from sembus_core.protocol.names import Subjects
 from sembus_core.settings import Settings
 
 MESSAGE_ID = "Nats-Msg-Id"
-_ACKS = "sembus-acks"
+FAILURE_REPORTS = "sembus-acks.FAILED"
 _ANSWER_REPORTS = (
     "$JS.EVENT.METRIC.CONSUMER.ACK.>",
     "$JS.EVENT.ADVISORY.CONSUMER.MSG_NAKED.>",
     "$JS.EVENT.ADVISORY.CONSUMER.MSG_TERMINATED.>",
+    "$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.>",
+    f"{FAILURE_REPORTS}.>",
 )
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -28,6 +30,8 @@ class Stream:
     subjects: tuple[str, ...]
     max_age: float = 0  # seconds; 0 keeps messages for ever
     last_only: bool = False  # keep one message a subject
+    synced: bool = True  # False where losing the last messages loses no work
+    own_ages: bool = False  # a message may say how long it is kept
 
     def config(self, replicas: int) -> dict[str, Any]:
         return {
@@ -39,10 +43,12 @@ class Stream:
             "storage": "file",
             "discard": "old" if self.last_only else "new",
             "max_msgs_per_subject": 1 if self.last_only else -1,
-            # Newer servers cap consumers at 1,000 unless told, and older ones cannot raise it later.
+            # The server caps consumers at 1,000 unless told.
             "max_consumers": 1_000_000,
             # No duplicate_window: the server takes two minutes, or less to fit its limit and max_age.
             **self.adjustable(replicas),
+            # The server has this mode only for a stream with one copy, and only from its creation.
+            **({} if self.synced or replicas > 1 else {"persist_mode": "async"}),
         }
 
     def adjustable(self, replicas: int) -> dict[str, int]:
@@ -50,7 +56,8 @@ class Stream:
         return {
             "num_replicas": replicas,
             "max_age": nanoseconds(self.max_age),
-            "allow_atomic": self.name != _ACKS,  # only the server writes there
+            "allow_atomic": self.synced,
+            **({"allow_msg_ttl": True} if self.own_ages else {}),
         }
 
 
@@ -66,7 +73,6 @@ class Streams:
 
     def __init__(self, settings: Settings) -> None:
         self._subjects = subjects = Subjects(settings.namespace)
-        self._max_age = settings.delivery_max_age
         self.log = Stream(
             subjects.stream("log"),
             (
@@ -77,19 +83,23 @@ class Streams:
                 subjects.event("*", "*"),
             ),
         )
-        self.queues = Stream(subjects.stream("queues"), (subjects.queue("*", "*"),), self._max_age)
+        max_age = settings.delivery_max_age or 0
+        self.queues = Stream(subjects.stream("queues"), (subjects.queue("*", "*"),), max_age, own_ages=True)
+        self.held = Stream(subjects.stream("held"), (subjects.held("*"),))
         self.consensus = Stream(subjects.stream("consensus"), (subjects.consensus(),))
         self.history = Stream(subjects.stream("history"), (subjects.history(">"),), settings.history_max_age)
         self.coordination = Stream(subjects.stream("coordination"), (subjects.coordination("*"),))
         # Streams cannot share subjects, so all the buses of an account share this one.
-        self.acks = Stream(_ACKS, _ANSWER_REPORTS, settings.history_max_age)
+        self.reports = Stream("sembus-acks", _ANSWER_REPORTS, settings.history_max_age, synced=False)
         self.checkpoints = Stream(subjects.stream("checkpoints"), (subjects.checkpoint("*"),), last_only=True)
 
     def deliveries(self, agent: str, shard: int) -> Stream:
-        # The router expires deliveries, and says so. The server removes what it has left.
-        grace = min(max(self._max_age, 10), 3600)
         subject = self._subjects.delivery(agent, shard, "*")
-        return Stream(self._subjects.delivery_stream(agent, shard), (subject,), self._max_age + grace)
+        return Stream(self._subjects.delivery_stream(agent, shard), (subject,))
+
+    def deliveries_named(self, name: str) -> Stream:
+        agent, shard = name.split("~")[2:]
+        return self.deliveries(agent, int(shard))
 
 
 @dataclass(slots=True)

@@ -16,6 +16,8 @@ MAX_JOINED_TYPES = 16
 MAX_WAITING_MEMBERS = 500_000  # of one subscription's open joins or batches
 MAX_TIMERS = 1_000_000
 MAX_SCHEDULES = 1_000  # of one agent
+MAX_OPEN_QUESTIONS = 100_000  # of one client
+MAX_WATCHED_PER_REQUEST = 256
 MAX_WAIT_SECONDS = 10 * 365 * 86400
 
 Wait = Annotated[Duration, Field(gt=0, le=MAX_WAIT_SECONDS)]
@@ -98,16 +100,60 @@ class UnscheduleRequest(Request):
 class AnswerRequest(Request):
     question: Receipt = Field(description="The caller's own. A repeat under the same key counts as the first")
     wait: float = Field(default=0, ge=0, le=10, description="Seconds to wait while the status is `open`")
+    all: bool = Field(default=False, description="Stay `open` until every taker has finished")
 
 
 class Answer(Message):
-    status: Literal["answered", "open", "no_match", "no_answer"]
+    status: Literal["answered", "open", "no_match", "no_answer", "cancelled"]
     artifact: StoredArtifact | None = Field(default=None, description="The first answer")
+    artifacts: list[StoredArtifact] = Field(default_factory=list, description="With `all`: the answers so far")
     near_misses: list[Verdict] = Field(default_factory=list)
     reason: str | None = None
+
+
+class Watched(Request):
+    question: Receipt = Field(description="The caller's own")
+    all: bool = Field(default=False, description="Every answer, and not only the first")
+    parts: bool = Field(default=False, description="Also the parts of a streamed answer")
+
+
+class WatchRequest(Request):
+    listener: Name = Field(description="A random name of the caller's choice")
+    first: bool = Field(default=True, description="If false, an unknown listener is `not_found`")
+    add: list[Watched] = Field(default_factory=list, max_length=MAX_WATCHED_PER_REQUEST)
+    drop: list[int] = Field(default_factory=list, description="The revisions of questions")
+
+
+class NewsRequest(Request):
+    listener: Name
+    wait: float = Field(default=0, ge=0, le=30, description="Seconds to wait for some")
+
+
+class AnswerPart(Message):
+    question: int = Field(description="The revision on its receipt")
+    subscription: str
+    attempt: int
+    index: int = Field(description="From 0, which starts the answer again")
+    text: str
+
+
+class Part(Message):
+    """A piece of an answer, as its reader gets it."""
+
+    text: str
+    subscription: str = Field(description="Who writes it")
+    attempt: int = Field(description="Rises when the answer starts again")
+    answer: StoredArtifact | None = Field(default=None, description="In the last part: the stored answer")
+
+
+class News(Message):
+    parts: list[AnswerPart]
+    answers: dict[int, Answer] = Field(description="By the revision on the question's receipt")
 
 
 SCHEDULE = Endpoint("router", "schedule", ScheduleSpec, ScheduleInfo, "Declare or replace a schedule.")
 SCHEDULES = Endpoint("router", "schedules", ListSchedules, ScheduleList, "List schedules.")
 UNSCHEDULE = Endpoint("router", "unschedule", UnscheduleRequest, Empty, "End a schedule.")
 ANSWER = Endpoint("router", "answer", AnswerRequest, Answer, "Wait for a question's first answer.")
+WATCH = Endpoint("router", "watch", WatchRequest, Empty, "Choose the questions that a listener hears of.")
+NEWS = Endpoint("router", "news", NewsRequest, News, "Wait for the parts and answers of watched questions.")

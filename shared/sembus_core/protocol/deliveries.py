@@ -56,6 +56,7 @@ class DeliveryRecord(Message):
         default_factory=list, exclude_if=operator.not_, description="Of a join or a batch, once fetched"
     )
     partial: bool = Field(default=False, exclude_if=operator.not_, description="Some members are missing")
+    attempt: int = Field(default=1, description="At which this copy starts; see the request `attempts`")
 
 
 class JoinedRecord(Message):
@@ -67,6 +68,7 @@ class JoinedRecord(Message):
     id: str
     subscription: str
     partial: bool = False
+    attempt: int = 1
 
     @staticmethod
     def is_one(body: bytes) -> bool:
@@ -81,6 +83,7 @@ class JoinedRecord(Message):
             artifact=artifacts[0],
             artifacts=artifacts,
             partial=self.partial or len(artifacts) < len(self.members),
+            attempt=self.attempt,
         )
 
 
@@ -153,18 +156,7 @@ class QueuePage(Message):
 
 class DiscardRequest(QueueSelection):
     sequences: list[int] | None = Field(default=None, max_length=MAX_QUEUE_PAGE, description="Only these")
-
-
-class BuryRequest(Request):
-    subscription: Name
-    sequence: int = Field(ge=1, description="The delivery's sequence in its stream")
-    error: str = Field(max_length=2000)
-    attempts: int = Field(default=1, ge=1)
-    unanswered: int | None = Field(default=None, description="Only if this attempt was not handed back")
-
-
-class Buried(Message):
-    buried: bool = True
+    all_agents: bool = Field(default=False, description="Without `sequences` or `agent`: not only the caller's")
 
 
 class RetryRequest(Request):
@@ -205,7 +197,6 @@ class Members(Message):
 QUEUE = Endpoint("router", "queue", QueueRequest, QueuePage, "Read a built-in queue.")
 COUNT_QUEUE = Endpoint("router", "count_queue", QueueSelection, EntryCount, "Count a built-in queue.")
 DISCARD = Endpoint("router", "discard", DiscardRequest, EntryCount, "Remove entries of a built-in queue.")
-BURY = Endpoint("router", "bury", BuryRequest, Buried, "Copy a failed delivery to the dead queue.")
 RETRY = Endpoint("router", "retry", RetryRequest, Retried, "Send dead deliveries back to their subscription.")
 PEEK = Endpoint("router", "peek", PeekRequest, Peeked, "Show a subscription's deliveries, and take none.")
 MEMBERS = Endpoint("router", "members", MembersRequest, Members, "Fetch the members of joins and batches.")

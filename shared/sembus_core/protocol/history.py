@@ -13,7 +13,7 @@ from sembus_core.protocol.passages import Passage
 MAX_TRACES = 100
 MAX_CAUSED = 1_000
 
-DeliveryState = Literal["waiting", "working", "acked", "dead", "expired", "rerouted", "discarded"]
+DeliveryState = Literal["waiting", "working", "acked", "dead", "expired", "rerouted", "discarded", "declined", "cancelled"]
 
 
 class TracedDelivery(Message):
@@ -68,7 +68,7 @@ class AssignRequest(Request):
     owner: Name | None = Field(default=None, description="That subscription's agent; by default the caller")
     artifact: ArtifactName
     revision: int | None = Field(default=None, ge=1, description="By default the current one")
-    teach: bool = True
+    teach: bool | None = Field(default=None, description="By default it teaches, unless it is a reroute")
     instead_of: Name | None = Field(
         default=None, description="The caller's subscription whose delivery this reroutes"
     )

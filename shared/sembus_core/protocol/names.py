@@ -94,6 +94,9 @@ class Subjects:
     def delivery(self, agent: str, shard: int | str, subscription: str) -> str:
         return f"{self.namespace}.delivery.{agent}.{shard}.{subscription}"
 
+    def held(self, subscription: int | str) -> str:
+        return f"{self.namespace}.held.{subscription}"
+
     def queue(self, queue: str, owner: str) -> str:
         return f"{self.namespace}.queue.{queue}.{owner}"
 

@@ -67,7 +67,7 @@ class Status(Message):
     services: list[ServiceStatus]
 
 
-def _as_callers(artifact: Artifact, bus: Bus, request: HttpRequest) -> Artifact:
+def as_callers(artifact: Artifact, bus: Bus, request: HttpRequest) -> Artifact:
     if artifact.producer not in (None, bus.agent):
         raise Forbidden(f"{bus.agent} cannot publish as {artifact.producer}; leave `producer` out")
     if artifact.traceparent:
@@ -77,19 +77,7 @@ def _as_callers(artifact: Artifact, bus: Bus, request: HttpRequest) -> Artifact:
 
 @router.post("/publish", response_model=Receipt, summary="Store one artifact.")
 async def publish(bus: CallerBus, artifact: Artifact, request: HttpRequest) -> Response:
-    return reply(await bus.publish(_as_callers(artifact, bus, request)))
-
-
-@router.post(
-    "/ask", response_model=StoredArtifact, summary="Publish a question, and return its first answer."
-)
-async def ask(
-    bus: CallerBus,
-    question: Artifact,
-    request: HttpRequest,
-    timeout: Annotated[float, Query(ge=0, le=600, description="Seconds")] = 30,
-) -> Response:
-    return reply(await bus.ask(_as_callers(question, bus, request), timeout=timeout))
+    return reply(await bus.publish(as_callers(artifact, bus, request)))
 
 
 @router.post("/ingest", response_model=IngestReport, summary="Store documents, all or none.")

@@ -13,7 +13,8 @@ _RENAMED = {"subscribe": "subscriptions", "consensus/unregister": "consensus/rem
 # These have a route of their own, or only make sense as a step of a client's call.
 _NOT_RELAYED = {
     *("subscriptions", "unsubscribe", "queue", "index-status", "status", "consensus/status"),
-    *("bury", "members", "progress", "reading", "documents", "embed", "candidates"),
+    *("fail", "decline", "send", "attempts", "holding", "delivery", "watch", "news"),
+    *("members", "progress", "reading", "documents", "embed", "candidates"),
     *(f"cortex/{name}" for name in ("fit", "load", "projections", "send", "receive", "ack", "apply")),
 }
 

@@ -6,7 +6,8 @@ from sembus_core.position import DEADLINE
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.history import Assigned, AssignRequest
 from sembus_core.settings import OPERATOR_REMEDY
-from sembus_router.api.assignments import assign, with_unrecorded
+from sembus_router.api.assignments import assign, recorded_deliveries, withdraw
+from sembus_router.groups.passing import move_thread
 from sembus_router.api.places import place_of, routed_revision
 from sembus_router.api.teach import TeachApi
 from sembus_router.delivery.queues import Queues
@@ -43,23 +44,14 @@ class AssignApi:
             )
         entry = Published(artifact.revision, request.artifact.ref, artifact)
 
-        own = [
-            outcome
-            for delivery, outcome in await self._recorded(artifact)
-            if delivery.origin.subscription == target.id
-        ]
-        delivered = not any(outcome.state in (*UNFINISHED, "acked") for outcome in own)
-        if delivered:
-            rows = (await pipeline.history.read([artifact.revision]))[artifact.revision]
-            earlier = sum(isinstance(row, Ended) and row.subscription == target.id for _, row in rows)
-            occasion = f"-assigned-{earlier}" if own else ""
-            await assign(pipeline, entry, target, occasion)
-        withdrawn = await self._withdraw(entry, target, source, delivered)
+        teaches = source is None if request.teach is None else request.teach
+        async with pipeline.lives.turns.of([artifact.revision]):
+            delivered, withdrawn = await self._move(entry, target, source)
         await self._resolve(entry, target)
-        taught = request.teach and target.teachable
+        taught = teaches and target.teachable
         if taught:
             await self._teaching.teach_artifact(target, artifact)
-        if request.teach and source and not (source.spec.group and source.spec.group == target.spec.group):
+        if teaches and source and not (source.spec.group and source.spec.group == target.spec.group):
             await self._teaching.teach_artifact(source, artifact, belongs=False)
         return Assigned(delivered=delivered, withdrawn=withdrawn, taught=taught)
 
@@ -101,48 +93,21 @@ class AssignApi:
                 f"{target.agent} may not see this artifact; publish it again with that agent in `visible_to`"
             )
 
-    async def _recorded(self, artifact: StoredArtifact) -> list[tuple[RecordedDelivery, Outcome]]:
-        rows = (await self._pipeline.history.read([artifact.revision]))[artifact.revision]
-        rows = await with_unrecorded(self._pipeline, artifact, rows)
-        deliveries = [each for each in deliveries_in(rows) if each.origin.subscription in self._state.by_id]
-        return list(zip(deliveries, await self._pipeline.outcomes.of(deliveries), strict=True))
-
-    async def _withdraw(
-        self, entry: Published, target: Subscription, source: Subscription | None, delivered: bool
-    ) -> list[str]:
-        """Take it from the rest of the group. Of two assignments at once, the later one stands."""
-        pipeline, revision = self._pipeline, entry.artifact.revision
-        rivals = {each.id: each for each in [*pipeline.follower.rivals(target), *filter(None, [source])]}
-        recorded = await self._recorded(entry.artifact)
-        assigned = {d.origin.subscription: d.time_ns for d, _ in recorded if d.origin.via == "assign"}
-        winner = max(
-            (id for id in (*rivals, target.id) if id in assigned), key=assigned.__getitem__, default=0
-        )
-        if delivered and winner in rivals:
-            rivals[target.id], target = target, rivals.pop(winner)
-        detail, withdrawn = f"it was assigned to {target.spec.name}", []
-        for delivery, outcome in recorded:
-            if (rival := rivals.get(delivery.origin.subscription)) is None:
-                continue
-            if outcome.state not in UNFINISHED:
-                # A crash may have come between recording it and taking it back.
-                for sequence in delivery.sequences if outcome.state == "rerouted" else ():
-                    await pipeline.consumers.withdraw(rival.key, sequence)
-                continue
-            if delivery.first:
-                continue  # it has left in a join or a batch, whose other members are rightly there
-            if not delivery.sequences:
-                await pipeline.collectors.remove(rival, {entry.ref: revision + 1}, detail)
-            await pipeline.history.write(
-                [
-                    Ended(revision, rival.id, each, "rerouted", detail, outcome.attempts)
-                    for each in delivery.copies
-                ]
-            )
-            for sequence in delivery.sequences:
-                await pipeline.consumers.withdraw(rival.key, sequence)
-            withdrawn.append(rival.spec.name)
-        return withdrawn
+    async def _move(
+        self, entry: Published, target: Subscription, source: Subscription | None
+    ) -> tuple[bool, list[str]]:
+        """Give it to the target, and take it from the source and the rest of the group."""
+        pipeline, artifact = self._pipeline, entry.artifact
+        recorded = await recorded_deliveries(pipeline, artifact)
+        own = [outcome.state for delivery, outcome in recorded if delivery.origin.subscription == target.id]
+        is_new = not any(state in (*UNFINISHED, "acked") for state in own)
+        await move_thread(pipeline, artifact, target)
+        if is_new:
+            await assign(pipeline, entry, target, f"-assigned-{len(own)}" if own else "")
+        rivals = {each.id for each in [*pipeline.follower.rivals(target), source] if each}
+        theirs = [each for each in recorded if each[0].origin.subscription in rivals]
+        detail = f"it was assigned to {target.spec.name}"
+        return is_new, await withdraw(pipeline, artifact, theirs, "reroute", detail)
 
     async def _resolve(self, entry: Published, target: Subscription) -> None:
         artifact = entry.artifact

@@ -7,10 +7,14 @@ from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_router.delivery.delivering import Match, delivery_id
 from sembus_router.history.rows import Assigning, Delivered, Timed
 from sembus_router.history.store import messages_on
+from sembus_router.delivery.life import UNFINISHED, Event
+from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
 from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 
 _STORED_WITHIN = 300  # seconds after its announcement
+
+Recorded = tuple[RecordedDelivery, Outcome]
 
 
 async def assign(pipeline: Pipeline, entry: Published, target: Subscription, occasion: str) -> None:
@@ -18,6 +22,36 @@ async def assign(pipeline: Pipeline, entry: Published, target: Subscription, occ
     end = (await pipeline.connection.jetstream.state(stream)).end
     await pipeline.history.write([Assigning(entry.artifact.revision, target.id, end)])
     await pipeline.deliverer.deliver([Match(entry, target, via="assign", occasion=occasion)])
+
+
+async def recorded_deliveries(pipeline: Pipeline, artifact: StoredArtifact) -> list[Recorded]:
+    """Those to subscriptions that exist."""
+    rows = (await pipeline.history.read([artifact.revision]))[artifact.revision]
+    rows = await with_unrecorded(pipeline, artifact, rows)
+    deliveries = [each for each in deliveries_in(rows) if each.origin.subscription in pipeline.state.by_id]
+    return list(zip(deliveries, await pipeline.outcomes.of(deliveries), strict=True))
+
+
+async def withdraw(
+    pipeline: Pipeline, artifact: StoredArtifact, recorded: list[Recorded], event: Event, detail: str
+) -> list[str]:
+    """End the unfinished ones, in the artifact's turn. Return the names of their subscriptions."""
+    withdrawn = []
+    for delivery, outcome in recorded:
+        subscription = pipeline.state.by_id.get(delivery.origin.subscription)
+        # One that has left in a join or a batch stays, since the other members are rightly there.
+        if subscription is None or delivery.first:
+            continue
+        if outcome.state in UNFINISHED:
+            if subscription.collects:
+                ref = ref_of(artifact.producer, artifact.id)
+                await pipeline.collectors.remove(subscription, {ref: artifact.revision + 1}, detail)
+            await pipeline.lives.withdraw(delivery, outcome, event, detail)
+            withdrawn.append(subscription.spec.name)
+        elif outcome.state == "rerouted" or outcome.state == "cancelled":
+            # A crash may have come between recording the end and erasing the copy.
+            await pipeline.lives.erase(delivery, outcome.state)
+    return withdrawn
 
 
 async def with_unrecorded(pipeline: Pipeline, artifact: StoredArtifact, rows: list[Timed]) -> list[Timed]:

@@ -24,17 +24,18 @@ from sembus_core.protocol.deliveries import (
     Retried,
     RetryRequest,
 )
+from sembus_core.protocol.working import HeldDelivery, Token
 from sembus_router.api.access import owner_for
-from sembus_router.delivery.outbox import AnyRecord, DeadEntry, record_of, revisions_in
+from sembus_router.delivery.outbox import AnyRecord, DeadEntry, record_of, revisions_in, thread_of
 from sembus_router.delivery.queues import Queues
 from sembus_router.delivery.states import UNFINISHED, deliveries_in, outcome_of
 from sembus_router.history.rows import Delivered, Ended, Row
 from sembus_router.parts import Pipeline
+from sembus_router.subscriptions.state import Subscription
 
 SelectionT = TypeVar("SelectionT", bound=QueueSelection)
 
 _PAGE_BYTES = 16 * 1024 * 1024
-_FAILED = "its handler failed; the dead queue has the error"
 
 
 class QueueApi:
@@ -62,6 +63,9 @@ class QueueApi:
         return EntryCount(count=await self._queues.count(await self._own(request, caller)))
 
     async def discard(self, request: DiscardRequest, caller: str) -> EntryCount:
+        # Without passwords every caller is an operator, so everyone's entries go only on request.
+        if request.sequences is None and not request.all_agents:
+            request = request.model_copy(update={"agent": request.agent or caller})
         count = 0
         async for page in self._queues.entries(await self._own(request, caller), request.sequences):
             dead = [self._record(message) for message, entry in page if entry.queue == "dead"]
@@ -69,30 +73,6 @@ class QueueApi:
             await self._queues.erase([message for message, _ in page])
             count += len(page)
         return EntryCount(count=count)
-
-    async def bury(self, request: BuryRequest, agent: str) -> Buried:
-        pipeline, key = self._pipeline, (agent, request.subscription)
-        await self._follower.catch_up()
-        stream, subject = pipeline.consumers.address(key)
-        message = await pipeline.connection.jetstream.get(stream, request.sequence)
-        if message is None or key not in pipeline.state.members:  # forgotten, withdrawn or expired meanwhile
-            return Buried()
-        if message.subject != subject:
-            raise NotFound(f"{request.subscription!r} has no delivery at sequence {request.sequence}")
-        record, id = record_of(message.body), pipeline.state.members[key].id
-        if request.unanswered:
-            _, found = (await pipeline.outcomes.answers({id: [request.sequence]}))[id]
-            answers = found[request.sequence]
-            if any(each.kind == "nak" and each.attempt == request.unanswered for each in answers):
-                return Buried(buried=False)
-        await self._outbox.store([self._outbox.dead(agent, record, request.error, request.sequence)])
-        await pipeline.history.write(
-            [
-                Ended(each, id, request.sequence, "dead", _FAILED, request.attempts)
-                for each in revisions_in(record)
-            ]
-        )
-        return Buried()
 
     async def retry(self, request: RetryRequest, caller: str) -> Retried:
         agent = owner_for(self._settings, caller, request.agent, "retry another agent's deliveries")
@@ -113,7 +93,7 @@ class QueueApi:
             ]
             sequences = await self._outbox.store(
                 [
-                    self._outbox.delivery(to.key, f"{record.id}-retry-{message.sequence}", record.encode())
+                    self._outbox.delivery(to.key, f"{record.id}-retry-{message.sequence}", record.encode(), thread=thread_of(record))
                     for message, record, to in due
                 ]
             )
@@ -129,37 +109,50 @@ class QueueApi:
         return Retried(count=count)
 
     async def peek(self, request: PeekRequest, caller: str) -> Peeked:
-        pipeline = self._pipeline
         agent = owner_for(self._settings, caller, request.owner, "peek at another agent's deliveries")
         await self._follower.catch_up()
         subscription = self._follower.member(agent, request.name)
-        stream, subject = pipeline.consumers.address(subscription.key)
-        floor = (await pipeline.consumers.sequences(subscription.key))[1]
-        waiting: list[Stored] = []
-        async with StreamReader(pipeline.connection, stream, after=floor, subject=subject) as reader:
-            async for messages in reader.drain():
-                found = await pipeline.outcomes.answers(
-                    {subscription.id: [each.sequence for each in messages]}
-                )
-                consumer, answers = found[subscription.id]
-                waiting += [
-                    each
-                    for each in messages
-                    if outcome_of(each.sequence, answers[each.sequence], consumer).state in UNFINISHED
-                    and not self._outbox.is_forgotten(each.headers)
-                ]
-                if len(waiting) >= request.limit or sum(len(each.body) for each in waiting) > _PAGE_BYTES:
-                    break
-        records = [record_of(each.body) for each in waiting[: request.limit]]
+        waiting = await self._unfinished(subscription, request.limit)
+        records = [record_of(each.body) for each in waiting]
         named = await self._visible(
             [r for each in records if isinstance(each, JoinedRecord) for r in each.members], agent
         )
         whole = (each.with_artifacts(named) if isinstance(each, JoinedRecord) else each for each in records)
         return Peeked(deliveries=[each for each in whole if each])
 
+    async def delivery(self, request: HeldDelivery, caller: str) -> DeliveryRecord:
+        stream, subject = self._pipeline.consumers.address((caller, request.subscription))
+        message = await self._pipeline.connection.jetstream.get(stream, Token.parse(request.ack).sequence)
+        is_there = message and message.subject == subject and not self._outbox.is_forgotten(message.headers)
+        record: AnyRecord | None = record_of(message.body) if message and is_there else None
+        if isinstance(record, JoinedRecord):
+            record = record.with_artifacts(await self._visible(record.members, caller))
+        if record is None:
+            raise NotFound("that delivery is gone: it was finished, cancelled or forgotten; fetch the next")
+        return record
+
     async def members(self, request: MembersRequest, caller: str) -> Members:
         await self._follower.catch_up()
         return Members(artifacts=list((await self._visible(request.revisions, caller)).values()))
+
+    async def _unfinished(self, subscription: Subscription, limit: int) -> list[Stored]:
+        """Those in its stream, and then those that are held back."""
+        pipeline = self._pipeline
+        found: list[Stored] = []
+
+        def is_enough(page: list[Stored]) -> bool:
+            found.extend(each for each in page if not self._outbox.is_forgotten(each.headers))
+            return len(found) >= limit or sum(len(each.body) for each in found) > _PAGE_BYTES
+
+        async with aclosing(pipeline.outcomes.copies(subscription, headers_only=False)) as pages:
+            async for copies in pages:
+                if is_enough([each.message for each in copies]):
+                    return found[:limit]
+        async with aclosing(pipeline.gates.held(subscription, headers_only=False)) as held:
+            async for messages in held:
+                if is_enough(messages):
+                    break
+        return found[:limit]
 
     async def _own(self, selection: SelectionT, caller: str) -> SelectionT:
         """Only an operator selects among other agents' entries."""

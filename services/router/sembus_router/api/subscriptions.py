@@ -103,7 +103,6 @@ class SubscriptionApi:
 
     async def pause(self, request: Named, caller: str) -> SubscriptionInfo:
         paused = await self._set_paused(request, caller, SubscriptionChange(pause=request.name))
-        await self._consumers.outlast_pulls(paused.key)
         return info_of(paused)
 
     async def hold(self, subscription: Subscription) -> None:
@@ -247,7 +246,7 @@ class SubscriptionApi:
         return self._follower.member(*key)
 
     async def _ensure(self, subscription: Subscription) -> None:
-        await self._consumers.ensure(subscription.key, subscription.spec.ack_wait, subscription.paused)
+        await self._consumers.ensure(subscription.key, subscription.spec, subscription.paused)
 
     async def _describe(self, subscription: Subscription, counts: bool) -> SubscriptionInfo:
         more: dict[str, Any] = {}
@@ -258,7 +257,8 @@ class SubscriptionApi:
         if counts and subscription.collects:
             more["open"] = (await self._pipeline.collectors.open_in(subscription)).open
         if counts:
-            more["pending"] = await self._consumers.pending(subscription.key)
+            held = await self._pipeline.gates.held_count(subscription)
+            more["pending"] = await self._consumers.pending(subscription.key) + held
         return info_of(subscription, **more)
 
     def _check_admitted(self, agent: str, spec: SubscriptionSpec) -> None:
@@ -276,7 +276,8 @@ class SubscriptionApi:
                     f"a group reads one field, and {rival.spec.name} has the examples_field "
                     f"{rival.spec.examples_field!r}; give the same, or clear that one first"
                 )
-        if (spec.deadline or 0) > (max_age := self._settings.delivery_max_age):
+        max_age = self._settings.delivery_max_age
+        if max_age and (spec.deadline or 0) > max_age:
             raise InvalidInput(
                 f"deliveries expire after {max_age:g} s, before that deadline; shorten it, "
                 "or raise SEMBUS_DELIVERY_MAX_AGE"

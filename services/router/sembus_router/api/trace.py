@@ -23,6 +23,7 @@ from sembus_router.coordination.results import joined_id
 from sembus_router.delivery.delivering import delivery_id
 from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
 from sembus_router.history.picks import awaits_judge, is_listener, picked_reason
+from sembus_core.protocol.working import DeclineNote
 from sembus_router.history.rows import Caused, Delivered, Missed, Queued, Released, Timed
 from sembus_router.history.verdicts import names_of, near_misses, passage_of
 from sembus_router.matching.evidence import evidence_of
@@ -30,6 +31,8 @@ from sembus_router.matching.reasons import reason_of
 from sembus_router.parts import Pipeline
 
 _ROUTING_WAIT = 2.0  # so that the trace of what was just published is seldom half done
+_HELD_IN_THREAD = "it waits for its turn in its thread"
+_HELD_UNDER_LIMIT = "it waits for room under its subscription's limits"
 
 
 class TraceApi:
@@ -125,7 +128,12 @@ class TraceApi:
         fields: dict[str, Any] = {"id": delivery_id(ref, row.revision, row.subscription, row.source)}
         if delivery.first:
             fields["id"] = joined_id(delivery.first, row.subscription)
-        if not delivery.sequences and outcome.state == "waiting" and known:
+        if outcome.note:
+            fields["detail"] = await self._with_note(outcome)
+        is_kept_back = outcome.state == "waiting" and 0 in delivery.copies
+        if is_kept_back and known and (delivery.first or not known.collects):
+            fields["detail"] = _HELD_IN_THREAD if artifact.thread else _HELD_UNDER_LIMIT
+        elif is_kept_back and known:
             lacking = (await self._pipeline.collectors.open_in(known)).waits_for(ref)
             detail = f"its join waits for {', '.join(lacking)}" if lacking else "its batch is still open"
             fields |= {"id": None, "waits_for": lacking, "detail": detail}
@@ -150,6 +158,12 @@ class TraceApi:
             delivered_at=_time(delivery.time_ns),
             finished_at=_time(outcome.finished_ns),
         )
+
+    async def _with_note(self, outcome: Outcome) -> str | None:
+        """With the worker's own words, unless they have been erased."""
+        message = (await self._log.messages.at([outcome.note])).get(outcome.note)
+        reason = DeclineNote.decode(message.body).reason if message else ""
+        return f"{reason}; {outcome.detail}" if reason else outcome.detail
 
     def _reason(self, row: Delivered, artifact: StoredArtifact, own: bool) -> str:
         if source := names_of(self._state, row.source):

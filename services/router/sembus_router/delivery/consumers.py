@@ -1,6 +1,5 @@
 """The JetStream consumer from which a subscription's workers pull."""
 
-import asyncio
 import time
 from contextlib import suppress
 from functools import lru_cache
@@ -10,15 +9,42 @@ from sembus_core.errors import InvalidInput, NotFound, StoreFull, Unavailable
 from sembus_core.nats import Connection, Stream
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.names import shard_of
+from sembus_core.protocol.subscriptions import SubscriptionSpec
+from sembus_router.delivery.states import ConsumerView
 from sembus_router.subscriptions.state import Key
 
-_REPORT_ACKS = {"sample_freq": "100%"}
-# Older servers cannot pause a consumer. These limits make them refuse every pull instead.
-_PAUSED = {"max_expires": nanoseconds(0.001), "max_bytes": 1}
-_LONGEST_PULL = 6.0
-_LATE_ANSWERS = 3600  # seconds
+_FOR_EVER = "2200-01-01T00:00:00Z"
+_LATE_ANSWER_SECONDS = 3600
 _NO_NAME = "~"  # no subscription's name has it
 _FEW = 16  # deliveries; a count above it is not checked
+_MOST_KEPT_ALIVE = 10_000  # sequences
+
+
+def is_limited(spec: SubscriptionSpec) -> bool:
+    return bool(spec.rate_limit or spec.max_in_flight)
+
+
+def view_of(info: dict[str, Any]) -> ConsumerView:
+    handed = info["delivered"]["stream_seq"]
+    return ConsumerView(
+        floor=info["ack_floor"]["stream_seq"] if info["num_ack_pending"] else handed,
+        handed=handed,
+        waiting=info["num_pending"],
+        working=info["num_ack_pending"],
+        repeated=info["num_redelivered"],
+    )
+
+
+def _settings_of(spec: SubscriptionSpec) -> dict[str, Any]:
+    return {
+        "ack_wait": nanoseconds(spec.ack_wait),
+        # Past this the server returns a copy to the router. Under a limit, every attempt waits for its turn.
+        "max_deliver": 1 if is_limited(spec) else spec.max_attempts,
+        "sample_freq": "100%",  # report every acknowledgement
+        # Stored format: version 2 paused a consumer by these two limits.
+        "max_expires": 0,
+        "max_bytes": 0,
+    }
 
 
 class Consumers:
@@ -29,48 +55,24 @@ class Consumers:
 
     def _address(self, key: Key) -> tuple[Stream, str]:
         """The stream and the subject of a subscription's deliveries."""
-        (agent, name), shard = key, shard_of(key[1])
-        connection = self._connection
+        agent, name = key
+        connection, shard = self._connection, shard_of(name)
         return connection.streams.deliveries(agent, shard), connection.subjects.delivery(agent, shard, name)
 
-    async def ensure(self, key: Key, ack_wait: float, paused: bool = False) -> None:
-        stream, subject = self.address(key)
-        wanted = {"ack_wait": nanoseconds(ack_wait), **_REPORT_ACKS}
-        wanted |= _PAUSED if paused else dict.fromkeys(_PAUSED, 0)
-        if (info := await self._info(key)) is None:
-            config = {
-                "durable_name": key[1],
-                "filter_subject": subject,
-                # An earlier subscription of this name may have left deliveries.
-                "deliver_policy": "by_start_sequence",
-                "opt_start_seq": (await self._connection.ensure_stream(stream)).end + 1,
-                "ack_policy": "explicit",
-                "max_ack_pending": -1,
-            }
-            try:
-                return await self._write(stream, config | wanted)
-            except (InvalidInput, Unavailable):
-                if (info := await self._info(key)) is None:  # else another worker came first
-                    raise
-        return await self._adjust(stream, info, wanted)
+    async def ensure(self, key: Key, spec: SubscriptionSpec, paused: bool = False) -> None:
+        """Make the consumer if it is missing, and have it follow the declaration."""
+        info = await self._info(key) or await self._create(key, spec)
+        await self._adjust(key, info, spec, paused)
 
-    async def upgrade(self, key: Key) -> None:
+    async def adjust(self, key: Key, spec: SubscriptionSpec, paused: bool) -> None:
         """Bring what an earlier release, or other settings, made up to date."""
-        stream, _ = self.address(key)
         if info := await self._info(key):
-            await self._connection.ensure_stream(stream)
-            await self._adjust(stream, info, _REPORT_ACKS)
-
-    async def outlast_pulls(self, key: Key) -> None:
-        """The server still serves the pulls that were waiting when a consumer was paused."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LONGEST_PULL):
-                while (info := await self._info(key)) and info["num_waiting"]:  # noqa: ASYNC110
-                    await asyncio.sleep(0.05)
+            await self._connection.ensure_stream(self.address(key)[0])
+            await self._adjust(key, info, spec, paused)
 
     async def delete(self, key: Key) -> None:
         stream, subject = self.address(key)
-        if (info := await self._info(key)) and info["num_ack_pending"]:
+        if (await self.view(key)).working:
             # A worker may still answer, and in a new stream that sequence would be another delivery's.
             # So the stream is kept in use, by a consumer that gets nothing and ends by itself.
             placeholder = {
@@ -78,7 +80,7 @@ class Consumers:
                 "filter_subject": subject.removesuffix(key[1]) + _NO_NAME,
                 "deliver_policy": "new",
                 "ack_policy": "explicit",
-                "inactive_threshold": nanoseconds(_LATE_ANSWERS),
+                "inactive_threshold": nanoseconds(_LATE_ANSWER_SECONDS),
             }
             with suppress(InvalidInput, StoreFull, Unavailable):  # ending it matters more
                 await self._write(stream, placeholder)
@@ -96,53 +98,60 @@ class Consumers:
                 if all(name.startswith(_NO_NAME) for name in names):
                     await self._request(f"STREAM.PURGE.{stream}", {"seq": state["last_seq"] + 1})
 
-    async def withdraw(self, key: Key, sequence: int) -> None:
-        """Take a delivery back. A worker that holds it finishes, but it never comes again."""
-        await self._connection.jetstream.erase(self.address(key)[0], sequence)
-        # Some servers take an answer to what they have not handed out for one to all before it too.
-        if (info := await self._info(key)) and sequence <= info["delivered"]["stream_seq"]:
-            await self._terminate(key, sequence)
+    async def answer(self, key: Key, token: str, answer: bytes) -> None:
+        """Answer the server as the worker that holds `token` would."""
+        await self._connection.send(f"$JS.ACK.{self.address(key)[0].name}.{key[1]}.{token}", answer)
 
-    async def pending(self, key: Key) -> int | None:
+    async def pending(self, key: Key) -> int:
         """A server that was killed can go on counting a delivery that had been removed."""
-        if (info := await self._info(key)) is None:
-            return None
-        (stream, subject), jetstream = self.address(key), self._connection.jetstream
-        waiting: int = info["num_pending"]
-        working: int = info["num_ack_pending"]
-        handed: int = info["delivered"]["stream_seq"]
-        if 0 < waiting < _FEW and not await jetstream.next(stream, handed, subject):
-            waiting = 0
-        if 0 < working < _FEW:
-            floor = info["ack_floor"]["stream_seq"]
-            if not (oldest := await jetstream.next(stream, floor, subject)):
-                return waiting
-            # Nothing of this subscription's is left in between, so the next count is right.
-            for sequence in range(floor + 1, min(oldest.sequence, floor + _FEW, handed + 1)):
-                await self._terminate(key, sequence)
-        return waiting + working
+        view = await self.view(key)
+        stream, subject = self.address(key)
+        jetstream = self._connection.jetstream
+        if 0 < view.waiting < _FEW and not await jetstream.next(stream, view.handed, subject):
+            return view.working
+        return view.waiting + view.working
 
-    async def _terminate(self, key: Key, sequence: int) -> None:
+    async def view(self, key: Key) -> ConsumerView:
+        info = await self._info(key)
+        return view_of(info) if info else ConsumerView()
+
+    async def _create(self, key: Key, spec: SubscriptionSpec) -> dict[str, Any]:
+        stream, subject = self.address(key)
+        config = {
+            "durable_name": key[1],
+            "filter_subject": subject,
+            # An earlier subscription of this name may have left deliveries.
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": (await self._connection.ensure_stream(stream)).end + 1,
+            "ack_policy": "explicit",
+            "max_ack_pending": -1,
+        }
+        try:
+            return await self._write(stream, config | _settings_of(spec))
+        except (InvalidInput, Unavailable):
+            if info := await self._info(key):  # another worker came first
+                return info
+            raise
+
+    async def _adjust(self, key: Key, info: dict[str, Any], spec: SubscriptionSpec, paused: bool) -> None:
         stream, _ = self.address(key)
-        await self._connection.send(f"$JS.ACK.{stream.name}.{key[1]}.1.{sequence}.0.0.0", b"+TERM")
+        config, wanted = info["config"], _settings_of(spec)
+        if wanted["ack_wait"] < config["ack_wait"]:
+            await self._keep_alive(key, view_of(info))
+        if any(config.get(name, 0) != value for name, value in wanted.items()):
+            await self._write(stream, config | wanted)
+        if info.get("paused", False) != paused:
+            until = {"pause_until": _FOR_EVER} if paused else None
+            await self._request(f"CONSUMER.PAUSE.{stream.name}.{key[1]}", until)
 
-    async def sequences(self, key: Key) -> tuple[int, int, int]:
-        """The oldest that is kept, and those up to which all are finished, and handed out."""
-        with suppress(NotFound):
-            state = await self._connection.jetstream.state(self.address(key)[0])
-            if info := await self._info(key):
-                handed = info["delivered"]["stream_seq"]
-                floor = info["ack_floor"]["stream_seq"] if info["num_ack_pending"] else handed
-                return state.first, floor, handed
-        return 0, 0, 0
+    async def _keep_alive(self, key: Key, view: ConsumerView) -> None:
+        """What workers hold starts its `ack_wait` again, so that a shorter one uses no attempt."""
+        for sequence in range(max(view.floor, view.handed - _MOST_KEPT_ALIVE) + 1, view.handed + 1):
+            await self.answer(key, f"1.{sequence}.0.0.0", b"+WPI")
 
-    async def _adjust(self, stream: Stream, info: dict[str, Any], wanted: dict[str, Any]) -> None:
-        if any(info["config"].get(name, 0) != value for name, value in wanted.items()):
-            await self._write(stream, info["config"] | wanted)
-
-    async def _write(self, stream: Stream, config: dict[str, Any]) -> None:
+    async def _write(self, stream: Stream, config: dict[str, Any]) -> dict[str, Any]:
         operation = f"CONSUMER.DURABLE.CREATE.{stream.name}.{config['durable_name']}"
-        await self._request(operation, {"stream_name": stream.name, "config": config})
+        return await self._request(operation, {"stream_name": stream.name, "config": config})
 
     async def _info(self, key: Key) -> dict[str, Any] | None:
         try:

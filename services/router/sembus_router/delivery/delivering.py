@@ -139,9 +139,8 @@ class Deliverer:
             elif outbox.fits((encoded := match.encoded(parts))[1]):
                 sent.append(match)
                 degraded = match.decision is not None and match.decision.check == "degraded"
-                deliveries.append(
-                    outbox.delivery(subscription.key, encoded[0] + match.occasion, encoded[1], degraded)
-                )
+                id, thread = encoded[0] + match.occasion, artifact.thread_key
+                deliveries.append(outbox.delivery(subscription.key, id, encoded[1], degraded, thread))
             else:
                 rejected.append((match.entry, _TOO_LARGE))
         sequences = await outbox.store([*deliveries, *(outbox.refused(*each) for each in rejected), *dead])

@@ -5,24 +5,29 @@ Each has a message id by which the server drops a repeat. If it holds a copy of 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from prometheus_client import Counter
 
 from sembus_core.log import LogReader, Published, Rejected
-from sembus_core.nats import MESSAGE_ID, Connection, Outgoing
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stored
 from sembus_core.nats.connection import HEADER_ROOM
 from sembus_core.protocol.deliveries import DeliveryRecord, JoinedRecord, QueueEntry, Verdict
-from sembus_router.delivery.consumers import Consumers
-from sembus_router.subscriptions.state import Key
+from sembus_router.delivery.consumers import Consumers, is_limited
+from sembus_router.delivery.gate import Gate
+from sembus_router.subscriptions.state import Key, Subscription, SubscriptionState
 
 JOINED = "joined"  # in place of a ref, where a message only names artifacts
+THREAD_HEADER = "Sembus-Thread-Key"
+SINCE_HEADER = "Sembus-Since"  # on a later copy of a delivery: when the first was stored, in nanoseconds
 
 _DELIVERIES = Counter("sembus_deliveries", "Deliveries made", ["degraded"])
 _QUEUED = Counter("sembus_queued", "Entries made in the built-in queues", ["queue"])
 _BY_DEGRADED = {flag: _DELIVERIES.labels(str(flag).lower()) for flag in (False, True)}
 _BY_QUEUE = {name: _QUEUED.labels(name) for name in ("rejected", "unmatched", "dead")}
 _BODY_SHOWN = 1000
+_ENTRY_LIFE = {"Nats-TTL": "168h"}  # of an entry of `unmatched` or `rejected`
 
 AnyRecord = DeliveryRecord | JoinedRecord
 
@@ -31,6 +36,29 @@ class DeadEntry(QueueEntry):
     """Stored format: `delivery` is what a retry needs beside the artifact."""
 
     delivery: dict[str, Any]
+
+
+@dataclass(slots=True, kw_only=True)
+class Gated(Outgoing):
+    """A delivery that may have to wait for its thread's turn, or for room under a limit."""
+
+    subscription: Subscription
+    thread: str
+
+
+class Gatekeeper(Protocol):
+    async def admit(self, messages: Sequence[Gated]) -> list[Gate | None]: ...
+    def stored(self, gate: Gate, message: Gated, sequence: int) -> None: ...
+    async def know(self, sequence: int) -> None: ...
+    def doubt(self) -> None: ...
+
+
+def since_ns(message: Stored) -> int:
+    return int(message.headers.get(SINCE_HEADER, message.time_ns))
+
+
+def thread_of(record: AnyRecord) -> str | None:
+    return record.artifact.thread_key if isinstance(record, DeliveryRecord) else None
 
 
 def origin_of(message_id: str) -> tuple[str, int]:
@@ -47,15 +75,33 @@ def revisions_in(record: AnyRecord) -> list[int]:
 
 
 class Outbox:
-    def __init__(self, connection: Connection, log: LogReader, consumers: Consumers) -> None:
+    gates: Gatekeeper
+
+    def __init__(
+        self, connection: Connection, log: LogReader, state: SubscriptionState, consumers: Consumers
+    ) -> None:
         self._connection = connection
         self._log = log
+        self._state = state
         self._consumers = consumers
 
-    def delivery(self, key: Key, message_id: str, body: bytes, degraded: bool = False) -> Outgoing:
+    def delivery(
+        self, key: Key, message_id: str, body: bytes, degraded: bool = False, thread: str | None = None
+    ) -> Outgoing:
         """The message's id is the record's, with a suffix where it is a deliberate second copy."""
         _BY_DEGRADED[degraded].inc()
-        return Outgoing(*self._consumers.address(key), body, {MESSAGE_ID: message_id})
+        return self._copy(key, body, {MESSAGE_ID: message_id}, thread)
+
+    def again(self, subscription: Subscription, earlier: Stored, record: AnyRecord) -> Outgoing:
+        """A copy that takes the place of an earlier one."""
+        first_id = earlier.headers[MESSAGE_ID].partition("-again-")[0]
+        headers = {MESSAGE_ID: f"{first_id}-again-{earlier.sequence}", SINCE_HEADER: str(since_ns(earlier))}
+        return self._copy(subscription.key, record.encode(), headers, thread_of(record))
+
+    def released(self, subscription: Subscription, held: Stored) -> Gated:
+        thread = held.headers.get(THREAD_HEADER, "")
+        headers = {MESSAGE_ID: held.headers[MESSAGE_ID], SINCE_HEADER: str(since_ns(held))}
+        return self._gated(subscription, held.body, headers, thread)
 
     def dead(self, agent: str, record: AnyRecord, reason: str, occasion: object) -> Outgoing:
         entry = DeadEntry(
@@ -66,7 +112,7 @@ class Outbox:
             members=record.members if isinstance(record, JoinedRecord) else [],
             subscription=record.subscription,
             delivery_id=record.id,
-            delivery=record.model_dump(mode="json", exclude={"artifact"}),
+            delivery=record.model_dump(mode="json", exclude={"artifact", "attempt"}),
         )
         if not self.fits(entry.encode(), room=0):
             bare = {"id": record.id, "subscription": record.subscription}
@@ -111,7 +157,25 @@ class Outbox:
         )
 
     async def store(self, messages: Sequence[Outgoing]) -> list[int]:
-        """The sequence of each; 0 for those of forgotten artifacts, which are left out."""
+        """The sequence of each; 0 for a delivery that is held back, and for a forgotten artifact's."""
+        gated = {place: each for place, each in enumerate(messages) if isinstance(each, Gated)}
+        if not gated:
+            return await self.store_as_addressed(messages)
+        gates = dict(zip(gated, await self.gates.admit([*gated.values()]), strict=True))
+        held = {place: self._held(gated[place]) for place, gate in gates.items() if gate is None}
+        try:
+            sequences = await self.store_as_addressed([held.get(at, each) for at, each in enumerate(messages)])
+        except BaseException:
+            self.gates.doubt()
+            raise
+        for place, gate in gates.items():
+            if gate:
+                self.gates.stored(gate, gated[place], sequences[place])
+        await self.gates.know(max((sequences[place] for place in held), default=0))
+        return [0 if place in held else sequence for place, sequence in enumerate(sequences)]
+
+    async def store_as_addressed(self, messages: Sequence[Outgoing]) -> list[int]:
+        """Those of forgotten artifacts are left out."""
         kept = [place for place, message in enumerate(messages) if not self.is_forgotten(message.headers)]
         stored = await self._connection.store_many([messages[place] for place in kept])
         sequences = [0] * len(messages)
@@ -129,7 +193,30 @@ class Outbox:
         """By default with room for what is added when it ends in a queue."""
         return len(body) + room + HEADER_ROOM <= self._connection.nc.max_payload
 
+    def _copy(self, key: Key, body: bytes, headers: dict[str, str], thread: str | None) -> Outgoing:
+        subscription = self._state.members.get(key)
+        if subscription and (thread or is_limited(subscription.spec)):
+            return self._gated(subscription, body, headers, thread or "")
+        return Outgoing(*self._consumers.address(key), body, headers)
+
+    def _gated(self, subscription: Subscription, body: bytes, headers: dict[str, str], thread: str) -> Gated:
+        if thread:
+            headers[THREAD_HEADER] = thread
+        stream, subject = self._consumers.address(subscription.key)
+        return Gated(stream, subject, body, headers, subscription=subscription, thread=thread)
+
+    def _held(self, message: Gated) -> Outgoing:
+        subject = self._connection.subjects.held(message.subscription.id)
+        return replace(message, stream=self._connection.streams.held, subject=subject)
+
+    def entry(self, queue: str, entry: QueueEntry, message_id: str) -> Outgoing:
+        """A dead entry stays until it is resolved, or for as long as the user lets deliveries wait."""
+        connection, headers = self._connection, {MESSAGE_ID: message_id}
+        if queue != "dead" and connection.settings.delivery_max_age is None:
+            headers |= _ENTRY_LIFE
+        subject = connection.subjects.queue(queue, entry.agent)
+        return Outgoing(connection.streams.queues, subject, entry.encode(), headers)
+
     def _queued(self, entry: QueueEntry, message_id: str) -> Outgoing:
         _BY_QUEUE[entry.queue].inc()
-        subject = self._connection.subjects.queue(entry.queue, entry.agent)
-        return Outgoing(self._connection.streams.queues, subject, entry.encode(), {MESSAGE_ID: message_id})
+        return self.entry(entry.queue, entry, message_id)

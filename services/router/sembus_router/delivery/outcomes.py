@@ -2,44 +2,79 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+from sembus_core.nats import Connection, Stored, StreamReader
 from sembus_core.nats.streams import nanoseconds
-from sembus_router.delivery.acks import Acks
 from sembus_router.delivery.consumers import Consumers
+from sembus_router.delivery.life import UNFINISHED, Report, life_of
+from sembus_router.delivery.reports import Reports
 from sembus_router.delivery.states import ConsumerView, Outcome, RecordedDelivery
-from sembus_router.history.rows import Answer
-from sembus_router.subscriptions.state import Key, SubscriptionState
+from sembus_router.subscriptions.state import Key, Subscription, SubscriptionState
 
-Found = tuple[ConsumerView, dict[int, list[Answer]]]
+ReportsByCopy = dict[int, list[Report]]
+
+
+class StoredCopy(NamedTuple):
+    message: Stored
+    reports: list[Report]
+    is_finished: bool
+    # The server is done with it, and no report says why. Either it was acknowledged, or it was returned.
+    is_in_doubt: bool
 
 
 class Outcomes:
-    def __init__(self, state: SubscriptionState, acks: Acks, consumers: Consumers) -> None:
+    def __init__(
+        self, connection: Connection, state: SubscriptionState, reports: Reports, consumers: Consumers
+    ) -> None:
+        self._connection = connection
         self._state = state
-        self._acks = acks
+        self._reports = reports
         self._consumers = consumers
 
-    async def of(self, deliveries: Sequence[RecordedDelivery]) -> list[Outcome]:
+    async def of(self, deliveries: Sequence[RecordedDelivery], ask_server: bool = True) -> list[Outcome]:
+        """Without `ask_server` they rest on the reports that were heard, and `working` shows as `waiting`."""
         wanted: dict[int, list[int]] = {}
         for delivery in deliveries:
             wanted.setdefault(delivery.origin.subscription, []).extend(delivery.sequences)
-        found = await self.answers(wanted)
-        return [each.outcome(*found[each.origin.subscription]) for each in deliveries]
-
-    async def answers(self, wanted: Mapping[int, Iterable[int]]) -> dict[int, Found]:
-        """By subscription: its consumer, and the answers to those sequences."""
         # The consumers first: an answer that they know of is then among the reports too.
-        views = await asyncio.gather(*map(self._view, wanted))
+        found = await asyncio.gather(*(self._view(id, ask_server) for id in wanted))
+        views = dict(zip(wanted, found, strict=True))
+        reports = await self.reports(wanted, ask_server)
+        return [
+            each.outcome(views[each.origin.subscription], reports[each.origin.subscription])
+            for each in deliveries
+        ]
+
+    async def reports(
+        self, wanted: Mapping[int, Iterable[int]], catch_up: bool = True
+    ) -> dict[int, ReportsByCopy]:
+        """By subscription: the reports on the copies at those sequences."""
         by_key: dict[Key, list[int]] = {}
         for id, sequences in wanted.items():
             by_key.setdefault(self._key(id), []).extend(sequences)
-        answers = await self._acks.of(by_key) if by_key else {}
-        return {
-            id: (view, self._own(id, answers[self._key(id)])) for id, view in zip(wanted, views, strict=True)
-        }
+        reports = await self._reports.of(by_key, catch_up) if by_key else {}
+        return {id: self._own(id, reports[self._key(id)]) for id in wanted}
 
-    def _own(self, id: int, answers: dict[int, list[Answer]]) -> dict[int, list[Answer]]:
+    async def copies(
+        self, subscription: Subscription, *, headers_only: bool = True, finished_too: bool = False
+    ) -> AsyncGenerator[list[StoredCopy]]:
+        """Pages of the copies in a subscription's stream, oldest first. By default the unfinished ones."""
+        stream, subject = self._consumers.address(subscription.key)
+        view = await self._consumers.view(subscription.key)
+        after = 0 if finished_too or view.repeated else view.floor
+        reader = StreamReader(
+            self._connection, stream, after=after, subject=subject, headers_only=headers_only
+        )
+        async with reader:
+            async for messages in reader.drain():
+                handed = [each.sequence for each in messages if each.sequence <= view.handed]
+                reports = (await self.reports({subscription.id: handed}, bool(handed)))[subscription.id]
+                copies = [_copy_of(each, reports.get(each.sequence, []), view, subscription) for each in messages]
+                yield [each for each in copies if finished_too or not each.is_finished]
+
+    def _own(self, id: int, reports: ReportsByCopy) -> ReportsByCopy:
         """An earlier or a later subscription of the same name may have had the same sequences."""
         ended = self._state.ended.get(id)
         since = (ended or self._state.by_id[id]).since
@@ -47,14 +82,24 @@ class Outcomes:
         end = ended.time.timestamp() * 1000 if ended else math.inf
         return {
             sequence: [each for each in own if start <= each.time_ms <= end]
-            for sequence, own in answers.items()
+            for sequence, own in reports.items()
         }
 
     def _key(self, id: int) -> Key:
         known = self._state.by_id.get(id)
         return known.key if known else self._state.ended[id][:2]
 
-    async def _view(self, id: int) -> ConsumerView:
+    async def _view(self, id: int, ask_server: bool) -> ConsumerView:
         if ended := self._state.ended.get(id):
             return ConsumerView(ended_ns=nanoseconds(ended.time.timestamp()))
-        return ConsumerView(*await self._consumers.sequences(self._key(id)))
+        return await self._consumers.view(self._key(id)) if ask_server else ConsumerView()
+
+
+def _copy_of(message: Stored, reports: list[Report], view: ConsumerView, owner: Subscription) -> StoredCopy:
+    is_of_an_earlier_subscription = bool(owner.since and message.sequence <= view.floor and message.time < owner.since)
+    if is_of_an_earlier_subscription or life_of(reports).state not in UNFINISHED:
+        return StoredCopy(message, reports, is_finished=True, is_in_doubt=False)
+    if message.sequence > view.floor or any(each.kind == "returned" for each in reports):
+        return StoredCopy(message, reports, is_finished=False, is_in_doubt=False)
+    # The server counts a returned copy as repeated for as long as it is stored.
+    return StoredCopy(message, reports, is_finished=not view.repeated, is_in_doubt=bool(view.repeated))

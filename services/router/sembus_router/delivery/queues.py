@@ -86,13 +86,8 @@ class Queues:
             for message, entry in page:
                 if message.headers[MESSAGE_ID].startswith(origin):
                     marked = entry.model_copy(update={"resolved": True, "assigned_to": assigned_to})
-                    subject, id = (
-                        self._subject(_RESOLVED, selection),
-                        f"{origin}{_RESOLVED}-{message.sequence}",
-                    )
-                    await self._outbox.store(
-                        [Outgoing(self._stream, subject, marked.encode(), {MESSAGE_ID: id})]
-                    )
+                    id = f"{origin}{_RESOLVED}-{message.sequence}"
+                    await self._outbox.store([self._outbox.entry(_RESOLVED, marked, id)])
                     await self.erase([message])
 
     async def erase(self, messages: Sequence[Stored]) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Collection
 import numpy as np
 
 from sembus_core.nats import MESSAGE_ID, Connection, Stream, StreamReader
+from sembus_router.delivery.outbox import JOINED
 
-# Any other id is that of a message with no artifact's text, such as a join's.
 _ORIGIN = re.compile(r"([0-9a-f]{16})[0-9a-f]{16}-([0-9]{1,18})-")
-_SEQUENCE, _REF, _REVISION, _SUBJECT, _EXPIRED = range(5)
+_SEQUENCE, _REF, _REVISION = range(3)
 
 
 class Copies:
@@ -18,52 +18,55 @@ class Copies:
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
+        self.dead_joins: list[int] = []  # these only name their artifacts, but have a handler's error
         self._epoch: str | None = None
         self._position = 0
-        self._subjects: dict[str, int] = {}
-        self._rows = np.zeros((0, 5), dtype=np.uint64)
+        self._rows = np.zeros((0, 3), dtype=np.uint64)
+        self._is_dead = np.zeros(0, dtype=bool)
 
     async def update(self, connection: Connection) -> None:
         state = await connection.jetstream.state(self.stream)
         if state.epoch != self._epoch or state.end < self._position:
-            self._epoch, self._position, self._rows = state.epoch, 0, self._rows[:0]
-        if state.end == self._position:
-            return
-        new = array("Q")
+            self._epoch, self._position, self.dead_joins = state.epoch, 0, []
+            self._keep(np.zeros(len(self._rows), dtype=bool))
+        self._keep(self._rows[:, _SEQUENCE] >= state.first)
+        self.dead_joins = [each for each in self.dead_joins if each >= state.first]
+        rows, is_dead, dead_joins = array("Q"), list[bool](), list[int]()
+        dead = connection.subjects.queue("dead", "")
         reader = StreamReader(
             connection, self.stream, after=self._position, headers_only=True, epoch=self._epoch
         )
         async with reader:
             async for messages in reader.drain(state.end):
                 for message in messages:
-                    if origin := _ORIGIN.match(message.headers.get(MESSAGE_ID, "")):
-                        subject = self._subjects.setdefault(message.subject, len(self._subjects))
-                        new.extend((message.sequence, int(origin[1], 16), int(origin[2]), subject, False))
-        stored = self._rows[np.searchsorted(self._rows[:, _SEQUENCE], state.first) :]
-        self._rows = np.concatenate([stored, np.frombuffer(new, dtype=np.uint64).reshape(-1, 5)])
+                    id = message.headers.get(MESSAGE_ID, "")
+                    if origin := _ORIGIN.match(id):
+                        rows.extend((message.sequence, int(origin[1], 16), int(origin[2])))
+                        is_dead.append(message.subject.startswith(dead))
+                    elif id.startswith(JOINED) and message.subject.startswith(dead):
+                        dead_joins.append(message.sequence)
+        self._rows = np.concatenate([self._rows, np.frombuffer(rows, dtype=np.uint64).reshape(-1, 3)])
+        self._is_dead = np.concatenate([self._is_dead, np.array(is_dead, dtype=bool)])
+        self.dead_joins += dead_joins
         self._position = reader.position
 
     def take_forgotten(self, tombstones: list[tuple[int, str]]) -> list[int]:
         """The sequences of the copies that these tombstones cover."""
         latest = {int(ref[:16], 16): sequence for sequence, ref in tombstones}
-        named = np.flatnonzero(np.isin(self._rows[:, _REF], np.array(list(latest), dtype=np.uint64))).tolist()
-        return self._take([n for n in named if self._rows[n, _REVISION] < latest[int(self._rows[n, _REF])]])
+        covered = np.isin(self._rows[:, _REF], np.array(list(latest), dtype=np.uint64))
+        for number in np.flatnonzero(covered).tolist():
+            covered[number] = self._rows[number, _REVISION] < latest[int(self._rows[number, _REF])]
+        return self._take(covered)
 
-    def note_expired(self, revisions: Collection[int]) -> None:
-        self._rows[np.isin(self._rows[:, _REVISION], np.array(revisions, dtype=np.uint64)), _EXPIRED] = True
+    def take_expired(self, revisions: Collection[int]) -> list[int]:
+        """A dead entry outlasts its artifact, since it is work that is still to be done."""
+        expired = np.isin(self._rows[:, _REVISION], np.array(revisions, dtype=np.uint64))
+        return self._take(expired & ~self._is_dead)
 
-    def with_expired(self) -> list[str]:
-        """The subjects that hold copies of expired artifacts."""
-        found = set(self._rows[self._rows[:, _EXPIRED] != 0, _SUBJECT].tolist())
-        return [subject for subject, number in self._subjects.items() if number in found]
-
-    def take_expired(self, subject: str, until: int) -> list[int]:
-        rows = self._rows
-        own = (rows[:, _EXPIRED] != 0) & (rows[:, _SUBJECT] == self._subjects[subject])
-        return self._take(np.flatnonzero(own & (rows[:, _SEQUENCE] <= until)).tolist())
-
-    def _take(self, numbers: list[int]) -> list[int]:
-        sequences: list[int] = self._rows[numbers, _SEQUENCE].tolist()
-        if numbers:
-            self._rows = np.delete(self._rows, numbers, axis=0)
+    def _take(self, taken: np.ndarray) -> list[int]:
+        sequences: list[int] = self._rows[taken, _SEQUENCE].tolist()
+        self._keep(~taken)
         return sequences
+
+    def _keep(self, kept: np.ndarray) -> None:
+        self._rows, self._is_dead = self._rows[kept], self._is_dead[kept]

@@ -1,9 +1,8 @@
 """Taking off the disk what is forgotten, what has expired, and batches that were never committed."""
 
 import asyncio
-import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
 import structlog
@@ -12,23 +11,20 @@ from prometheus_client import Counter
 from sembus_core.errors import InvalidInput, NotFound, StoreFull
 from sembus_core.log import LogReader, ranges
 from sembus_core.log.database import State
-from sembus_core.log.revisions import LAST
-from sembus_core.nats import Connection, Outgoing, Stream, StreamReplaced
+from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stream, StreamReplaced
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.base import Message
+from sembus_router.delivery.outbox import DeadEntry
+from sembus_router.erasure.removing import Remover
 from sembus_router.erasure.copies import Copies
 from sembus_router.erasure.expirer import Expirer
 
 _INTERVAL = 1.0
 _EXPIRY_INTERVAL = 5.0
-_COPIES_EVERY = 10  # passes
+_COPIES_LIFE_SECONDS = 60.0
 _ROWS = 4_000
-_OVERWRITTEN_AT_ONCE = 16
-_DELETED_AT_ONCE = 128
 _STAGING_LIFE = 3600
-# Expired messages are overwritten for this share of the time, of which a second can be saved up.
-# The others are only deleted, and go with their blocks, which such a load soon empties.
-_OVERWRITING_SHARE = {False: 0.02, True: 0.002}  # by whether the server rewrites blocks
+_ERROR_FORGOTTEN = "its error was erased, because one of its artifacts was forgotten"
 
 _ERASED = Counter("sembus_erased_records", "Records taken out of the log", ["cause"])
 
@@ -45,8 +41,19 @@ class _Progress(Message):
 class Eraser:
     """One router runs it. Two at once only repeat work."""
 
-    def __init__(self, connection: Connection, log: LogReader, routed: Callable[[], int] = lambda: 0) -> None:
-        """All up to the sequence `routed()` is routed, but for delayed artifacts that are not yet due."""
+    def __init__(
+        self,
+        connection: Connection,
+        log: LogReader,
+        routed: Callable[[], int] = lambda: 0,
+        sweep: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """All up to the sequence `routed()` is routed, but for delayed artifacts that are not yet due.
+
+        `sweep` removes the copies of finished deliveries, which is quicker than erasing each.
+        """
+        self._sweep = sweep
+        self._remover = Remover(connection)
         self._connection = connection
         self._log = log
         self._expirer = Expirer(log, routed)
@@ -55,16 +62,14 @@ class Eraser:
         self._progress = Stream(connection.subjects.stream("erased"), (self._subject,), last_only=True)
         self._erased: int | None = None
         self._copies: dict[str, Copies] = {}
-        self._overwritten_until = float("-inf")  # the time up to which the allowance is spent
+        self._erased_at = 0.0
 
     async def run(self) -> None:
-        passes = itertools.count()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_expiring())  # apart, because erasing much takes long
             while True:
                 await self.erase_removed()
-                if next(passes) % _COPIES_EVERY == 0:
-                    await self.delete_finished_copies()
+                self._drop_old_copies()
                 await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE))
                 await asyncio.sleep(_INTERVAL)
 
@@ -90,15 +95,16 @@ class Eraser:
                 # Repeats go first, because to a new reader one would count once its original is gone.
                 ordered = sorted(rows, key=lambda row: row.state != State.REPEAT)
                 expired = [row.sequence for row in ordered if not row.forgotten]
-                await self._erase(self._connection.streams.log, forgotten)
+                await self._remover.overwrite(self._connection.streams.log, forgotten)
                 await self._delete(self._connection.streams.log, expired)
-                await self._erase_copies(tombstones, expired)
+                await self._clean_queues(tombstones, set(forgotten), expired)
+                if tombstones:
+                    await self._erase_deliveries(tombstones)
                 _ERASED.labels("forgotten").inc(len(forgotten))
                 _ERASED.labels("expired").inc(len(expired))
                 if tombstones:
                     logger.info("erased", artifacts=len(tombstones))
                 await self._save(until)
-                await self.delete_finished_copies()
         except BaseException:
             self._copies = {}  # they may have given up rows that are not erased yet
             raise
@@ -109,7 +115,7 @@ class Eraser:
             await log.catch_up()  # the commit may be among what is still unread
             if log.revisions.batch(batch).committed is None:
                 async for messages in log.staged(batch, log.position):
-                    await self._erase(self._connection.streams.log, [each.sequence for each in messages])
+                    await self._remover.overwrite(self._connection.streams.log, [each.sequence for each in messages])
                 log.revisions.drop_batch(batch)
 
     async def _load(self) -> int:
@@ -127,59 +133,59 @@ class Eraser:
         with suppress(StoreFull):
             await self._connection.store(Outgoing(self._progress, self._subject, body))
 
-    async def _erase_copies(self, tombstones: list[tuple[int, str]], expired: list[int]) -> None:
-        connection = self._connection
-        names = await connection.jetstream.stream_names(f"{connection.subjects.namespace}.delivery.>")
-        shards = [name.split("~")[2:] for name in names]
-        deliveries = [connection.streams.deliveries(agent, int(shard)) for agent, shard in shards]
-        self._copies = {
-            stream.name: self._copies.get(stream.name) or Copies(stream)
-            for stream in (connection.streams.queues, *deliveries)
-        }
-        for copies in self._copies.values():
+    async def _copies_in(self, stream: Stream) -> Copies:
+        copies = self._copies.setdefault(stream.name, Copies(stream))
+        await copies.update(self._connection)
+        return copies
+
+    async def _clean_queues(
+        self, tombstones: list[tuple[int, str]], forgotten: set[int], expired: list[int]
+    ) -> None:
+        stream = self._connection.streams.queues
+        with suppress(NotFound, StreamReplaced):
+            copies = await self._copies_in(stream)
+            await self._remover.overwrite(stream, copies.take_forgotten(tombstones))
+            await self._delete(stream, copies.take_expired(expired))
+            if forgotten:
+                copies.dead_joins = [at for at in copies.dead_joins if await self._keeps_error(at, forgotten)]
+
+    async def _keeps_error(self, sequence: int, forgotten: Collection[int]) -> bool:
+        """A handler's error may quote any member of its join or batch, so it goes with each of them."""
+        connection, stream = self._connection, self._connection.streams.queues
+        message = await connection.jetstream.get(stream, sequence)
+        if message is None:
+            return False
+        entry = DeadEntry.decode(message.body)
+        if entry.reason == _ERROR_FORGOTTEN:
+            return False
+        if not any(revision in forgotten for revision in entry.members):
+            return True
+        body = entry.model_copy(update={"reason": _ERROR_FORGOTTEN}).encode()
+        headers = {MESSAGE_ID: f"{message.headers[MESSAGE_ID]}-erased"}
+        await connection.store(Outgoing(stream, message.subject, body, headers))
+        await self._remover.overwrite(stream, [sequence])
+        return False
+
+    async def _erase_deliveries(self, tombstones: list[tuple[int, str]]) -> None:
+        connection, streams = self._connection, self._connection.streams
+        self._erased_at = time.monotonic()
+        if self._sweep:
+            await self._sweep()
+        listed = await connection.jetstream.streams(f"{connection.subjects.namespace}.delivery.>")
+        names = [each["config"]["name"] for each in listed if each["state"]["messages"]]
+        for name in self._copies.keys() - {*names, streams.queues.name, streams.held.name}:
+            del self._copies[name]
+        # The held ones first: one that is released meanwhile is then among the others.
+        for stream in (streams.held, *map(streams.deliveries_named, names)):
             with suppress(NotFound, StreamReplaced):  # a stream ends with its last subscription
-                await copies.update(connection)
-                copies.note_expired(expired)
-                await self._erase(copies.stream, copies.take_forgotten(tombstones))
+                copies = await self._copies_in(stream)
+                await self._remover.overwrite(stream, copies.take_forgotten(tombstones))
 
-    async def delete_finished_copies(self) -> None:
-        """An expired artifact's delivery stays until it is acknowledged, and a dead entry stays too."""
-        for copies in list(self._copies.values()):
-            if copies.with_expired():
-                with suppress(NotFound, StreamReplaced):
-                    await copies.update(self._connection)  # sequences mean nothing in a stream made anew
-                    for subject in copies.with_expired():
-                        until = await self._finished(copies.stream, subject)
-                        await self._delete(copies.stream, copies.take_expired(subject, until))
+    def _drop_old_copies(self) -> None:
+        """What is known of the deliveries only serves a run of `forget` calls."""
+        if time.monotonic() > self._erased_at + _COPIES_LIFE_SECONDS:
+            self._copies = {name: each for name, each in self._copies.items() if "~deliveries~" not in name}
 
-    async def _finished(self, stream: Stream, subject: str) -> int:
-        """The sequence up to which no work waits on a subject."""
-        if stream == self._connection.streams.queues:
-            return 0 if subject.split(".")[2] == "dead" else LAST
-        try:
-            info = await self._connection.jetstream.request(
-                f"CONSUMER.INFO.{stream.name}.{subject.rpartition('.')[2]}"
-            )
-        except NotFound:
-            return LAST
-        return int(info["ack_floor"]["stream_seq"])
-
-    async def _delete(self, stream: Stream, sequences: Sequence[int]) -> None:
-        share, done = _OVERWRITING_SHARE[self._connection.jetstream.rewrites_blocks], 0
-        while done < len(sequences) and (started := time.monotonic()) > self._overwritten_until:
-            await self._erase(stream, sequences[done : (done := done + 1)])
-            spent = (time.monotonic() - started) / share
-            self._overwritten_until = max(self._overwritten_until, started - 1 / share) + spent
-        await self._erase(stream, sequences[done:], overwrite=False)
-
-    async def _erase(self, stream: Stream, sequences: Sequence[int], overwrite: bool = True) -> None:
-        jetstream = self._connection.jetstream
-        # The stream takes no writes during a rewrite, so those go one at a time.
-        step = _DELETED_AT_ONCE if not overwrite else 1 if jetstream.rewrites_blocks else _OVERWRITTEN_AT_ONCE
-        for start in range(0, len(sequences), step):
-            await asyncio.gather(
-                *(
-                    jetstream.erase(stream, each, overwrite=overwrite)
-                    for each in sequences[start : start + step]
-                )
-            )
+    async def _delete(self, stream: Stream, sequences: list[int]) -> None:
+        """Expired messages are overwritten as far as time allows. The others go with their blocks."""
+        await self._remover.delete(stream, await self._remover.overwrite_some(stream, sequences))

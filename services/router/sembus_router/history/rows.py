@@ -15,7 +15,7 @@ BLOCK = 256  # revisions, or sequences, whose rows share a subject
 
 Via = Literal["match", "replay", "assign", "escalation", "retry", "unrecorded", "to", "fallback", "decline"]
 Why = Literal["scored", "to", "stayed", "held", "moved", "waits", "judged", "unjudged"]
-EndState = Literal["dead", "expired", "rerouted", "discarded"]
+EndState = Literal["dead", "expired", "rerouted", "discarded", "declined", "cancelled"]
 
 
 class Delivered(NamedTuple):
@@ -64,6 +64,15 @@ class Joined(NamedTuple):
     first: int
 
 
+class Issued(NamedTuple):
+    """A further copy of the delivery was stored. With the sequence 0 it was held back."""
+
+    revision: int
+    subscription: int
+    sequence: int
+    held: int = 0  # where it had been held back
+
+
 class Ended(NamedTuple):
     revision: int
     subscription: int
@@ -71,6 +80,7 @@ class Ended(NamedTuple):
     state: EndState
     detail: str
     attempts: int = 0
+    note: int = 0  # the record of the log that holds a worker's own words on it
 
 
 class Queued(NamedTuple):
@@ -92,16 +102,7 @@ class Caused(NamedTuple):
     answers: bool
 
 
-class Answer(NamedTuple):
-    """What a subscriber said of a delivery."""
-
-    sequence: int
-    kind: Literal["ack", "nak", "term"]
-    attempt: int
-    time_ms: int
-
-
-Row = Delivered | Assigning | Missed | Picked | Joined | Ended | Queued | Released | Caused
+Row = Delivered | Assigning | Missed | Picked | Joined | Issued | Ended | Queued | Released | Caused
 Timed = tuple[int, Row]  # with the time in nanoseconds
 StoredRow = list[Any]  # the letter of its kind, its revision, and its other fields
 

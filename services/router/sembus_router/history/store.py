@@ -55,6 +55,7 @@ class _Block:
 
 class History:
     def __init__(self, connection: Connection, report: Callable[[str, str], None]) -> None:
+        self.listeners: list[Callable[[Sequence[Row]], None]] = []  # hear what this router records
         self._connection = connection
         self._stream = connection.streams.history
         self._report = report
@@ -80,6 +81,8 @@ class History:
         for message, sequence in zip(messages, await self._connection.store_many(messages), strict=True):
             if len(message.body) < _WRITTEN_BYTES // 4:
                 self._written[sequence] = Stored(sequence, time_ns, message.subject, message.body, {})
+        for listener in self.listeners:
+            listener(rows)
 
     async def read(self, revisions: Iterable[int]) -> dict[int, list[Timed]]:
         """Each revision's rows, in the order in which they were written."""

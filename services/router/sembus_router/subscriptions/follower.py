@@ -57,6 +57,11 @@ class SubscriptionFollower:
             await asyncio.sleep(_QUIET)
         return self.state.version
 
+    async def changed(self, version: int, settle: float = 0.1) -> None:
+        """Wait until the state has another version, and `settle` seconds for the changes that follow."""
+        await self.position.until(lambda: self.state.version != version, None)
+        await asyncio.sleep(settle)
+
     async def catch_up(self) -> None:
         """See all that any replica has acknowledged so far."""
         await self.position.reach(await self._log.end())

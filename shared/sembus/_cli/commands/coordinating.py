@@ -24,6 +24,8 @@ async def ask(
     type: Annotated[str, typer.Option(help="The question's type.")] = "Question",
     timeout: Annotated[float, options.duration("--timeout", "When to give up.")] = 30,
     id: Annotated[str | None, typer.Option(help="Asking again with this id gives the stored answer.")] = None,
+    thread: Annotated[str | None, typer.Option(metavar="NAME", help="The conversation.")] = None,
+    to: Annotated[str | None, typer.Option(metavar="NAME", help="A group, or one of its members.")] = None,
     tags: Tags = None,
     visible_to: VisibleTo = None,
 ) -> None:
@@ -31,7 +33,7 @@ async def ask(
     payload = options.parse_payload(question)
     async with connect() as bus:
         answer = await bus.ask(
-            payload, type=type, timeout=timeout, id=id, tags=tags, visible_to=visible_to or None
+            payload, type=type, timeout=timeout, id=id, thread=thread, to=to, tags=tags, visible_to=visible_to or None
         )
     text = answer.payload.get("text") if len(answer.payload) == 1 else None
     lines = text.splitlines() if isinstance(text, str) else [output.to_json(answer.payload)]
@@ -49,6 +51,7 @@ async def reply(
     type: Annotated[str, typer.Option(help="The answer's type.")] = "Answer",
 ) -> None:
     """Answer a question. The answer is for those who may see the question."""
+    from sembus import Artifact
     from sembus._client.inheritance import readers_of
 
     async with connect() as bus:
@@ -57,9 +60,10 @@ async def reply(
             raise InvalidInput(
                 f"{id!r} was published, not asked, so nobody waits for an answer; use `publish`"
             )
+        owner = question.thread and (question.thread_owner or question.producer)
+        payload = options.parse_payload(answer)
         receipt = await bus.publish(
-            options.parse_payload(answer),
-            type=type,
+            Artifact.checked(type=type, payload=payload, thread=question.thread, thread_owner=owner),
             reply_to=question,
             caused_by=question,
             correlation_id=question.correlation_id,

@@ -1,0 +1,63 @@
+"""Routes that publish a question, and wait for its answer."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from sembus import Artifact, Part
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_core.protocol.base import Message
+from sembus_gateway.caller import CallerBus, reply
+from sembus_gateway.events import EVENTS, HEARTBEAT, HEARTBEAT_SECONDS, event, event_stream
+from sembus_gateway.hanging_up import unless_caller_hangs_up
+from sembus_gateway.routes.artifacts import as_callers
+
+router = APIRouter()
+
+Timeout = Annotated[float, Query(ge=0, le=600, description="Seconds")]
+
+
+class Answers(Message):
+    artifacts: list[StoredArtifact]
+
+
+@router.post("/ask", response_model=StoredArtifact, summary="Publish a question, and return its first answer.")
+async def ask(bus: CallerBus, question: Artifact, request: Request, timeout: Timeout = 30) -> Response:
+    asking = bus.ask(as_callers(question, bus, request), timeout=timeout)
+    return reply(await unless_caller_hangs_up(request, asking))
+
+
+@router.post("/ask-all", response_model=Answers, summary="Publish a question, and return all its answers.")
+async def ask_all(bus: CallerBus, question: Artifact, request: Request, timeout: Timeout = 30) -> Response:
+    asking = bus.ask_all(as_callers(question, bus, request), timeout=timeout)
+    return reply(Answers(artifacts=await unless_caller_hangs_up(request, asking)))
+
+
+@router.post(
+    "/stream",
+    response_model=Part,
+    summary="Publish a question, and send its answer's parts as events. Hanging up cancels it.",
+    **EVENTS,
+)
+async def stream(bus: CallerBus, question: Artifact, request: Request, timeout: Timeout = 30) -> Response:
+    return event_stream(_events(bus.stream(as_callers(question, bus, request), timeout=timeout)))
+
+
+async def _events(parts: AsyncGenerator[Part]) -> AsyncGenerator[bytes]:
+    """The next part is awaited in a task, so that a heartbeat does not interrupt the wait."""
+    coming = asyncio.ensure_future(anext(parts, None))
+    try:
+        while True:
+            await asyncio.wait([coming], timeout=HEARTBEAT_SECONDS)
+            if not coming.done():
+                yield HEARTBEAT
+                continue
+            part = coming.result()
+            if part is None:
+                return
+            coming = asyncio.ensure_future(anext(parts, None))
+            yield event(part)
+    finally:
+        coming.cancel()

@@ -1,0 +1,82 @@
+"""Deliveries that stay unfinished for too long: past their deadline, or past the age at which all expire."""
+
+import asyncio
+import time
+
+import structlog
+from prometheus_client import Counter
+
+from sembus_core.nats import Connection
+from sembus_core.nats.streams import nanoseconds
+from sembus_core.protocol.durations import spelt
+from sembus_router.delivery.handover import Handover, Place
+from sembus_router.delivery.life import UNFINISHED
+from sembus_router.delivery.lives import Lives
+from sembus_router.subscriptions.follower import SubscriptionFollower
+from sembus_router.subscriptions.state import Subscription
+
+_SHORTEST_PAUSE_SECONDS = 0.1
+_LOOKING_SHARE = 0.1  # of the time, at most, for one subscription
+_SUBSCRIPTIONS_AT_ONCE = 4
+_COPIES_AT_ONCE = 32
+_OVERDUE = Counter("sembus_overdue_deliveries", "Deliveries that were unfinished for too long", ["outcome"])
+_BY_OUTCOME = {name: _OVERDUE.labels(name) for name in ("rerouted", "dead", "expired")}
+
+logger = structlog.get_logger()
+
+
+class Deadlines:
+    """It stores nothing of its own: each copy says since when its delivery has been unfinished."""
+
+    def __init__(
+        self, connection: Connection, follower: SubscriptionFollower, lives: Lives, handover: Handover
+    ) -> None:
+        self._follower = follower
+        self._state = follower.state
+        self._lives = lives
+        self._handover = handover
+        self._max_age = connection.settings.delivery_max_age
+        self._turns = asyncio.Semaphore(_SUBSCRIPTIONS_AT_ONCE)
+
+    async def run(self) -> None:
+        watched: dict[tuple[int, float], asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                version = self._state.version
+                allowed = {id: each.spec.deadline or self._max_age for id, each in self._state.by_id.items()}
+                wanted = {(id, seconds) for id, seconds in allowed.items() if seconds}
+                for key in watched.keys() - wanted:
+                    watched.pop(key).cancel()
+                for key in wanted - watched.keys():
+                    watched[key] = tasks.create_task(self._watch(*key))
+                await self._follower.changed(version)
+
+    async def _watch(self, id: int, allowed: float) -> None:
+        while subscription := self._state.by_id.get(id):
+            async with self._turns:
+                started_ns = time.time_ns()
+                places = await self._handover.unfinished(subscription)
+                looking = (time.time_ns() - started_ns) / 1e9
+                limit_ns = time.time_ns() - nanoseconds(allowed)
+                overdue = [each for each in places if each.since_ns <= limit_ns]
+                for start in range(0, len(overdue), _COPIES_AT_ONCE):
+                    part = overdue[start : start + _COPIES_AT_ONCE]
+                    await asyncio.gather(*(self._end(subscription, each, allowed) for each in part))
+            if overdue and not subscription.spec.deadline:
+                agent, name = subscription.key
+                logger.warning("deliveries_expired", agent=agent, name=name, count=len(overdue))
+            oldest_ns = min((each.since_ns for each in places if each.since_ns > limit_ns), default=started_ns)
+            wait = allowed - (time.time_ns() - oldest_ns) / 1e9
+            await asyncio.sleep(max(wait, _SHORTEST_PAUSE_SECONDS, min(looking / _LOOKING_SHARE, allowed)))
+
+    async def _end(self, subscription: Subscription, place: Place, allowed: float) -> None:
+        async with self._lives.copy(subscription, place.sequence, place.is_held) as copy:
+            if copy is None or copy.life.state not in UNFINISHED:
+                return
+            if not subscription.spec.deadline:
+                await self._lives.end(copy, "expire", f"nobody handled it within {spelt(allowed)}")
+                _BY_OUTCOME["expired"].inc()
+                return
+            why = f"it was not acknowledged within {spelt(allowed)}"
+            moved = await self._handover.move(copy, subscription.escalates_to, why, "escalation")
+            _BY_OUTCOME["rerouted" if moved else "dead"].inc()

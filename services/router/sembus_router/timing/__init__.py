@@ -1,1 +1,0 @@
-"""What happens at a time: deadlines, delays and the ticks of schedules."""
