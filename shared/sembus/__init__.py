@@ -8,12 +8,12 @@ from sembus.errors import *  # noqa: F403
 if TYPE_CHECKING:
     from sembus._client.bus import Bus
     from sembus._client.delivery import Delivery
+    from sembus._client.retrying import RetryAfter
     from sembus._client.subscription import Subscription
     from sembus._client.sync import SyncBus
     from sembus_core.cortex import StateVectorPacket, TransferType
     from sembus_core.protocol.artifacts import Artifact, Receipt
     from sembus_core.protocol.consensus import ConsensusLevel
-    from sembus._client.retrying import RetryAfter
     from sembus_core.protocol.coordination import Batch, Join, Part
     from sembus_core.protocol.groups import Choice
 

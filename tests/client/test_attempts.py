@@ -29,8 +29,7 @@ async def test_handing_back_uses_no_attempt(bus, kind):
             raise RetryAfter(0.05)
         elif len(attempts) == 6:
             raise ConnectionError("the first failure")
-        else:
-            return "done"
+        return "done" if len(attempts) > 6 else None
 
     async with running(bus):
         answer = await bus.ask("Resize the photos", type=kind)
@@ -68,7 +67,9 @@ async def test_a_bare_client_has_the_same_attempts(bus, kind, stack):
     await bus.subscribe("jobs", kind, ack_wait=0.3, max_attempts=2)
     await bus.publish("job", type=kind)
     client = await nats.connect(stack.url)
-    pull = await client.jetstream().pull_subscribe_bind("jobs", f"sembus~deliveries~{bus.agent}~{shard_of('jobs')}")
+    pull = await client.jetstream().pull_subscribe_bind(
+        "jobs", f"sembus~deliveries~{bus.agent}~{shard_of('jobs')}"
+    )
     for _ in range(4):
         [message] = await pull.fetch(timeout=30)
         await message.nak()

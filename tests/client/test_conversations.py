@@ -219,8 +219,12 @@ async def test_a_listener_that_nobody_serves_does_not_hide_no_match(bus, kind):
 
 async def test_a_declined_message_goes_on_with_its_thread_and_then_is_unmatched(bus, kind, unique):
     group = unique("desk")
-    refunds = await bus.subscribe("refunds", kind, group=group, examples=["refund my payment", "I want a refund"])
-    billing = await bus.subscribe("billing", kind, group=group, examples=["refund a wrong charge", "my invoice"])
+    refunds = await bus.subscribe(
+        "refunds", kind, group=group, examples=["refund my payment", "I want a refund"]
+    )
+    billing = await bus.subscribe(
+        "billing", kind, group=group, examples=["refund a wrong charge", "my invoice"]
+    )
     people = await bus.subscribe("people", kind, tags=["never"])
     await bus.configure_group(group, fallback="people")
     asking = asyncio.create_task(bus.ask("I want a refund of my payment", type=kind, thread="t", timeout=60))

@@ -10,7 +10,6 @@ from sembus_router.api.artifacts import ArtifactApi
 from sembus_router.api.ask import AskApi
 from sembus_router.api.assign import AssignApi
 from sembus_router.api.deliveries import DeliveryApi
-from sembus_router.dispatch import Dispatch
 from sembus_router.api.explain import ExplainApi
 from sembus_router.api.group_endpoints import wire_groups
 from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
@@ -20,6 +19,7 @@ from sembus_router.api.retention import RetentionApi
 from sembus_router.api.schedules import ScheduleApi
 from sembus_router.api.subscriptions import SubscriptionApi
 from sembus_router.api.trace import TraceApi
+from sembus_router.dispatch import Dispatch
 from sembus_router.duties import route
 from sembus_router.parts import Pipeline, pipeline_of
 from sembus_router.subscriptions.follower import SubscriptionFollower

@@ -1,7 +1,6 @@
 """A router's work on the shares that it holds, begun anew whenever they change."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
@@ -11,14 +10,14 @@ from sembus_router.collisions import Collisions
 from sembus_router.coordination.closing import Closer
 from sembus_router.coordination.ticks import publish_ticks
 from sembus_router.coordination.timers import Timers
+from sembus_router.delivery.deadlines import Deadlines
+from sembus_router.dispatch import Dispatch, Duty
 from sembus_router.erasure.eraser import Eraser
+from sembus_router.erasure.sweeping import Sweeper
 from sembus_router.groups.judging import hear_judges
 from sembus_router.parts import Pipeline
 from sembus_router.routing.scheduler import Scheduler
 from sembus_router.sharing.lease import SharesMoved
-from sembus_router.delivery.deadlines import Deadlines
-from sembus_router.dispatch import Dispatch, Duty
-from sembus_router.erasure.sweeping import Sweeper
 from sembus_router.upkeep import follow_for_the_bus
 from sembus_service import Service
 

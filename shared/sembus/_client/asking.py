@@ -96,7 +96,9 @@ class Questions:
             async for part in parts:
                 yield part
 
-    async def cancel(self, artifact: Artifact | ArtifactName | str, *, producer: str | None = None) -> Cancelled:
+    async def cancel(
+        self, artifact: Artifact | ArtifactName | str, *, producer: str | None = None
+    ) -> Cancelled:
         """Withdraw an artifact's unfinished deliveries, and stop the `async` handlers that work on it.
 
         Args:
@@ -136,7 +138,12 @@ class Questions:
         return last.artifacts if all or not last.artifact else [last.artifact]
 
     async def _ask(
-        self, item: Publishable, envelope: Mapping[str, Any], patience: float, all: bool = False, parts: bool = False
+        self,
+        item: Publishable,
+        envelope: Mapping[str, Any],
+        patience: float,
+        all: bool = False,
+        parts: bool = False,
     ) -> AsyncGenerator[_News]:
         """The parts, and last the answer."""
         draft = one_artifact(item, envelope, "Question")
@@ -151,7 +158,9 @@ class Questions:
                 self._abandonable.add(receipt)
                 self._session.on_close.add(self._abandon_all)
             try:
-                async with aclosing(self._news(Watched(question=receipt, all=all, parts=parts), patience)) as news:
+                async with aclosing(
+                    self._news(Watched(question=receipt, all=all, parts=parts), patience)
+                ) as news:
                     async for each in news:
                         if isinstance(each, Answer) and (each.status != "open" or key):
                             self._abandonable.discard(receipt)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from sembus._client.asking import Questions
 from sembus._client.consensus import Consensus
 from sembus._client.coordination import Schedules
-from sembus._client.asking import Questions
 from sembus._client.cortex import Cortex
 from sembus._client.embedding import Embeddings
 from sembus._client.groups import Groups

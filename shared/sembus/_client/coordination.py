@@ -1,22 +1,13 @@
 """Schedules."""
 
-import asyncio
-import secrets
-import time
 from typing import Unpack
 
-from sembus._client.drafts import Envelope, Labels, Publishable, one_artifact
-from sembus._client.publishing import Publisher
-from sembus._client.session import PASSING, Session
+from sembus._client.drafts import Labels, Publishable, one_artifact
+from sembus._client.session import Session
 from sembus._client.subscribing import Subscriptions
-from sembus_core.errors import InvalidInput, NoAnswer, NoMatch
-from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.protocol import coordination as wire
-from sembus_core.protocol.artifacts import Receipt, StoredArtifact
-from sembus_core.protocol.coordination import Answer, ScheduleInfo
-from sembus_core.protocol.durations import DurationLike, seconds
-from sembus_core.protocol.history import TRACE, TraceRequest
-
+from sembus_core.protocol.coordination import ScheduleInfo
+from sembus_core.protocol.durations import DurationLike
 
 
 class Schedules:

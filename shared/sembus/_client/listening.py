@@ -99,7 +99,9 @@ class _Listener(Background):
         revisions = list(itertools.islice(self._added, MAX_WATCHED_PER_REQUEST))
         added = [self._added.pop(revision) for revision in revisions]
         dropped, self._dropped = self._dropped, []
-        request = wire.WatchRequest(listener=name, first=first, add=[each.wanted for each in added], drop=dropped)
+        request = wire.WatchRequest(
+            listener=name, first=first, add=[each.wanted for each in added], drop=dropped
+        )
         await self.connection.call(wire.WATCH, request, silence=_SILENCE_SECONDS)
         for watch in added:
             watch.trouble = None

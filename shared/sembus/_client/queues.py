@@ -88,7 +88,9 @@ class Queues:
         """
         count = 0
         for sequences in _pages(entries):
-            request = wire.DiscardRequest.checked(queue=name, sequences=sequences, all_agents=all_agents, **_named(selection))
+            request = wire.DiscardRequest.checked(
+                queue=name, sequences=sequences, all_agents=all_agents, **_named(selection)
+            )
             count += (await self._call(wire.DISCARD, request)).count
         return count
 

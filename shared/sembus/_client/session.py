@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from sembus_core.errors import InvalidInput, StoreFull, Unavailable
+from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.nats import Connection
 from sembus_core.protocol.artifacts import Artifact, ArtifactName

@@ -132,7 +132,9 @@ class Subscription:
 
     def _in_hand(self) -> tuple[list[int], float]:
         unanswered = self._receiver.unanswered
-        return [sequence for sequence, token in unanswered.items() if token in self._taken], self.spec.ack_wait
+        return [
+            sequence for sequence, token in unanswered.items() if token in self._taken
+        ], self.spec.ack_wait
 
     def _hear(self, cancelled: list[int], ack_wait: float | None) -> None:
         for sequence in cancelled:

@@ -38,8 +38,12 @@ class SyncDelivery:
     ack = _sync(Delivery.ack)
     nak = _sync(Delivery.nak)
     keep_alive = _sync(Delivery.keep_alive)
-    feedback = _sync(Delivery.feedback)
+    fail = _sync(Delivery.fail)
+    decline = _sync(Delivery.decline)
     reroute = _sync(Delivery.reroute)
+    feedback = _sync(Delivery.feedback)
+    history = _sync(Delivery.history)
+    send = _sync(Delivery.send)
     reply = _sync(Delivery.reply)
 
 class SyncSubscription:
@@ -47,6 +51,7 @@ class SyncSubscription:
     spec: SubscriptionSpec
     def __iter__(self) -> Iterator[SyncDelivery]: ...
     fetch = _sync(Subscription.fetch)
+    delivery = _sync(Subscription.delivery)
     close = _sync(Subscription.close)
 
 class SyncNotes:
@@ -122,6 +127,11 @@ class SyncBus:
     schedules = _sync(Bus.schedules)
     unschedule = _sync(Bus.unschedule)
     ask = _sync(Bus.ask)
+    ask_all = _sync(Bus.ask_all)
+    stream = _sync(Bus.stream)
+    follow = _sync(Bus.follow)
+    cancel = _sync(Bus.cancel)
+    thread = _sync(Bus.thread)
     consumes = _sync(Bus.consumes)
     handles = _sync(Bus.handles)
     run = _sync(Bus.run)

@@ -12,21 +12,19 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from sembus._client.arguments import Argument
-from sembus._client.delivery import ANSWER_TYPE, Delivery, as_answer
-from sembus._client.drafts import as_artifact
+from sembus._client.delivery import Delivery
 from sembus._client.handling import current_delivery
 from sembus._client.outputs import outputs_of
+from sembus._client.publishing import Publisher
 from sembus._client.retrying import RetryAfter
 from sembus._client.sending import flushed
-from sembus._client.publishing import Publisher
 from sembus._client.subscription import Subscription
 from sembus_core.errors import InvalidInput, StoreFull, Unavailable
-from sembus_core.protocol.artifacts import Artifact, digest
+from sembus_core.protocol.artifacts import Artifact
 from sembus_core.protocol.base import describe
-from sembus_core.protocol.groups import CHOICE_TYPE
 
 WITHOUT_ROOM = 2.0  # seconds between tries
 
@@ -178,7 +176,7 @@ class Worker:
             delivery._on_cancel = None
 
     async def _items_of(
-        self, items: Generator[Any, None, Any], context: contextvars.Context
+        self, items: Generator[Any, Any, Any], context: contextvars.Context
     ) -> AsyncGenerator[Any]:
         try:
             while (item := await self._in_thread(context, next, items, _END)) is not _END:
@@ -191,7 +189,7 @@ class Worker:
         return await asyncio.get_running_loop().run_in_executor(self._threads, context.run, *call)
 
 
-async def _streamed(items: AsyncGenerator[Any], delivery: Delivery) -> list[Any]:
+async def _streamed(items: AsyncGenerator[Any, Any], delivery: Delivery) -> list[Any]:
     others = []
     async with aclosing(items):
         async for item in items:

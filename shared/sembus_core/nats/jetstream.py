@@ -52,9 +52,7 @@ def error_from(reported: dict[str, Any]) -> SembusError:
     if code in _CONFLICTS:
         return Conflict(description)
     if code == _NO_PEERS:
-        return Unavailable(
-            f"the cluster cannot place a stream ({description}); start every server"
-        )
+        return Unavailable(f"the cluster cannot place a stream ({description}); start every server")
     already_deleted = code in _DELETE_FAILED and any(sign in description for sign in _GONE)
     if reported.get("code") == 404 or already_deleted:
         return NotFound(description)

@@ -106,7 +106,9 @@ class AnswerRequest(Request):
 class Answer(Message):
     status: Literal["answered", "open", "no_match", "no_answer", "cancelled"]
     artifact: StoredArtifact | None = Field(default=None, description="The first answer")
-    artifacts: list[StoredArtifact] = Field(default_factory=list, description="With `all`: the answers so far")
+    artifacts: list[StoredArtifact] = Field(
+        default_factory=list, description="With `all`: the answers so far"
+    )
     near_misses: list[Verdict] = Field(default_factory=list)
     reason: str | None = None
 

@@ -156,7 +156,9 @@ class QueuePage(Message):
 
 class DiscardRequest(QueueSelection):
     sequences: list[int] | None = Field(default=None, max_length=MAX_QUEUE_PAGE, description="Only these")
-    all_agents: bool = Field(default=False, description="Without `sequences` or `agent`: not only the caller's")
+    all_agents: bool = Field(
+        default=False, description="Without `sequences` or `agent`: not only the caller's"
+    )
 
 
 class RetryRequest(Request):

@@ -13,7 +13,9 @@ from sembus_core.protocol.passages import Passage
 MAX_TRACES = 100
 MAX_CAUSED = 1_000
 
-DeliveryState = Literal["waiting", "working", "acked", "dead", "expired", "rerouted", "discarded", "declined", "cancelled"]
+DeliveryState = Literal[
+    "waiting", "working", "acked", "dead", "expired", "rerouted", "discarded", "declined", "cancelled"
+]
 
 
 class TracedDelivery(Message):

@@ -1,13 +1,13 @@
 """Routes that write to the log, or read what was written."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from fastapi import Request as HttpRequest
 from pydantic import Field
 
 from sembus import Artifact, Bus, Forbidden, Receipt
-from sembus_core.protocol.artifacts import ArtifactName, Id, StoredArtifact, Unit
+from sembus_core.protocol.artifacts import ArtifactName, Id, Unit
 from sembus_core.protocol.base import Empty, Message, Request
 from sembus_core.protocol.names import Name
 from sembus_core.protocol.progress import ServiceStatus

@@ -23,7 +23,9 @@ class Answers(Message):
     artifacts: list[StoredArtifact]
 
 
-@router.post("/ask", response_model=StoredArtifact, summary="Publish a question, and return its first answer.")
+@router.post(
+    "/ask", response_model=StoredArtifact, summary="Publish a question, and return its first answer."
+)
 async def ask(bus: CallerBus, question: Artifact, request: Request, timeout: Timeout = 30) -> Response:
     asking = bus.ask(as_callers(question, bus, request), timeout=timeout)
     return reply(await unless_caller_hangs_up(request, asking))

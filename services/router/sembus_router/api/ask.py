@@ -87,7 +87,9 @@ class AskApi:
             if revision in listener.watches:
                 self._remove(listener.watches[revision])
         if len(listener.watches) + len(request.add) > MAX_OPEN_QUESTIONS:
-            raise TooLarge(f"one client waits for at most {MAX_OPEN_QUESTIONS:,} questions; ask fewer at once")
+            raise TooLarge(
+                f"one client waits for at most {MAX_OPEN_QUESTIONS:,} questions; ask fewer at once"
+            )
         await asyncio.gather(*(self._watch_one(listener, each, caller) for each in request.add))
         return Empty()
 
@@ -191,7 +193,9 @@ class AskApi:
             for index, text in enumerate(draft.parts[start:], start)
         ]
 
-    def _delivery_ended(self, subscription: Subscription, revision: int, *_: Sequence[int] | EndState) -> None:
+    def _delivery_ended(
+        self, subscription: Subscription, revision: int, *_: Sequence[int] | EndState
+    ) -> None:
         self._drafts.drop(revision, subscription.key)
 
     async def _forget_listeners(self) -> None:

@@ -7,12 +7,12 @@ from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.history import Assigned, AssignRequest
 from sembus_core.settings import OPERATOR_REMEDY
 from sembus_router.api.assignments import assign, recorded_deliveries, withdraw
-from sembus_router.groups.passing import move_thread
 from sembus_router.api.places import place_of, routed_revision
 from sembus_router.api.teach import TeachApi
 from sembus_router.delivery.queues import Queues
-from sembus_router.delivery.states import UNFINISHED, Outcome, RecordedDelivery, deliveries_in
-from sembus_router.history.rows import Delivered, Ended, Queued
+from sembus_router.delivery.states import UNFINISHED
+from sembus_router.groups.passing import move_thread
+from sembus_router.history.rows import Delivered, Queued
 from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 

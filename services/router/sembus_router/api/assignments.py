@@ -5,10 +5,10 @@ from sembus_core.nats import MESSAGE_ID
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_router.delivery.delivering import Match, delivery_id
-from sembus_router.history.rows import Assigning, Delivered, Timed
-from sembus_router.history.store import messages_on
 from sembus_router.delivery.life import UNFINISHED, Event
 from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
+from sembus_router.history.rows import Assigning, Delivered, Timed
+from sembus_router.history.store import messages_on
 from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 

@@ -18,10 +18,10 @@ from sembus_router.delivery.life import UNFINISHED
 from sembus_router.delivery.lives import Copy
 from sembus_router.dispatch import Dispatch
 from sembus_router.groups.passing import move_thread, next_taker
+from sembus_router.groups.unmatched import set_aside
 from sembus_router.history.picks import awaits_judge, is_listener
 from sembus_router.history.rows import EndState, Queued
 from sembus_router.parts import Pipeline
-from sembus_router.groups.unmatched import set_aside
 from sembus_router.subscriptions.state import Subscription
 
 _REMEMBERED_CANCELLATIONS = 1_000  # of one agent
@@ -104,7 +104,7 @@ class DeliveryApi:
         held = {(name, sequence) for name, sequences in request.sequences.items() for sequence in sequences}
 
         def news() -> wire.Holding | None:
-            numbers = self._cancelled.get(caller, {})
+            numbers = self._cancelled.get(caller, OrderedDict())
             cancelled = [copy for copy, number in numbers.items() if number > start or copy in held]
             current = {name: members.get((caller, name)) for name in request.ack_waits}
             ack_waits = {
@@ -122,7 +122,9 @@ class DeliveryApi:
             await self._follower.changed(self._pipeline.state.version, settle=0)
             self._changes.advance()
 
-    def _note_end(self, subscription: Subscription, _: int, sequences: Sequence[int], state: EndState) -> None:
+    def _note_end(
+        self, subscription: Subscription, _: int, sequences: Sequence[int], state: EndState
+    ) -> None:
         if state != "cancelled":
             return
         self._changes.advance(self._changes.value + 1)

@@ -131,7 +131,9 @@ class OpenQuestions:
             return
         question.is_routed = pipeline.progress.has_decided(artifact.type, question.sequence)
         if is_first_look and not question.is_routed:
-            heapq.heappush(self._unrouted.setdefault(artifact.type, []), (question.sequence, artifact.revision))
+            heapq.heappush(
+                self._unrouted.setdefault(artifact.type, []), (question.sequence, artifact.revision)
+            )
             self._has_unrouted.set()
         question.is_old = is_first_look and question.is_routed
 
@@ -146,7 +148,9 @@ class OpenQuestions:
         ends: dict[OpenQuestion, list[Outcome]] = {}
         for ask_server in (False, True):
             some = [each for each in routed if each.is_old == ask_server]
-            outcomes = iter(await pipeline.outcomes.of([t for each in some for t in takers[each]], ask_server))
+            outcomes = iter(
+                await pipeline.outcomes.of([t for each in some for t in takers[each]], ask_server)
+            )
             ends |= {each: [next(outcomes) for _ in takers[each]] for each in some}
         over = [each for each in routed if await self._is_over(each, rows[each], takers[each], ends[each])]
         for question in questions:

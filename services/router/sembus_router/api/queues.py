@@ -4,11 +4,9 @@ from contextlib import aclosing
 from typing import TypeVar
 
 from sembus_core.errors import NotFound
-from sembus_core.nats import Stored, StreamReader
+from sembus_core.nats import Stored
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_core.protocol.deliveries import (
-    Buried,
-    BuryRequest,
     DeliveryRecord,
     DiscardRequest,
     EntryCount,
@@ -28,7 +26,7 @@ from sembus_core.protocol.working import HeldDelivery, Token
 from sembus_router.api.access import owner_for
 from sembus_router.delivery.outbox import AnyRecord, DeadEntry, record_of, revisions_in, thread_of
 from sembus_router.delivery.queues import Queues
-from sembus_router.delivery.states import UNFINISHED, deliveries_in, outcome_of
+from sembus_router.delivery.states import deliveries_in
 from sembus_router.history.rows import Delivered, Ended, Row
 from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
@@ -93,7 +91,12 @@ class QueueApi:
             ]
             sequences = await self._outbox.store(
                 [
-                    self._outbox.delivery(to.key, f"{record.id}-retry-{message.sequence}", record.encode(), thread=thread_of(record))
+                    self._outbox.delivery(
+                        to.key,
+                        f"{record.id}-retry-{message.sequence}",
+                        record.encode(),
+                        thread=thread_of(record),
+                    )
                     for message, record, to in due
                 ]
             )

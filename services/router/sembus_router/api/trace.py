@@ -17,13 +17,13 @@ from sembus_core.protocol.history import (
     Traces,
     TracesRequest,
 )
+from sembus_core.protocol.working import DeclineNote
 from sembus_router.api.assignments import with_unrecorded
 from sembus_router.api.places import place_of, routed_revision
 from sembus_router.coordination.results import joined_id
 from sembus_router.delivery.delivering import delivery_id
 from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
 from sembus_router.history.picks import awaits_judge, is_listener, picked_reason
-from sembus_core.protocol.working import DeclineNote
 from sembus_router.history.rows import Caused, Delivered, Missed, Queued, Released, Timed
 from sembus_router.history.verdicts import names_of, near_misses, passage_of
 from sembus_router.matching.evidence import evidence_of

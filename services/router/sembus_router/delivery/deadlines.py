@@ -65,7 +65,9 @@ class Deadlines:
             if overdue and not subscription.spec.deadline:
                 agent, name = subscription.key
                 logger.warning("deliveries_expired", agent=agent, name=name, count=len(overdue))
-            oldest_ns = min((each.since_ns for each in places if each.since_ns > limit_ns), default=started_ns)
+            oldest_ns = min(
+                (each.since_ns for each in places if each.since_ns > limit_ns), default=started_ns
+            )
             wait = allowed - (time.time_ns() - oldest_ns) / 1e9
             await asyncio.sleep(max(wait, _SHORTEST_PAUSE_SECONDS, min(looking / _LOOKING_SHARE, allowed)))
 

@@ -137,7 +137,9 @@ class Gates:
     def holds(self, subscription: Subscription, revision: int, sequence: int) -> bool:
         return sequence in self._held.get(subscription.id, {}).get(revision, ())
 
-    async def held(self, subscription: Subscription, *, headers_only: bool = True) -> AsyncGenerator[list[Stored]]:
+    async def held(
+        self, subscription: Subscription, *, headers_only: bool = True
+    ) -> AsyncGenerator[list[Stored]]:
         """Pages of its held deliveries, oldest first. Any router may ask."""
         subject = self._connection.subjects.held(subscription.id)
         reader = StreamReader(self._connection, self._stream, subject=subject, headers_only=headers_only)
@@ -221,7 +223,9 @@ class Gates:
     def _hear_latest(self, subscription: Subscription, sequences: Iterable[int]) -> None:
         """A quick worker's report can come before the gate knows of the copy."""
         key = subscription.key
-        self._hear([Heard(0, key, report) for each in sequences for report in self._reports.latest(key, each)])
+        self._hear(
+            [Heard(0, key, report) for each in sequences for report in self._reports.latest(key, each)]
+        )
 
     def _hear(self, heard: Sequence[Heard]) -> None:
         now = time.monotonic()

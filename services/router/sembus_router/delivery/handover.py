@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from sembus_core.log import LogReader, Published
-from sembus_router.delivery.gates import Gates
 from sembus_core.protocol.artifacts import ref_of
 from sembus_router.delivery.delivering import Deliverer, Match
+from sembus_router.delivery.gates import Gates
 from sembus_router.delivery.lives import Copy, Lives
 from sembus_router.delivery.outbox import revisions_in, since_ns
 from sembus_router.delivery.outcomes import Outcomes
@@ -69,7 +69,9 @@ class Handover:
             obstacle = "may not see it"
         else:
             entries = [Published(each.revision, ref_of(each.producer, each.id), each) for each in artifacts]
-            await self._deliverer.deliver([Match(each, target, via=via, source=source.id) for each in entries])
+            await self._deliverer.deliver(
+                [Match(each, target, via=via, source=source.id) for each in entries]
+            )
             await self._lives.end(copy, "reroute", f"{why}, so it went to {name}")
             return True
         reason = f"{why}, and {name} {obstacle}"

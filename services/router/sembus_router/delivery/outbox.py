@@ -164,7 +164,9 @@ class Outbox:
         gates = dict(zip(gated, await self.gates.admit([*gated.values()]), strict=True))
         held = {place: self._held(gated[place]) for place, gate in gates.items() if gate is None}
         try:
-            sequences = await self.store_as_addressed([held.get(at, each) for at, each in enumerate(messages)])
+            sequences = await self.store_as_addressed(
+                [held.get(at, each) for at, each in enumerate(messages)]
+            )
         except BaseException:
             self.gates.doubt()
             raise

@@ -71,7 +71,9 @@ class Outcomes:
             async for messages in reader.drain():
                 handed = [each.sequence for each in messages if each.sequence <= view.handed]
                 reports = (await self.reports({subscription.id: handed}, bool(handed)))[subscription.id]
-                copies = [_copy_of(each, reports.get(each.sequence, []), view, subscription) for each in messages]
+                copies = [
+                    _copy_of(each, reports.get(each.sequence, []), view, subscription) for each in messages
+                ]
                 yield [each for each in copies if finished_too or not each.is_finished]
 
     def _own(self, id: int, reports: ReportsByCopy) -> ReportsByCopy:
@@ -96,7 +98,9 @@ class Outcomes:
 
 
 def _copy_of(message: Stored, reports: list[Report], view: ConsumerView, owner: Subscription) -> StoredCopy:
-    is_of_an_earlier_subscription = bool(owner.since and message.sequence <= view.floor and message.time < owner.since)
+    is_of_an_earlier_subscription = bool(
+        owner.since and message.sequence <= view.floor and message.time < owner.since
+    )
     if is_of_an_earlier_subscription or life_of(reports).state not in UNFINISHED:
         return StoredCopy(message, reports, is_finished=True, is_in_doubt=False)
     if message.sequence > view.floor or any(each.kind == "returned" for each in reports):

@@ -7,7 +7,7 @@ the server can count both kinds.
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Sequence
 
-from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stored, StreamReader
+from sembus_core.nats import MESSAGE_ID, Connection, Stored, StreamReader
 from sembus_core.protocol.deliveries import QueueEntry, QueueRequest, QueueSelection
 from sembus_router.delivery.outbox import Outbox
 

@@ -15,9 +15,9 @@ from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stream, StreamRep
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.base import Message
 from sembus_router.delivery.outbox import DeadEntry
-from sembus_router.erasure.removing import Remover
 from sembus_router.erasure.copies import Copies
 from sembus_router.erasure.expirer import Expirer
+from sembus_router.erasure.removing import Remover
 
 _INTERVAL = 1.0
 _EXPIRY_INTERVAL = 5.0
@@ -115,7 +115,9 @@ class Eraser:
             await log.catch_up()  # the commit may be among what is still unread
             if log.revisions.batch(batch).committed is None:
                 async for messages in log.staged(batch, log.position):
-                    await self._remover.overwrite(self._connection.streams.log, [each.sequence for each in messages])
+                    await self._remover.overwrite(
+                        self._connection.streams.log, [each.sequence for each in messages]
+                    )
                 log.revisions.drop_batch(batch)
 
     async def _load(self) -> int:

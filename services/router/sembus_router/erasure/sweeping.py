@@ -83,7 +83,9 @@ class Sweeper:
                 await self._find_returned(subscription, view)
                 oldest = await self._jetstream.next(stream, 0 if view.repeated else view.floor, subject)
                 unfinished = min(unfinished, oldest.sequence) if oldest else unfinished
-        is_swept = await self._remove(stream, first, end, unfinished, partial(self._finished, stream, subjects))
+        is_swept = await self._remove(
+            stream, first, end, unfinished, partial(self._finished, stream, subjects)
+        )
         if is_swept and not any(view.repeated > view.working for view in views.values()):
             self._swept[stream.name] = standing
 
@@ -102,7 +104,12 @@ class Sweeper:
             self._swept[stream.name] = standing
 
     async def _remove(
-        self, stream: Stream, first: int, end: int, unfinished: int, finished: Callable[[], Awaitable[list[int]]]
+        self,
+        stream: Stream,
+        first: int,
+        end: int,
+        unfinished: int,
+        finished: Callable[[], Awaitable[list[int]]],
     ) -> bool:
         """`unfinished` is the oldest sequence that must stay. Return whether no finished copy is left."""
         stands_still = self._firsts.get(stream.name) == first

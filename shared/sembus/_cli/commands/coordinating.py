@@ -33,7 +33,14 @@ async def ask(
     payload = options.parse_payload(question)
     async with connect() as bus:
         answer = await bus.ask(
-            payload, type=type, timeout=timeout, id=id, thread=thread, to=to, tags=tags, visible_to=visible_to or None
+            payload,
+            type=type,
+            timeout=timeout,
+            id=id,
+            thread=thread,
+            to=to,
+            tags=tags,
+            visible_to=visible_to or None,
         )
     text = answer.payload.get("text") if len(answer.payload) == 1 else None
     lines = text.splitlines() if isinstance(text, str) else [output.to_json(answer.payload)]
