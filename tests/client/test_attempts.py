@@ -43,9 +43,9 @@ async def test_what_is_fetched_and_never_answered_ends_in_dead(bus, kind):
     jobs = await bus.subscribe("jobs", kind, ack_wait=0.2, max_attempts=2)
     receipt = await bus.publish("A file that breaks its reader", type=kind)
     assert [(await jobs.fetch(timeout=30))[0].attempt for _ in range(2)] == [1, 2]
+    assert not await jobs.fetch(timeout=0.6)
     [entry] = await eventually(lambda: dead(bus))
     assert "no answer to attempt 2" in entry.reason
-    assert not await jobs.fetch(timeout=0.3)
     assert [(each.state, each.attempts) for each in (await bus.trace(receipt)).deliveries] == [("dead", 2)]
     await bus.retry("jobs")
     assert (await jobs.fetch(timeout=30))[0].attempt == 1
@@ -76,6 +76,8 @@ async def test_a_bare_client_has_the_same_attempts(bus, kind, stack):
     for _ in range(2):
         [message] = await pull.fetch(timeout=30)
         assert json.loads(message.data)["artifact"]["payload"] == {"text": "job"}
+    with pytest.raises(TimeoutError):
+        await pull.fetch(timeout=1)
     assert len(await eventually(lambda: dead(bus))) == 1
     await client.close()
 

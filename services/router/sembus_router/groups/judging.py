@@ -188,7 +188,7 @@ class Hearing:
         for each in due:
             judge, sequence = pipeline.state.by_id.get(each.judge), self._asked.get(each.revision)
             if judge and sequence and each.revision not in self._verdicts:
-                await pipeline.consumers.withdraw(judge.key, sequence)
+                await pipeline.connection.jetstream.erase(pipeline.consumers.address(judge.key)[0], sequence)
         revisions = {each.revision for each in due}
         untaken = [
             each for each in self._waiting() if each.revision in revisions and not self._is_taken(each)
