@@ -13,7 +13,7 @@ _RENAMED = {"subscribe": "subscriptions", "consensus/unregister": "consensus/rem
 # These have a route of their own, or only make sense as a step of a client's call.
 _NOT_RELAYED = {
     *("subscriptions", "unsubscribe", "queue", "index-status", "status", "consensus/status"),
-    *("fail", "decline", "send", "attempts", "holding", "delivery", "watch", "news"),
+    *("fail", "decline", "send", "attempts", "holding", "delivery", "watch", "news", "check-address"),
     *("members", "progress", "reading", "documents", "embed", "candidates"),
     *(f"cortex/{name}" for name in ("fit", "load", "projections", "send", "receive", "ack", "apply")),
 }
