@@ -3,17 +3,14 @@
 import asyncio
 import itertools
 import multiprocessing
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import uvloop
 
 from benchmarks import heavy_agent
 from benchmarks.common import hardware, options, pool_texts, print_table
 from benchmarks.load import percentiles_ms, running, seconds_of
-from benchmarks.revisions import RELEASE, WORKING_TREE, serve, side
 from tests.support.stack import eventually
 
 COLUMNS = ["Plain", "Query", "Examples", "Search", "Findable by meaning"]
@@ -89,56 +86,36 @@ class LightAgent:
             await asyncio.sleep(0.01)
 
 
-class Bus:
-    """One side's bus, with the light agent here and the heavy one in a process of its own."""
-
-    def __init__(self, stack, light, process, data):
-        self._stack, self._light, self._process, self._data = stack, light, process, data
-
-    async def calm(self):
-        await self._light.during(asyncio.create_task(asyncio.sleep(0)))
-        return await self._light.during(asyncio.create_task(asyncio.sleep(CALM_SECONDS)))
-
-    async def row(self, name):
-        await asyncio.wrap_future(
-            self._process.submit(heavy_agent.prepare, self._stack.url, self._data, name)
-        )
-        work = asyncio.wrap_future(self._process.submit(heavy_agent.work))
-        return [*await self._light.during(work), await work]
+async def row_for(name, light, process, url, data):
+    """The light agent's figures during one job of the heavy one, which has a process of its own."""
+    await asyncio.wrap_future(process.submit(heavy_agent.prepare, url, data, name))
+    work = asyncio.wrap_future(process.submit(heavy_agent.work))
+    return [*await light.during(work), await work]
 
 
-async def one_side(data):
+async def main():
+    parser = options(__doc__)
+    parser.add_argument("--rows", nargs="+", choices=heavy_agent.JOBS, default=list(heavy_agent.JOBS))
+    given = parser.parse_args()
+    print(hardware(), flush=True)
     with running() as stack, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         async with stack.bus("light") as bus, stack.bus("light") as searcher, asyncio.TaskGroup() as tasks:
             # A text that is unlike every example may score below even a threshold of 0.
-            texts = (f"A booking: {text}" for text in reversed(pool_texts(data)))
+            texts = (f"A booking: {text}" for text in reversed(pool_texts(given.data)))
             light = LightAgent(bus, searcher, texts)
             loops = [tasks.create_task(loop) for loop in await light.declare()]
-            await serve(Bus(stack, light, process, data))
-            for loop in loops:
-                loop.cancel()
-
-
-def main():
-    parser = options(__doc__)
-    parser.add_argument("--rows", nargs="+", choices=heavy_agent.JOBS, default=list(heavy_agent.JOBS))
-    parser.add_argument("--revisions", nargs="+", default=[WORKING_TREE, RELEASE], help="one after the other")
-    given = parser.parse_args()
-    print(hardware(), flush=True)
-    for revision in given.revisions:
-        with side(revision, "benchmarks.fairness", "side", given.data) as bus:
-            count, calm = bus.calm()
+            await light.during(asyncio.create_task(asyncio.sleep(0)))
+            count, calm = await light.during(asyncio.create_task(asyncio.sleep(CALM_SECONDS)))
             rows = [["Calm, ms", *calm, count, "", ""]]
             for name in given.rows:
-                count, loaded, own = bus.row(name)
+                count, loaded, own = await row_for(name, light, process, stack.url, given.data)
                 times = [mine / its for mine, its in zip(loaded, calm, strict=True)]
                 rows.append([heavy_agent.JOBS[name].title, *times, count, *own])
-        print_table(
-            f"{'Now' if revision == WORKING_TREE else revision}: p95, as a multiple of that on a calm bus",
-            ["The other agent", *COLUMNS, "Messages", "Its result, s", "Also indexed, s"],
-            rows,
-        )
+            for loop in loops:
+                loop.cancel()
+    header = ["The other agent", *COLUMNS, "Messages", "Its result, s", "Also indexed, s"]
+    print_table("p95, as a multiple of that on a calm bus", header, rows)
 
 
 if __name__ == "__main__":
-    uvloop.run(one_side(Path(sys.argv[2]))) if sys.argv[1:2] == ["side"] else main()
+    uvloop.run(main())

@@ -1,6 +1,6 @@
 """Put a load through a running bus, and count it only once every delivery is acknowledged.
 
-It also runs in older commits (see revisions.py), so it imports only what was released.
+It also runs in the last release (see versus.py), so it imports only what was released.
 """
 
 import asyncio

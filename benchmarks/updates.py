@@ -1,15 +1,12 @@
 """The router's CPU time for changing one subscription among many, and for a distinct `where` on each."""
 
 import asyncio
-import sys
 from itertools import islice
-from pathlib import Path
 
 import uvloop
 
 from benchmarks.common import hardware, options, pool_texts, print_table
 from benchmarks.load import cpu_seconds, measure, running, subscribed, threshold_for
-from benchmarks.revisions import RELEASE, WORKING_TREE, serve, side
 
 SIZES, UPDATES, ARTIFACTS = (100, 1000), 40, 1500
 DEFERRED_SECONDS = 7  # a router merges its lanes and plans them anew once the changes are over
@@ -58,33 +55,20 @@ class Updating:
             return await measure(self._stack, self._bus, subscribers, payloads)
 
 
-async def one_side(data):
+async def main():
+    given = options(__doc__).parse_args()
+    print(hardware(), flush=True)
     with running(["router", "embedder", "retrieval"]) as stack:
         async with stack.bus("bench") as bus:
-            await serve(Updating(stack, bus, iter(pool_texts(data))))
-
-
-def main():
-    parser = options(__doc__)
-    parser.add_argument("--revisions", nargs="+", default=[WORKING_TREE, RELEASE])
-    given = parser.parse_args()
-    print(hardware(), flush=True)
-    rows = []
-    for revision in given.revisions:
-        with side(revision, "benchmarks.updates", "side", given.data) as bus:
-            *updates, plain, distinct = bus.figures()
-        rows.append(
-            ["Now" if revision == WORKING_TREE else revision, *updates, plain, distinct, distinct / plain]
-        )
+            *updates, plain, distinct = await Updating(stack, bus, iter(pool_texts(given.data))).figures()
     header = [
-        "",
         *(f"An update among {size:,}" for size in SIZES),
         "An artifact",
         "With distinct filters",
         "Times",
     ]
-    print_table("The router's CPU milliseconds", header, rows)
+    print_table("The router's CPU milliseconds", header, [[*updates, plain, distinct, distinct / plain]])
 
 
 if __name__ == "__main__":
-    uvloop.run(one_side(Path(sys.argv[2]))) if sys.argv[1:2] == ["side"] else main()
+    uvloop.run(main())

@@ -41,6 +41,10 @@ GIVE_WAY_SECONDS = 0.2
 
 # A backlog is matched in batches of this size.
 BACKLOG_ARTIFACTS = 700
+# A batch of long texts ends at this size.
+BATCH_CHARACTERS = 100_000
+# The artifacts before a text this long do not wait for it.
+LONG_TEXT_CHARACTERS = 20_000
 # A lane has this many batches at the embedder while it delivers another.
 BATCHES_AHEAD = 2
 # When a batch takes longer, the subscriptions that it does not concern go ahead in a new lane.

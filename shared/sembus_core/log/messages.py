@@ -63,6 +63,7 @@ class LogMessages:
     async def _read(self, sequences: list[int], subject: str | None) -> dict[int, Stored]:
         wanted, found = set(sequences), dict[int, Stored]()
         async with self.reader(sequences[0] - 1, subject) as reader:
+            reader.pending = len(sequences)  # which spares it fetching the first to see that there is one
             async for messages in reader.drain(sequences[-1]):
                 found |= {message.sequence: message for message in messages if message.sequence in wanted}
         return found

@@ -24,9 +24,6 @@ _ENVELOPE_BYTES = 16 * 1024  # the server counts the subjects too
 _PULLS_PER_ADDRESS = 256
 _OUT_OF_BYTES = "Message Size Exceeds MaxBytes"
 _NO_MORE = ("404", "408")
-# A subscription is paused by limits on its consumer that no pull meets.
-_PAUSED = ("MaxRequestExpires", "MaxRequestMaxBytes")
-_PAUSED_SECONDS = 0.5
 
 
 class Metadata(NamedTuple):
@@ -117,9 +114,6 @@ class Puller:
         if limit:
             self._largest_batch = int(limit[1])
             return await self._request(batch, wait, max_bytes)
-        if any(sign in description for sign in _PAUSED):
-            await asyncio.sleep(min(wait, _PAUSED_SECONDS))
-            return False
         raise Stalled(f"the NATS server ended a pull ({description or 'no consumer'}); try again")
 
     async def _send_request(self, count: int, wait: float, max_bytes: int) -> str:
