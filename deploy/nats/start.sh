@@ -49,7 +49,7 @@ cp "$(dirname "$0")/nats.conf" "$work"
 
 # Admitting or revoking an agent rewrites the file. The server, which takes this shell's id, then reloads it.
 loaded=$(cksum <"$users")
-while sleep 0.5 && kill -0 $$ 2>/dev/null; do
+while sleep 0.2 && kill -0 $$ 2>/dev/null; do
     current=$(cksum <"$users") || continue
     if [ "$current" != "$loaded" ]; then
         loaded=$current

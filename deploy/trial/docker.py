@@ -25,8 +25,6 @@ class Compose:
 
     @contextmanager
     def running(self, name: str, command: Sequence[str]) -> Iterator[None]:
-        # The server would otherwise be the first to mount the secrets, and root would own them.
-        self.run("auth", ["true"])
         container = _compose("run", "--rm", "--detach", "--no-deps", "--service-ports", name, *command)
         try:
             yield

@@ -208,6 +208,7 @@ async def test_agents_are_admitted_demoted_and_revoked_while_the_bus_runs(secure
             await eventually(lambda: not cy._session.connection.nc.is_connected, timeout=10)
             with pytest.raises((Forbidden, Unavailable), match="credentials"):
                 await secured.bus("cy").connect()
+            await eventually(lambda: "credentials" in str(cy._session.connection.lost()), timeout=10)
             await ann.publish("after the revocation", type=kind)
             assert (await polling).status_code == 401
         await cy.close()

@@ -40,7 +40,7 @@ def auth(
     from sembus._auth.roster import Roster
     from sembus_core.settings import Settings
 
-    settings = Settings.load(data_dir=data)
+    settings = Settings.load(data_dir=data, auth_file="")  # that file may be yet to write
     data = settings.data_dir
     roster = load_roster(data)
     named = [*(agents or ()), *(operator or ())]
