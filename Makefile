@@ -74,13 +74,13 @@ $(VENV)/.torch: | $(BIN)/python
 	@touch $@
 
 $(VENV)/.server: pyproject.toml | $(VENV)/.torch
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[server]"
+	sh deploy/install-packages.sh $(BIN)/python server
 	@$(COMPILE)
 	$(BIN)/python -c "import sentence_transformers as s; s.SentenceTransformer('$(MODEL)')"
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/.torch
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[server,dev]"
+	sh deploy/install-packages.sh $(BIN)/python server,dev
 	@$(COMPILE)
 	$(BIN)/python -m tests.support.model
 	@touch $(VENV)/.server $@
