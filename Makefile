@@ -24,7 +24,7 @@ help:
 	@echo "make test-all     the same with the slow tests"
 	@echo "make test-lowest  the tests with the lowest allowed version of each dependency"
 	@echo "make test-deploy  build the image, and run the services as compose.yaml declares them"
-	@echo "make bench        measure routing speed against the peers and the last release (ARGS=all: every benchmark)"
+	@echo "make bench        measure routing speed against the peers (ARGS=all: every benchmark)"
 	@echo "make chaos        inflict faults under load, then check that nothing was lost"
 	@echo "make setup        only install: $(BIN)/sembus, the model and nats-server"
 

@@ -7,7 +7,7 @@ python=$1
 project=".[$2]"
 
 if ! "$python" -m pip config list | grep -q '\.index-url=' && "$python" -m pip install --quiet uv &&
-    "$python" -m uv pip install --quiet --native-tls --python "$python" --editable "$project"; then
+    "$python" -m uv pip install --quiet --python "$python" --editable "$project"; then
     exit 0
 fi
 exec "$python" -m pip install --quiet --no-compile --editable "$project"

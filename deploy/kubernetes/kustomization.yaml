@@ -1,4 +1,5 @@
-# sembus auth --setup --data deploy/kubernetes, and then kubectl apply -k deploy/kubernetes. See docs/production.md.
+# sembus auth --setup --data deploy/kubernetes, and then kubectl apply --server-side -k deploy/kubernetes.
+# See docs/production.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sembus

@@ -42,7 +42,7 @@ def secured_accounts(roster: Roster) -> str:
     }
     for agent, password in sorted(roster.passwords.items()):
         accounts[f"agent-{agent}"] = _agent_account(subjects, agent, password)
-    return f"accounts: {json.dumps(accounts, indent=2)}\n"
+    return f"accounts: {json.dumps(accounts)}\n"
 
 
 def one_account(roster: Roster) -> str:
@@ -51,7 +51,7 @@ def one_account(roster: Roster) -> str:
     users: list[dict[str, Any]] = [{"user": SERVICES_USER, "password": roster.services_password}]
     for agent, password in sorted(roster.passwords.items()):
         users += _agent_account(subjects, agent, password)["users"]
-    return f"authorization: {json.dumps({'users': users}, indent=2)}\n"
+    return f"authorization: {json.dumps({'users': users})}\n"
 
 
 def _agent_account(subjects: Subjects, agent: str, password: str) -> dict[str, Any]:
