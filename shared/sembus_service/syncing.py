@@ -40,8 +40,11 @@ async def _shortest_gap_ns(connection: Connection) -> int:
     config = await jetstream.new_config(stream) | {"num_replicas": 1}
     try:
         await jetstream.request(f"STREAM.CREATE.{stream.name}", config)
-        sequences = await connection.store_many([Outgoing(stream, subject, b"") for _ in range(_WRITES)])
-        stored = await asyncio.gather(*(jetstream.get(stream, sequence) for sequence in sequences))
+        # Plain publishes, since `store_many` sends an atomic batch, which is synced as a whole.
+        for _ in range(_WRITES):
+            await connection.send(subject, b"")
+        last = await connection.store(Outgoing(stream, subject, b""))
+        stored = await asyncio.gather(*(jetstream.get(stream, sequence) for sequence in range(1, last + 1)))
     finally:
         await jetstream.delete(stream.name)
     times = sorted(message.time_ns for message in stored if message)
