@@ -85,6 +85,7 @@ def up():
     def running(folder, *flags, **env):
         ports = ["--port", free_port(), "--http-port", free_port(len(SERVICES) + 1)]
         command = [SEMBUS, "up", "--json", *map(str, ["--data", folder, *ports, *flags])]
+        env.setdefault("SEMBUS_COMPANION_MODEL", "none")
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(**env)) as process:
             try:
                 yield process, json.loads(process.stdout.readline())

@@ -71,6 +71,7 @@ class Stack:
         self.ports = {name: free_port() for name in self.servers}
         self.url = ",".join(f"nats://{self.host(name)}:{port}" for name, port in self.ports.items())
         self.env = {"SEMBUS_URL": self.url, "SEMBUS_NAMESPACE": "sembus", "SEMBUS_REPLICAS": str(servers)}
+        self.env["SEMBUS_COMPANION_MODEL"] = "none"  # a download of 1.1 GB
         self.env.update({name: str(value) for name, value in (env or {}).items()})
         self.namespace = self.env["SEMBUS_NAMESPACE"]
         without = {"embedder"} if self.env.get("SEMBUS_EMBEDDER") == "none" else set()

@@ -31,7 +31,7 @@ _RUNTIME_NEEDS = ("prometheus_client", "starlette", "uvicorn", "uvloop")
 _NEEDS = {
     "gateway": ("fastapi",),
     "router": ("cronsim", "quotequail", "scipy"),
-    "embedder": ("cachetools", "httpx"),
+    "embedder": ("cachetools", "httpx", "py3langid"),
     "retrieval": ("faiss", "tantivy"),
     "consensus": (),
 }
@@ -87,7 +87,7 @@ def without_connection(env: Mapping[str, str]) -> dict[str, str]:
 
 def detached_environment() -> dict[str, str]:
     """This process's environment, less whatever ties it to another bus. The choice of model stays."""
-    kept = ("SEMBUS_MODEL", "SEMBUS_ENGINE", "SEMBUS_EMBEDD")
+    kept = ("SEMBUS_MODEL", "SEMBUS_COMPANION_MODEL", "SEMBUS_ENGINE", "SEMBUS_EMBEDD")
     return {
         name: value
         for name, value in os.environ.items()
