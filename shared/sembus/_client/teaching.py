@@ -162,14 +162,23 @@ class Teaching:
         )
 
 
-async def teach_many(session: Session, name: str, teachings: Sequence[tuple[str, bool]]) -> None:
+async def teach_many(
+    session: Session,
+    name: str,
+    teachings: Sequence[tuple[str, bool]],
+    *,
+    owner: str | None = None,
+    by_model: bool = False,
+) -> None:
     """Teach texts in their order, each with whether it belongs. What is known already is skipped."""
-    checked = [TextTeaching.checked(text=text, belongs=belongs) for text, belongs in teachings]
+    checked = [
+        TextTeaching.checked(text=text, belongs=belongs, by_model=by_model) for text, belongs in teachings
+    ]
     part: list[TextTeaching] = []
     size = 0
     for number, teaching in enumerate(checked, 1):
         part.append(teaching)
         size += len(teaching.encode())
         if size >= _REQUEST_BYTES or number == len(checked):
-            await session.call(TEACH_MANY, TeachManyRequest.checked(name=name, teachings=part))
+            await session.call(TEACH_MANY, TeachManyRequest.checked(name=name, owner=owner, teachings=part))
             part, size = [], 0

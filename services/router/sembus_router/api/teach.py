@@ -99,7 +99,7 @@ class TeachApi:
         if not texts:
             raise NotFound(f"{request.name!r} was not taught that; see `sembus taught {request.name}`")
         for text in texts:
-            await self._take_back(subscription, text)
+            await self._take_back(subscription, text, request.artifact.ref if request.artifact else None)
         return Empty()
 
     async def _owned(self, request: Owned, agent: str) -> Subscription:
@@ -136,12 +136,15 @@ class TeachApi:
         position = self._follower.position
         await self._log.conditional.event(TOPIC, subscription.agent, decide, follower=position, about=ref)
 
-    async def _take_back(self, subscription: Subscription, text: str) -> None:
+    async def _take_back(self, subscription: Subscription, text: str, ref: str | None) -> None:
+        """With a `ref`, what other artifacts of the same text taught stays."""
+
         def decide() -> SubscriptionChange:
             name = self._as_it_is_now(subscription).spec.name
             return SubscriptionChange(unteach=Untaught(name=name, digest=digest(text)))
 
-        await self._log.conditional.event(TOPIC, subscription.agent, decide, follower=self._follower.position)
+        position = self._follower.position
+        await self._log.conditional.event(TOPIC, subscription.agent, decide, follower=position, about=ref)
 
     def _as_it_is_now(self, subscription: Subscription) -> Subscription:
         """One of that name that was declared since is another subscription."""

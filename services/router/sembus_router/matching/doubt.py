@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sembus_router.matching.matcher import Decision
+from sembus_router.matching.scored import Scored
 
 _CLOSE = 0.1  # to the threshold
 _UNMATCHED = 0.5
@@ -20,21 +21,24 @@ class Doubt(NamedTuple):
 def doubt_of(decisions: Sequence[Decision]) -> Doubt | None:
     """`decisions` are those made on meaning, the likeliest first. None where the bus is sure."""
     best = next((each for each in decisions if each.matched), decisions[0])
+    rivals = (each for each in decisions if each is not best and each.rule.trained is best.rule.trained)
+    runner_up = max((each.probability or 0 for each in rivals), default=1e-9)
+    worth = worth_of(best, best.matched, runner_up)
+    return None if worth is None else Doubt(worth, best.rule.subscription.id)
+
+
+def worth_of(best: Decision | Scored, matched: bool, runner_up: float) -> float | None:
+    """Of asking about the likeliest member's decision. `runner_up` is the next member's probability."""
     score, threshold = best.score or 0, best.threshold or 0
     if best.check == "counter_examples" and score >= threshold:
         return None  # somebody has said so
     worth = _UNMATCHED * (1 - abs(score - threshold) / _CLOSE)
     if best.probability is not None:
-        rivals = (each for each in decisions if each is not best and each.rule.trained is best.rule.trained)
-        worth = max(
-            worth, 1 - best.probability + max((each.probability or 0 for each in rivals), default=1e-9)
-        )
-    if not best.matched:
+        worth = max(worth, 1 - best.probability + runner_up)
+    if not matched:
         # What is far from everybody is probably nobody's, and an answer about it settles little else.
-        worth = max(worth, _UNMATCHED) * (min(score / threshold, 1) if threshold else 1) ** 2
-    elif worth < _LEAST:
-        return None
-    return Doubt(worth, best.rule.subscription.id)
+        return max(worth, _UNMATCHED) * (min(score / threshold, 1) if threshold else 1) ** 2
+    return None if worth < _LEAST else worth
 
 
 def in_order(doubts: Sequence[Doubt]) -> list[int]:
