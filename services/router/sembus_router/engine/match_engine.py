@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from typing import TypeVar
 
 from sembus_core.errors import Overloaded, Unavailable
+from sembus_core.fairness import BULK_ARTIFACTS
 from sembus_core.log import Published
 from sembus_core.protocol.embedding import Priority
 from sembus_router.engine.embeddings import MIXED_MODELS, Embeddings, Model
@@ -21,7 +22,6 @@ from sembus_router.matching.scorer import Scorer
 
 # Less work than these takes less time than the hand-over to a thread.
 _INLINE_CHARACTERS = 2_000
-_INLINE_ARTIFACTS = 64
 _INLINE_COSINES = 100_000
 _COSINES_PER_MEMBER = 5_000  # what a member of a group costs for one text
 _RETRY_SECONDS = 0.25
@@ -60,7 +60,7 @@ class MatchEngine:
     ) -> AsyncIterator[tuple[Batch, Coroutine[None, None, Matcher]]]:
         """The one loop that reads and matches. With `report` it waits for the embedder, and tells why."""
         read = batches(prepared.plan, entries)
-        costly = prepared.plan.prefilters.costly or len(entries) > _INLINE_ARTIFACTS
+        costly = prepared.plan.prefilters.costly or len(entries) > BULK_ARTIFACTS
         while batch := await _run(lambda: next(read, None), costly):
             yield batch, self._when_possible(prepared, [candidate for _, candidate in batch], report)
 

@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from sembus_core.fairness import BACKLOG_ARTIFACTS, BATCH_CHARACTERS, LONG_TEXT_CHARACTERS
 from sembus_core.log.entries import Published
 from sembus_router.matching.candidate import Candidate, read
 from sembus_router.matching.plan import Plan
-
-_ARTIFACTS = 1_000
-_CHARACTERS = 100_000
-_LONG = 20_000  # characters; those before such a text do not wait for it
 
 Batch = list[tuple[Published, Candidate]]
 
@@ -22,12 +19,13 @@ def batches(plan: Plan, entries: Iterable[Published]) -> Iterator[Batch]:
     for entry in entries:
         candidate = read(plan, entry.artifact)
         if candidate.refusals:
-            if (own := candidate.characters()) > _LONG and batch:
+            own = candidate.characters()
+            if own > LONG_TEXT_CHARACTERS and batch:
                 yield batch
                 batch, characters = [], 0
             batch.append((entry, candidate))
             characters += own
-            if len(batch) == _ARTIFACTS or characters >= _CHARACTERS:
+            if len(batch) == BACKLOG_ARTIFACTS or characters >= BATCH_CHARACTERS:
                 yield batch
                 batch, characters = [], 0
     if batch:
