@@ -109,7 +109,11 @@ class SubscriptionState:
             teaching = Teaching(event.sequence, event.ref, taught.text, taught.belongs, taught.by_model)
             self._keep(known, [*known.teachings, teaching], event.sequence)
         if (untaught := change.unteach) and (known := named(untaught.name)):
-            kept = [each for each in known.teachings if digest(each.text) != untaught.digest]
+            kept = [
+                each
+                for each in known.teachings
+                if digest(each.text) != untaught.digest or event.ref not in (None, each.ref)
+            ]
             self._keep(known, kept, event.sequence)
         if known := named(change.pause or change.resume):
             self._set(replace(known, paused=bool(change.pause)))
