@@ -21,7 +21,8 @@ _CHOOSING = (
 )
 _WRITING = (
     "The user's JSON describes an agent. Write {count} short, varied messages that people would really send "
-    'to it, each with one request. Answer with JSON alone: {{"examples": ["...", "..."]}}'
+    "to it, each with one request. Write as a customer who wants something. Answer with JSON alone: "
+    'an object whose key "examples" lists the messages.'
 )
 _WORDS_FOR_NOBODY = (NOBODY, "nobody", "none", "null")
 _THOUGHTS = re.compile(r"^.*</think>", re.DOTALL)
@@ -81,7 +82,8 @@ def examples_in(answer: str, count: int) -> list[str]:
         listed = [_BULLET.sub("", line) for line in lines if _BULLET.match(line)]
         said = [line.strip().strip('"') for line in listed or lines]
     texts = [each.strip() for each in said if isinstance(each, str)] if isinstance(said, list) else []
-    return list(dict.fromkeys(text for text in texts if 0 < len(text) <= MAX_QUERY_CHARS))[:count]
+    usable = [text for text in texts if any(map(str.isalpha, text)) and len(text) <= MAX_QUERY_CHARS]
+    return list(dict.fromkeys(usable))[:count]
 
 
 def _prompt(instructions: str, data: dict[str, Any], key: str, value: dict[str, Any]) -> Prompt:
