@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.common import ROOT
 
-RELEASE = "4200ea7"
+RELEASE = "8830f54"
 WORKING_TREE = "."
 
 

@@ -4,6 +4,7 @@ import secrets
 import sys
 from functools import partial
 
+from sembus_core.fairness import THREAD_SLICE_SECONDS
 from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching, working
 from sembus_core.protocol.progress import ROUTER_PROGRESS, ROUTER_READING
 from sembus_router.api.artifacts import ArtifactApi
@@ -101,6 +102,5 @@ def _identity(service: Service) -> str:
 
 
 if __name__ == "__main__":
-    # While a thread scores a batch, each step of another delivery would wait 5 ms for the interpreter.
-    sys.setswitchinterval(0.0003)
+    sys.setswitchinterval(THREAD_SLICE_SECONDS)
     run_service("router", wire)

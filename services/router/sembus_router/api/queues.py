@@ -115,13 +115,18 @@ class QueueApi:
         agent = owner_for(self._settings, caller, request.owner, "peek at another agent's deliveries")
         await self._follower.catch_up()
         subscription = self._follower.member(agent, request.name)
-        waiting = await self._unfinished(subscription, request.limit)
-        records = [record_of(each.body) for each in waiting]
-        named = await self._visible(
-            [r for each in records if isinstance(each, JoinedRecord) for r in each.members], agent
-        )
-        whole = (each.with_artifacts(named) if isinstance(each, JoinedRecord) else each for each in records)
-        return Peeked(deliveries=[each for each in whole if each])
+        deliveries: list[DeliveryRecord] = []
+        size = 0
+        for message in await self._unfinished(subscription, request.limit):
+            record: AnyRecord | None = record_of(message.body)
+            if isinstance(record, JoinedRecord):
+                record = record.with_artifacts(await self._visible(record.members, agent))
+            if record:
+                deliveries.append(record)
+                size += len(record.encode())
+            if size > _PAGE_BYTES:
+                break
+        return Peeked(deliveries=deliveries)
 
     async def delivery(self, request: HeldDelivery, caller: str) -> DeliveryRecord:
         stream, subject = self._pipeline.consumers.address((caller, request.subscription))
