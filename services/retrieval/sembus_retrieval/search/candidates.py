@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,8 +19,10 @@ from sembus_retrieval.search.words import WordSearch
 from sembus_retrieval.storage.field_index import FieldIndex
 from sembus_retrieval.storage.index import Index
 from sembus_retrieval.storage.vectors.index import Nearest, VectorIndex
+from sembus_retrieval.threads import meanwhile
 
 _FIRST_PAGE = 10
+_WORTH_A_THREAD = 100_000  # artifacts, from which the two sides are searched at once
 
 
 @dataclass(frozen=True)
@@ -55,40 +58,37 @@ class Ranked(NamedTuple):
 
 class Finder:
     def __init__(self, search: Search, field: FieldIndex, index: Index, selection: Selection) -> None:
-        self._index, columns = index, index.columns
-        self.search, self.field, self.columns, self.selection = search, field, columns, selection
-        self.words = None if search.text is None else WordSearch(search.text, field, columns, selection)
-        self._by_word, self._lifts = self.words.matches() if self.words else (NO_MATCHES, NO_MATCHES)
+        self.search = search
+        self.field = field
+        self.columns = index.columns
+        self.selection = selection
+        self.words = None if search.text is None else WordSearch(search.text, field, index.columns, selection)
+        self._index = index
+        self._by_word = NO_MATCHES
+        self._lifts = NO_MATCHES
 
     def ranked(self) -> list[Ranked]:
-        search, vectors, vector, by_word = self.search, self.field.vectors, self.search.vector, self._by_word
+        search, vectors, vector = self.search, self.field.vectors, self.search.vector
         if vector is None or vectors is None:
-            return self._order(by_word.rows, self._word_relevance(), NO_MATCHES, NO_MATCHES.rows)
+            self._match_words()
+            return self._order(self._by_word.rows, self._word_relevance(), NO_MATCHES, NO_MATCHES.rows)
 
         depth = max(DEPTH, search.count)
-        near = vectors.nearest(vector, self.selection.mask, self.selection.admits, depth, search.floor)
+        near = self._match_both(vectors, vector, depth)
         by_meaning = near.rows[:depth]
-        rows = np.union1d(by_meaning, by_word.rows)
+        rows = np.union1d(by_meaning, self._by_word.rows)
         scored = vectors.score(rows, vector)
         similar = Matches(scored.rows, scored.cosines)
-        cosines, bm25 = similar.at(rows), by_word.at(rows)
-        typical = (by_word.rows if len(by_word.rows) else by_meaning)[: ranking.FEEDBACK_HITS]
-        lengths = self._index.store.lengths(self._index.keys(typical.tolist()))
-        coverage = by_word.scores.max(initial=0) / (self.words.whole or 1) if self.words else 0
-        word_weight = ranking.word_weight(lengths[0], coverage) if lengths else 1.0
-        fusion = Fusion(Scale.of(scored.cosines), Scale.of(by_word.scores), word_weight)
+        lengths = self._typical_lengths(by_meaning)
+        fusion = Fusion(Scale.of(scored.cosines), Scale.of(self._by_word.scores), self._word_weight(lengths))
+        relevance = self._relevance(fusion, rows, similar)
 
-        def by_cosine(cosines: Floats) -> Floats:
-            """The relevance of rows that are not among the best by word."""
-            if search.text is None:
-                return cosines.clip(0, 1)
-            return fusion.relevance(cosines, np.full(len(cosines), np.nan)) / self._ceiling
-
-        relevance = self._lifted(rows, fusion.relevance(cosines, bm25)) if self.words else by_cosine(cosines)
         if search.profile and (search.profile.w_c or search.profile.w_r):
+            by_cosine = partial(self._relevance_by_cosine, fusion)
             known = Matches(rows, relevance)
             more = self._beyond_depth(vectors, vector, search.profile, known, near, by_cosine)
-            rows, relevance = np.append(rows, more.rows), np.append(relevance, by_cosine(more.scores))
+            rows = np.append(rows, more.rows)
+            relevance = np.append(relevance, by_cosine(more.scores))
             similar = similar.with_new(more)
         elif self.words and len(scored.rows) > ranking.FEEDBACK_HITS:
             best = rows[self._best_first(rows, relevance)[: ranking.FEEDBACK_HITS]]
@@ -96,9 +96,45 @@ class Finder:
             away = vectors.passages(scored.slots[ranking.CROWD])
             again = vectors.score(rows, ranking.moved(vector, toward, away, lengths))
             fusion = replace(fusion, meaning=Scale.of(again.cosines))
-            cosines = Matches(again.rows, again.cosines).at(rows)
-            relevance = self._lifted(rows, fusion.relevance(cosines, bm25))
+            relevance = self._relevance(fusion, rows, Matches(again.rows, again.cosines))
         return self._order(rows, relevance, similar, by_meaning)
+
+    def _match_words(self) -> None:
+        if self.words:
+            self._by_word, self._lifts = self.words.matches()
+
+    def _match_both(self, vectors: VectorIndex, vector: Floats, depth: int) -> Nearest:
+        """Match the words, and return the nearest rows by meaning."""
+        selection = self.selection
+        nearest = partial(vectors.nearest, vector, selection.mask, selection.admits, depth, self.search.floor)
+        if self.words and self.columns.count >= _WORTH_A_THREAD:
+            with meanwhile([nearest]) as [near]:
+                self._match_words()
+            return near.result()
+        self._match_words()
+        return nearest()
+
+    def _typical_lengths(self, by_meaning: Ints) -> list[int]:
+        """Those of the best few matches by word, or else by meaning."""
+        rows = self._by_word.rows if len(self._by_word.rows) else by_meaning
+        return self._index.store.lengths(self._index.keys(rows[: ranking.FEEDBACK_HITS].tolist()))
+
+    def _word_weight(self, lengths: list[int]) -> float:
+        if not self.words or not lengths:
+            return 1.0
+        coverage = self._by_word.scores.max(initial=0) / (self.words.whole or 1)
+        return ranking.word_weight(lengths[0], coverage)
+
+    def _relevance(self, fusion: Fusion, rows: Ints, cosines: Matches) -> Floats:
+        if not self.words:
+            return cosines.at(rows).clip(0, 1)
+        return self._lifted(rows, fusion.relevance(cosines.at(rows), self._by_word.at(rows)))
+
+    def _relevance_by_cosine(self, fusion: Fusion, cosines: Floats) -> Floats:
+        """That of rows which are not among the best by word."""
+        if not self.words:
+            return cosines.clip(0, 1)
+        return fusion.relevance(cosines, np.full(len(cosines), np.nan)) / self._ceiling
 
     def _beyond_depth(
         self,

@@ -53,7 +53,7 @@ def search(index: Index, scope: Scope, wanted: Search, model: Model | None, skip
     if vector is None or field.vectors is None:
         found = [Found(*each, None) for each in zip(ranked, bodies, stored, strict=True)]
         return Answer(wanted, field.path, found, rarity)
-    cosines = [field.vectors.passage_cosines(each.row, vector) for each in ranked]
+    cosines = field.vectors.passage_cosines(np.array([each.row for each in ranked], np.int64), vector)
     outdated = field.vectors.outdated_matches(vector, wanted.floor)
     rows = np.fromiter(outdated, np.int64)
     listed = rows[selection.admits(rows)][:_MOST_LISTED].tolist()

@@ -19,7 +19,7 @@ PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
-PRAGMA cache_size = -65536;
+PRAGMA cache_size = -16384;
 PRAGMA wal_autocheckpoint = 4000;
 CREATE TABLE IF NOT EXISTS entries (
     key INTEGER PRIMARY KEY, ref NOT NULL UNIQUE, revision INTEGER, facts BLOB, labels INTEGER

@@ -10,7 +10,9 @@ import secrets
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import tantivy
@@ -20,11 +22,13 @@ from sembus_retrieval.arrays import Floats, Ints
 from sembus_retrieval.filtering.encode import label_tokens
 from sembus_retrieval.storage.errors import Damaged
 from sembus_retrieval.storage.text import tokenizer
+from sembus_retrieval.threads import meanwhile
 
 # A part of either size is built in a few seconds.
 PART_ARTIFACTS = 250_000
 PART_CHARACTERS = 100_000_000
 _WRITER_BYTES = 96_000_000
+_CACHED_TERMS = 1_024
 
 SavedPart = tuple[int, str, int]  # its first key, its folder's name, and the characters that it was given
 
@@ -52,10 +56,25 @@ class WordPart:
             self._index.register_tokenizer("labels", labels)
             self._index.config_reader("manual")
             self._writer = self._index.writer(_WRITER_BYTES, num_threads=1)
-            self.searcher = self._index.searcher()
+            self._open_searcher()
         except ValueError as error:  # tantivy's only kind of error
             raise Damaged("a word index cannot be opened") from error
         self.size = self.searcher.num_docs
+
+    def _open_searcher(self) -> None:
+        self.searcher = self._index.searcher()
+        # How many artifacts have a term. One search asks several times.
+        self.having: Callable[[str], int] = lru_cache(_CACHED_TERMS)(partial(self.searcher.doc_freq, "text"))
+
+    def best(self, query: Query, limit: int) -> tuple[list[int], list[float]]:
+        """The keys and scores of the best matches."""
+        searcher = self.searcher
+        try:
+            hits = searcher.search(query, limit, count=False).hits
+            keys = searcher.fast_field_values("key", [address for _, address in hits])
+        except ValueError as error:
+            raise Damaged("a word index cannot be read") from error
+        return cast(list[int], keys), [score for score, _ in hits]
 
     def add(self, key: int, terms: str, labels: bytes) -> None:
         document = tantivy.Document()
@@ -63,7 +82,9 @@ class WordPart:
         document.add_text("text", terms)
         document.add_text("labels", label_tokens(labels))
         self._writer.add_document(document)
-        self.size, self.characters, self.changed = self.size + 1, self.characters + len(terms), True
+        self.size += 1
+        self.characters += len(terms)
+        self.changed = True
 
     def delete(self, query: Query) -> None:
         self._writer.delete_documents_by_query(query)
@@ -75,7 +96,7 @@ class WordPart:
             self._index.reload()
         except ValueError as error:
             raise Damaged("a word index cannot be written") from error
-        self.searcher = self._index.searcher()
+        self._open_searcher()
         self.size, self.changed = self.searcher.num_docs, False
 
     def close(self) -> None:
@@ -156,29 +177,29 @@ class WordIndex:
 
     def counts(self, terms: Iterable[str]) -> tuple[int, dict[str, int]]:
         """How many artifacts there are, and how many have each term."""
-        searchers = [part.searcher for part in self.parts]
-        having = {term: sum(each.doc_freq("text", term) for each in searchers) for term in terms}
-        return sum(each.num_docs for each in searchers), having
+        having = {term: sum(part.having(term) for part in self.parts) for term in terms}
+        return sum(part.searcher.num_docs for part in self.parts), having
 
     def best(self, terms: Sequence[str], narrow: Callable[[Query], Query], limit: int) -> tuple[Ints, Floats]:
         """The keys and scores of the best matches of any term, best first."""
-        repeats, keys, scores = Counter(terms), list[int](), list[float]()
-        total, having = self.counts(repeats) if len(self.parts) > 1 else (0, {})
-        for searcher in [part.searcher for part in self.parts]:
-            weights: dict[str, float] = dict(repeats)
-            for term, count in having.items():  # A part knows only its own frequencies.
-                own = rarity(searcher.doc_freq("text", term), searcher.num_docs)
-                weights[term] *= rarity(count, total) / own
-            try:
-                hits = searcher.search(narrow(any_term(weights)), limit, count=False).hits
-                keys += searcher.fast_field_values("key", [address for _, address in hits])  # type: ignore[arg-type]
-            except ValueError as error:
-                raise Damaged("a word index cannot be read") from error
-            scores += [score for score, _ in hits]
+        searches = [partial(part.best, narrow(self._query(part, terms)), limit) for part in self.parts]
+        with meanwhile(searches[1:]) as others:
+            found = [search() for search in searches[:1]] + [other.result() for other in others]
+        keys = [key for some, _ in found for key in some]
+        scores = [score for _, some in found for score in some]
         # The order of a sum varies with the segment, and must not split a tie.
         rounded = np.array(scores, np.float64).round(5)
         order = np.argsort(-rounded, kind="stable")[:limit]
         return np.array(keys, np.int64)[order], rounded[order]
+
+    def _query(self, part: WordPart, terms: Sequence[str]) -> Query:
+        """A part knows only its own frequencies, so each term is weighted to score as in the whole index."""
+        weights: dict[str, float] = dict(Counter(terms))
+        if len(self.parts) > 1:
+            total, having = self.counts(weights)
+            for term, count in having.items():
+                weights[term] *= rarity(count, total) / rarity(part.having(term), part.searcher.num_docs)
+        return any_term(weights)
 
     def _part_of(self, key: int) -> int:
         return bisect.bisect_right(self.parts, key, key=lambda part: part.first) - 1

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 import tantivy
@@ -25,6 +26,7 @@ _OPTIONAL = re.compile(f"[{_OPTIONAL_MARKS}]+")
 _WORD = re.compile(
     rf"(?P<unspaced>[{_UNSPACED_CHARACTERS}]+)|(?:[^\W_{_UNSPACED_CHARACTERS}]|[{_OPTIONAL_MARKS}])+"
 )
+_ASCII_WORD = re.compile(r"[A-Za-z0-9]+")  # the same in ASCII text, and quicker
 # Words joined by signs, as in addresses, versions and paths; and names such as C++, C# and .NET.
 _JOINED = re.compile(
     r"(?<![^\W_])(?:[^\W_]++(?:(?:[.@:/_+-]|::|://|__)[^\W_]++)++|[^\W_]++(?:\+\+|#(?![^\W_])))"
@@ -113,14 +115,18 @@ def _whole(joined: str) -> list[str]:
 
 def highlights(text: str, terms: Collection[str]) -> list[tuple[int, int]]:
     """The (start, end) of each stretch of the text that matches one of the terms."""
-    found = [each.span() for each in _JOINED.finditer(text) if any(t in terms for t in _whole(each[0])[:1])]
-    for word in _WORD.finditer(text):
-        start, end = word.span()
-        if word["unspaced"]:
+    found = []
+    if _JOINING_SIGN.search(text):
+        found += [
+            each.span() for each in _JOINED.finditer(text) if any(t in terms for t in _whole(each[0])[:1])
+        ]
+    for word in (_ASCII_WORD if text.isascii() else _WORD).finditer(text):
+        if word.lastgroup == "unspaced":
+            start, end = word.span()
             places = [(at, at + size) for at in range(start, end) for size in (1, 2) if at + size <= end]
             found += [(a, b) for a, b in places if _folded(text[a:b]) in terms]
-        elif any(term in terms for term in _analyze(word[0] if word[0].isascii() else _folded(word[0]))):
-            found.append((start, end))
+        elif not _terms_of_word(word[0]).isdisjoint(terms):
+            found.append(word.span())
     spans: list[tuple[int, int]] = []
     for a, b in sorted(found):
         if spans and a <= spans[-1][1]:
@@ -128,6 +134,11 @@ def highlights(text: str, terms: Collection[str]) -> list[tuple[int, int]]:
         else:
             spans.append((a, b))
     return spans
+
+
+@lru_cache(maxsize=8192)
+def _terms_of_word(word: str) -> frozenset[str]:
+    return frozenset(_analyze(word if word.isascii() else _folded(word)))
 
 
 def _folded(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -132,9 +133,13 @@ class AnnIndex:
 
 def widen(halves: Halves) -> NDArray[np.float32]:
     """As `astype`, but three times as fast."""
-    codec = faiss.ScalarQuantizer(halves.shape[1], faiss.ScalarQuantizer.QT_fp16)
-    floats: NDArray[np.float32] = codec.decode(np.ascontiguousarray(halves).view(np.uint8))
+    floats: NDArray[np.float32] = _codec(halves.shape[1]).decode(np.ascontiguousarray(halves).view(np.uint8))
     return floats
+
+
+@cache
+def _codec(dimension: int) -> Any:
+    return faiss.ScalarQuantizer(dimension, faiss.ScalarQuantizer.QT_fp16)
 
 
 def _restrict(parameters: Any, allowed: Mask | None) -> object:

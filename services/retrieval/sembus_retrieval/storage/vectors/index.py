@@ -188,8 +188,11 @@ class VectorIndex:
     def passages(self, slots: Ints) -> Floats:
         return widen(self.file.halves(slots))
 
-    def passage_cosines(self, row: int, query: Floats) -> Floats:
-        return self._cosines(self._first.all[row] + np.arange(self._count.all[row]), query)
+    def passage_cosines(self, rows: Ints, query: Floats) -> list[Floats]:
+        """Those of each row's passages."""
+        counts = self._count.all[rows]
+        cosines = self._cosines(_ranges(self._first.all[rows], counts), query)
+        return np.split(cosines, np.cumsum(counts))[:-1]
 
     def nearest(
         self, query: Floats, mask: Mask | None, admits: Callable[[Ints], Mask], want: int, floor: float
@@ -232,8 +235,9 @@ class VectorIndex:
     def _by_row(self, slots: Ints, cosines: Floats) -> Nearest:
         rows = self._owner.all[slots]
         order = np.lexsort((slots, -self._columns.revisions[rows], -cosines))
-        best = order[np.sort(np.unique(rows[order], return_index=True)[1])]
-        return Nearest(rows[best], cosines[best], slots[best])
+        if self._count.all[rows].max(initial=1) > 1:  # Keep only the best passage of each row.
+            order = order[np.sort(np.unique(rows[order], return_index=True)[1])]
+        return Nearest(rows[order], cosines[order], slots[order])
 
     def _claim(self) -> None:
         """Give each row its last whole run of records, and erase the others, which a crash left."""
