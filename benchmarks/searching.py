@@ -24,5 +24,11 @@ async def timed(bus, queries, mode, **options):
     return [float(value) for value in np.percentile(seconds, [50, 95]) * 1000]
 
 
+def own_mb(stack, name):
+    """Without the pages that are mapped from files, which the system takes back when it needs them."""
+    memory = psutil.Process(stack.pid(name)).memory_info()
+    return (memory.rss - getattr(memory, "shared", 0)) / 1e6
+
+
 def resident_mb(stack, name):
     return psutil.Process(stack.pid(name)).memory_info().rss / 1e6

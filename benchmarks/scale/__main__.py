@@ -15,7 +15,7 @@ from benchmarks.encoding import encode, open_model
 from benchmarks.load import running
 from benchmarks.peers import run_peer
 from benchmarks.scale.synthetic import Mixer, provider
-from benchmarks.searching import VARIANTS, resident_mb, timed
+from benchmarks.searching import VARIANTS, own_mb, resident_mb, timed
 from sembus import Artifact
 from sembus_retrieval.search.candidates import Search
 from sembus_retrieval.search.query import Scope, search
@@ -49,11 +49,11 @@ async def at_size(stack, bus, mixer, queries, size):
     results = [await bus.search(query, "semantic", 10, min_similarity=0) for query in queries]
     found = [[int(hit.artifact.id) for hit in result.hits] for result in results]
     recall = mixer.recall(np.stack([mixer.known[query] for query in queries]), found, size)
-    memory = resident_mb(stack, "retrieval")
+    memory = [own_mb(stack, "retrieval"), resident_mb(stack, "retrieval")]
     started = time.perf_counter()
     stack.restart("retrieval")
     await bus.search(queries[0])
-    return times, [recall, memory, time.perf_counter() - started, await erasing(stack, bus, size)]
+    return times, [recall, *memory, time.perf_counter() - started, await erasing(stack, bus, size)]
 
 
 async def erasing(stack, bus, size):
@@ -125,8 +125,8 @@ async def main():
                 ).epoch
             stack.stop(*stack.services)
             own = index_alone(stack.data_dir / "retrieval" / "index", epoch, mixer, queries)
-    header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval, MB", "Restart, s", "Erasing, s"]
-    header += ["Router, MB"]
+    header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval's own, MB", "With mapped files"]
+    header += ["Restart, s", "Erasing, s", "Router, MB"]
     print_table("Growth", header, growth)
     print_table("Through the bus, ms", ["Artifacts", "Mode", "Variant", "p50", "p95"], times)
     print_table(

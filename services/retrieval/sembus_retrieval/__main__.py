@@ -36,15 +36,18 @@ async def wire(service: Service) -> None:
     worker = IndexWorker()
     words, progress = WordWriter(worker), worker.progress
     log.give_way = worker.searched_lately
-    upkeep: list[Loop] = [words.run, partial(erase, worker, words), partial(compress, worker, words)]
+    upkeep: list[Loop] = [
+        words.run,
+        worker.keep_releasing_memory,
+        partial(erase, worker, words),
+        partial(compress, worker, words),
+        RuleFollower(log, worker, words).run,
+        SnapshotKeeper(Buckets(service.connection, log.epoch), log, worker, words, service.folder).run,
+    ]
     embeds = service.settings.embedder != "none"
     if embeds:
         jobs = EmbeddingJobs(service.connection, worker)
         upkeep += [jobs.run, jobs.retry]
-    upkeep.append(
-        SnapshotKeeper(Buckets(service.connection, log.epoch), log, worker, words, service.folder).run
-    )
-    upkeep.append(RuleFollower(log, worker, words).run)
     service.spawn("indexing", Indexer(log, worker, words, service.folder / INDEX, upkeep).run)
     service.require(lambda: progress.unready)
     service.lag = lambda: log.progress.lag_of(progress.value)

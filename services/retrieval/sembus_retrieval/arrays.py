@@ -1,6 +1,6 @@
 """NumPy arrays that grow at the end."""
 
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,6 +16,12 @@ class GrowingArray:
     def __init__(self, dtype: DTypeLike) -> None:
         self._buffer: NDArray[Any] = np.empty(0, dtype)
         self._size = 0
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Self:
+        array = cls(values.dtype)
+        array.extend(values)
+        return array
 
     def __len__(self) -> int:
         return self._size

@@ -19,30 +19,41 @@ MAX_COLUMNS = 20_000
 
 
 class _Column:
-    """Most columns have one value for each row, and then need no list of their rows."""
+    """Most columns have one value for each row, and many the same in all. Neither is stored row by row."""
 
-    __slots__ = ("_rows", "values")
+    __slots__ = ("_only_value", "_rows", "_size", "_values")
 
     def __init__(self) -> None:
+        self._size = 0
+        self._only_value = 0  # of all cells, while `_values` is None
         self._rows: GrowingArray | None = None
-        self.values = GrowingArray(np.int64)
+        self._values: GrowingArray | None = None
 
     @property
     def rows(self) -> Ints:
-        return np.arange(len(self.values), dtype=np.int32) if self._rows is None else self._rows.all
+        return np.arange(self._size, dtype=np.int32) if self._rows is None else self._rows.all
+
+    @property
+    def values(self) -> NDArray[np.int64]:
+        if self._values is None:
+            return np.broadcast_to(np.int64(self._only_value), self._size)
+        return self._values.all
 
     def has_one_for_each(self, rows: int) -> bool:
-        return self._rows is None and len(self.values) == rows
+        return self._rows is None and self._size == rows
 
     def extend(self, rows: Ints, values: Ints) -> None:
-        size = len(self.values)
-        if self._rows is None and not np.array_equal(rows, np.arange(size, size + len(rows))):
-            earlier = self.rows
-            self._rows = GrowingArray(np.int32)
-            self._rows.extend(earlier)
+        if not self._size:
+            self._only_value = int(values[0])
+        if self._rows is None and not np.array_equal(rows, np.arange(self._size, self._size + len(rows))):
+            self._rows = GrowingArray.of(self.rows)
+        if self._values is None and (values != self._only_value).any():
+            self._values = GrowingArray.of(self.values)
         if self._rows is not None:
             self._rows.extend(rows)
-        self.values.extend(values)
+        if self._values is not None:
+            self._values.extend(values)
+        self._size += len(rows)
 
 
 class Columns:
@@ -126,20 +137,20 @@ class Columns:
     def cells(self, name: bytes) -> tuple[Ints, Ints]:
         """The rows and values of a column that always exists."""
         column = self._columns[as_int(name)]
-        return column.rows, column.values.all
+        return column.rows, column.values
 
     def values(self, name: bytes) -> NDArray[np.int64]:
         column = self._columns.get(as_int(name))
-        return np.empty(0, np.int64) if column is None else column.values.all
+        return np.empty(0, np.int64) if column is None else column.values
 
     def having(self, name: bytes, test: Callable[[NDArray[Any]], Mask] | None = None) -> Mask:
         """The rows with a value in the column that passes the test, or with any value there."""
         column = self._columns.get(as_int(name))
         if column is not None and column.has_one_for_each(len(self)):
-            return np.ones(len(self), np.bool_) if test is None else test(column.values.all)
+            return np.ones(len(self), np.bool_) if test is None else test(column.values)
         mask = np.zeros(len(self), np.bool_)
         if column is not None:
-            mask[column.rows if test is None else column.rows[test(column.values.all)]] = True
+            mask[column.rows if test is None else column.rows[test(column.values)]] = True
         return mask
 
     def opaque(self) -> Mask | None:

@@ -42,5 +42,5 @@ async def _build_codes(worker: IndexWorker, vectors: VectorIndex) -> None:
     finally:
         stop.set()
     if codes:
-        await worker.turn(lambda _: vectors.use_codes(codes, discards))
+        await worker.change(lambda _: vectors.use_codes(codes, discards))
         logger.info("vectors_compressed", vectors=codes.trained_at)

@@ -6,7 +6,7 @@ import time
 import structlog
 
 from sembus_retrieval.indexing.words import WordWriter
-from sembus_retrieval.indexing.worker import IndexWorker, release_memory
+from sembus_retrieval.indexing.worker import IndexWorker
 from sembus_retrieval.storage.index import Index
 
 # Forgetting comes in bursts, and one erasure serves a whole burst. Expiry never ends, so the pause grows
@@ -29,7 +29,6 @@ async def erase(worker: IndexWorker, words: WordWriter) -> None:
             for path, first, end in ranges:
                 await words.build(path, first, end)
             await worker.change(lambda index, upto: index.store.note_erased(upto), mark)
-        await worker.aside(release_memory)  # each part that is built anew leaves some behind
         seconds = time.monotonic() - started
         logger.info("erased", seconds=round(seconds, 1), parts=len(ranges))
         await asyncio.sleep(min(_PAUSE_PER_SECOND * seconds, _LONGEST_PAUSE_SECONDS))

@@ -22,6 +22,7 @@ T = TypeVar("T")
 _CORRUPTION = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _GIVE_WAY_SECONDS = 0.05  # the longest that bulk work waits for searches
 _SEARCH_EXPECTED_SECONDS = 1.0  # for this long after one search, the next is expected
+_RELEASE_EVERY_SECONDS = 5.0
 SHORT_TURN = 48  # artifacts of bulk work, while searches keep coming
 
 
@@ -44,7 +45,6 @@ class IndexWorker:
         def act() -> None:
             gc.collect()  # an index that was closed is a cycle, and a full collection seldom comes by itself
             self._index = load()
-            release_memory()
 
         self.damage = None
         await self._on(self._thread, act)
@@ -99,6 +99,14 @@ class IndexWorker:
             self.damage = str(error)
             self.progress.advance()
             raise Unavailable(f"the index is being rebuilt, because {error}; try again later") from error
+
+    async def keep_releasing_memory(self) -> None:
+        """Growing arrays, new codes and parts that are built anew all leave freed memory behind."""
+        while True:
+            seen = self.progress.changes
+            await self.aside(release_memory)
+            await self.progress.changed(seen, None)
+            await asyncio.sleep(_RELEASE_EVERY_SECONDS)
 
     @contextmanager
     def urgent(self) -> Iterator[None]:
