@@ -19,7 +19,9 @@ def hosted(provider):
 
     @asynccontextmanager
     async def start(wait=True, **settings):
-        host = Asking(EmbedderSettings(embedding_url=provider.url, embedding_model="remote", **settings))
+        host = Asking(
+            EmbedderSettings(embedding_url=provider.url, **{"embedding_model": "remote"} | settings)
+        )
         running = asyncio.create_task(host.run())
         try:
             if wait:

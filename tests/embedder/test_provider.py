@@ -188,3 +188,37 @@ async def test_a_model_whose_unrelated_texts_score_high_gets_a_threshold_of_its_
         leaning = await host.embed(EmbedRequest(texts=[]), "caller")
     assert (plain.threshold, plain.min_similarity) == (0.4, 0.3)
     assert leaning.threshold > 0.8 and leaning.min_similarity > 0.8
+
+
+async def test_an_expired_key_that_is_answered_with_400_is_an_outage(provider, hosted, impatient):
+    async with hosted() as host:
+        provider.status = 400
+        with pytest.raises(Unavailable, match="API_KEY"):
+            await host.vectors("innocent")
+        provider.status = 200
+        await eventually(lambda: host.problem is None)
+        assert len(await host.vectors("innocent")) == 1
+
+
+async def test_a_provider_that_cuts_texts_silently_gets_windows_that_it_reads_whole(provider, hosted):
+    provider.cuts_at = 256
+    text = "word " * 200
+    async with hosted() as host:
+        first, second = await host.vectors(f"{text}cat", f"{text}dog")
+    assert 128 < max(map(len, provider.inputs)) <= 256
+    assert first @ second < 0.999
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "document"),
+    [
+        ("intfloat/e5-small-v2", "query: cat", "passage: cat"),
+        ("nomic-embed-text:latest", "search_query: cat", "search_document: cat"),
+        ("intfloat/multilingual-e5-large-instruct", "cat", "cat"),
+    ],
+)
+async def test_well_known_models_get_their_prompts(provider, hosted, model, query, document):
+    async with hosted(embedding_model=model) as host:
+        for kind, sent in [("query", query), ("document", document)]:
+            [vector] = await host.vectors("cat", kind=kind)
+            np.testing.assert_allclose(vector, provider.vector(sent), atol=1e-6)

@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from sembus import InvalidInput, Unavailable
+from sembus import NotFound
 from sembus_core.embedder_client import embed
 from sembus_embedder.settings import DEFAULT_MODEL
 from tests.support.stack import eventually, http_get
@@ -65,19 +65,19 @@ async def test_two_embedders_embed_a_text_once_and_one_carries_on_alone(nats_sta
 
 
 async def test_the_teacher_is_loaded_on_demand_and_its_failure_harms_nothing(nats_stack, provider, bus):
-    with pytest.raises(InvalidInput, match="SEMBUS_TEACHER_MODEL"):
-        await embed(bus._session.connection, ["cat"], teacher=True)
+    with pytest.raises(NotFound, match="SEMBUS_TEACHER_MODEL"):
+        await embed(bus._session.connection, ["cat"], role="teacher")
     async with nats_stack.bus() as own:
         connection = own._session.connection
         nats_stack.start("embedder", env=remote(provider, SEMBUS_TEACHER_MODEL="./absent"))
         for _ in range(2):
-            with pytest.raises(Unavailable, match="does not exist; correct SEMBUS_TEACHER_MODEL"):
-                await embed(connection, ["cat"], teacher=True)
+            with pytest.raises(NotFound, match="does not exist; correct SEMBUS_TEACHER_MODEL"):
+                await embed(connection, ["cat"], role="teacher")
         assert await own.semantic_available()
 
         nats_stack.restart("embedder", env={"SEMBUS_TEACHER_MODEL": DEFAULT_MODEL})
         assert (await embed(connection, ["cat"])).teacher == DEFAULT_MODEL
         assert "teacher_loaded" not in nats_stack.logs("embedder")
-        taught = await embed(connection, ["cat"], "bulk", teacher=True)
+        taught = await embed(connection, ["cat"], "bulk", role="teacher")
     assert taught.model == DEFAULT_MODEL
     np.testing.assert_allclose(taught.matrix[0], await bus.embed("cat"), atol=0.02)

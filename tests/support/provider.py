@@ -10,7 +10,7 @@ import numpy as np
 
 from sembus_embedder.thresholds import PAIRS
 
-PROBES = ("ready", *PAIRS, *PAIRS.values())
+PROBES = ("ready", " yes", " war", *PAIRS, *PAIRS.values())
 
 
 class Provider(ThreadingHTTPServer):
@@ -25,12 +25,14 @@ class Provider(ThreadingHTTPServer):
         self.poison = None  # a batch with a text that holds this gets a 500
         self.retry_after = "1"
         self.common = 0  # how far all vectors lean one way, which raises every score
+        self.cuts_at = None  # it reads no more characters of a text, and does not say so
         self.requests = []
         self.open = threading.Event()  # while clear, batches with a text that starts with "slow" wait
         self.open.set()
         self.waiting = []
 
     def vector(self, text):
+        text = text[: self.cuts_at]
         raw = np.frombuffer(hashlib.sha256(text.encode()).digest(), np.int8)[: self.dimension].astype(float)
         raw += self.common
         return raw / np.linalg.norm(raw)
@@ -56,7 +58,7 @@ class Answering(BaseHTTPRequestHandler):
             fault = 500
         if fault == "hang up":
             return
-        if "forbidden text" in texts or "" in texts:
+        if "forbidden text" in texts or "" in texts or request.get("encoding_format") == "float":
             fault = 400
         rows = [{"index": n, "embedding": list(3 * server.vector(text))} for n, text in enumerate(texts)]
         bodies = {200: {"data": rows[::-1]}, "short": {"data": rows[1:]}, "garbage": "<html>"}

@@ -5,7 +5,8 @@ from prometheus_client import Gauge
 from sembus_core.limits import MAX_REQUESTS_IN_FLIGHT
 from sembus_core.protocol.embedding import EMBED, EmbedRequest, Vectors
 from sembus_core.protocol.names import SERVICES
-from sembus_embedder.model_loader import ModelLoader, Teacher
+from sembus_embedder.model_loader import ModelLoader
+from sembus_embedder.on_demand import OnDemand
 from sembus_embedder.replicas import Replicas
 from sembus_embedder.settings import EmbedderSettings
 from sembus_service import Service, run_service
@@ -20,11 +21,24 @@ def _on_behalf_of(request: EmbedRequest, caller: str) -> str:
 
 async def wire(service: Service) -> None:
     settings = EmbedderSettings.load()
-    loader, teacher = ModelLoader(settings), Teacher(settings)
+    loader = ModelLoader(settings)
+    others = {
+        "teacher": OnDemand("teacher", settings.of_teacher()),
+        "companion": OnDemand("companion", settings.of_companion()),
+    }
     replicas = Replicas(service.connection, loader)
 
     async def embed(request: EmbedRequest, caller: str) -> Vectors:
-        return await (teacher if request.teacher else replicas).embed(request, _on_behalf_of(request, caller))
+        agent = _on_behalf_of(request, caller)
+        if request.role == "main":
+            vectors = await replicas.embed(request, agent)
+            model = loader.model
+        else:
+            model = await others[request.role].model()
+            vectors = await model.embed(request, agent)
+        if model and request.find_foreign:
+            return vectors.model_copy(update={"foreign": await model.foreign(request.texts)})
+        return vectors
 
     async def embed_here(request: EmbedRequest, caller: str) -> Vectors:
         return await loader.embed(request, _on_behalf_of(request, caller))
@@ -32,7 +46,8 @@ async def wire(service: Service) -> None:
     _WAITING.set_function(lambda: len(loader.model.batcher.backlog) if loader.model else 0)
     service.require(lambda: loader.problem)
     service.spawn("running the model", loader.run)
-    service.spawn("running the teacher", teacher.run)
+    for role, other in others.items():
+        service.spawn(f"running the {role}", other.run)
     # A replica without its model takes no requests, so that they go to one that has it.
     await loader.loaded.wait()
     service.spawn("finding other embedders", replicas.run)

@@ -12,6 +12,7 @@ import numpy as np
 from cachetools import LRUCache, TTLCache
 from prometheus_client import Counter
 
+from sembus_core.embedder_client import apart_from_refused
 from sembus_core.errors import InvalidInput, Overloaded, SembusError, Unavailable
 from sembus_core.protocol.embedding import Priority
 from sembus_embedder.backlog import Backlog, Urgency
@@ -187,22 +188,15 @@ class Batcher:
         return self._bulk_batches < max(1, self.engine.limits.calls - 1)
 
     async def _embed_batch(self, batch: list[_Input]) -> None:
+        for (job, _), error in await apart_from_refused(batch, self._run_model):
+            self._finish(job, error)
+
+    async def _run_model(self, batch: Sequence[_Input]) -> None:
         MODEL_BATCHES.inc()
         MODEL_INPUTS.inc(len(batch))
-        try:
-            vectors = await self.engine.embed([job.windows[number] for job, number in batch])
-            if not np.isfinite(vectors).all():
-                raise InvalidInput(
-                    "The model gave no finite vector for a text; reword it, or change the model."
-                )
-        except InvalidInput as error:
-            if len(batch) == 1:
-                self._finish(batch[0][0], error)
-            else:
-                # Narrow it down, so that one caller's text fails no other's.
-                await self._embed_batch(batch[: len(batch) // 2])
-                await self._embed_batch(batch[len(batch) // 2 :])
-            return
+        vectors = await self.engine.embed([job.windows[number] for job, number in batch])
+        if not np.isfinite(vectors).all():
+            raise InvalidInput("The model gave no finite vector for a text; reword it, or change the model.")
         for (job, number), vector in zip(batch, unit(vectors), strict=True):
             job.vectors[number] = vector.copy()  # A view would keep its whole batch in the cache.
             if len(job.vectors) == len(job.windows):

@@ -1,6 +1,8 @@
 """A loaded model, with its prompts, its name and its default thresholds."""
 
+import asyncio
 import hashlib
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -11,7 +13,10 @@ from sembus_embedder import thresholds
 from sembus_embedder.batching import Batcher
 from sembus_embedder.engines import Engine, Prompts
 from sembus_embedder.engines.loading import open_engine
+from sembus_embedder.known_models import known_languages, known_prompts
+from sembus_embedder.languages import is_foreign, may_be_foreign
 from sembus_embedder.settings import DEFAULT_MODEL, EmbedderSettings
+from sembus_embedder.unknown_text import is_unknown, spelling_vector
 from sembus_embedder.windows import Floats, pool, split, unit
 
 
@@ -25,6 +30,9 @@ class Model:
         self._prompts = Prompts(
             own.default, settings.query_prompt or own.query, settings.document_prompt or own.document
         )
+        if not any(self._prompts):
+            self._prompts = known_prompts(engine.model)
+        self._languages = known_languages(engine.model) if engine.vocabulary else None
         # Vectors made with other prompts do not compare, so they are another model's.
         self.name = engine.model
         if len(set(self._prompts)) > 1:
@@ -49,6 +57,8 @@ class Model:
     async def embed(self, request: EmbedRequest, agent: str) -> Vectors:
         prompt = getattr(self._prompts, request.kind or "default")
         matrix = await self.batcher.embed(request.texts, request.priority, agent, prompt)
+        if not all(map(str.isascii, request.texts)):
+            await asyncio.to_thread(self._spell_unknown, request.texts, matrix)
         return Vectors(
             model=self.name,
             engine=self.engine.name,
@@ -58,11 +68,26 @@ class Model:
             **self._thresholds._asdict(),
         )
 
+    async def foreign(self, texts: Sequence[str]) -> list[int]:
+        """The positions of the texts that are in a language which this model does not read."""
+        languages, vocabulary = self._languages, self.engine.vocabulary
+        if languages is None:
+            return []
+        doubtful = [row for row, text in enumerate(texts) if may_be_foreign(text, languages, vocabulary)]
+        if not doubtful:
+            return []
+        return await asyncio.to_thread(lambda: [row for row in doubtful if is_foreign(texts[row], languages)])
+
     async def probe(self) -> None:
         await self._directly(["ready"], "")
 
     async def aclose(self) -> None:
         await self.engine.aclose()
+
+    def _spell_unknown(self, texts: Sequence[str], matrix: Floats) -> None:
+        for row, text in enumerate(texts):
+            if is_unknown(text, self.engine):
+                matrix[row] = spelling_vector(text, self.engine.dimension)
 
     async def _directly(self, texts: list[str], prompt: str) -> Floats:
         """Past the batcher, which need not be running."""

@@ -1,7 +1,7 @@
-"""Keep the model running, and say why when it is not. The teacher is loaded when it is first asked for."""
+"""Keep the model running, and say why when it is not."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import NoReturn
 
 import structlog
@@ -69,41 +69,3 @@ class ModelLoader:
         if str(error) != self.problem:
             logger.warning("model_unavailable", error=str(error))
         self.problem = str(error)
-
-
-class Teacher:
-    """`embed` answers while `run` runs. A teacher that fails leaves the service ready."""
-
-    def __init__(self, settings: EmbedderSettings) -> None:
-        self._settings = settings
-        self._wanted = asyncio.Event()
-        self._model: asyncio.Future[Model] | None = None
-
-    async def embed(self, request: EmbedRequest, agent: str) -> Vectors:
-        if self._settings.teacher_model is None:
-            raise InvalidInput("the embedder has no teacher; name a larger model in SEMBUS_TEACHER_MODEL")
-        if self._model is None:
-            self._model = asyncio.create_task(self._open())
-            self._wanted.set()
-        return await (await asyncio.shield(self._model)).embed(request, agent)
-
-    async def run(self) -> NoReturn:
-        while True:
-            await self._wanted.wait()
-            assert self._model is not None
-            try:
-                with suppress(Unavailable):  # the callers are told
-                    async with aclosing(await self._model) as model:
-                        logger.info("teacher_loaded", model=model.name, engine=model.engine.name)
-                        await model.batcher.run()
-            finally:
-                self._model = None
-                self._wanted.clear()
-
-    async def _open(self) -> Model:
-        try:
-            return await Model.open(self._settings.of_teacher())
-        except Unavailable as error:
-            cause = str(error).rpartition(";")[0] or str(error)
-            logger.warning("teacher_unavailable", error=cause)
-            raise Unavailable(f"{cause}; correct SEMBUS_TEACHER_MODEL, or unset it.") from None

@@ -8,6 +8,7 @@ from pydantic import Field, HttpUrl, SecretStr, model_validator
 from sembus_core.settings import EnvSettings
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_COMPANION = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
 
 
 def _default_workers() -> int:
@@ -24,6 +25,7 @@ class EmbedderSettings(EnvSettings):
     query_prompt: str = Field(default="", max_length=1000)
     document_prompt: str = Field(default="", max_length=1000)
     teacher_model: str | None = None
+    companion_model: str = DEFAULT_COMPANION  # or "none"
 
     embedding_url: HttpUrl | None = None
     embedding_model: str | None = None
@@ -51,8 +53,19 @@ class EmbedderSettings(EnvSettings):
             raise ValueError("a prompt fills over half of SEMBUS_EMBEDDING_WINDOW_BYTES; raise that")
         return self
 
-    def of_teacher(self) -> Self:
-        """The teacher is a local model, with its own prompts, and leaves half the cores to routing."""
-        workers = max(1, self.embedding_workers // 2)
-        local = {"embedding_url": None, "engine": "auto", "query_prompt": "", "document_prompt": ""}
-        return self.model_copy(update={**local, "model": self.teacher_model, "embedding_workers": workers})
+    def of_teacher(self) -> Self | None:
+        """The teacher leaves half the cores to routing."""
+        if self.teacher_model is None:
+            return None
+        return self._of_local(self.teacher_model, "auto", max(1, self.embedding_workers // 2))
+
+    def of_companion(self) -> Self | None:
+        if self.companion_model == "none":
+            return None
+        return self._of_local(self.companion_model, self.engine, self.embedding_workers)
+
+    def _of_local(self, model: str, engine: str, workers: int) -> Self:
+        """Another model, with prompts of its own."""
+        unset = {"embedding_url": None, "query_prompt": "", "document_prompt": ""}
+        chosen = {"model": model, "engine": engine, "embedding_workers": workers}
+        return self.model_copy(update=unset | chosen)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Priority = Literal["query", "bulk", "index"]  # the last is bulk work that waits for its agent's other work
 Kind = Literal["query", "document"]
+Role = Literal["main", "teacher", "companion"]
 
 THRESHOLD = 0.4
 MIN_SIMILARITY = 0.3
@@ -23,7 +24,8 @@ class EmbedRequest(Request):
     priority: Priority = "query"
     kind: Kind | None = Field(default=None, description="Chooses the model's prompt, where it has any")
     agent: str | None = Field(default=None, max_length=64, description="Whose turn it takes; for services")
-    teacher: bool = Field(default=False, description="Use the model that SEMBUS_TEACHER_MODEL names")
+    role: Role = Field(default="main", description="The companion is the model for other languages")
+    find_foreign: bool = Field(default=False, description="Fill in the answer's `foreign`")
 
 
 class Vectors(Message):
@@ -35,6 +37,7 @@ class Vectors(Message):
     threshold: float = Field(default=THRESHOLD, description="For a query that has none, with this model")
     min_similarity: float = Field(default=MIN_SIMILARITY, description="The like for a search")
     teacher: str | None = Field(default=None, description="The larger model that can be asked for")
+    foreign: list[int] = Field(default_factory=list, description="Texts in a language that it does not read")
     data: bytes = Field(default=b"", exclude=True, repr=False)
 
     @property

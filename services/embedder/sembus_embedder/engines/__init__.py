@@ -1,6 +1,6 @@
 """What the embedder asks of whatever runs the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from sembus_embedder.windows import Floats, Window
@@ -33,6 +33,8 @@ class Engine(Protocol):
     dimension: int
     limits: Limits
     prompts: Prompts
+    vocabulary: Mapping[str, int]
+    """Each token's number; empty where the tokenizer is not known."""
 
     def tokenize(self, texts: list[str]) -> Sequence[Sequence[int]]:
         """All tokens of each text, special ones included. Called from any thread."""

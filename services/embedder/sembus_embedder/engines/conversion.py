@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from ctranslate2.converters import TransformersConverter
+from transformers import BertConfig, BertModel
 
 from sembus_core.errors import Unavailable
 from sembus_embedder.engines.reference import load_model, prompts_of
@@ -26,6 +27,7 @@ _SAMPLES = [
     "thanks",
     "The committee will vote on the budget next month, after the audit.",
 ]
+_POSITIONS = "embeddings.position_embeddings.weight"
 _LEAST_COSINE = 0.98
 # Without VNNI a CPU adds pairs of 8-bit products in 16 bits, which overflows with weights up to 127.
 _LARGEST_WEIGHT = 100
@@ -67,7 +69,8 @@ def _describe(model: Any) -> Converted | Unsupported:
     if layers not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
         return Unsupported(reason=f"its modules are {', '.join(layers)}")
     config = model[0].auto_model.config
-    if config.model_type != "bert" or getattr(config, "position_embedding_type", "absolute") != "absolute":
+    positions = getattr(config, "position_embedding_type", "absolute")
+    if config.model_type not in ("bert", "xlm-roberta") or positions != "absolute":
         return Unsupported(reason=f"it is no plain BERT but {config.model_type}")
     pooling = model[1].get_config_dict()["pooling_mode"]
     if pooling not in ("mean", "cls"):
@@ -84,8 +87,9 @@ def _describe(model: Any) -> Converted | Unsupported:
 def _write(model: Any, converted: Converted, weights: Path, draft: Path) -> Converted | Unsupported:
     expected = unit(model.encode(_SAMPLES, prompt=""))
     _centre_activations(model)
-    model[0].auto_model.save_pretrained(weights)
+    _as_bert(model[0].auto_model).save_pretrained(weights)
     model.tokenizer.save_pretrained(weights)
+    model.to("meta")  # frees the weights, which the converter loads again
     _Converter(str(weights)).convert(str(draft))
     model.tokenizer.backend_tokenizer.save(str(draft / "tokenizer.json"))
 
@@ -94,6 +98,20 @@ def _write(model: Any, converted: Converted, weights: Path, draft: Path) -> Conv
     if not cosine >= _LEAST_COSINE:
         return Unsupported(reason=f"in 8 bits its vectors keep a cosine of only {cosine:.3f} to its own")
     return converted
+
+
+def _as_bert(encoder: Any) -> Any:
+    """XLM-RoBERTa is a BERT whose positions start after the padding token's."""
+    if encoder.config.model_type == "bert":
+        return encoder
+    state = encoder.state_dict()
+    positions = state[_POSITIONS][encoder.config.pad_token_id + 1 :]
+    settings = encoder.config.to_diff_dict() | {"max_position_embeddings": len(positions)}
+    del settings["model_type"]
+    with torch.device("meta"):  # so that the weights are shared, and not copied
+        bert = BertModel(BertConfig(**settings))
+    bert.load_state_dict(state | {_POSITIONS: positions.clone()}, assign=True)
+    return bert
 
 
 def _centre_activations(model: Any) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Self
 
@@ -21,6 +21,9 @@ _ATTEMPTS = 6
 _LONGEST_WAIT = 20.0
 _PROBE = "ready"
 _TEXT_REFUSED = (400, 413, 422)
+# Just under the lengths at which models end, the longest first.
+_WINDOW_BYTES = tuple(2**power - 16 for power in range(17, 6, -1))
+_TOKEN_A_BYTE = "7;3,9:1!"  # no tokenizer joins these
 
 
 class _Row(BaseModel):
@@ -74,11 +77,12 @@ class ProviderEngine:
 
     def __init__(self, settings: EmbedderSettings) -> None:
         self.model = str(settings.embedding_model)
-        self._request: dict[str, object] = {"model": self.model, "encoding_format": "float"}
+        self._request: dict[str, object] = {"model": self.model}
         if settings.embedding_dimensions:
             self._request["dimensions"] = settings.embedding_dimensions
             self.model += f"@{settings.embedding_dimensions}"
         self.dimension = 0
+        self.vocabulary: Mapping[str, int] = {}
         self._quiet_until = 0.0
         window, size = settings.embedding_window_bytes, settings.embedding_batch_size
         self.limits = Limits(window, window * size, size, settings.embedding_concurrency)
@@ -95,17 +99,14 @@ class ProviderEngine:
 
     @classmethod
     async def open(cls, settings: EmbedderSettings) -> Self:
-        """Ask for one vector, to learn the dimension and that the settings are right."""
+        """Learn the dimension, how much the model reads at once, and that the settings are right."""
         engine = cls(settings)
         try:
-            engine.dimension = (await engine.embed([Window(_PROBE, ())])).shape[1]
-        except InvalidInput:
-            raise Unavailable(
-                f"{engine._who} refuses a plain text; check SEMBUS_EMBEDDING_MODEL and _DIMENSIONS."
-            ) from None
-        finally:
-            if not engine.dimension:
-                await engine.aclose()
+            engine.dimension = len(await engine._vector(_PROBE))
+            engine.limits = engine.limits._replace(window=await engine._longest_window())
+        except BaseException:
+            await engine.aclose()
+            raise
         return engine
 
     def tokenize(self, texts: list[str]) -> Sequence[Sequence[int]]:
@@ -140,19 +141,47 @@ class ProviderEngine:
     async def aclose(self) -> None:
         await self._client.aclose()
 
+    async def _vector(self, text: str) -> Floats:
+        vector: Floats = (await self.embed([Window(text, ())]))[0]
+        return vector
+
+    async def _longest_window(self) -> int:
+        """TEI and Ollama cut a text that is too long for their model, and do not say so."""
+        wanted = self.limits.window
+        for size in (wanted, *(size for size in _WINDOW_BYTES if size < wanted)):
+            if await self._reads_to_the_end(size):
+                return size
+        raise Unavailable(f"{self._who} reads only the start of a text; check SEMBUS_EMBEDDING_MODEL.")
+
+    async def _reads_to_the_end(self, size: int) -> bool:
+        """Whether the last word of so many bytes moves the vector further than asking twice does."""
+        filler = (_TOKEN_A_BYTE * size)[: size - len(" yes")]
+        try:
+            first, again, other = [await self._vector(filler + end) for end in (" yes", " yes", " war")]
+        except InvalidInput:
+            return False
+        return bool(np.linalg.norm(first - other) > 2 * np.linalg.norm(first - again))
+
     async def _attempt(self, texts: list[str], failures: list[_Transient]) -> Floats:
         try:
             return self._read(await self._post(texts), len(texts))
+        except InvalidInput:
+            # Some providers answer an expired key as they answer a bad text.
+            if texts != [_PROBE] and await self._takes_a_plain_text():
+                raise
+            raise Unavailable(
+                f"{self._who} refuses a plain text; check SEMBUS_EMBEDDING_API_KEY, _MODEL and _DIMENSIONS."
+            ) from None
         except _Transient as error:
             fault = error
-        if not isinstance(fault, _Throttled) and texts != [_PROBE] and await self._probe():
+        if not isinstance(fault, _Throttled) and texts != [_PROBE] and await self._takes_a_plain_text():
             if len(texts) > 1:
                 raise self._refusal(str(fault))  # the halves are tried apart
             fault = _TextFails(str(fault))
         failures.append(fault)
         raise fault
 
-    async def _probe(self) -> bool:
+    async def _takes_a_plain_text(self) -> bool:
         try:
             self._read(await self._post([_PROBE]), 1)
         except (_Transient, InvalidInput):

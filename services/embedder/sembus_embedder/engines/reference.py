@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,7 +20,7 @@ from sembus_embedder.windows import Floats, Window
 def load_model(source: str, device: str | None = None) -> Any:
     transformers.logging.disable_progress_bar()
     try:
-        return SentenceTransformer(source, device=device)
+        return SentenceTransformer(source, device=device).float()  # some are published in 16 bits
     except Exception as error:
         # The hub, the file formats and each model's code all have errors of their own.
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
@@ -51,6 +51,7 @@ class ReferenceEngine:
         self.dimension = int(self._encode([Window("ready", ())]).shape[1])
         # The model's own tokenizer truncates, and changing that under a running batch is an error.
         self._tokenizer = copy.deepcopy(self._transformer.tokenizer)
+        self.vocabulary: Mapping[str, int] = self._tokenizer.get_vocab()
         self.prompts = prompts_of(self._transformer)
         # Attention costs the square of the window, so a longer one is pooled as well.
         window = int(min(self._transformer.max_seq_length or sys.maxsize, 2048))

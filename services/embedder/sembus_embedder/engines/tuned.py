@@ -9,7 +9,7 @@ import asyncio
 import ctypes
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -66,6 +66,7 @@ class TunedEngine:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
+        self.vocabulary: Mapping[str, int] = self._tokenizer.get_vocab()
         # One thread a batch: threads that share a batch spin while they wait for each other.
         with ThreadPoolExecutor(1, initializer=_give_way) as starter:
             self._encoder = starter.submit(
