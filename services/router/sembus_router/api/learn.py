@@ -20,15 +20,15 @@ from sembus_core.protocol.learning import (
     LearnReport,
 )
 from sembus_core.settings import Settings
-from sembus_router.engine.embeddings import MIXED_MODELS
+from sembus_router.engine.embeddings import Embeddings, require_model
 from sembus_router.engine.fits import Fitted, read_all
 from sembus_router.engine.match_engine import MatchEngine
 from sembus_router.engine.traffic import unlabelled
 from sembus_router.learning import Rows
 from sembus_router.learning.self_training import FOLDS, Embedding, Labels, label, left_out_results
-from sembus_router.learning.training_set import Mask, Matrix, spread
+from sembus_router.learning.training_set import Mask, spread
 from sembus_router.learning.words import Words
-from sembus_router.matching.fitted_group import matrix_of
+from sembus_router.matching.embedded import Embedded
 from sembus_router.matching.plan import TrainedGroup, plan_for
 from sembus_router.subscriptions.follower import SubscriptionFollower
 
@@ -84,13 +84,18 @@ class LearnApi:
     async def _learn(self, group: str, agent: str) -> LearnReport:
         trained = self._trained(group)
         # Afresh each time: labels that built on earlier labels would drift.
-        fitted = await self._engine.fits.with_learned(trained, None)
+        fits = self._engine.fits
+        fitted = await fits.with_learned(trained, None)
+        if fitted.group.has_foreign_member:
+            fits = self._engine.companion_fits
         count, rows = await self._read(group, trained, fitted)
+        models = [fits.embeddings]
         teacher = await self._engine.vectors.teacher()
         if teacher:
             rows = [rows[row] for row in spread(len(rows), MAX_TEACHER_ROWS)]
-        by_teacher = [await self._by_teacher(group, rows, fitted, agent)] if teacher else []
-        embeddings = [await self._by_model(group, rows, fitted, agent), *by_teacher]
+            models.append(fits.embeddings.of_role("teacher"))
+        # The teacher comes first, so that one that cannot be loaded wastes no time.
+        embeddings = [await self._embed(group, model, rows, fitted, agent) for model in models[::-1]][::-1]
         self._show(group, "labelling")
         labels = await asyncio.to_thread(label, embeddings)
         before, after = await self._estimates(group, embeddings) if len(labels.rows) else (None, None)
@@ -145,29 +150,31 @@ class LearnApi:
             )
         return len(rows), list(distinct.values())
 
-    async def _by_model(self, group: str, rows: Sequence[_Row], fitted: Fitted, agent: str) -> Embedding:
-        vectors: dict[str, Matrix] = {}
-        for start in range(0, len(rows), _STEP):
-            self._show(group, "embedding", start, len(rows))
-            texts = [row.start for row in rows[start : start + _STEP]]
-            embedded = await self._engine.vectors.embed(texts, "bulk", agent)
-            if embedded.model != fitted.model:
-                raise Unavailable(MIXED_MODELS)
-            vectors |= embedded.rows
-        traffic = await asyncio.to_thread(_traffic, rows, vectors, fitted.model.dimension)
-        return Embedding(fitted.group.training_sets, traffic, fitted.model.threshold)
-
-    async def _by_teacher(self, group: str, rows: Sequence[_Row], fitted: Fitted, agent: str) -> Embedding:
-        self._show(group, "loading the teacher")
-        known, embed = fitted.group.texts, self._engine.vectors.by_teacher
-        model, queries = await embed([*known.queries, "text"], agent, "query")
-        texts, vectors = [*known.starts.values(), *(row.start for row in rows)], dict[str, Matrix]()
-        for start in range(0, len(texts), _STEP):
-            self._show(group, "embedding with the teacher", start, len(texts))
-            vectors |= (await embed(texts[start : start + _STEP], agent)).rows
-        training_sets = await asyncio.to_thread(known.training_sets, queries, vectors, model.dimension)
-        traffic = await asyncio.to_thread(_traffic, rows, vectors, model.dimension)
-        return Embedding(training_sets, traffic, model.threshold)
+    async def _embed(
+        self, group: str, model: Embeddings, rows: Sequence[_Row], fitted: Fitted, agent: str
+    ) -> Embedding:
+        """Traffic that the model does not read gets no vector, so no member takes it."""
+        stage = "embedding with the teacher" if model.role == "teacher" else "embedding"
+        known = fitted.group.texts
+        self._show(group, stage)
+        try:
+            queries = await model.embed(known.queries, "bulk", agent, "query")
+        except NotFound as error:
+            raise Unavailable(str(error)) from None
+        starts = Embedded(queries.model, fitted.group.vectors() if queries.model == fitted.model else {})
+        wanted = [*known.starts.values(), *(row.start for row in rows)]
+        wanted = [text for text in wanted if text not in starts.rows]
+        foreign: set[str] = set()
+        for done in range(0, len(wanted), _STEP):
+            self._show(group, stage, done, len(wanted))
+            embedded = await model.embed(wanted[done : done + _STEP], "bulk", agent)
+            require_model(embedded.model, starts.model)
+            starts.rows.update(embedded.rows)
+            foreign |= embedded.foreign
+        training_sets = await asyncio.to_thread(known.training_sets, queries, starts)
+        vectors = await asyncio.to_thread(starts.matrix, [row.start for row in rows])
+        vectors[[row.start in foreign for row in rows]] = 0
+        return Embedding(training_sets, Rows(vectors, [row.words for row in rows]), starts.model.threshold)
 
     async def _estimates(
         self, group: str, embeddings: Sequence[Embedding]
@@ -222,7 +229,3 @@ class LearnApi:
 
     def _show(self, group: str, stage: str, done: int = 0, total: int = 0) -> None:
         self._progress[group] = LearnProgress(stage=stage, done=done, total=total)
-
-
-def _traffic(rows: Sequence[_Row], vectors: dict[str, Matrix], dimension: int) -> Rows:
-    return Rows(matrix_of([row.start for row in rows], vectors, dimension), [row.words for row in rows])

@@ -52,4 +52,6 @@ def wire_teaching(
 async def _prune(follower: SubscriptionFollower, engine: MatchEngine) -> None:
     while True:
         await asyncio.sleep(_PRUNE_SECONDS)
-        engine.fits.keep_only({each.spec.group or each.key for each in follower.state.members.values()})
+        names = {each.spec.group or each.key for each in follower.state.members.values()}
+        engine.fits.keep_only(names)
+        engine.companion_fits.keep_only(names)

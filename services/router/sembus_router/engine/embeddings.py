@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 import numpy as np
 import structlog
 from cachetools import Cache, FIFOCache, LRUCache
 
-from sembus_core.embedder_client import embed
+from sembus_core.embedder_client import apart_from_refused, embed
 from sembus_core.errors import InvalidInput, Unavailable
 from sembus_core.nats import Connection
-from sembus_core.protocol.embedding import Priority
+from sembus_core.protocol.embedding import Kind, Priority, Role, Vectors
 from sembus_router.learning.training_set import Matrix
+from sembus_router.matching.embedded import Embedded, Model
 
 # Passages are wanted again within seconds, by the other lanes; queries whenever a subscription changes.
 _PASSAGES = 8_192
@@ -21,32 +21,26 @@ _LARGEST_CACHED = 2_048  # passages in one answer; more would push out everybody
 
 MIXED_MODELS = "the embedders run different models; give all of them the same one"
 
-Kind = Literal["query", "document"]
-
 logger = structlog.get_logger()
 
 
-class Model(NamedTuple):
-    name: str
-    dimension: int
-    threshold: float  # of a query that has none
-
-
-class Embedded(NamedTuple):
-    model: Model
-    rows: dict[str, Matrix]  # none for a text that the model refuses
-
-
 class Embeddings:
-    def __init__(self, connection: Connection) -> None:
+    """Of the model that has one role. The teacher and the companion raise NotFound if they cannot be had."""
+
+    def __init__(self, connection: Connection, role: Role = "main") -> None:
+        self.role = role
         self.model: Model | None = None  # of the latest answer
         self._connection = connection
-        self._caches: dict[Kind, Cache[str, Matrix]] = {
+        # A text's vector, and whether the text is foreign.
+        self._caches: dict[Kind, Cache[str, tuple[Matrix, bool]]] = {
             "document": FIFOCache(_PASSAGES),
             "query": LRUCache(_QUERIES),
         }
         # By agent too, so that nobody waits for a large request of another's that has one text in common.
         self._asked: dict[tuple[str | None, Priority, Kind], dict[str, asyncio.Task[Embedded]]] = {}
+
+    def of_role(self, role: Role) -> "Embeddings":
+        return Embeddings(self._connection, role)
 
     async def embed(
         self, texts: Sequence[str], priority: Priority, agent: str | None, kind: Kind = "document"
@@ -56,21 +50,19 @@ class Embeddings:
             return Embedded(self.model or (await self.embed(["text"], priority, agent)).model, {})
         for _ in range(2):
             cache, model = self._caches[kind], self.model
-            rows = {text: cache[text] for text in texts if text in cache}
+            cached = {text: cache[text] for text in texts if text in cache}
+            rows = {text: vector for text, (vector, _) in cached.items()}
+            foreign = {text for text, (_, is_foreign) in cached.items() if is_foreign}
             models = {model} if rows and model else set()
             missing = [text for text in dict.fromkeys(texts) if text not in rows]
             for request in self._requests(missing, priority, agent, kind):
                 answer = await asyncio.shield(request)
                 models.add(answer.model)
                 rows |= answer.rows
+                foreign |= answer.foreign
             if len(models) == 1:
-                return Embedded(models.pop(), rows)
+                return Embedded(models.pop(), rows, foreign)
         raise Unavailable(MIXED_MODELS)
-
-    async def by_teacher(self, texts: Sequence[str], agent: str, kind: Kind = "document") -> Embedded:
-        vectors = await embed(self._connection, texts, "bulk", agent=agent, kind=kind, teacher=True)
-        model = Model(vectors.model, vectors.dimension, vectors.threshold)
-        return Embedded(model, dict(zip(texts, vectors.matrix, strict=True)))
 
     async def teacher(self) -> str | None:
         """The name of the teacher model, if the embedder has one."""
@@ -83,55 +75,60 @@ class Embeddings:
         key = agent, priority, kind
         asked = self._asked.get(key, {})
         requests = {asked[text] for text in texts if text in asked}
-        if new := [text for text in texts if text not in asked]:
-            request = asyncio.create_task(self._fetch(new, priority, agent, kind))
-            self._asked.setdefault(key, asked).update(dict.fromkeys(new, request))
+        new = [text for text in texts if text not in asked]
+        if not new:
+            return requests
+        request = asyncio.create_task(self._fetch(new, priority, agent, kind))
+        self._asked.setdefault(key, asked).update(dict.fromkeys(new, request))
 
-            def done(_: object) -> None:
-                for text in new:
-                    del asked[text]
-                if not asked:
-                    del self._asked[key]
-                if not request.cancelled():
-                    request.exception()  # whoever asked may have gone
+        def done(_: object) -> None:
+            for text in new:
+                del asked[text]
+            if not asked:
+                del self._asked[key]
+            if not request.cancelled():
+                request.exception()  # whoever asked may have gone
 
-            request.add_done_callback(done)
-            requests.add(request)
-        return requests
+        request.add_done_callback(done)
+        return requests | {request}
 
     async def _fetch(self, texts: list[str], priority: Priority, agent: str | None, kind: Kind) -> Embedded:
-        answer = await self._isolating(texts, priority, agent, kind)
-        if answer.model != self.model:
-            self.model = answer.model
+        models: set[Model] = set()
+        rows: dict[str, Matrix] = {}
+        foreign: set[str] = set()
+
+        async def ask(part: Sequence[str]) -> None:
+            vectors = await embed(
+                self._connection, part, priority, agent=agent, kind=kind, role=self.role, find_foreign=True
+            )
+            models.add(_model_of(vectors))
+            rows.update(zip(part, np.asarray(vectors.matrix), strict=True))
+            foreign.update(part[row] for row in vectors.foreign)
+
+        for _, error in await apart_from_refused(texts, ask):
+            logger.warning("text_not_embedded", code=error.code)
+        if len(models) > 1:
+            raise Unavailable(MIXED_MODELS)
+        model = models.pop() if models else await self._probe()
+        if model != self.model:
+            self.model = model
             for cache in self._caches.values():
                 cache.clear()
         if kind == "query" or len(texts) <= _LARGEST_CACHED:
-            self._caches[kind].update(answer.rows)
-        return answer
-
-    async def _isolating(
-        self, texts: list[str], priority: Priority, agent: str | None, kind: Kind
-    ) -> Embedded:
-        """Halve a refused request, so that one text that the model refuses does not stop the rest."""
-        try:
-            vectors = await embed(self._connection, texts, priority, agent=agent, kind=kind)
-        except InvalidInput as error:
-            if len(texts) == 1:
-                logger.warning("text_not_embedded", code=error.code)
-                return Embedded(await self._probe(), {})
-        else:
-            rows: list[Matrix] = list(np.asarray(vectors.matrix))
-            model = Model(vectors.model, vectors.dimension, vectors.threshold)
-            return Embedded(model, dict(zip(texts, rows, strict=True)))
-        first = await self._isolating(texts[: len(texts) // 2], priority, agent, kind)
-        second = await self._isolating(texts[len(texts) // 2 :], priority, agent, kind)
-        if first.model != second.model:
-            raise Unavailable(MIXED_MODELS)
-        return Embedded(first.model, first.rows | second.rows)
+            self._caches[kind].update({text: (vector, text in foreign) for text, vector in rows.items()})
+        return Embedded(model, rows, foreign)
 
     async def _probe(self) -> Model:
         try:
-            vectors = await embed(self._connection, ["text"])
+            return _model_of(await embed(self._connection, ["text"], role=self.role))
         except InvalidInput as error:
             raise Unavailable(f"the embedder refuses every text: {error}") from None
-        return Model(vectors.model, vectors.dimension, vectors.threshold)
+
+
+def require_model(model: Model | None, expected: Model) -> None:
+    if model != expected:
+        raise Unavailable(MIXED_MODELS)
+
+
+def _model_of(vectors: Vectors) -> Model:
+    return Model(vectors.model, vectors.dimension, vectors.threshold)

@@ -12,13 +12,14 @@ from prometheus_client import Counter
 
 from sembus_core.errors import Unavailable
 from sembus_core.protocol.artifacts import StoredArtifact
-from sembus_router.engine.embeddings import MIXED_MODELS, Embedded, Embeddings, Model
+from sembus_router.engine.embeddings import MIXED_MODELS, Embeddings, require_model
 from sembus_router.engine.learned_rows import Learned, LearnedRows
 from sembus_router.learning import Fit, Rows
 from sembus_router.learning.classifier import Classifier
 from sembus_router.learning.self_training import prior_from
 from sembus_router.learning.training_set import Matrix
 from sembus_router.learning.words import Words
+from sembus_router.matching.embedded import Embedded, Model
 from sembus_router.matching.excerpts import Excerpt, as_example, text_in
 from sembus_router.matching.fitted_group import FittedGroup, GroupTexts
 from sembus_router.matching.plan import TrainedGroup
@@ -52,7 +53,7 @@ class Fitted:
 class Fits:
     def __init__(self, embeddings: Embeddings, learned: LearnedRows) -> None:
         self.learned = learned
-        self._embeddings = embeddings
+        self.embeddings = embeddings
         self._alive: WeakValueDictionary[object, Fitted] = WeakValueDictionary()
         # Bounded by the groups that exist and not by size: every fit that is pushed out would be made again.
         self._latest: dict[object, Fitted] = {}
@@ -63,7 +64,7 @@ class Fits:
     async def get(self, trained: TrainedGroup, known: Fitted | None = None) -> Fitted:
         """`known` is the caller's last fit of the same `trained`."""
         learned = await self.learned.of(trained)
-        if known and (known.model, known.learned) == (self._embeddings.model, learned):
+        if known and (known.model, known.learned) == (self.embeddings.model, learned):
             return known
         return await self.with_learned(trained, learned, known)
 
@@ -73,7 +74,7 @@ class Fits:
         name = trained.group or trained.members[0].key
         members = tuple(member.key for member in trained.members)
         key = (trained.training_texts, learned and (learned, trained.field, members))
-        fitted = self._alive.get((self._embeddings.model, key))
+        fitted = self._alive.get((self.embeddings.model, key))
         if fitted is None:
             if (task := self._fitting.get(key)) is None:
                 earlier = self._latest.get(name, known)
@@ -101,23 +102,23 @@ class Fits:
         texts = await self._run(
             size, lambda: GroupTexts(trained.training_texts, earlier.group.texts if earlier else None)
         )
-        queries = await self._embeddings.embed(texts.queries, "query", agent, "query")
+        queries = await self.embeddings.embed(texts.queries, "query", agent, "query")
         model = queries.model
         earlier = earlier if earlier and earlier.model == model else None
         known = earlier.group.vectors() if earlier else {}
         starts = await self._embed([text for text in texts.starts.values() if text not in known], agent)
         if starts.model != model:
-            if self._embeddings.model == model:
+            if self.embeddings.model == model:
                 raise Unavailable(MIXED_MODELS)
             return await self._fit(trained, learned, None)
         last = earlier.traffic if earlier else None
         traffic = await self._traffic(trained, learned, texts, model, last) if learned else None
 
         def fit() -> FittedGroup:
-            training_sets = texts.training_sets(queries.rows, known | starts.rows, model.dimension)
-            return FittedGroup(
-                texts, training_sets, Fit(training_sets, model.threshold, traffic.prior if traffic else None)
-            )
+            training_sets = texts.training_sets(queries, Embedded(model, known | starts.rows))
+            fitted = Fit(training_sets, model.threshold, traffic.prior if traffic else None)
+            foreign = {*queries.foreign, *starts.foreign, *(earlier.group.foreign if earlier else ())}
+            return FittedGroup(texts, training_sets, fitted, model, foreign)
 
         return Fitted(await self._run(size, fit), model, learned, traffic)
 
@@ -140,10 +141,10 @@ class Fits:
         visible = {ref: each for ref, each in found.items() if all(map(each.is_visible_to, agents))}
         read = await self._run(len(visible), lambda: read_all(list(visible.values()), trained.field, texts))
         embedded = await self._embed([start for start, _ in read if start], trained.members[0].agent)
-        if embedded.model != model:
-            raise Unavailable(MIXED_MODELS)
+        require_model(embedded.model, model)
         for ref, (start, words) in zip(visible, read, strict=True):
-            rows[ref] = (embedded.rows[start], words) if start in embedded.rows else None
+            is_read = start in embedded.rows and start not in embedded.foreign
+            rows[ref] = (embedded.rows[start], words) if is_read else None
 
         def fit() -> Classifier | None:
             usable = [(*row, member) for ref, member in labels.items() if (row := rows.get(ref))]
@@ -155,7 +156,7 @@ class Fits:
         return _Traffic(reading, rows, labels, len(trained.rules), await self._run(len(labels), fit))
 
     async def _embed(self, texts: Sequence[str], agent: str) -> Embedded:
-        return await self._embeddings.embed(texts, "query" if len(texts) <= _FEW_TEXTS else "bulk", agent)
+        return await self.embeddings.embed(texts, "query" if len(texts) <= _FEW_TEXTS else "bulk", agent)
 
     async def _run(self, rows: int, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._large if rows > _LARGE else None, work)

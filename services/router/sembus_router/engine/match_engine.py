@@ -2,23 +2,29 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-from sembus_core.errors import Overloaded, Unavailable
+from sembus_core.errors import NotFound, Overloaded, Unavailable
 from sembus_core.fairness import BULK_ARTIFACTS
 from sembus_core.log import Published
 from sembus_core.protocol.embedding import Priority
-from sembus_router.engine.embeddings import MIXED_MODELS, Embeddings, Model
-from sembus_router.engine.fits import Fits, Fitted
+from sembus_router.engine.embeddings import Embeddings, require_model
+from sembus_router.engine.fits import Fits
 from sembus_router.engine.learned_rows import LearnedRows
+from sembus_router.engine.prepared_plan import PreparedPlan
 from sembus_router.matching.batches import Batch, batches
 from sembus_router.matching.candidate import Candidate
-from sembus_router.matching.fitted_group import FittedGroup, matrix_of
+from sembus_router.matching.embedded import Embedded
+from sembus_router.matching.fitted_group import FittedGroup
 from sembus_router.matching.group_scorer import GroupScorer
-from sembus_router.matching.matcher import Matcher
-from sembus_router.matching.plan import Plan, TrainedGroup
+from sembus_router.matching.matcher import Decision, Matcher
+from sembus_router.matching.plan import TrainedGroup
+from sembus_router.matching.requests import Splitter, splitters_for
 from sembus_router.matching.scorer import Scorer
+
+__all__ = ["MatchEngine", "PreparedPlan"]
 
 # Less work than these takes less time than the hand-over to a thread.
 _INLINE_CHARACTERS = 2_000
@@ -30,14 +36,23 @@ Report = Callable[[str | None], None]
 T = TypeVar("T")
 
 
+class _Work(NamedTuple):
+    """How a batch asks for vectors."""
+
+    priority: Priority
+    agent: str
+    is_long: bool
+
+
 class MatchEngine:
     def __init__(self, vectors: Embeddings, learned: LearnedRows, *, semantic: bool) -> None:
         self.semantic = semantic
         self.vectors = vectors
         self.fits = Fits(vectors, learned)
+        self.companion_fits = Fits(vectors.of_role("companion"), learned)
 
     async def matcher(
-        self, prepared: "PreparedPlan", candidates: Sequence[Candidate], priority: Priority
+        self, prepared: PreparedPlan, candidates: Sequence[Candidate], priority: Priority
     ) -> Matcher:
         """Score the candidates. Raises Unavailable if a subscription would wait for the embedder."""
         plan, with_text = prepared.plan, [candidate for candidate in candidates if candidate.passages]
@@ -46,7 +61,7 @@ class MatchEngine:
         if not with_text:
             return Matcher(plan, Scorer(plan, {}))
         try:
-            return Matcher(plan, await self._score(prepared, with_text, priority))
+            return Matcher(plan, await self._score(prepared, with_text, _work_for(with_text, priority)))
         except Unavailable as error:
             for candidate in with_text:
                 candidate.clear_scores()
@@ -56,7 +71,7 @@ class MatchEngine:
             return Matcher(plan, None)
 
     async def match(
-        self, prepared: "PreparedPlan", entries: Sequence[Published], report: Report | None = None
+        self, prepared: PreparedPlan, entries: Sequence[Published], report: Report | None = None
     ) -> AsyncIterator[tuple[Batch, Coroutine[None, None, Matcher]]]:
         """The one loop that reads and matches. With `report` it waits for the embedder, and tells why."""
         read = batches(prepared.plan, entries)
@@ -64,8 +79,36 @@ class MatchEngine:
         while batch := await _run(lambda: next(read, None), costly):
             yield batch, self._when_possible(prepared, [candidate for _, candidate in batch], report)
 
+    async def requests(
+        self, matcher: Matcher, candidates: Sequence[Candidate], limit: int
+    ) -> list[list[Decision]]:
+        """Find the requests in each candidate that `matcher`, of one group, has scored.
+
+        Returns:
+            For each candidate, 2 to `limit` matches in the order of the text, each with its request as its
+            passage; or none, where the whole text's decision stands.
+
+        Raises:
+            Unavailable: The embedder is away.
+        """
+        found: dict[Candidate, list[Decision]] = {}
+        for splitter in await asyncio.to_thread(splitters_for, matcher, candidates):
+            embedded = await self._embed_parts(splitter, _work_for(candidates, "bulk"))
+            found |= await asyncio.to_thread(splitter.requests, embedded, limit)
+        return [found.get(candidate, []) for candidate in candidates]
+
+    async def _embed_parts(self, splitter: Splitter, work: _Work) -> Embedded:
+        """Parts are too short to tell their language, so the model that read the whole text reads them."""
+        model = splitter.fitted.model
+        fits = self.fits if model == self.vectors.model else self.companion_fits
+        try:
+            embedded = await fits.embeddings.embed(splitter.texts(), work.priority, work.agent)
+        except NotFound:
+            return Embedded(model, {})
+        return embedded if embedded.model == model else Embedded(model, {})
+
     async def _when_possible(
-        self, prepared: "PreparedPlan", candidates: Sequence[Candidate], report: Report | None
+        self, prepared: PreparedPlan, candidates: Sequence[Candidate], report: Report | None
     ) -> Matcher:
         if report is None:
             return await self.matcher(prepared, candidates, "bulk")
@@ -79,73 +122,83 @@ class MatchEngine:
                 report(None)
                 return matcher
 
-    async def _score(
-        self, prepared: "PreparedPlan", candidates: list[Candidate], priority: Priority
-    ) -> Scorer:
-        plan, sizes = prepared.plan, Counter[str]()
-        for candidate in candidates:
-            sizes[candidate.artifact.producer] += candidate.characters()
-        # A batch is done only when all of it is, so it counts for the producer that made it large.
-        agent, long = sizes.most_common(1)[0][0], sizes.total() > _INLINE_CHARACTERS
+    async def _score(self, prepared: PreparedPlan, candidates: list[Candidate], work: _Work) -> Scorer:
+        plan = prepared.plan
         entering = {each: [c for c in candidates if c.enters(each)] for each in plan.trained_groups}
         groups = [GroupScorer(trained, own) for trained, own in entering.items() if own]
         scorer, fits = await prepared.scorer(self, [group.trained for group in groups])
 
-        def texts() -> list[str]:
-            starts = [text for group in groups for text in group.starts(fits[group.trained])]
-            return scorer.texts(candidates) + starts
+        def read() -> tuple[list[str], list[str]]:
+            starts = [text for group in groups for text in group.read(fits[group.trained])]
+            return scorer.texts(candidates), starts
 
-        embedded = await self.vectors.embed(await _run(texts, long), priority, agent)
+        passages, starts = await _run(read, work.is_long)
+        embedded = await self.vectors.embed(passages + starts, work.priority, work.agent)
         if embedded.model != prepared.model:
             scorer, fits = await prepared.scorer(self, [group.trained for group in groups])
-        _require(prepared.model, embedded.model)
+        require_model(prepared.model, embedded.model)
 
-        def score() -> list[str]:
-            scorer.score(candidates, embedded.rows)
-            for group in groups:
-                group.score(fits[group.trained], embedded.rows)
-            return [text for group in groups for text in group.passages()]
-
-        members = sum(len(group.trained.rules) for group in groups)
-        cosines = len(embedded.rows) * (len(plan.rules) + members * _COSINES_PER_MEMBER)
-        if passages := await _run(score, long or cosines > _INLINE_COSINES):
-            more = await self.vectors.embed(passages, priority, agent)
-            _require(more.model, embedded.model)
-            for group in groups:
-                await asyncio.to_thread(group.rescore, more.rows)
+        if passages:
+            rows = embedded.rows
+            if scorer.foreign or not embedded.foreign.isdisjoint(passages):
+                companion = self.companion_fits.embeddings
+                scorer, rows = await prepared.in_two_languages(
+                    companion, passages, embedded, work.priority, work.agent
+                )
+            is_heavy = work.is_long or len(passages) * len(plan.rules) > _INLINE_COSINES
+            await _run(partial(scorer.score, candidates, rows), is_heavy)
+        foreign = [group.split_off_foreign(fits[group.trained], embedded) for group in groups]
+        await _score_groups(self.vectors, groups, fits, embedded, work)
+        await self._score_by_companion(prepared, [group for group in foreign if group], work)
         return scorer
 
-
-class PreparedPlan:
-    """A plan, with its queries' vectors and its fits from the moment that an artifact first needs them."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.model: Model | None = None
-        self._scorer = Scorer(plan, {})
-        self._fits: dict[TrainedGroup, Fitted] = {}
-
-    async def scorer(
-        self, engine: MatchEngine, groups: Sequence[TrainedGroup] | None = None
-    ) -> tuple[Scorer, dict[TrainedGroup, FittedGroup]]:
-        """For the embedder's latest model. By default every group is fitted."""
-        groups = self.plan.trained_groups if groups is None else groups
-        for _ in range(2):  # the first answers may show that the model has changed
-            fits = {trained: await engine.fits.get(trained, self._fits.get(trained)) for trained in groups}
-            self._fits |= fits
-            if self.model is None or self.model != engine.vectors.model:
-                queries, agent = self.plan.queries(), self.plan.rules[0].subscription.agent
-                model, rows = await engine.vectors.embed(queries, "query", agent, "query")
-                vectors = dict(zip(queries, matrix_of(queries, rows, model.dimension), strict=True))
-                self.model, self._scorer = model, Scorer(self.plan, vectors, model.threshold)
-            if all(fitted.model == self.model for fitted in fits.values()):
-                return self._scorer, {trained: fitted.group for trained, fitted in fits.items()}
-        raise Unavailable(MIXED_MODELS)
+    async def _score_by_companion(
+        self, prepared: PreparedPlan, groups: list[GroupScorer], work: _Work
+    ) -> None:
+        """What the companion cannot read either, or where it cannot be had, gets no prediction."""
+        if not groups:
+            return
+        companion = self.companion_fits.embeddings
+        starts = [text for group in groups for text in group.starts()]
+        try:
+            embedded = await companion.embed(starts, work.priority, work.agent)
+            fits = await prepared.fitted(self.companion_fits, [group.trained for group in groups])
+            for group in groups:
+                require_model(fits[group.trained].model, embedded.model)
+                group.split_off_foreign(fits[group.trained], embedded)
+            await _score_groups(companion, groups, fits, embedded, work)
+        except NotFound:
+            return
 
 
-def _require(model: Model | None, expected: Model) -> None:
-    if model != expected:
-        raise Unavailable(MIXED_MODELS)
+async def _score_groups(
+    embeddings: Embeddings,
+    groups: Sequence[GroupScorer],
+    fits: Mapping[TrainedGroup, FittedGroup],
+    starts: Embedded,
+    work: _Work,
+) -> None:
+    def score() -> list[str]:
+        for group in groups:
+            group.score(fits[group.trained], starts.rows)
+        return [text for group in groups for text in group.passages()]
+
+    cosines = len(starts.rows) * sum(len(group.trained.rules) for group in groups) * _COSINES_PER_MEMBER
+    passages = await _run(score, bool(groups) and (work.is_long or cosines > _INLINE_COSINES))
+    if not passages:
+        return
+    embedded = await embeddings.embed(passages, work.priority, work.agent)
+    require_model(embedded.model, starts.model)
+    for group in groups:
+        await asyncio.to_thread(group.rescore, embedded)
+
+
+def _work_for(candidates: Sequence[Candidate], priority: Priority) -> _Work:
+    sizes = Counter[str]()
+    for candidate in candidates:
+        sizes[candidate.artifact.producer] += candidate.characters()
+    # A batch is done only when all of it is, so it counts for the producer that made it large.
+    return _Work(priority, sizes.most_common(1)[0][0], sizes.total() > _INLINE_CHARACTERS)
 
 
 async def _run(work: Callable[[], T], heavy: bool) -> T:

@@ -6,7 +6,7 @@ from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import QueryScore, Verdict
 from sembus_core.protocol.passages import Passage
 from sembus_router.history.rows import Missed, Timed
-from sembus_router.matching.excerpts import text_in
+from sembus_router.matching.excerpts import recorded_text
 from sembus_router.matching.matcher import NEAR_MISSES, Decision
 from sembus_router.matching.reasons import reason_of
 from sembus_router.matching.scored import Scored
@@ -38,7 +38,7 @@ def passage_of(scored: Scored, artifact: StoredArtifact) -> Passage | None:
     if scored.passage is None:
         return None
     start, end, chunk, field = scored.passage
-    return text_in(artifact, field).passage(start, end, chunk)
+    return recorded_text(artifact, field).passage(start, end, chunk)
 
 
 def names_of(state: SubscriptionState, id: int) -> tuple[str, str, str | None] | None:

@@ -8,7 +8,8 @@ import numpy as np
 from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
 from sembus_router.learning.classifier import Classifier, one_hot, thinned
 from sembus_router.learning.closeness import Closeness
-from sembus_router.learning.thresholds import group_thresholds, lone_threshold
+from sembus_router.learning.spelling import Spelling
+from sembus_router.learning.thresholds import group_thresholds, lone_threshold, relief, rescaled
 from sembus_router.learning.training_set import (
     SAME_TEXT,
     Mask,
@@ -22,15 +23,17 @@ from sembus_router.learning.words import Words, length_of
 # Log-odds per unit of score and of the classifier's vote, set so that probabilities are calibrated.
 _SCORE_WEIGHT = 12.0
 _VOTE_WEIGHT = 8.0
+_SPELLING_WEIGHT = 4.0
 # Long texts of one kind are about many things, so among long examples the score says less.
 _LONG_SCORE_WEIGHT = 4.0
 # What was taught outweighs anything inferred.
 _TAUGHT_WEIGHT = 30.0
+_CLEARLY_OF_A_KIND = 0.5  # a score
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Arrays of shape (vectors, training sets); `threshold` broadcasts to it."""
+    """Arrays of shape (vectors, training sets)."""
 
     score: Matrix
     against: Matrix  # the score of the counter-examples
@@ -72,27 +75,39 @@ class Fit:
         self._unwanted = Closeness([each.unwanted for each in self._training_sets])
         length = length_of([words for each in self._training_sets for words in each.rows.words])
         self._score_weight = _SCORE_WEIGHT + length * (_LONG_SCORE_WEIGHT - _SCORE_WEIGHT)
+        self._related = related
+        self._length = length
+        self._affirmed = None
+        if any(each.negated for each in self._training_sets):
+            self._affirmed = Closeness([each.unwanted_affirmed for each in self._training_sets])
         self._classifier = self._fit_classifier() if len(self._members) > 1 else None
+        self._spelling = (
+            Spelling([each.rows.words for each in self._training_sets]) if self._classifier else None
+        )
         if len(training_sets) > 1:
             self.thresholds = group_thresholds(self._training_sets, related, length)[self._columns]
         else:
             self.thresholds = np.array([lone_threshold(training_sets[0], related)], dtype=np.float32)
 
     def predict(self, vectors: Matrix, words: Sequence[Words] = ()) -> Prediction:
-        """Each text's verdict depends on that text alone, and `fits` on no other member's score."""
+        """Each text's verdict depends on that text alone. Several members may fit one text."""
         rows, shape = Rows(vectors, words), (len(vectors), len(self._training_sets))
-        score, against, votes = (np.zeros(shape, dtype=np.float32) for _ in range(3))
+        score, against, votes, spelling = (np.zeros(shape, dtype=np.float32) for _ in range(4))
         for block, part in rows.blocks():
             score[block] = self._wanted.scores(part.vectors)
-            against[block] = self._unwanted.scores(part.vectors)
+            against[block] = self._against(part, score[block])
+            if self._spelling:
+                spelling[block] = self._spelling.cosines(part.words)
+        threshold = np.tile(self.thresholds, (len(vectors), 1))
         if self._classifier:
             votes = self._classifier.votes(rows) + self._prior_votes(rows)
-        score, against, votes = (values[:, self._columns] for values in (score, against, votes))
+            lower = relief(votes, spelling, self._related, self._length)
+            threshold = (threshold - lower[:, None]).clip(0, 1)
+        logits = self._score_weight * score + _VOTE_WEIGHT * votes + _SPELLING_WEIGHT * spelling
+        score, against, logits = (values[:, self._columns] for values in (score, against, logits))
         countered = (against > score) | (against >= SAME_TEXT)
-        logits = self._score_weight * score + _VOTE_WEIGHT * votes
         probability = _probability(logits, score, countered) if len(self._columns) > 1 else None
-        fits = score >= self.thresholds
-        return Prediction(score, against, probability, self.thresholds[None], fits, countered)
+        return Prediction(score, against, probability, threshold, score >= threshold, countered)
 
     def contributions(self, words: Words, member: int) -> Matrix | None:
         """What each of a text's features adds to a member's vote; None where there is no classifier."""
@@ -100,6 +115,19 @@ class Fit:
             return None
         added = self._classifier.contributions(words, self._columns[member])
         return added + self._prior.contributions(words, member) if self._prior else added
+
+    def _against(self, rows: Rows, score: Matrix) -> Matrix:
+        """The score of the counter-examples.
+
+        Vectors hardly tell "I want a refund" from "I do not want a refund". So a negated counter-example
+        does not count against a text without a negation that is clearly of the examples' kind.
+        """
+        against = self._unwanted.scores(rows.vectors)
+        if self._affirmed is None:
+            return against
+        affirmed = np.array([not words.negated for words in rows.words])
+        clear = affirmed[:, None] & (score >= rescaled(_CLEARLY_OF_A_KIND, self._related))
+        return np.where(clear, self._affirmed.scores(rows.vectors), against)
 
     def _fit_classifier(self) -> Classifier:
         kept = thinned([training_set.rows for training_set in self._training_sets])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -111,6 +111,4 @@ def _in_fold(training_set: TrainingSet, fold: int | None) -> Mask:
 def _without_fold(training_set: TrainingSet, fold: int | None) -> TrainingSet:
     kept = ~_in_fold(training_set, fold)
     words = [each for row, each in enumerate(training_set.words) if row >= len(kept) or kept[row]]
-    return TrainingSet(
-        training_set.queries, training_set.examples[kept], training_set.counter_examples, words
-    )
+    return replace(training_set, examples=training_set.examples[kept], words=words)

@@ -56,6 +56,8 @@ class TrainingSet:
     examples: Matrix
     counter_examples: Matrix
     words: Sequence[Words] = ()  # of the examples, then of the queries
+    topic_count: int = 0  # how many of the last queries come from a description
+    negated: frozenset[int] = frozenset()  # the counter-examples that hold a negation
 
     @cached_property
     def rows(self) -> Rows:
@@ -73,6 +75,11 @@ class TrainingSet:
     @cached_property
     def unwanted(self) -> Matrix:
         rows = {row.tobytes(): row for row in self.counter_examples}
+        return np.array([rows[key] for key in sorted(rows)], dtype=np.float32)
+
+    @cached_property
+    def unwanted_affirmed(self) -> Matrix:
+        rows = {row.tobytes(): row for n, row in enumerate(self.counter_examples) if n not in self.negated}
         return np.array([rows[key] for key in sorted(rows)], dtype=np.float32)
 
     @cached_property

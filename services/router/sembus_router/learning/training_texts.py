@@ -11,6 +11,8 @@ class TrainingTexts(NamedTuple):
     queries: tuple[str, ...]
     examples: tuple[str, ...]
     counter_examples: tuple[str, ...]
+    topics: tuple[str, ...] = ()  # of its description
+    disclaimed: tuple[str, ...] = ()
 
 
 def common_field(members: Sequence[Subscription]) -> str | None:
@@ -47,9 +49,11 @@ def _texts_of(member: Subscription, labels: dict[str, bool], field: str | None) 
     examples = tuple(text for text, belongs in labels.items() if belongs)
     counter_examples = tuple(text for text, belongs in labels.items() if not belongs)
     if member.spec.description:
-        description = read_description(member.spec.description)
-        queries += description.does
-        counter_examples += description.does_not
+        # A name helps to tell rivals apart. Alone it is too often "worker" or "main".
+        name = member.spec.name if member.spec.group else ""
+        return TrainingTexts(
+            queries, examples, counter_examples, *read_description(member.spec.description, name)
+        )
     if not queries and not examples:
         # A fit needs something to stand for the member.
         queries = tuple(query.query for query in asked) or tuple(member.spec.examples)

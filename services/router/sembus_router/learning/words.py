@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _MAX_WORDS = 600
+_SPELLED_WORDS = 60
 _HALF_WEIGHT_AT = 30  # words from the start
 # What a text's words weigh beside its vector's 1: the longer the text, the more its vector misses.
 _WEIGHT_PER_WORD, _LEAST_WEIGHT, _MOST_WEIGHT = 1 / 40, 0.25, 3.0
 _COMMON = 1 / 16  # features in a larger share of the rows are multiplied faster as a dense matrix
 
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{1,40}|[?!]")
+_NEGATIONS = {b"not", b"no", b"never", b"nothing", b"cannot", b"dont", b"isnt", b"t"}  # "t" of "don't"
 _DECAY = (_HALF_WEIGHT_AT / (_HALF_WEIGHT_AT + np.arange(_MAX_WORDS))).astype(np.float32)
 
 
@@ -32,13 +34,16 @@ class Words(NamedTuple):
     ids: NDArray[np.uint64]  # a word's checksum, or a pair's two in the upper and the lower half
     weights: NDArray[np.float32]
     positions: NDArray[np.int16]  # of the (first) word, where it first stands
+    letters: bytes = b""  # the first words, with a space around each
+    negated: bool = False
 
 
 NO_WORDS = Words(np.zeros(0, np.uint64), np.zeros(0, np.float32), np.zeros(0, np.int16))
 
 
 def words_of(text: str) -> Words:
-    sums = [crc32(word.lower().encode()) for word in _WORD.findall(text)[:_MAX_WORDS]]
+    words = [word.lower().encode() for word in _WORD.findall(text)[:_MAX_WORDS]]
+    sums = list(map(crc32, words))
     first: dict[int, int] = {}
     for position, word in enumerate(sums):
         first.setdefault(word, position)
@@ -50,7 +55,9 @@ def words_of(text: str) -> Words:
     weights = _DECAY[positions]
     weight = min(max(len(sums) * _WEIGHT_PER_WORD, _LEAST_WEIGHT), _MOST_WEIGHT)
     weights *= math.sqrt(weight / (weights @ weights))
-    return Words(np.fromiter(first, np.uint64, len(first)), weights, positions)
+    ids = np.fromiter(first, np.uint64, len(first))
+    letters = b" %s " % b" ".join(words[:_SPELLED_WORDS])
+    return Words(ids, weights, positions, letters, not _NEGATIONS.isdisjoint(words))
 
 
 def length_of(texts: Sequence[Words]) -> float:

@@ -8,7 +8,7 @@ from sembus_core.limits import MAX_PASSAGES
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Check
 from sembus_core.protocol.passages import Passage
-from sembus_core.text import Text, text_of
+from sembus_core.text import Text, meaning_of
 from sembus_router.learning.training_set import Matrix
 from sembus_router.matching.excerpts import WINDOW, text_in
 from sembus_router.matching.fitted_group import Predicted
@@ -28,11 +28,9 @@ class Passages:
 
     text: Text
     bounds: list[Bounds] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)  # as they are embedded
     vectors: Matrix = field(default_factory=lambda: _NO_VECTORS)
     _cited: dict[int, Passage] = field(default_factory=dict)
-
-    def texts(self) -> list[str]:
-        return [self.text.joined[start:end] for start, end in self.bounds]
 
     def passage(self, index: int) -> Passage:
         if index not in self._cited:
@@ -91,6 +89,6 @@ def read(plan: Plan, artifact: StoredArtifact) -> Candidate:
 def read_bare(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """For a text with no envelope: it passes every cheap check, and stands for every field."""
     candidate = Candidate(artifact, Refusals(plan.prefilters, artifact, bare=True))
-    if (text := text_of(artifact.payload)).joined:
+    if (text := meaning_of(artifact.payload)).joined:
         candidate.passages = {view: Passages(text) for each in plan.prefilters for view in each.views}
     return candidate

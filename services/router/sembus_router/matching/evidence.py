@@ -1,6 +1,7 @@
 """The words and the examples that decided, for `explain` and `trace`."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -9,8 +10,9 @@ import numpy as np
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Evidence
 from sembus_core.protocol.passages import Passage
+from sembus_router.learning.descriptions import read_description
 from sembus_router.learning.words import word_bounds
-from sembus_router.matching.excerpts import text_in
+from sembus_router.matching.excerpts import PROSE, recorded_text
 from sembus_router.matching.fitted_group import Predicted
 from sembus_router.matching.passages import Bounds
 from sembus_router.matching.scored import Cited
@@ -56,10 +58,11 @@ class Explained:
     def cited(self) -> Cited:
         passage = self.passage()
         start = self._predicted.text.joined.find(passage.text)
-        return start, start + len(passage.text), passage.chunk, self._predicted.field
+        return start, start + len(passage.text), passage.chunk, self._predicted.field or PROSE
 
     def grounds(self) -> Grounds:
-        return Grounds(self.words(), [_id_of(text) for text in self.examples()], self._predicted.field)
+        examples = [_id_of(text) for text in self.examples()]
+        return Grounds(self.words(), examples, self._predicted.field or PROSE)
 
     def evidence(self) -> Evidence:
         return _evidence(self._predicted.text.joined, self.words(), self.examples())
@@ -69,11 +72,15 @@ class Explained:
         predicted, member = self._predicted, self._member
         texts, rows = predicted.fitted.texts.members[member], predicted.fitted.training_sets[member]
         if predicted.prediction.countered[predicted.row, member]:
-            among, cosines = texts.counter_examples, rows.counter_examples @ predicted.vector
-        elif texts.examples:
+            among, cosines = (
+                (*texts.counter_examples, *texts.disclaimed),
+                rows.counter_examples @ predicted.vector,
+            )
+        elif texts.examples and not texts.topics:
             among, cosines = texts.examples, rows.examples @ predicted.vector
         else:
-            among, cosines = texts.queries, rows.queries @ predicted.vector
+            among = (*texts.examples, *texts.queries, *texts.topics)
+            cosines = np.vstack([rows.examples, rows.queries]) @ predicted.vector
         return [among[row] for row in (-cosines).argsort(kind="stable")[:_EXAMPLES].tolist()]
 
     def words(self) -> list[Bounds]:
@@ -101,9 +108,12 @@ def evidence_of(grounds: Grounds, artifact: StoredArtifact, subscription: Subscr
     if subscription:
         spec = subscription.spec
         texts = [*spec.examples, *spec.counter_examples, *(each.text for each in subscription.teachings)]
+        if spec.description:
+            texts += chain(*read_description(spec.description, spec.name))
         known = {_id_of(text): text for text in (*texts, *(each.query for each in spec.semantic_match or ()))}
     words, examples, field = grounds
-    return _evidence(text_in(artifact, field).joined, words, [known[id] for id in examples if id in known])
+    text = recorded_text(artifact, field).joined
+    return _evidence(text, words, [known[id] for id in examples if id in known])
 
 
 def _apart(text: str, ranges: Sequence[tuple[int, int]]) -> list[Bounds]:

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 from sembus_core.protocol.artifacts import StoredArtifact
-from sembus_core.text import Text, text_of
+from sembus_core.text import Text, meaning_of, text_of
 from sembus_router.learning.words import words_of
+from sembus_router.matching.denials import without_denials
 from sembus_router.matching.own_words import own_words
 from sembus_router.matching.passages import EXAMPLE_UNITS, Bounds, end_of_units, split
 
 WINDOW = 8_000  # characters that are read
+PROSE = ""  # recorded in place of a field's name, where none was named
 
 _PLAIN = 160  # one line of no more characters is taken as it is
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[\u3002\uff01\uff1f]|(?=[\t\r\n]|  |\Z))")
@@ -29,13 +31,15 @@ class Start(NamedTuple):
 class Excerpt:
     """Positions in `written` are positions in the text."""
 
-    __slots__ = ("_sentences", "words", "written")
+    __slots__ = ("_is_verbatim", "_sentences", "words", "written")
 
     def __init__(self, text: str) -> None:
-        self.written = text = text[:WINDOW]
+        text = text[:WINDOW]
+        self.written = without_denials(text)
+        self._is_verbatim = self.written == text
         self._sentences: list[tuple[Bounds, int]] = []  # each with a key that ignores case and numbers
         if len(text) > _PLAIN or "\n" in text:
-            self.written, prose = own_words(text)
+            self.written, prose = own_words(self.written)
             self._sentences = [
                 (found.span(), hash(found[0].rstrip().lower().translate(_NO_DIGITS)))
                 for found in _SENTENCE.finditer(prose)
@@ -44,7 +48,8 @@ class Excerpt:
 
     def start(self, boilerplate: Set[int]) -> Start:
         if not self._sentences:
-            return Start(self.written.replace("\t", " "), [(0, len(self.written))], True)
+            text = self.written.replace("\t", " ") if self._is_verbatim else " ".join(self.written.split())
+            return Start(text, [(0, len(self.written))], True)
         runs = self._runs(boilerplate)
         prose = " ".join(self.written[start:end] for start, end in runs)
         room = cut = end_of_units(prose, EXAMPLE_UNITS)
@@ -58,6 +63,13 @@ class Excerpt:
     def passages(self, boilerplate: Set[int]) -> list[Bounds]:
         runs = self._runs(boilerplate)
         return [(start + a, start + b) for start, end in runs for a, b in split(self.written[start:end])]
+
+    def part(self, start: int, end: int) -> "Excerpt":
+        """As if nothing else had been written."""
+        part = Excerpt("")
+        part.written = " " * start + self.written[start:end]
+        part.words = words_of(part.written)
+        return part
 
     def sentence_keys(self) -> set[int]:
         """Empty for a text too short to hold both a request and boilerplate."""
@@ -88,7 +100,12 @@ def boilerplate_of(sides: Iterable[Sequence[Excerpt]]) -> frozenset[int]:
 
 
 def text_in(artifact: StoredArtifact, field: str | None) -> Text:
-    return text_of(artifact.payload, artifact.text_fields if field is None else [field])
+    return meaning_of(artifact.payload, [field] if field else artifact.text_fields)
+
+
+def recorded_text(artifact: StoredArtifact, field: str | None) -> Text:
+    """The text that recorded positions count in. Stored format: None is all strings, prose or not."""
+    return text_of(artifact.payload, artifact.text_fields) if field is None else text_in(artifact, field)
 
 
 def as_example(text: Text) -> str:

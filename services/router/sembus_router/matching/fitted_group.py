@@ -1,16 +1,19 @@
 """A group's texts, read, embedded and fitted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, compress, count
 
 import numpy as np
 
 from sembus_core.protocol.passages import Passage
 from sembus_core.text import Text
 from sembus_router.learning import Fit, Prediction, TrainingSet
+from sembus_router.learning.descriptions import FILLERS, sharpened
 from sembus_router.learning.training_set import Matrix
 from sembus_router.learning.training_texts import TrainingTexts
+from sembus_router.matching.embedded import Embedded, Model
 from sembus_router.matching.excerpts import Excerpt, Start, boilerplate_of
 from sembus_router.matching.passages import Bounds
 
@@ -31,20 +34,36 @@ class GroupTexts:
             text: starts.get(text) or self.excerpts[text].start(self.boilerplate).text
             for text in chain(*sides)
         }
-        self.queries = [query for member in members for query in member.queries]
+        self.queries = [text for each in members for text in (*each.queries, *each.topics, *each.disclaimed)]
+        if any(member.topics for member in members):
+            self.queries += FILLERS
 
-    def training_sets(
-        self, queries: Mapping[str, Matrix], starts: Mapping[str, Matrix], dimension: int
-    ) -> list[TrainingSet]:
-        return [
-            TrainingSet(
-                matrix_of(member.queries, queries, dimension),
-                matrix_of([self.starts[text] for text in member.examples], starts, dimension),
-                matrix_of([self.starts[text] for text in member.counter_examples], starts, dimension),
-                [self.excerpts[text].words for text in (*member.examples, *member.queries)],
-            )
-            for member in self.members
-        ]
+    def training_sets(self, queries: Embedded, starts: Embedded) -> list[TrainingSet]:
+        return [self._training_set(member, queries, starts) for member in self.members]
+
+    def has_foreign_member(self, foreign: Set[str]) -> bool:
+        """Whether most of some member's texts are among those that a model does not read."""
+        for member in self.members if foreign else ():
+            texts = [*member.queries, *member.topics[:1], *(self.starts[text] for text in member.examples)]
+            if 2 * sum(text in foreign for text in texts) > len(texts):
+                return True
+        return False
+
+    def _training_set(self, member: TrainingTexts, queries: Embedded, starts: Embedded) -> TrainingSet:
+        topics, disclaimed = queries.matrix(member.topics), queries.matrix(member.disclaimed)
+        if member.topics:
+            fillers = queries.matrix(FILLERS)
+            topics, disclaimed = sharpened(topics, disclaimed, fillers, queries.model.threshold)
+        countering = starts.matrix([self.starts[text] for text in member.counter_examples])
+        negated = (self.excerpts[text].words.negated for text in member.counter_examples)
+        return TrainingSet(
+            queries=np.vstack([queries.matrix(member.queries), topics]),
+            examples=starts.matrix([self.starts[text] for text in member.examples]),
+            counter_examples=np.vstack([countering, disclaimed]),
+            words=[self.excerpts[text].words for text in (*member.examples, *member.queries, *member.topics)],
+            topic_count=len(topics),
+            negated=frozenset(compress(count(), negated)),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +71,12 @@ class FittedGroup:
     texts: GroupTexts
     training_sets: Sequence[TrainingSet]
     fit: Fit
+    model: Model
+    foreign: Set[str]  # those of the embedded texts that the model does not read
+
+    @cached_property
+    def has_foreign_member(self) -> bool:
+        return self.texts.has_foreign_member(self.foreign)
 
     def vectors(self) -> dict[str, Matrix]:
         """Of the examples' starts."""
@@ -60,7 +85,7 @@ class FittedGroup:
             for texts, rows in zip(self.texts.members, self.training_sets, strict=True)
             for text, vector in zip(
                 (*texts.examples, *texts.counter_examples),
-                chain(rows.examples, rows.counter_examples),
+                chain(rows.examples, rows.counter_examples[: len(texts.counter_examples)]),
                 strict=True,
             )
         }
@@ -82,7 +107,5 @@ class Predicted:
     cited: Passage | None = None
 
 
-def matrix_of(texts: Sequence[str], vectors: Mapping[str, Matrix], dimension: int) -> Matrix:
-    """A text that the model refused has no vector, and is then like no other text."""
-    none = np.zeros(dimension, np.float32)
-    return np.array([vectors.get(text, none) for text in texts], np.float32).reshape(-1, dimension)
+def matrix_of(texts: Sequence[str], vectors: dict[str, Matrix], dimension: int) -> Matrix:
+    return Embedded(Model("", dimension, 0), vectors).matrix(texts)

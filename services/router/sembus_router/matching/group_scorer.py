@@ -12,6 +12,8 @@ import numpy as np
 from sembus_core.limits import MAX_PASSAGES
 from sembus_router.learning.training_set import Matrix
 from sembus_router.matching.candidate import REFUSED, TOO_LONG, Candidate
+from sembus_router.matching.denials import passage_texts
+from sembus_router.matching.embedded import Embedded
 from sembus_router.matching.excerpts import Excerpt, Start, as_example
 from sembus_router.matching.fitted_group import FittedGroup, Predicted
 from sembus_router.matching.passages import EXAMPLE_UNITS, Bounds, split
@@ -21,7 +23,7 @@ _excerpt = lru_cache(256)(Excerpt)  # every group that wants a text reads it
 
 
 class GroupScorer:
-    """For one batch: `starts`, `score`, `passages` and `rescore`, in that order."""
+    """For one batch: `read`, `split_off_foreign`, `score`, `passages` and `rescore`, in that order."""
 
     def __init__(self, trained: TrainedGroup, candidates: Sequence[Candidate]) -> None:
         self.trained = trained
@@ -30,12 +32,28 @@ class GroupScorer:
         self._read: dict[Candidate, tuple[Excerpt, Start]] = {}
         self._open: dict[Candidate, list[Bounds]] = {}
 
-    def starts(self, fitted: FittedGroup) -> list[str]:
+    def read(self, fitted: FittedGroup) -> list[str]:
         """The texts to embed for `score`."""
         for candidate in self._candidates:
             excerpt = _excerpt(as_example(candidate.passages[self._view].text))
             self._read[candidate] = excerpt, excerpt.start(fitted.texts.boilerplate)
+        return self.starts()
+
+    def starts(self) -> list[str]:
         return [start.text for _, start in self._read.values()]
+
+    def split_off_foreign(self, fitted: FittedGroup, starts: Embedded) -> "GroupScorer | None":
+        """Give up the candidates that this model cannot compare with the members, if there are any."""
+        foreign = [
+            candidate
+            for candidate, (_, start) in self._read.items()
+            if fitted.has_foreign_member or start.text in starts.foreign
+        ]
+        if not foreign:
+            return None
+        other = GroupScorer(self.trained, foreign)
+        other._read = {candidate: self._read.pop(candidate) for candidate in foreign}
+        return other
 
     def score(self, fitted: FittedGroup, vectors: Mapping[str, Matrix]) -> None:
         for candidate, (_, start) in list(self._read.items()):
@@ -72,15 +90,16 @@ class GroupScorer:
                 self._open[candidate] = bounds
         return [text for candidate in self._open for text in self._passage_texts(candidate)]
 
-    def rescore(self, vectors: Mapping[str, Matrix]) -> None:
+    def rescore(self, passages: Embedded) -> None:
         for candidate, bounds in self._open.items():
             if (predicted := candidate.predictions.get(self.trained)) is None:
                 continue
             texts = self._passage_texts(candidate)
-            if not all(text in vectors for text in texts):
+            if not all(text in passages.rows for text in texts):
                 candidate.drop(self._view, REFUSED)
                 continue
-            matrix, members = np.array([vectors[text] for text in texts]), self._admitting(candidate)
+            matrix, members = passages.matrix(texts), self._admitting(candidate)
+            matrix[[text in passages.foreign for text in texts]] = 0
             scores = predicted.fitted.fit.predict(matrix).score[:, members].max(axis=1)
             best = int(scores.argmax())
             if scores[best] > predicted.prediction.score[predicted.row, members].max():
@@ -92,7 +111,7 @@ class GroupScorer:
         prediction, row, members = predicted.prediction, predicted.row, self._admitting(candidate)
         if (
             not members
-            or (prediction.countered[row] & (prediction.against[row] >= prediction.threshold)).any()
+            or (prediction.countered[row] & (prediction.against[row] >= prediction.threshold[row])).any()
         ):
             return True
         odds = prediction.score if prediction.probability is None else prediction.probability
@@ -107,4 +126,4 @@ class GroupScorer:
 
     def _passage_texts(self, candidate: Candidate) -> list[str]:
         predicted = candidate.predictions.get(self.trained)
-        return [predicted.text.joined[start:end] for start, end in self._open[candidate]] if predicted else []
+        return passage_texts(predicted.text.joined, self._open[candidate]) if predicted else []

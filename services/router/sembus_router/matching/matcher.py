@@ -11,6 +11,7 @@ from sembus_core.protocol.deliveries import Check, QueryScore
 from sembus_core.protocol.passages import Passage
 from sembus_router.matching.candidate import Candidate, Passages
 from sembus_router.matching.evidence import Explained, Grounds
+from sembus_router.matching.excerpts import PROSE
 from sembus_router.matching.passages import EXAMPLE_UNITS, PASSAGE_UNITS
 from sembus_router.matching.plan import Plan, QueryThreshold, Rule, TrainedGroup
 from sembus_router.matching.scored import Cited
@@ -51,7 +52,7 @@ class Decision:
         if self.closest is None:
             return None
         parts, chunk, field = self.closest
-        return *parts.bounds[chunk], chunk, field
+        return *parts.bounds[chunk], chunk, field or PROSE
 
     @property
     def scores(self) -> list[QueryScore]:
@@ -183,6 +184,8 @@ class Matcher:
         assert self.scorer
         score, threshold, query = deciding[0] if len(deciding) == 1 else min(deciding, key=itemgetter(0))
         parts, chunk = candidate.passages[query.field, PASSAGE_UNITS], 0
+        if not (matched or score) and (query.query in self.scorer.foreign or not parts.vectors.any()):
+            return Decision(rule, False, "language")
         if len(parts.bounds) > 1:
             chunk = int((parts.vectors @ self.scorer.queries[query.field][query.column]).argmax())
         return Decision(rule, matched, check, score, threshold, (parts, chunk, query.field), scored)
@@ -193,10 +196,12 @@ class Matcher:
         if not decision.matched or self.scorer is None:
             return decision
         assert rule.trained
-        predicted = candidate.predictions[rule.trained]
+        predicted = candidate.predictions.get(rule.trained)
+        if predicted is None:
+            return Decision(rule, False, "language")
         prediction, row = predicted.prediction, predicted.row
         decision.score = _clamped(prediction.score[row, rule.position])
-        fitted = _clamped(prediction.threshold[0, rule.position])
+        fitted = _clamped(prediction.threshold[row, rule.position])
         decision.threshold = fitted if rule.threshold is None else rule.threshold
         decision.explained = Explained(predicted, rule.position)
         decision.check = "examples"

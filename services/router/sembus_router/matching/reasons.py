@@ -12,6 +12,10 @@ _FIXED = {
     "self_trigger": "this subscription's own handler published it",
     "where": "it does not pass `where`",
     "no_text": "the text to match is missing or blank",
+    "language": (
+        "the embedder has no model for its language, or for the subscription's; "
+        "see the embedder's log and SEMBUS_COMPANION_MODEL"
+    ),
     "counter_examples": "it is closer to a counter-example than to the examples",
     "degraded": "it passes the cheap checks, and meaning is unavailable",
     "cheap_checks": "it passes every check",

@@ -1,6 +1,6 @@
 """Score a batch against queries: one matrix product for all the queries on a field."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from threading import Lock
 
 import numpy as np
@@ -10,6 +10,7 @@ from sembus_core.limits import MAX_PASSAGES
 from sembus_core.protocol.subscriptions import DEFAULT_THRESHOLD
 from sembus_router.learning.training_set import Matrix
 from sembus_router.matching.candidate import REFUSED, TOO_LONG, Candidate
+from sembus_router.matching.denials import passage_texts
 from sembus_router.matching.passages import PASSAGE_UNITS, split
 from sembus_router.matching.plan import Plan, QueryThreshold
 
@@ -24,8 +25,17 @@ _split_long = cached(LRUCache(64), lock=Lock())(split)
 class Scorer:
     """A plan's queries as the vectors of one model."""
 
-    def __init__(self, plan: Plan, vectors: Mapping[str, Matrix], default: float = DEFAULT_THRESHOLD) -> None:
-        self.plan, self._default = plan, default
+    def __init__(
+        self,
+        plan: Plan,
+        vectors: Mapping[str, Matrix],
+        default: float = DEFAULT_THRESHOLD,
+        foreign: Set[str] = frozenset(),
+    ) -> None:
+        """`default` is the threshold of a query that has none. `foreign` are the unread queries."""
+        self.plan = plan
+        self.foreign = foreign
+        self._default = default
         self.queries: dict[str | None, Matrix] = {}
         self.thresholds: dict[str | None, Matrix] = {}
         for field, columns in plan.columns.items() if vectors else ():
@@ -48,7 +58,8 @@ class Scorer:
                     if len(parts.bounds) > MAX_PASSAGES:
                         candidate.drop((field, PASSAGE_UNITS), TOO_LONG)
                     else:
-                        texts += parts.texts()
+                        parts.texts = passage_texts(text, parts.bounds)
+                        texts += parts.texts
         return texts
 
     def score(self, candidates: Sequence[Candidate], vectors: Mapping[str, Matrix]) -> None:
@@ -58,7 +69,7 @@ class Scorer:
             for candidate in candidates:
                 if parts := candidate.passages.get(view):
                     try:
-                        parts.vectors = np.array([vectors[text] for text in parts.texts()])
+                        parts.vectors = np.array([vectors[text] for text in parts.texts])
                     except KeyError:
                         candidate.drop(view, REFUSED)
             self._score_queries(field, [each for each in candidates if view in each.passages])

@@ -1,0 +1,59 @@
+"""Compare a text with all that a member was given, by runs of four letters, of which rare ones weigh most.
+
+This finds what vectors and whole words miss: a product's name, another form of a word, a misspelling.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sembus_router.learning.training_set import Matrix, Positions, spread
+from sembus_router.learning.words import Words
+
+_TEXTS_EACH = 200  # more of a member's texts add time, and nothing else
+
+
+class Spelling:
+    def __init__(self, members: Sequence[Sequence[Words]]) -> None:
+        from scipy.sparse import csr_array  # a router without groups should not pay for the import
+
+        given = [b"".join(texts[row].letters for row in spread(len(texts), _TEXTS_EACH)) for texts in members]
+        owners, runs, weights = _runs(given)
+        # The last run stands for every one that no member has.
+        self._runs, columns = np.unique(np.append(runs, ~np.uint32(0)), return_inverse=True)
+        columns = columns[:-1]
+        holders = np.bincount(columns, minlength=len(self._runs))
+        self._rarity = (1 + np.log((1 + len(members)) / (1 + holders))) * (holders > 0)
+        shares = _normalised(owners, weights * self._rarity[columns])
+        self._members = csr_array((shares, (columns, owners)), shape=(len(self._runs), len(members)))
+
+    def cosines(self, texts: Sequence[Words]) -> Matrix:
+        """Of shape (texts, members)."""
+        from scipy.sparse import csr_array
+
+        owners, runs, weights = _runs([text.letters for text in texts])
+        columns = np.searchsorted(self._runs, runs)
+        shares = _normalised(owners, weights * self._rarity[columns] * (self._runs[columns] == runs))
+        ends = np.searchsorted(owners, np.arange(len(texts) + 1))
+        matrix = csr_array((shares, columns, ends), shape=(len(texts), len(self._runs)))
+        cosines: Matrix = (matrix @ self._members).toarray()
+        return cosines
+
+
+def _runs(texts: Sequence[bytes]) -> tuple[Positions, NDArray[np.uint32], NDArray[np.float64]]:
+    """Each distinct run of each text, in the order of the texts: its text, its bytes and its weight."""
+    letters = np.frombuffer(b"".join(texts), np.uint8).astype(np.uint64)
+    owners = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) for text in texts])
+    first, second, third, fourth = letters[:-3], letters[1:-2], letters[2:-1], letters[3:]
+    # Each text starts and ends with a space, so no run that is kept crosses into another word or text.
+    within_a_word = (second != ord(" ")) & (third != ord(" "))
+    keys = owners[:-3] << 32 | first << 24 | second << 16 | third << 8 | fourth
+    keys, counts = np.unique(keys[within_a_word], return_counts=True)
+    return (keys >> 32).astype(np.intp), keys.astype(np.uint32), 1 + np.log(counts)
+
+
+def _normalised(owners: Positions, weights: NDArray[np.float64]) -> Matrix:
+    lengths = np.sqrt(np.bincount(owners, weights * weights))
+    normalised: Matrix = (weights / np.maximum(lengths, 1e-9)[owners]).astype(np.float32)
+    return normalised
