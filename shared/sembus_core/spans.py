@@ -52,7 +52,7 @@ def routed(artifact: StoredArtifact, since_ns: int, outcome: dict[str, Any]) -> 
     if artifact.traceparent and is_on():
         attributes = {f"sembus.{name}": value for name, value in outcome.items() if value is not None}
         parent = _context_of(artifact)
-        _start("route", "INTERNAL", [artifact], parent, attributes, start_time=since_ns).end()
+        _start("route", "INTERNAL", [artifact], parent, attributes, start_time=since_ns or None).end()
 
 
 def outgoing_context(artifact: Artifact) -> dict[str, str]:
