@@ -97,11 +97,31 @@ async def test_a_coding_agent_uses_every_tool(stack, bus, kind, transport):
 
         question = f"{kind}Question"
         assert "no_match" in await refusal("ask", question="Who feeds the okapi?", type=question)
-        keeper = await bus.subscribe("keeper", question)
+        await bus.subscribe("keeper", question)
         asking = asyncio.create_task(call("ask", question="Who feeds the okapi?", type=question))
-        [delivery] = await keeper.fetch(1, timeout=30)
-        await delivery.reply("I do", type="Answer")
+        [asked] = (await call("inbox", wait=30))["questions"]
+        await call("reply", delivery=asked["delivery"], answer="I do")
         assert (await asking)["payload"] == {"text": "I do"} and not unused
+
+
+async def test_one_client_answers_anothers_question(stack, bus, unique):
+    async with Client(over_http(stack, bus.agent)) as expert, Client(over_http(stack, unique())) as asker:
+        assert "give `topic`" in (await expert.call_tool("inbox", {})).content[0].text
+        await expert.call_tool("inbox", {"topic": "Knows how the okapi is fed and kept"})
+
+        async def exchange(question, **reply):
+            asking = asyncio.create_task(asker.call_tool("ask", {"question": question, "thread": "zoo"}))
+            [asked] = (await expert.call_tool("inbox", {"wait": 30})).structured_content["questions"]
+            assert (await expert.call_tool("inbox", {})).structured_content == {"questions": []}
+            await expert.call_tool("reply", {"delivery": asked["delivery"], **reply})
+            return asked, await asking
+
+        asked, answer = await exchange("When is the okapi fed?", answer="[6]")
+        assert asked["payload"] == {"text": "When is the okapi fed?"}
+        assert answer.structured_content["payload"] == {"text": "[6]"}
+        asked, answer = await exchange("Who feeds the okapi?", answer="ask the keeper", decline=True)
+        assert len(asked["earlier"]) == 2 and answer.content[0].text.startswith("no_match: ")
+    await bus.unsubscribe("inbox")
 
 
 async def test_over_http_each_call_is_its_own_callers(stack, unique):

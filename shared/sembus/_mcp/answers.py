@@ -8,6 +8,7 @@ from sembus_core.protocol.search import Hit, SearchResult
 
 Answer = dict[str, Any]
 
+PAGE = 8_000  # characters of each text, where one artifact is shown
 BRIEF = 300  # characters of each text in a payload, where many artifacts are shown
 _ITEMS = 20  # and items of each list or object
 _SHOWN = {"type", "producer", "id", "created_at", "confidence", "supersedes"}

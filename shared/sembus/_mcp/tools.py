@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from sembus._mcp.answers import Answer, described, found
+from sembus._mcp import conversing
+from sembus._mcp.answers import PAGE, Answer, described, found
 from sembus._mcp.server import ADDS, OVERWRITES, READS, BusServer, caller
 from sembus_core.protocol.artifacts import ArtifactName
 from sembus_core.text import text_of
@@ -13,12 +14,10 @@ from sembus_core.text import text_of
 _Json = dict[str, Any]
 _Corrected = Annotated[ArtifactName | None, Field(description="The producer and id of a hit that is wrong")]
 
-_PAGE = 8_000
-
 
 def bus_server() -> BusServer:
     server = BusServer()
-    for add_tools in (_reading, _writing, _asking):
+    for add_tools in (_reading, _writing, conversing.add_tools, _voting):
         add_tools(server)
     return server
 
@@ -52,7 +51,7 @@ def _reading(server: BusServer) -> None:
         id: str,
         producer: str | None = None,
         start: Annotated[int, Field(ge=0)] = 0,
-        length: Annotated[int, Field(ge=1_000)] = _PAGE,
+        length: Annotated[int, Field(ge=1_000)] = PAGE,
     ) -> Answer:
         """Read one artifact; `producer` is you unless given. A long text comes `length` characters at a time.
 
@@ -169,15 +168,7 @@ def _writing(server: BusServer) -> None:
         return {"forgotten": id}
 
 
-def _asking(server: BusServer) -> None:
-    @server.offer(ADDS)
-    async def ask(
-        question: str, type: str = "Question", timeout: Annotated[float, Field(gt=0, le=600)] = 30
-    ) -> Answer:
-        """Ask whichever agent subscribes to the topic, and wait up to `timeout` seconds for its answer."""
-        bus = caller.get()
-        return described(await bus.ask(question, type=type, timeout=timeout), length=_PAGE)
-
+def _voting(server: BusServer) -> None:
     @server.offer(READS)
     async def open_proposals() -> Answer:
         """List the proposals that can still be voted on."""
