@@ -38,6 +38,7 @@ def application(connection: Connection | None, policy: Policy, bus: Bus | None =
     for routes in (artifacts, questions, deliveries, working, relayed):
         app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
     app.router.routes.append(Route("/mcp", LazyApp("sembus_gateway.mcp")))
+    app.mount("/a2a", LazyApp("sembus_gateway.a2a.routes"))
     answer_errors(app)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(AccessMiddleware, policy=policy)

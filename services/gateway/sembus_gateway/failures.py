@@ -7,9 +7,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from sembus_core.errors import NoMatch, SembusError
 from sembus_core.protocol.base import Failure, refusal
+from sembus_gateway.a2a import refusals
 
 
 class Unauthenticated(SembusError):
@@ -44,7 +46,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 def failure(error: SembusError) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
     extra = {"near_misses": to_jsonable_python(error.near_misses)} if isinstance(error, NoMatch) else {}
-    return _response(_STATUS.get(error.code, 500), error.code, str(error), headers, **extra)
+    return _Refusal(_STATUS.get(error.code, 500), error.code, str(error), headers, **extra)
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -57,16 +59,26 @@ def answer_errors(app: FastAPI) -> None:
         problems = list(error.errors())
         if problems[0]["type"] == "json_invalid":
             cause = f"{problems[0]['ctx']['error']} at character {problems[0]['loc'][1] + 1}"
-            return _response(400, "invalid_input", f"the body is not valid JSON ({cause})")
+            return _Refusal(400, "invalid_input", f"the body is not valid JSON ({cause})")
         return failure(refusal([each | {"loc": each["loc"][1:] or each["loc"]} for each in problems]))
 
     @app.exception_handler(HTTPException)
     async def other(_: Request, error: HTTPException) -> Response:
         code = {status: code for code, status in _STATUS.items()}.get(error.status_code, "invalid_input")
-        return _response(error.status_code, code, f"{error.detail}; see /openapi.json", error.headers)
+        return _Refusal(error.status_code, code, f"{error.detail}; see /openapi.json", error.headers)
 
 
-def _response(status: int, code: str, message: str, headers: Any = None, **extra: Any) -> Response:
-    return Response(
-        json.dumps({"code": code, "message": message, **extra}), status, headers, "application/json"
-    )
+class _Refusal(Response):
+    media_type = "application/json"
+
+    def __init__(self, status: int, code: str, message: str, headers: Any = None, **extra: Any) -> None:
+        super().__init__(json.dumps({"code": code, "message": message, **extra}), status, headers)
+        self._code = code
+        self._message = message
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith(refusals.PREFIX):
+            body = refusals.refusal_body(scope["path"], self.status_code, self._code, self._message)
+            self.body = json.dumps(body).encode()
+            self.headers["content-length"] = str(len(self.body))
+        await super().__call__(scope, receive, send)
