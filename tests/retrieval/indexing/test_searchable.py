@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import httpx
+
 from sembus import Artifact
 from tests.support.cli import sembus
 from tests.support.messages import files_holding
@@ -68,11 +70,14 @@ async def test_documents_that_are_not_searchable_are_ingested_once_and_do_not_fa
     assert [(report.documents[0].unchanged, report.failed) for report in reports] == [(False, []), (True, [])]
 
 
-def test_the_shell_and_a_file_set_the_rule(stack, kind, tmp_path):
+def test_the_shell_http_and_a_file_set_the_rule(stack, kind, tmp_path):
     def run(*args):
         return sembus(*args, url=stack.url)
 
     assert "not searchable" in run("retain", kind, "--no-searchable").out
+    for change in ({"max_age": 3600}, {"max_age": None, "searchable": False}):
+        rule = httpx.post(f"{stack.http_url()}/v1/retain", json={"type": kind} | change, trust_env=False)
+        assert rule.json()["searchable"] is False
     file = tmp_path / "rules.yaml"
     file.write_text(json.dumps({"retention": [{"type": kind, "searchable": True}]}))
     run("apply", file)
