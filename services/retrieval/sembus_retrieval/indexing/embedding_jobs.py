@@ -3,14 +3,14 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import structlog
 
-from sembus_core.embedder_client import embed
-from sembus_core.errors import SembusError, Unavailable
+from sembus_core.embedder_client import apart_from_refused, embed
+from sembus_core.errors import InvalidInput, SembusError, Unavailable
 from sembus_core.nats import Connection
 from sembus_core.protocol.embedding import Vectors
 from sembus_retrieval.arrays import Ints
@@ -49,13 +49,8 @@ class Job:
     agent: str
     producer: int  # its cell
 
-    def halves(self) -> tuple["Job", "Job"]:
-        middle = len(self.rows) // 2
-        first, second = (slice(middle), slice(middle, None))
-        return self._part(first), self._part(second)
-
-    def _part(self, part: slice) -> "Job":
-        return replace(self, rows=self.rows[part], passages=self.passages[part])
+    def part(self, places: Sequence[int]) -> "Job":
+        return replace(self, rows=self.rows[list(places)], passages=[self.passages[each] for each in places])
 
     @property
     def open(self) -> Ints:
@@ -115,8 +110,11 @@ def store(index: Index, job: Job, vectors: Vectors) -> None:
 
 
 def still_wanted(_: Index, job: Job) -> Job:
-    places = job.open
-    return replace(job, rows=job.rows[places], passages=[job.passages[place] for place in places])
+    return job.part(job.open.tolist())
+
+
+def fail(_: Index, job: Job, reason: str) -> None:
+    job.field.fail(job.rows[job.open], reason)
 
 
 def retry_failed(index: Index) -> bool:
@@ -157,9 +155,15 @@ class EmbeddingJobs:
             failures = await self._worker.change(retry_failed)
             pause = min(pause * 2, _LAST_RETRY_SECONDS) if failures else _FIRST_RETRY_SECONDS
 
-    async def _do(self, job: Job, second_try: bool = False) -> None:
+    async def _do(self, job: Job) -> None:
         """While the embedder is away the job waits. What it fails on while it works is marked as failed."""
-        worker = self._worker
+        refused = await apart_from_refused(range(len(job.rows)), lambda places: self._embed(job.part(places)))
+        for place, error in refused:
+            logger.warning("embedding_failed", code=error.code)
+            await self._worker.change(fail, job.part([place]), str(error))
+
+    async def _embed(self, job: Job, second_try: bool = False) -> None:
+        """Raises InvalidInput where some text of the job is at fault."""
         texts = [text for passages in job.passages for text in passages]
         if not texts:
             return
@@ -170,18 +174,11 @@ class EmbeddingJobs:
             away = isinstance(error, Unavailable)
             if away:
                 await self._await_recovery()
-            job = await worker.turn(still_wanted, job)
-            if away and not second_try:
-                await self._do(job, second_try=True)
-            elif len(job.rows) > 1:
-                for half in job.halves():
-                    await self._do(half)
-            else:
-                logger.warning("embedding_failed", code=error.code)
-                reason = str(error)
-                await worker.change(lambda _: job.field.fail(job.rows[job.open], reason))
+            if second_try or not away:
+                raise InvalidInput(str(error)) from None
+            await self._embed(await self._worker.turn(still_wanted, job), second_try=True)
         else:
-            await worker.change(store, job, vectors)
+            await self._worker.change(store, job, vectors)
 
     async def _await_recovery(self) -> None:
         while True:
