@@ -8,6 +8,8 @@ from sembus import Batch, Bus, Join
 from sembus._archive.timers import last_ticks
 from sembus_core.limits import MAX_HEADER_BYTES
 from sembus_core.nats import Outgoing
+from sembus_core.protocol.progress import ROUTER_PROGRESS, ProgressRequest
+from sembus_core.protocol.reviews import ReviewChange
 from tests.retrieval.inprocess import InProcess
 from tests.support.cli import sembus
 from tests.support.messages import take
@@ -76,6 +78,22 @@ async def test_causes_and_events_of_any_topic_come_along_and_a_bad_ref_is_refuse
     _, first, second, event, *_ = (await run(new, "export")).records
     assert first["artifact"]["revision"] == second["artifact"]["caused_by"][0]["revision"] != cause.revision
     assert event == {"event": {"topic": "later", "body": '{"of":"a later release"}'}, "agent": "ann"}
+
+
+async def test_a_review_goes_on_naming_its_artifact(buses):
+    old, new = buses
+    async with old.bus("ann") as bus:
+        await bus.subscribe("s", "T")
+        receipt = await bus.publish("reviewed", type="T")
+        review = ReviewChange(group=None, owner="ann", revision=receipt.revision, answer=None)
+        connection = bus._session.connection
+        subject = connection.subjects.event("review", "ann")
+        await connection.store(Outgoing(connection.streams.log, subject, review.encode()))
+    await run(new, "import", "-", stdin=text_of((await run(old, "export")).records))
+    _, artifact, _, event, *_ = (await run(new, "export")).records
+    assert (
+        json.loads(event["event"]["body"])["revision"] == artifact["artifact"]["revision"] != receipt.revision
+    )
 
 
 async def test_joins_pauses_schedules_rules_and_delays_come_along_and_need_no_operator(buses):
@@ -175,5 +193,7 @@ async def test_threads_addresses_and_options_come_along_and_a_schedule_says_when
     async with new.bus("ann") as bus:
         assert ([each.spec for each in await bus.subscriptions()], await bus.groups()) == expected
         [artifact] = [each async for each in bus.list("T")]
+        await bus._session.call(ROUTER_PROGRESS, ProgressRequest(wait=5))
+        assert [await bus.count_queue(name) for name in ("unmatched", "dead", "rejected")] == [0, 0, 0]
         assert (artifact.thread, artifact.to, artifact.hold) == ("t", "ann/bills", True)
     assert contents((await run(new, "export")).records)[0] == contents(lines)[0]

@@ -16,15 +16,15 @@ from sembus_core.log import Event, LogReader, Published
 from sembus_core.log.codec import HEADERS, encode_artifact, payload_limit
 from sembus_core.log.delays import due_ns
 from sembus_core.nats import Connection, StreamReader
-from sembus_core.protocol import changes, cortex, retention
+from sembus_core.protocol import changes, cortex, retention, working
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import FORMAT_VERSION
 from sembus_core.protocol.consensus_records import AnyRecord
 
 _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _CORTEX: TypeAdapter[cortex.AnyChange] = TypeAdapter(cortex.AnyChange)
-# These speak of the log's sequences, which an import gives out anew. The services write them again.
-_LEFT_OUT = (changes.DUE_TOPIC, retention.EXPIRY_TOPIC)
+# These belong to the old bus's sequences and history, which do not come along.
+_LEFT_OUT = (changes.DUE_TOPIC, retention.EXPIRY_TOPIC, working.NOTE_TOPIC)
 _READ_TOGETHER = 64  # artifacts
 _ENVELOPE = {header.lower() for header in HEADERS.values()}
 

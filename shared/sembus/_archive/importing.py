@@ -14,7 +14,7 @@ from sembus_core.errors import InvalidInput, SembusError, TooLarge
 from sembus_core.log.codec import HEADERS, decode_fields, encode_artifact, header_value, payload_limit
 from sembus_core.log.records import REF_HEADER
 from sembus_core.nats import Connection, Outgoing
-from sembus_core.protocol import changes, cortex
+from sembus_core.protocol import changes, cortex, reviews
 from sembus_core.protocol.artifacts import Receipt, StoredArtifact
 from sembus_core.protocol.base import check_version
 from sembus_core.protocol.consensus_records import ConsensusRecord, ResumeRecord
@@ -110,6 +110,10 @@ def _message(connection: Connection, line: Line, revisions: dict[int, int]) -> O
                 update={"subscribe": change.subscribe.model_copy(update={"start": "now"})}
             )
         topic, body = changes.TOPIC, change.encode()
+    elif line.event and line.event.topic == reviews.TOPIC:
+        review = reviews.ReviewChange.decode(line.event.body.encode())
+        anew = review.model_copy(update={"revision": revisions.get(review.revision, review.revision)})
+        topic, body = reviews.TOPIC, anew.encode()
     elif line.event:
         topic, body = line.event.topic, line.event.body.encode()
     else:

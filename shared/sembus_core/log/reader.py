@@ -108,13 +108,17 @@ class LogReader:
     async def get(self, name: ArtifactName, agent: str, revision: int | None = None) -> StoredArtifact:
         """What an agent may not see does not exist for it."""
         ref, missing = bytes.fromhex(name.ref), None
-        while (row := self.revisions.current_row(ref)) and row.is_visible_to(agent) and row != missing:
+        while True:
+            row = self.revisions.current_row(ref)
+            if row is None or row == missing or not row.is_visible_to(agent):
+                break
             state = self.revisions.state(name.ref, min(revision, LAST)) if revision else row.state
             if state is None or state < State.REPEAT:  # a repeat can be got, because its receipt names it
                 break
-            if artifact := await self.artifact(revision or row.sequence):
-                if artifact.is_visible_to(agent):
-                    return artifact
+            artifact = await self.artifact(revision or row.sequence)
+            if artifact and artifact.is_visible_to(agent):
+                return artifact
+            if artifact:
                 break
             missing = row  # it may have been replaced, and have expired, meanwhile
             await self.catch_up()
@@ -132,7 +136,8 @@ class LogReader:
         messages = await self.messages.at(wanted)
         # A leader that was cut off answers for some seconds more, and knows nothing of what came since.
         for _ in range(_DOUBTS if self._connection.clustered else 0):
-            if not (missing := [each for each in wanted - messages.keys() if self.revisions.holds(each)]):
+            missing = [each for each in wanted - messages.keys() if self.revisions.holds(each)]
+            if not missing:
                 break
             await asyncio.sleep(_DOUBT_SECONDS)
             messages |= await self.messages.at(missing)
@@ -240,7 +245,8 @@ class LogReader:
         with index.advancing(position):
             if position - index.position > len(messages):
                 index.gap = position
-            if records and isinstance(commit := records[0], Commit) and fold.is_due(commit):
+            commit = records[0] if records else None
+            if isinstance(commit, Commit) and fold.is_due(commit):
                 async for staged in self.staged(commit.batch, position):
                     for message, record in zip(staged, await paced(self._read, staged), strict=True):
                         if isinstance(record, Staged) and index.unstage(message.sequence):

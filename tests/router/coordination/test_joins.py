@@ -77,3 +77,16 @@ async def test_a_revision_that_does_not_match_replaces_a_member_at_its_place_in_
 async def test_a_cron_line_has_five_fields(bus, kind, line):
     with pytest.raises(InvalidInput, match="five fields"):
         await bus.schedule("nightly", "sweep", type=kind, cron=line)
+
+
+async def test_peek_counts_the_members_of_batches_towards_its_size(nats_stack):
+    nats_stack.start("router", env={"SEMBUS_EMBEDDER": "none"})
+    async with nats_stack.bus() as bus:
+        await bus.subscribe("s", "T", batch=Batch(size=10))
+        await bus.publish_many([{"text": "x" * 900_000}] * 30, type="T")
+
+        async def delivered():
+            return (await bus.subscriptions())[0].pending == 3
+
+        await eventually(delivered)
+        assert [len(each.artifacts) for each in await bus.peek("s")] == [10, 10]

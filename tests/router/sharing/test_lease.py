@@ -16,8 +16,8 @@ ALL = set(range(SHARES))
 
 @pytest.fixture
 def lease(own_log, monkeypatch):
-    monkeypatch.setattr(module, "_INTERVAL", 0.01)
-    monkeypatch.setattr(module, "_HEARTBEAT", 0.02)
+    monkeypatch.setattr(module, "_INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr(module, "_HEARTBEAT_SECONDS", 0.02)
     return lambda name, reads_all=True: Lease(*own_log, name, lambda: reads_all)
 
 
@@ -52,7 +52,7 @@ async def test_shares_are_handed_over_with_their_progress_and_never_held_twice(l
 
 
 async def test_a_replaced_router_cannot_save_a_winner(lease, monkeypatch):
-    monkeypatch.setattr(module, "_TAKEOVER", 0.05)
+    monkeypatch.setattr(module, "_TAKEOVER_SECONDS", 0.05)
     a, b = lease("a"), lease("b")
     await a.acquire()
     await b.acquire()
@@ -76,7 +76,7 @@ async def test_a_time_in_which_nobody_could_write_makes_no_router_replace_anothe
 
 
 async def test_between_beats_a_router_looks_only_to_save_or_for_a_waiter(lease, own_log, monkeypatch):
-    monkeypatch.setattr(module, "_HEARTBEAT", 3600)
+    monkeypatch.setattr(module, "_HEARTBEAT_SECONDS", 3600)
     await write(own_log, 1)
     a, b, ticks = lease("a"), lease("b", reads_all=False), []
     await a.acquire()

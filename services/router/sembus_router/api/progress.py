@@ -14,8 +14,8 @@ _LAG = Gauge("sembus_share_lag_records", "Records of the log that a share has ye
 class ProgressApi:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._lease = lease = pipeline.lease
-        _WAITING.set_function(lambda: any(share.waiting for share in lease.checkpoint.shares))
+        self._lease = pipeline.lease
+        _WAITING.set_function(lambda: any(share.waiting for share in self._lease.checkpoint.shares))
         for number in range(SHARES):
             self._measure(number)
 

@@ -16,7 +16,7 @@ from sembus_router.parts import Pipeline
 from sembus_router.routing.kinds import LaneKind, kind_of
 from sembus_router.subscriptions.state import Subscription
 
-_LONGEST_GATHERING = 5.0
+_LONGEST_GATHERING_SECONDS = 5.0
 
 
 class Replays:
@@ -34,11 +34,14 @@ class Replays:
     def note(self, subscriptions: Iterable[Subscription], resumed: Mapping[int, int]) -> None:
         """Those declared after the place from which their share resumed have yet to begin their replay."""
         for each in subscriptions:
-            if each.start != "now" and each.id not in self._noted and (now := self._state.by_id.get(each.id)):
-                self._noted.add(each.id)
-                if each.id > resumed.get(share := self._state.unit_of(now).share, each.id):
-                    self._held[share].replays.setdefault(each.id, 0)
-                    self._wanted.set()
+            current = self._state.by_id.get(each.id)
+            if each.start == "now" or each.id in self._noted or current is None:
+                continue
+            self._noted.add(each.id)
+            share = self._state.unit_of(current).share
+            if share in resumed and each.id > resumed[share]:
+                self._held[share].replays.setdefault(each.id, 0)
+                self._wanted.set()
 
     async def run(self) -> None:
         while True:
@@ -46,12 +49,13 @@ class Replays:
                 await self._wanted.wait()
             # Subscriptions declared together share one pass, and a group is whole before it is asked.
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LONGEST_GATHERING):
+                async with asyncio.timeout(_LONGEST_GATHERING_SECONDS):
                     await self._pipeline.follower.wait_for_pause()
             self._wanted.clear()
             cohorts: dict[LaneKind, list[Subscription]] = {}
             for id, number in self._due():
-                if (known := self._state.by_id.get(id)) and self._is_own(known, number):
+                known = self._state.by_id.get(id)
+                if known and self._is_own(known, number):
                     self._running.add(id)
                     cohorts.setdefault(kind_of(self._state.unit_of(known), [known]), []).append(known)
                 else:
@@ -72,7 +76,8 @@ class Replays:
         pipeline, group = self._pipeline, cohort[0].spec.group
         own = {each.id for each in cohort}
         async with self._group_turns.setdefault(group, asyncio.Lock()) if group else nullcontext():
-            if known := self._state.groups.get(group or ""):
+            known = self._state.groups.get(group or "")
+            if known:
                 # What live routing gives to a group's older members must be known first.
                 await pipeline.progress.until(
                     lambda: pipeline.progress.has_passed(known.unit, max(own)), None
@@ -104,11 +109,11 @@ class Replays:
                 matcher = await scoring
                 await pipeline.deliverer.deliver(
                     [
-                        Match(entry, subscription, decision, "replay")
+                        Match(entry, decision.rule.subscription, decision, "replay")
                         for entry, candidate in batch
                         for decision in matcher.matches(candidate)
-                        if (subscription := decision.rule.subscription).id in own
-                        and _is_in_range(entry, subscription)
+                        if decision.rule.subscription.id in own
+                        and _is_in_range(entry, decision.rule.subscription)
                     ]
                 )
             for share in shares:

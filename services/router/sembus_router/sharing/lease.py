@@ -12,10 +12,10 @@ from sembus_core.nats.jetstream import Conflict
 from sembus_core.position import Mark, Position
 from sembus_router.sharing.checkpoint import Checkpoint, Router, ShareProgress
 
-_TAKEOVER = 5.0
-_HEARTBEAT = 1.0
-_LONGEST_LOOK = 0.4  # so much of the time between two looks counts as another router's silence
-_INTERVAL = 0.2  # so much work is done again after a crash
+_TAKEOVER_SECONDS = 5.0
+_HEARTBEAT_SECONDS = 1.0
+_LONGEST_LOOK_SECONDS = 0.4  # so much of the time between two looks counts as another router's silence
+_INTERVAL_SECONDS = 0.2  # so much work is done again after a crash
 
 
 class SharesMoved(SembusError):
@@ -65,10 +65,10 @@ class Lease:
     async def keep(self, note_progress: Callable[[], None]) -> None:
         """Save progress, and watch the other routers. Raises SharesMoved."""
         while True:
-            await asyncio.sleep(_INTERVAL)
+            await asyncio.sleep(_INTERVAL_SECONDS)
             note_progress()
             if self._is_at_rest():
-                self._rested += _INTERVAL
+                self._rested += _INTERVAL_SECONDS
             else:
                 await self.refresh()
                 await self.save()
@@ -95,7 +95,7 @@ class Lease:
         """Raises SharesMoved, and stores nothing, if another router has taken over."""
         async with self._lock:
             while self._holds_all():
-                if time.monotonic() - self._beat_at > _HEARTBEAT:
+                if time.monotonic() - self._beat_at > _HEARTBEAT_SECONDS:
                     self._beat()
                 try:
                     return await self._store()
@@ -116,31 +116,37 @@ class Lease:
 
     def is_fresh(self) -> bool:
         """Whether no other router can have taken over yet."""
-        return time.monotonic() - self._beat_at < _TAKEOVER / 2
+        return time.monotonic() - self._beat_at < _TAKEOVER_SECONDS / 2
 
     async def _follow_rewind(self) -> None:
-        checkpoint, jetstream, stream = (
-            self.checkpoint,
-            self._connection.jetstream,
-            self._connection.streams.log,
-        )
-        mark = Mark(*checkpoint.mark)
+        """After a power loss the log may have lost records that the checkpoint has passed."""
+        mark = Mark(*self.checkpoint.mark)
         try:
-            await jetstream.require_mark(stream, mark if mark.sequence else None)
+            await self._connection.jetstream.require_mark(
+                self._connection.streams.log, mark if mark.sequence else None
+            )
             end = await self._log.end()
         except StreamReplaced:
-            end, above = 0, min(mark.sequence, await self._log.end())
-            while end < above:  # the last record that is older than the mark
-                middle = (end + above + 1) // 2
-                found = await jetstream.next(stream, middle - 1)
-                end, above = (middle, above) if found and found.time_ns <= mark.time_ns else (end, middle - 1)
-            checkpoint.mark = 0, 0
-        for share in checkpoint.shares:
+            end = await self._last_before(mark)
+            self.checkpoint.mark = 0, 0
+        for share in self.checkpoint.shares:
             share.rewind(end)
+
+    async def _last_before(self, mark: Mark) -> int:
+        """The sequence of the last record that is no newer than the mark, by bisection."""
+        low, high = 0, min(mark.sequence, await self._log.end())
+        while low < high:
+            middle = (low + high + 1) // 2
+            found = await self._connection.jetstream.next(self._connection.streams.log, middle - 1)
+            if found and found.time_ns <= mark.time_ns:
+                low = middle
+            else:
+                high = middle - 1
+        return low
 
     def _is_at_rest(self) -> bool:
         """With nothing to save, nobody waiting and no share on the move, a look at each beat is enough."""
-        if self._watchers or time.monotonic() - self._beat_at > _HEARTBEAT:
+        if self._watchers or time.monotonic() - self._beat_at > _HEARTBEAT_SECONDS:
             return False
         checkpoint = self.checkpoint
         return (
@@ -161,15 +167,13 @@ class Lease:
 
     async def _store(self) -> None:
         self.checkpoint.mark = max(self.checkpoint.mark, self._log.progress.mark or (0, 0))
-        if (body := self.checkpoint.encode()) == self._stored:
+        body = self.checkpoint.encode()
+        if body == self._stored:
             return
-        # The stream's sequence and not the subject's: in a cluster, old servers check only that in order.
-        guard = "Nats-Expected-Last-Sequence" if self._sequence else "Nats-Expected-Last-Subject-Sequence"
+        guard = {"Nats-Expected-Last-Subject-Sequence": str(self._sequence)}
         stream = self._connection.streams.checkpoints
         self._stored = b""  # if this fails, the next load starts from what is stored
-        self._sequence = await self._connection.store(
-            Outgoing(stream, self._subject, body, {guard: str(self._sequence)})
-        )
+        self._sequence = await self._connection.store(Outgoing(stream, self._subject, body, guard))
         self._stored = body
 
     async def _load(self) -> None:
@@ -189,11 +193,13 @@ class Lease:
     def _listen(self) -> None:
         """While this router could not look, for want of a server or of CPU, others may not have written."""
         now = time.monotonic()
-        step = min(now - self._looked_at, _LONGEST_LOOK + self._rested)
+        step = min(now - self._looked_at, _LONGEST_LOOK_SECONDS + self._rested)
         self._looked_at, self._rested = now, 0
         earlier, self._heard = self._heard, {}
         for name in self.checkpoint.routers.keys() - {self.identity}:
             beat, silence = earlier.get(name, (-1, 0))
             latest = self.checkpoint.routers[name].beat
             self._heard[name] = latest, silence + step if latest == beat else 0
-        self._silent = frozenset(name for name, (_, silence) in self._heard.items() if silence > _TAKEOVER)
+        self._silent = frozenset(
+            name for name, (_, silence) in self._heard.items() if silence > _TAKEOVER_SECONDS
+        )

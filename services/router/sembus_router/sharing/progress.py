@@ -65,8 +65,9 @@ class RoutingProgress:
         """What has not yet reached a sequence, and why."""
         self.note()
         shares = self._lease.checkpoint.shares
-        why = "".join([f"; {share.waiting}" for share in shares if share.waiting][:1])
-        if (routed := self._lease.checkpoint.routed) < position:
+        why = next((f"; {share.waiting}" for share in shares if share.waiting), "")
+        routed = self._lease.checkpoint.routed
+        if routed < position:
             return f"it has routed {routed:,} of {position:,} records{why}"
         for share in shares:
             if share.deferred and share.deferred[0].sequence <= position:
