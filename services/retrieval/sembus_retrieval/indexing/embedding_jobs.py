@@ -164,6 +164,7 @@ class EmbeddingJobs:
 
     async def _embed(self, job: Job, second_try: bool = False) -> None:
         """Raises InvalidInput where some text of the job is at fault."""
+        job = await self._worker.turn(still_wanted, job)  # What was forgotten meanwhile is not sent again.
         texts = [text for passages in job.passages for text in passages]
         if not texts:
             return
@@ -176,7 +177,7 @@ class EmbeddingJobs:
                 await self._await_recovery()
             if second_try or not away:
                 raise InvalidInput(str(error)) from None
-            await self._embed(await self._worker.turn(still_wanted, job), second_try=True)
+            await self._embed(job, second_try=True)
         else:
             await self._worker.change(store, job, vectors)
 
