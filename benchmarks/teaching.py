@@ -55,14 +55,14 @@ class Trial:
 
     async def declare(self, examples, *, group=True, named=True, prefix=""):
         for label, texts in examples.items():
-            self.subscriptions[prefix + label] = await self.bus.subscribe(
-                prefix + label,
-                self.name,
-                semantic_match=words(label) if named else None,
-                examples=texts,
-                group=self.name + prefix if group else None,
-                ack_wait=3600,
-            )
+            query = words(label) if named else None
+            name = self.name + prefix if group else None
+            await self.subscribe(prefix + label, semantic_match=query, examples=texts, group=name)
+
+    async def subscribe(self, name, **conditions):
+        """By default a member of the trial's group."""
+        conditions.setdefault("group", self.name)
+        self.subscriptions[name] = await self.bus.subscribe(name, self.name, ack_wait=3600, **conditions)
 
     async def route(self, rows):
         """The receipts, and for each row its deliveries by subscription."""
