@@ -9,6 +9,7 @@ from sembus._client.drafts import Envelope, Publishable, encode, one_artifact, s
 from sembus._client.inheritance import inheriting, receipt_of
 from sembus._client.sending import PART_CHARS, Sender, flushed
 from sembus._client.session import Session
+from sembus_core import spans
 from sembus_core.errors import InvalidInput, TooLarge, Unavailable
 from sembus_core.limits import MAX_PAYLOAD_BYTES
 from sembus_core.protocol import working
@@ -93,6 +94,7 @@ class Delivery:
         """
         if self._is_over:
             return
+        spans.failed("_OTHER" if isinstance(error, str) else type(error).__name__)
         text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
         request = working.FailRequest(
             subscription=self.subscription, ack=self.token, error=_shortened(text), final=final
@@ -220,7 +222,9 @@ class Delivery:
         key = answer.idempotency_key or digest(f"{self.id}.reply.{self._replies}")
         answer = answer.model_copy(update={"reply_to": question, "idempotency_key": key})
         await flushed(self._last_sent)
-        return (await store(self._session, *encode(self._session, [self._output(answer, self._session)])))[0]
+        with spans.sending([self._output(answer, self._session)], self._session.agent) as traced:
+            [receipt] = await store(self._session, *encode(self._session, traced))
+        return receipt
 
     @property
     def _sent(self) -> str:

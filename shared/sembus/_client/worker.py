@@ -22,6 +22,7 @@ from sembus._client.publishing import Publisher
 from sembus._client.retrying import RetryAfter
 from sembus._client.sending import flushed
 from sembus._client.subscription import Subscription
+from sembus_core import spans
 from sembus_core.errors import InvalidInput, StoreFull, Unavailable
 from sembus_core.protocol.artifacts import Artifact
 from sembus_core.protocol.base import describe
@@ -108,6 +109,11 @@ class Worker:
                         await delivery.keep_alive()
 
     async def _handle(self, delivery: Delivery) -> None:
+        agent = delivery._session.agent
+        with spans.processing(delivery.artifacts, agent, delivery.subscription, delivery.attempt):
+            await self._attempt(delivery)
+
+    async def _attempt(self, delivery: Delivery) -> None:
         current_delivery.set(delivery)
         delivery._inherits_visibility = self.handler.inherits_visibility
         try:

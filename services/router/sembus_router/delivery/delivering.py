@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from pydantic_core import to_json
 
+from sembus_core import spans
 from sembus_core.limits import MAX_CAUSAL_DEPTH
 from sembus_core.log import Published
 from sembus_core.nats import Outgoing
@@ -67,6 +68,12 @@ class Match(NamedTuple):
         }
         shared = _json(artifact, parts), _json(decision.passage, parts)
         return delivery, b'%b,"artifact":%b,"passage":%b}' % (to_json(own)[:-1], *shared)
+
+    def record_span(self) -> None:
+        subscription = f"{self.subscription.agent}/{self.subscription.spec.name}"
+        score = self.decision.score if self.decision else None
+        outcome = {"subscription": subscription, "via": self.via, "score": score}
+        spans.routed(self.entry.artifact, self.entry.time_ns, outcome)
 
     def row(self, sequence: int) -> Delivered:
         artifact = self.entry.artifact
@@ -150,5 +157,8 @@ class Deliverer:
             for (entry, _), sequence in zip(rejected, sequences[len(sent) :], strict=False)
         ]
         await self._history.write(recorded, started)
+        if spans.is_on():
+            for match in [*sent, *collected]:
+                match.record_span()
         if collected:
             await self._collectors.add([(each.entry, each.subscription, each.via) for each in collected])
