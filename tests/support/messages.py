@@ -6,14 +6,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from sembus._client.subscription import describe
 from tests.support.stack import http_get
 
 
 async def drain(bus, subscription):
     """Every delivery so far, acknowledged."""
     await bus.settle(timeout=120)
-    return await take(subscription, (await describe(bus._session, subscription.name)).pending)
+    [info] = [each for each in await bus.subscriptions() if each.name == subscription.name]
+    return await take(subscription, info.pending)
 
 
 async def take(subscription, count):
