@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import tantivy
 
+from sembus_core.function_words import FUNCTION_WORDS
 from sembus_core.unicode import normalize
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, Han and kana; and Hangul, whose particles are joined to its words.
@@ -54,17 +55,7 @@ def analyzer() -> tantivy.TextAnalyzer:
 _analyze = analyzer().analyze
 
 # English function words. They are indexed, but a query's other words outrank them.
-_FUNCTION_WORDS = frozenset(
-    _analyze(
-        "a an the this that these those some any such each there here "
-        "i me my we our you your he him his she her it they them their s t "
-        "what which who whom whose when where why how "
-        "am is are was were be been do does did have has had "
-        "can could may might must shall should will would "
-        "of in on at to for from by with as into about "
-        "and or but if then than so not no also"
-    )
-)
+_FUNCTION_WORDS = frozenset(_analyze(FUNCTION_WORDS))
 
 
 def prepare(text: str) -> str:
