@@ -112,9 +112,11 @@ async def test_deliveries_wait_while_the_agent_is_down_or_busy(bus, kind, port, 
         app = Scripted(lambda text, updater: say(updater, "back again")).app(own_card)
         refusals = [Response(None, 429, {"Retry-After": "0"}), Response(None, 429, {"Retry-After": "0"})]
         refusals.append(Response(None, 503))
+        behind_a_proxy = [Response(None, 500)] * 2
 
         async def busy(scope, receive, send):
-            await (refusals.pop() if refusals else app)(scope, receive, send)
+            waiting = behind_a_proxy or (scope["method"] == "POST" and refusals)
+            await (waiting.pop() if waiting else app)(scope, receive, send)
 
         async with serving(busy, port):
             last = [part async for part in bus.follow(receipt)][-1]

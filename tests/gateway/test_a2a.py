@@ -180,6 +180,9 @@ async def test_cancelling_stops_the_handler_and_ends_the_streams(client_of, desk
         with pytest.raises(TaskNotCancelableError):
             await client.cancel_task(CancelTaskRequest(id=task.id))
 
+        fresh = (await anext(client.send_message(request(SLOW)))).task  # it may not be routed yet
+        assert (await client.cancel_task(CancelTaskRequest(id=fresh.id))).status.state == CANCELED
+
         waiting = (await events_of(client, UNCLEAR))[0].task
         await client.cancel_task(CancelTaskRequest(id=waiting.id))
         assert (await client.get_task(GetTaskRequest(id=waiting.id))).status.state == CANCELED

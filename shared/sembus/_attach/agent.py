@@ -5,6 +5,7 @@ and any `attach` can go on with a conversation.
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -23,7 +24,7 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TransportProtocol
 from a2a.utils.errors import A2AError, ContentTypeNotSupportedError, InvalidParamsError, TaskNotFoundError
 from google.protobuf.json_format import ParseError
 
-from sembus import Delivery, InvalidInput, RetryAfter, TooLarge
+from sembus import Delivery, InvalidInput, RetryAfter, SembusError, TooLarge
 from sembus._attach.calling import Caller, Down, Failed
 from sembus._attach.remote_task import RemoteTask
 from sembus_core.a2a import message_of, tagged
@@ -50,24 +51,37 @@ def client_of(card: AgentCard, caller: Caller) -> Client:
 
 
 class Agent:
-    def __init__(self, client: Client, streams: bool, bus_agent: str, timeout: float) -> None:
+    def __init__(
+        self,
+        client: Client,
+        streams: bool,
+        bus_agent: str,
+        timeout: float,
+        read_card: Callable[[], Awaitable[object]],
+    ) -> None:
         """`timeout` is how many seconds the agent may go without news."""
+        self._read_card = read_card
+        self._last_call_broke = False
         self._client = client
         self._streams = streams
         self._bus_agent = bus_agent
         self._timeout = timeout
 
     async def pass_on(self, delivery: Delivery) -> None:
+        if self._last_call_broke:
+            await self._check_alive()
         try:
             task = await self._converse(delivery)
         except ContentTypeNotSupportedError as error:
             await delivery.decline(_quoted(error))
             return
         except TimeoutError:
+            self._last_call_broke = True
             raise Failed(f"the agent was silent for {self._timeout:g} s") from None
         except TooLarge:
             raise
         except (A2AError, ParseError, ValueError) as error:
+            self._last_call_broke = True
             raise Failed(f"the call to the agent failed: {_quoted(error)}") from None
 
         if task.state == TaskState.TASK_STATE_REJECTED:
@@ -80,6 +94,14 @@ class Agent:
         else:
             verb = "was cancelled" if task.state == TaskState.TASK_STATE_CANCELED else "failed"
             raise Failed(f"the agent's task {verb}: {_quoted(task.last_words) or 'it gave no reason'}")
+
+    async def _check_alive(self) -> None:
+        """Behind a proxy or a container's port, an agent that is down still accepts connections."""
+        try:
+            await self._read_card()
+        except SembusError as error:
+            raise Down(str(error)) from None
+        self._last_call_broke = False
 
     async def _converse(self, delivery: Delivery) -> RemoteTask:
         history = await delivery.history(limit=_HISTORY_LENGTH) if delivery.artifact.thread else []

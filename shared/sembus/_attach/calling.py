@@ -14,6 +14,7 @@ from sembus import InvalidInput, RetryAfter, TooLarge, Unavailable
 MAX_RESPONSE_BYTES = 64 * 1024 * 1024  # a streamed answer is many times its text
 
 _CONNECT_SECONDS = 5.0
+_IDLE_SECONDS = 1.5  # less than servers keep a connection, so that none closes under a request
 _USUAL_RETRY_SECONDS = 5.0
 _SHORTEST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 3600.0
@@ -64,7 +65,7 @@ class Caller(httpx.AsyncClient):
         super().__init__(
             headers={"Accept-Encoding": "identity"},  # or the limit would count compressed bytes
             timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
         )
         self.origin = origin_of(url)
         self._credentials = credentials

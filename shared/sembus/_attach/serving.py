@@ -26,7 +26,7 @@ async def serve(
             await pass_on(delivery)
         except Down as error:
             if not is_down:
-                report(f"Deliveries wait: {error}.")
+                report(f"Deliveries wait: {error}")
             is_down = True
             # The pause holds this slot, so a long backlog is not tried over and over.
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)

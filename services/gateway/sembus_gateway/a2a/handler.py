@@ -57,7 +57,7 @@ class GroupHandler(RequestHandler):
         with _tasks_of(context) as tasks:
             turns = await _send(tasks, params)
             if not params.configuration.return_immediately:
-                turns[-1] = await unless_caller_hangs_up(context.state["request"], _ended(tasks, turns[-1]))
+                turns[-1] = await unless_caller_hangs_up(context.state["request"], tasks.ended(turns[-1]))
             return apply_history_length(task_of(turns), params.configuration)
 
     @validate_request_params
@@ -105,7 +105,7 @@ class GroupHandler(RequestHandler):
                 raise TaskNotCancelableError("the task has ended already")
             await tasks.cancel(turns)
             turns = await tasks.read(params.id)
-            if turns[-1].state != TaskState.TASK_STATE_CANCELED:
+            if turns[-1].state not in (TaskState.TASK_STATE_CANCELED, TaskState.TASK_STATE_WORKING):
                 raise TaskNotCancelableError("the task moved on before it could be cancelled; get it again")
             return task_of(turns)
 
@@ -136,13 +136,6 @@ async def _send(tasks: Tasks, params: SendMessageRequest) -> list[Turn]:
     if earlier and earlier[-1].state != TaskState.TASK_STATE_INPUT_REQUIRED:
         raise UnsupportedOperationError("the task waits for no input; send its `contextId` and no `taskId`")
     return [*earlier, await tasks.ask(message, earlier)]
-
-
-async def _ended(tasks: Tasks, turn: Turn) -> Turn:
-    async for news in tasks.follow(turn):
-        if isinstance(news, Turn):
-            turn = news
-    return turn
 
 
 async def _updates(tasks: Tasks, turns: list[Turn]) -> AsyncIterator[Event]:

@@ -14,7 +14,7 @@ from a2a.types import Message, TaskState
 from a2a.utils.errors import MethodNotFoundError, TaskNotFoundError
 from starlette.requests import Request
 
-from sembus import Artifact, Conflict, InvalidInput, NoAnswer, NoMatch, NotFound, Part, Receipt
+from sembus import Artifact, InvalidInput, NoAnswer, NoMatch, NotFound, Part, Receipt
 from sembus_core.a2a import DEFAULT_TYPE, MESSAGE_TAG, message_payload, text_fields_of
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.coordination import ANSWER, AnswerRequest
@@ -24,6 +24,7 @@ from sembus_gateway.caller import bus_of, connection_of, trace_context_of
 
 CANCELLED_TYPE = "TaskCancelled"
 
+_CANCELLING_SECONDS = 10.0
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
 
@@ -104,6 +105,10 @@ class Tasks:
         last = turns[-1]
         if last.state == TaskState.TASK_STATE_WORKING:
             await self._bus.cancel(_receipt_of(last.question))
+            # A question that is still being routed is cancelled only after that.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CANCELLING_SECONDS):
+                    await self.ended(last)
             return
         # A task that waits for input has no delivery to withdraw, so its end is a turn of its own.
         end = Artifact(
@@ -113,8 +118,7 @@ class Tasks:
             tags=[self._tag],
             visible_to=last.question.visible_to,
         )
-        with suppress(Conflict):  # the next turn came first, and the caller reads the task again
-            await self._publish(end, last.task_id, len(turns) + 1)
+        await self._publish(end, last.task_id, len(turns) + 1)
 
     async def follow(self, turn: Turn) -> AsyncIterator[Part | Turn]:
         """The streamed parts of a working turn, and at last the turn as it ended."""
@@ -128,6 +132,12 @@ class Tasks:
                         yield part
             turn = Turn.answered(turn.question, answer) if answer else await self.turn_of(turn.question)
         yield turn
+
+    async def ended(self, turn: Turn) -> Turn:
+        async for news in self.follow(turn):
+            if isinstance(news, Turn):
+                turn = news
+        return turn
 
     async def next_turn(self, turns: Sequence[Turn]) -> Turn:
         """Wait for the input that a task needs, which may come through another gateway."""

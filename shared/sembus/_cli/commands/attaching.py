@@ -99,7 +99,10 @@ async def _attach_agent(
         f"Attached {name} to {group}, for {', '.join(types or ['every type'])}. Ctrl-C stops it.",
         {"attached": name, "group": group, "type": types},
     )
-    return name, Agent(client, card.capabilities.streaming, bus.agent, timeout).pass_on
+    agent = Agent(
+        client, card.capabilities.streaming, bus.agent, timeout, lambda: member.read_card(caller, url)
+    )
+    return name, agent.pass_on
 
 
 async def _attach_webhook(
