@@ -96,6 +96,9 @@ class BacktestRequest(Request):
     since: GivenTime | None = None
     last: int | None = Field(default=None, ge=1, description="Look only at the log's last so many records")
     limit: int = Field(default=20, ge=0, le=1000, description="How many matches and near misses to show")
+    follow: list[int] = Field(
+        default_factory=list, max_length=1000, description="Revisions of which to say who else would get them"
+    )
 
 
 class BacktestRow(Message):
@@ -109,6 +112,10 @@ class Backtest(Message):
     matches: list[BacktestRow] = Field(description="The best first")
     near_misses: list[BacktestRow]
     histogram: list[int] = Field(description="How many scores fall in each twentieth of [0, 1]")
+    elsewhere: dict[int, list[str]] = Field(
+        default_factory=dict,
+        description="By followed revision: the other members of its group that would get it, as AGENT/NAME",
+    )
 
 
 class RecentRequest(Request):

@@ -109,7 +109,11 @@ class ExplainApi:
         # A draft under the name of a subscription is a change to it, and keeps what it was taught.
         known = self._follower.state.members.get((agent, spec.name))
         draft = Subscription(agent, spec, 0, teachings=known.teachings if known else ())
-        prepared = PreparedPlan(plan_for([draft, *self._follower.rivals(draft)]))
+        rivals = self._follower.rivals(draft)
+        followed = set(request.follow)
+        if followed and known and known.spec.group != spec.group:
+            rivals += self._follower.rivals(known)  # of the group that it leaves
+        prepared = PreparedPlan(plan_for([draft, *rivals]))
         [rule] = [rule for rule in prepared.plan.rules if rule.subscription is draft]
         tally = _BacktestTotals(request.limit)
         after = max(0, self._follower.position.value - request.last) if request.last else 0
@@ -126,6 +130,11 @@ class ExplainApi:
             async for batch, scoring in self._engine.match(prepared, current):
                 matcher = await scoring
                 for entry, candidate in batch:
+                    if entry.artifact.revision in followed:
+                        takers = (each.rule.subscription for each in matcher.matches(candidate))
+                        tally.elsewhere[entry.artifact.revision] = [
+                            f"{each.agent}/{each.spec.name}" for each in takers if each is not draft
+                        ]
                     decision = matcher.decision(rule, candidate)
                     if decision.check not in _CHEAP:
                         tally.add(
@@ -166,6 +175,7 @@ class ExplainApi:
 
 class _BacktestTotals:
     def __init__(self, limit: int) -> None:
+        self.elsewhere: dict[int, list[str]] = {}
         self._limit = limit
         self._counts = {True: 0, False: 0}
         self._rows: dict[bool, list[BacktestRow]] = {True: [], False: []}
@@ -187,6 +197,7 @@ class _BacktestTotals:
             matches=self._best(True),
             near_misses=self._best(False),
             histogram=self._histogram,
+            elsewhere=self.elsewhere,
         )
 
     def _best(self, matched: bool) -> list[BacktestRow]:

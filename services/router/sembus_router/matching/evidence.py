@@ -7,6 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
+from sembus_core.function_words import is_filler
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.deliveries import Evidence
 from sembus_core.protocol.passages import Passage
@@ -130,8 +131,9 @@ def _apart(text: str, ranges: Sequence[tuple[int, int]]) -> list[Bounds]:
 
 
 def _evidence(text: str, words: Sequence[Bounds], examples: Sequence[str]) -> Evidence:
+    phrases = [" ".join(text[start:end].split()) for start, end in words]
     return Evidence(
-        words=[" ".join(text[start:end].split()) for start, end in words],
+        words=[phrase for phrase in phrases if not is_filler(phrase)],
         examples=[
             each if len(each) <= _EXAMPLE_CHARS else f"{each[: _EXAMPLE_CHARS - 1]}…" for each in examples
         ],
