@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sembus_router.learning.training_set import Matrix, Positions, spread
-from sembus_router.learning.words import Words
+from sembus_router.learning.words import Words, entries_in
 
 _TEXTS_EACH = 200  # more of a member's texts add time, and nothing else
 
 
 class Spelling:
     def __init__(self, members: Sequence[Sequence[Words]]) -> None:
-        from scipy.sparse import csr_array  # a router without groups should not pay for the import
-
+        self._member_count = len(members)
         given = [b"".join(texts[row].letters for row in spread(len(texts), _TEXTS_EACH)) for texts in members]
         owners, runs, weights = _runs(given)
         # The last run stands for every one that no member has.
@@ -26,19 +25,23 @@ class Spelling:
         holders = np.bincount(columns, minlength=len(self._runs))
         self._rarity = (1 + np.log((1 + len(members)) / (1 + holders))) * (holders > 0)
         shares = _normalised(owners, weights * self._rarity[columns])
-        self._members = csr_array((shares, (columns, owners)), shape=(len(self._runs), len(members)))
+        # For each run, the members that have it, and its share of each.
+        by_run = np.argsort(columns, kind="stable")
+        self._members = owners[by_run]
+        self._shares = shares[by_run]
+        self._counts = holders
+        self._starts = holders.cumsum() - holders
 
     def cosines(self, texts: Sequence[Words]) -> Matrix:
         """Of shape (texts, members)."""
-        from scipy.sparse import csr_array
-
         owners, runs, weights = _runs([text.letters for text in texts])
         columns = np.searchsorted(self._runs, runs)
-        shares = _normalised(owners, weights * self._rarity[columns] * (self._runs[columns] == runs))
-        ends = np.searchsorted(owners, np.arange(len(texts) + 1))
-        matrix = csr_array((shares, columns, ends), shape=(len(texts), len(self._runs)))
-        cosines: Matrix = (matrix @ self._members).toarray()
-        return cosines
+        known = self._runs[columns] == runs
+        shares = _normalised(owners, weights * self._rarity[columns] * known)
+        asked, entries = entries_in(self._starts[columns], self._counts[columns] * known)
+        cells = owners[asked] * self._member_count + self._members[entries]
+        sums = np.bincount(cells, shares[asked] * self._shares[entries], len(texts) * self._member_count)
+        return sums.reshape(len(texts), self._member_count).astype(np.float32)
 
 
 def _runs(texts: Sequence[bytes]) -> tuple[Positions, NDArray[np.uint32], NDArray[np.float64]]:

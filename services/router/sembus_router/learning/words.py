@@ -71,6 +71,17 @@ def word_bounds(text: str, count: int) -> list[tuple[int, int]]:
     return [word.span() for word in islice(_WORD.finditer(text), count)]
 
 
+def entries_in(
+    starts: NDArray[np.intp], counts: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Every position in some ranges, after the number of its range.
+
+    By hand, because slicing a sparse matrix takes longer than all the rest of a decision.
+    """
+    ranges = np.repeat(np.arange(len(starts)), counts)
+    return ranges, np.arange(len(ranges)) + (starts - counts.cumsum() + counts)[ranges]
+
+
 class WordIndex:
     """For each feature, the rows that have it."""
 
@@ -96,11 +107,9 @@ class WordIndex:
     def contributions(self, text: Words, weights: NDArray[np.float32]) -> NDArray[np.float32]:
         """What each of the text's features adds to `overlap([text]) @ weights`."""
         features, known = self._find(text.ids)
-        # By hand, because slicing a sparse matrix takes longer than all the rest of a decision.
         starts = self._postings.indptr[features]
         counts = (self._postings.indptr[features + 1] - starts) * known
-        owners = np.repeat(np.arange(len(features)), counts)
-        entries = np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]
+        owners, entries = entries_in(starts, counts)
         products = self._postings.data[entries] * weights[self._postings.indices[entries]]
         return (text.weights * np.bincount(owners, products, len(features))).astype(np.float32)
 

@@ -68,9 +68,11 @@ _DOUBTFUL = (
     rf"{_CLAUSE_START}(?:forget(?! (?:my )?(?:pass|pin))|never ?mind|ignore|disregard|scratch that|olvida"
     rf"|(?:stop|quit) {_SPEAK}|do ?{_NOT} (?:tell me|give me|bring up|get into)|enough (?:about|of|with)"
     rf"|nothing (?:about|on)|neither|forgetting|ignoring)(?: about)?",
-    rf"{_CLAUSE_START}(?:rather than|instead of|apart from|aside from|other than|regardless of|as opposed to)",
+    rf"{_CLAUSE_START}(?:rather than|instead of|apart from|aside from|other than"
+    r"|regardless of|as opposed to)",
     rf"{_CLAUSE_START}not (?!{_STATE})",
-    rf"{_CLAUSE_START}no (?={_SHORT_TOPIC}(?:(?<=please)|(?<=needed)|(?<=thanks)|(?<=required)){_CLAUSE_ENDS})",
+    rf"{_CLAUSE_START}no (?={_SHORT_TOPIC}"
+    rf"(?:(?<=please)|(?<=needed)|(?<=thanks)|(?<=required)){_CLAUSE_ENDS})",
     rf"{_CLAUSE_START}(?:leave|keep|skip|drop) (?=[^,.]{{1,50}} (?:out|alone|for now|part|{_MATTER})\b)",
     r"\b(?:leav|sett?|putt?)(?:e|ing)? aside|\bno need (?:for|to)|\b(?:i'?m|i am) (?:done|all set) with",
     r"\balready (?:sorted|solved|fixed|resolved|handled|dealt with|took care of|taken care of|know about)",

@@ -6,12 +6,15 @@ that something does not happen ("I cannot log in") is a request, and stays.
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from sembus_core.text import Text
 from sembus_router.matching.denial_cues import CERTAIN_CUE, CLOSING_CUE, DOUBTFUL_CUE, HINT
 from sembus_router.matching.passages import Bounds
 
 _TOPIC_CHARS = 120
+_SHORT_CHARS = 200
 _FEWEST_OTHER_WORDS = 2
 
 _CLAUSE_END = re.compile(r"[,.;:!?](?=\s|$)|[\n\t()\u2013\u2014]| -+ | (?=(?:but|sino|mais|sondern)\b)")
@@ -57,12 +60,17 @@ def without_denials(text: str) -> str:
     return _blanked(text, [(each.start if words else each.topic, each.end) for each in certain])
 
 
-def passage_texts(text: str, passages: Sequence[Bounds]) -> list[str]:
+def passage_texts(text: Text, passages: Sequence[Bounds]) -> list[str]:
     """What is embedded of each passage."""
-    read = without_denials(text)
-    if read == text:
-        return [text[start:end] for start, end in passages]
+    # With tabs between the fields, a denial ends with its field.
+    given = "\t".join(text.joined[start:end] for _, start, end in text.parts)
+    read = without_denials(given) if len(given) <= _SHORT_CHARS else _without_denials_cached(given)
+    if read == given:
+        return [text.joined[start:end] for start, end in passages]
     return [" ".join(read[start:end].split()) for start, end in passages]
+
+
+_without_denials_cached = lru_cache(64)(without_denials)  # every lane that wants a long text reads it
 
 
 def _denials(text: str) -> Iterator[_Denial]:

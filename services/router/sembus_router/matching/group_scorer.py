@@ -126,4 +126,4 @@ class GroupScorer:
 
     def _passage_texts(self, candidate: Candidate) -> list[str]:
         predicted = candidate.predictions.get(self.trained)
-        return passage_texts(predicted.text.joined, self._open[candidate]) if predicted else []
+        return passage_texts(predicted.text, self._open[candidate]) if predicted else []

@@ -58,7 +58,7 @@ class Scorer:
                     if len(parts.bounds) > MAX_PASSAGES:
                         candidate.drop((field, PASSAGE_UNITS), TOO_LONG)
                     else:
-                        parts.texts = passage_texts(text, parts.bounds)
+                        parts.texts = passage_texts(parts.text, parts.bounds)
                         texts += parts.texts
         return texts
 
