@@ -39,7 +39,7 @@ async def audit(work, patience, say):
     for trace in await _traces_of(auditor, [*ticks, *questions]):
         deliveries = [(each.id, each.state) for each in trace.deliveries]
         history.outcomes_traced[trace.artifact.id] = deliveries, [each.id for each in trace.caused]
-    async for answer in auditor.list(type="Answer"):
+    async for answer in auditor.list(type="Answer", where={"question": {"$exists": True}}):
         history.questions[answer.payload["question"]].stored.append(answer.id)
 
     async def all_expired():

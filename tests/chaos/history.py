@@ -72,6 +72,21 @@ class Question:
     stored: list[str] = field(default_factory=list)  # the ids of the answers that the bus holds
 
 
+@dataclass
+class Turn:
+    """A message of a conversation, and what its handler is to do with it."""
+
+    id: str
+    thread: int
+    number: int
+    act: str
+    revision: int | None = None
+    handlings: list[tuple[str, float]] = field(default_factory=list)  # subscription and time
+    streamed: str | None = None  # the parts of the last attempt
+    answer: str | None = None
+    error: str = ""
+
+
 @dataclass(frozen=True)
 class Lookup:
     """A search for one id by the client that wrote it, after its last write was acknowledged."""
@@ -99,6 +114,7 @@ class History:
     traces: list[Trace] = field(default_factory=list)
     ticks: list[Tick] = field(default_factory=list)
     questions: dict[str, Question] = field(default_factory=dict)
+    turns: dict[str, Turn] = field(default_factory=dict)
     lookups: list[Lookup] = field(default_factory=list)
     ballots: dict[str, Ballot] = field(default_factory=dict)
     decisions: set[tuple[str, str, str]] = field(default_factory=set)  # proposal, status, delivery id

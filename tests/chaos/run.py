@@ -4,6 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from tests.chaos.audit import audit
+from tests.chaos.clients.conversing import Conversing
 from tests.chaos.clients.coordinating import Coordinating
 from tests.chaos.clients.correcting import Correcting
 from tests.chaos.clients.fragile import Fragile
@@ -12,7 +13,9 @@ from tests.chaos.clients.voting import Voting
 from tests.chaos.clients.workload import Workload
 from tests.chaos.faults import Nemesis
 
-AGENTS = {"auditor"}.union(*(kind.agents for kind in (Routing, Voting, Correcting, Coordinating, Fragile)))
+AGENTS = {"auditor"}.union(
+    *(kind.agents for kind in (Routing, Voting, Correcting, Coordinating, Conversing, Fragile))
+)
 
 
 async def run(
@@ -26,7 +29,14 @@ async def run(
         buses = {agent: await exits.enter_async_context(stack.bus(agent)) for agent in AGENTS}
         work = Workload(stack, buses, seed)
         rng, fragile = work.rng("gaps"), Fragile(work)
-        clients = [Routing(work, rate), Voting(work), Correcting(work), Coordinating(work), fragile]
+        clients = [
+            Routing(work, rate),
+            Voting(work),
+            Correcting(work),
+            Coordinating(work),
+            Conversing(work),
+            fragile,
+        ]
         nemesis = Nemesis(work, fragile, say)
         async with asyncio.TaskGroup() as tasks:
             receivers = [tasks.create_task(loop) for each in clients for loop in await each.declare()]

@@ -8,11 +8,13 @@ import traceback
 from contextlib import contextmanager, suppress
 
 from sembus import Artifact, SembusError, StoreFull, Unavailable
+from sembus_core.protocol.working import Token
 from tests.chaos.history import History, Publish, Received
 
 WORD = "request"  # in every text, so that the index can be listed by it
 BUCKET = 80  # serials that one search can list
 ACK_WAIT = 5
+HANDED_BACK = 0.02  # of the deliveries
 
 
 def secret_of(id):
@@ -101,8 +103,14 @@ class Workload:
                 yield delivery
 
     async def receive(self, subscription, **facts):
+        rng = self.rng(f"hand-backs-{subscription.name}")
         async for delivery in self.deliveries(subscription):
-            await self.acknowledge(delivery, **facts)
+            if rng.random() < HANDED_BACK:
+                self.history.received += seen(delivery, acked=False, **facts)
+                with self.trying():
+                    await delivery.nak()
+            else:
+                await self.acknowledge(delivery, **facts)
 
     async def acknowledge(self, delivery, **facts):
         self.history.received += seen(delivery, **facts)
@@ -116,7 +124,7 @@ def seen(delivery, joined=False, **facts):
     serials = tuple(artifact.payload["serial"] for artifact in artifacts)
     if joined:
         facts |= {"members": serials, "partial": delivery.partial}
-    facts |= {"time": time.monotonic(), "place": delivery._sequence}
+    facts |= {"time": time.monotonic(), "place": Token.parse(delivery.token).sequence}
     return [
         Received(delivery.subscription, serial, delivery.id, revision=artifact.revision, **facts)
         for serial, artifact in zip(serials, artifacts, strict=True)

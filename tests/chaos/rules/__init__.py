@@ -1,6 +1,6 @@
 """The rules that a history must obey. Each yields the cases that break it. No I/O."""
 
-from tests.chaos.rules import coordination, routing, storage, traces
+from tests.chaos.rules import conversations, coordination, routing, storage, traces
 
 RULES = (
     routing.undelivered,
@@ -19,6 +19,8 @@ RULES = (
     coordination.early_deliveries,
     coordination.wrong_ticks,
     coordination.wrong_answers,
+    conversations.wrong_turns,
+    conversations.turns_out_of_order,
     storage.missing_from_views,
     storage.stale_in_views,
     storage.partial_batches,

@@ -3,12 +3,16 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from tests.chaos.history import ESCALATED, FRAGILE, GROUP, MAX_ATTEMPTS
+from tests.chaos.history import ESCALATED, FRAGILE, GROUP, MAX_ATTEMPTS, URGENT
 
 
 def undelivered(history):
     """Every acknowledged publish reaches each subscription that it matches, unless it was forgotten."""
-    reached = {(GROUP if got.in_group else got.subscription, got.serial) for got in history.received}
+    reached = {
+        (GROUP if got.in_group else got.subscription, got.serial)
+        for got in history.received
+        if got.acked or got.in_group or got.subscription in (FRAGILE, URGENT)
+    }
     reached |= {(GROUP, serial) for serial in history.unmatched}
     reached |= set(history.dead)
     for publish in history.acknowledged():
