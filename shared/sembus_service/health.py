@@ -2,8 +2,8 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -12,11 +12,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from sembus_core.errors import Unavailable
+from sembus_core.errors import SembusError, Unavailable
 from sembus_core.protocol.progress import ServiceStatus
 
+_MEASURING_SECONDS = 5.0
 
-def health_app(status: Callable[[], ServiceStatus]) -> Starlette:
+
+def health_app(
+    status: Callable[[], ServiceStatus], before_metrics: Sequence[Callable[[], Awaitable[None]]] = ()
+) -> Starlette:
     async def healthz(_: Request) -> Response:
         return JSONResponse({"alive": True})
 
@@ -25,6 +29,10 @@ def health_app(status: Callable[[], ServiceStatus]) -> Starlette:
         return JSONResponse(now.model_dump(), status_code=200 if now.ready else 503)
 
     async def metrics(_: Request) -> Response:
+        for measure in before_metrics:
+            with suppress(SembusError, TimeoutError):  # the other metrics matter most when NATS is away
+                async with asyncio.timeout(_MEASURING_SECONDS):
+                    await measure()
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     return Starlette(

@@ -46,7 +46,8 @@ class Service:
         self.version = version("sembus")
         self.settings = settings
         self.resources = AsyncExitStack()  # closed after the requests and loops have ended
-        self.http = health_app(self.status)
+        self.before_metrics: list[Callable[[], Awaitable[None]]] = []  # work out what is costly to keep
+        self.http = health_app(self.status, self.before_metrics)
         self.lag: Callable[[], int] = lambda: 0
         self.shares: Callable[[], list[ShareStatus]] = list
         self.stopping = asyncio.Event()

@@ -10,7 +10,9 @@ from sembus_core.protocol.progress import ROUTER_PROGRESS, ROUTER_READING
 from sembus_router.api.artifacts import ArtifactApi
 from sembus_router.api.ask import AskApi
 from sembus_router.api.assign import AssignApi
+from sembus_router.api.backlogs import BacklogMetrics
 from sembus_router.api.deliveries import DeliveryApi
+from sembus_router.api.ending import EndingApi
 from sembus_router.api.explain import ExplainApi
 from sembus_router.api.group_endpoints import wire_groups
 from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
@@ -47,6 +49,7 @@ def _answer_requests(service: Service, pipeline: Pipeline, dispatch: Dispatch) -
     handle = service.handle
     progress = ProgressApi(pipeline)
     service.lag, service.shares = progress.lag, progress.shares
+    service.before_metrics.append(BacklogMetrics(pipeline).refresh)
     handle(ROUTER_PROGRESS, progress.progress, concurrency=256)
     handle(ROUTER_READING, progress.reading, concurrency=256)
 
@@ -58,7 +61,7 @@ def _answer_requests(service: Service, pipeline: Pipeline, dispatch: Dispatch) -
     handle(subscriptions.UPDATE, declaring.update, concurrency=16)
     handle(subscriptions.PAUSE, declaring.pause)
     handle(subscriptions.RESUME, declaring.resume)
-    handle(subscriptions.UNSUBSCRIBE, declaring.unsubscribe)
+    handle(subscriptions.UNSUBSCRIBE, EndingApi(pipeline, declaring.end).unsubscribe)
     handle(subscriptions.SUBSCRIPTIONS, declaring.subscriptions)
     handle(teaching.ADMIT, declaring.admit)
     service.spawn("deleting unused streams", declaring.delete_unused_streams)

@@ -86,7 +86,7 @@ def pipeline_of(
         outcomes,
         gates,
         lives,
-        Handover(log, state, outcomes, gates, lives, deliverer),
+        Handover(log, state, outbox, history, deliverer),
         collectors,
         deliverer,
         threads,

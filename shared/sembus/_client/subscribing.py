@@ -94,9 +94,21 @@ class Subscriptions:
             await self._session.call(PEEK, PeekRequest.checked(name=name, owner=owner, limit=limit))
         ).deliveries
 
-    async def unsubscribe(self, name: str, *, owner: str | None = None) -> None:
-        """End a subscription, with what it was taught and the deliveries that it has not handled."""
-        await self._session.call(wire.UNSUBSCRIBE, Named.checked(name=name, owner=owner))
+    async def unsubscribe(
+        self, name: str, *, move_to: str | None = None, owner: str | None = None
+    ) -> wire.Unsubscribed:
+        """End a subscription, with what it was taught.
+
+        Args:
+            name: The subscription.
+            move_to: The subscription that gets its unfinished deliveries. Without one they go to `dead`.
+            owner: Its agent, for an operator.
+
+        Returns:
+            How many deliveries were `moved`, and how many are `dead`.
+        """
+        request = wire.UnsubscribeRequest.checked(name=name, owner=owner, move_to=move_to)
+        return await self._session.call(wire.UNSUBSCRIBE, request)
 
     def declare_later(self, name: str, spec: SubscriptionSpec | None) -> None:
         """In place of what waited under that name. None declares nothing."""

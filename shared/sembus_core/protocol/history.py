@@ -25,7 +25,7 @@ class TracedDelivery(Message):
     agent: str
     subscription: str
     group: str | None = None
-    via: Literal["match", "replay", "assign", "escalation", "to", "fallback", "decline"] = "match"
+    via: Literal["match", "replay", "assign", "escalation", "to", "fallback", "decline", "handover"] = "match"
     check: Check | None = Field(default=None, description="What decided; null if it was not matched")
     reason: str = Field(description="Why it came here")
     score: float | None = None

@@ -23,7 +23,7 @@ from sembus_core.protocol.artifacts import (
     listed,
     revision_condition,
 )
-from sembus_core.protocol.base import Empty, Endpoint, Message, Request, unknown
+from sembus_core.protocol.base import Endpoint, Message, Request, unknown
 from sembus_core.protocol.coordination import MAX_JOINED_TYPES, Batch, Join, Wait
 from sembus_core.protocol.durations import Duration
 from sembus_core.protocol.names import Address, Name, TypeName
@@ -234,6 +234,15 @@ class Named(Request):
     owner: Name | None = Field(default=None, description="Another agent's; for operators")
 
 
+class UnsubscribeRequest(Named):
+    move_to: Address | None = Field(default=None, description="Who gets its work; by default `dead` does")
+
+
+class Unsubscribed(Message):
+    moved: int = Field(description="Unfinished deliveries that went to `move_to`")
+    dead: int = Field(description="Those that went to the dead queue")
+
+
 class UpdateRequest(Named):
     changes: dict[str, Any] = Field(description="Keys of a subscription. Null returns one to its default")
     if_revision: Revision | None = revision_condition("Change it only if it is at this revision")
@@ -256,7 +265,7 @@ SUBSCRIBE = Endpoint(
 UPDATE = Endpoint("router", "update", UpdateRequest, SubscriptionInfo, "Change parts of a subscription.")
 PAUSE = Endpoint("router", "pause", Named, SubscriptionInfo, "Collect deliveries, and hand out none.")
 RESUME = Endpoint("router", "resume", Named, SubscriptionInfo, "Hand out deliveries again.")
-UNSUBSCRIBE = Endpoint("router", "unsubscribe", Named, Empty, "End a subscription.")
+UNSUBSCRIBE = Endpoint("router", "unsubscribe", UnsubscribeRequest, Unsubscribed, "End a subscription.")
 SUBSCRIPTIONS = Endpoint(
     "router", "subscriptions", ListSubscriptions, SubscriptionList, "List subscriptions."
 )

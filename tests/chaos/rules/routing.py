@@ -8,11 +8,11 @@ from tests.chaos.history import ESCALATED, FRAGILE, GROUP, MAX_ATTEMPTS, URGENT
 
 def undelivered(history):
     """Every acknowledged publish reaches each subscription that it matches, unless it was forgotten."""
-    reached = {
-        (GROUP if got.in_group else got.subscription, got.serial)
-        for got in history.received
-        if got.acked or got.in_group or got.subscription in (FRAGILE, URGENT)
-    }
+    # What a plain subscriber has only handed back must come again.
+    kept = [
+        got for got in history.received if got.acked or got.in_group or got.subscription in (FRAGILE, URGENT)
+    ]
+    reached = {(GROUP if got.in_group else got.subscription, got.serial) for got in kept}
     reached |= {(GROUP, serial) for serial in history.unmatched}
     reached |= set(history.dead)
     for publish in history.acknowledged():

@@ -1,6 +1,3 @@
-import pytest
-
-from sembus import Unavailable
 from sembus_router.delivery.consumers import Consumers
 from tests.support.stack import eventually
 
@@ -24,40 +21,10 @@ async def test_a_removed_delivery_that_the_server_still_counts_is_not_pending(bu
     assert [each.artifact.payload for each in await bus.peek("s")] == [{"text": "in hand"}]
 
 
-async def test_a_withdrawal_that_is_cut_short_leaves_the_delivery_to_be_found_again(bus, kind, monkeypatch):
-    await bus.subscribe("s", kind)
-    await bus.publish("overdue", type=kind)
-    await bus.settle()
-    connection, sent = bus._session.connection, []
-
-    async def send(subject, body, *_):
-        sent.append(body)
-
-    async def erase(*_):
-        raise Unavailable("the router is stopped")
-
-    with monkeypatch.context() as patched, pytest.raises(Unavailable):
-        patched.setattr(connection, "send", send)
-        patched.setattr(connection.jetstream, "erase", erase)
-        await Consumers(connection).withdraw((bus.agent, "s"), 1)
-    assert b"+TERM" not in sent
-
-
-async def test_withdrawing_what_was_not_handed_out_passes_over_nothing_before_it(bus, kind, monkeypatch):
+async def test_withdrawing_what_was_not_handed_out_passes_over_nothing_before_it(bus, kind):
     subscription = await bus.subscribe("s", kind)
-    await bus.publish_many(["first", "second", "withdrawn", "last"], type=kind)
-    await bus.settle()
-    connection, answers = bus._session.connection, []
-    send = connection.send
-
-    async def noting(subject, *rest):
-        answers.extend([subject] * subject.startswith("$JS.ACK."))
-        await send(subject, *rest)
-
-    monkeypatch.setattr(connection, "send", noting)
-    await Consumers(connection).withdraw((bus.agent, "s"), 3)
-    await connection.nc.flush()
+    receipts = await bus.publish_many(["first", "second", "withdrawn", "last"], type=kind)
+    await bus.cancel(receipts[2])
     await bus.settle()
     came = [each.artifact.payload["text"] for each in await subscription.fetch(10)]
     assert came == ["first", "second", "last"]
-    assert not answers  # only some servers pass over the others

@@ -11,7 +11,7 @@ from sembus_core.nats import Connection, StreamReader
 from sembus_core.protocol.names import shard_of
 from sembus_core.protocol.teaching import RECENT, RecentRequest
 from sembus_core.settings import Settings
-from sembus_router.delivery import acks
+from sembus_router.delivery import reports
 from sembus_router.history.rows import BLOCK, Queued
 from sembus_router.history.store import History
 from tests.router.history.traces import becomes, states
@@ -29,7 +29,7 @@ def brief(tmp_path_factory):
 
 async def test_a_bare_clients_answers_count_also_once_they_have_left_the_servers_reports(stack, bus, kind):
     await bus.subscribe("s", kind)
-    count = 2 * acks._CHUNK
+    count = 2 * reports._MOVED_AT_ONCE
     receipts = await bus.publish_many([{"n": n} for n in range(count)], type=kind)
     client = await nats.connect(stack.url)
     stream = f"sembus~deliveries~{bus.agent}~{shard_of('s')}"

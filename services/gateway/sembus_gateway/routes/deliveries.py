@@ -2,15 +2,15 @@
 
 from fastapi import APIRouter, Response
 
-from sembus_core.protocol.base import Empty
 from sembus_core.protocol.deliveries import QUEUE, QueueName, QueuePage, QueueRequest
-from sembus_core.protocol.names import Name
+from sembus_core.protocol.names import Address, Name
 from sembus_core.protocol.subscriptions import (
     SUBSCRIPTIONS,
     UNSUBSCRIBE,
     ListSubscriptions,
-    Named,
     SubscriptionList,
+    Unsubscribed,
+    UnsubscribeRequest,
 )
 from sembus_gateway.caller import CallerConnection, reply
 
@@ -29,9 +29,13 @@ async def subscriptions(
     return reply(await connection.call(SUBSCRIPTIONS, request))
 
 
-@router.delete("/subscriptions/{name}", response_model=Empty, summary="End a subscription.")
-async def unsubscribe(connection: CallerConnection, name: Name, owner: Name | None = None) -> Response:
-    return reply(await connection.call(UNSUBSCRIBE, Named(name=name, owner=owner)))
+@router.delete("/subscriptions/{name}", response_model=Unsubscribed, summary="End a subscription.")
+async def unsubscribe(
+    connection: CallerConnection, name: Name, owner: Name | None = None, move_to: Address | None = None
+) -> Response:
+    return reply(
+        await connection.call(UNSUBSCRIBE, UnsubscribeRequest(name=name, owner=owner, move_to=move_to))
+    )
 
 
 @router.get("/queues/{queue}", response_model=QueuePage, summary=QUEUE.summary)

@@ -111,12 +111,6 @@ class SubscriptionApi:
     async def resume(self, request: Named, caller: str) -> SubscriptionInfo:
         return info_of(await self._set_paused(request, caller, SubscriptionChange(resume=request.name)))
 
-    async def unsubscribe(self, request: Named, caller: str) -> Empty:
-        agent = owner_for(self._settings, caller, request.owner, _CHANGES)
-        await self._follower.catch_up()
-        await self.end(self._follower.member(agent, request.name))
-        return Empty()
-
     async def end(self, subscription: Subscription) -> None:
         key = subscription.key
 

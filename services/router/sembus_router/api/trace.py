@@ -167,7 +167,11 @@ class TraceApi:
 
     def _reason(self, row: Delivered, artifact: StoredArtifact, own: bool) -> str:
         if source := names_of(self._state, row.source):
+            if row.via == "handover":
+                return f"{source[1]} ended, and handed its work over"
             return f"{source[1]} did not acknowledge it by its deadline"
+        if row.via == "decline":
+            return "a likelier member declined it"
         if row.via == "assign":
             return "it was assigned"
         return reason_of(row.scored, True, artifact) if own and row.scored else "it matched"

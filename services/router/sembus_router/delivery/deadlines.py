@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import NamedTuple
 
 import structlog
 from prometheus_client import Counter
@@ -9,9 +10,12 @@ from prometheus_client import Counter
 from sembus_core.nats import Connection
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.durations import spelt
-from sembus_router.delivery.handover import Handover, Place
+from sembus_router.delivery.gates import Gates
+from sembus_router.delivery.handover import Handover, Leaving
 from sembus_router.delivery.life import UNFINISHED
 from sembus_router.delivery.lives import Lives
+from sembus_router.delivery.outbox import since_ns
+from sembus_router.delivery.outcomes import Outcomes
 from sembus_router.subscriptions.follower import SubscriptionFollower
 from sembus_router.subscriptions.state import Subscription
 
@@ -25,14 +29,30 @@ _BY_OUTCOME = {name: _OVERDUE.labels(name) for name in ("rerouted", "dead", "exp
 logger = structlog.get_logger()
 
 
+class Place(NamedTuple):
+    """Where an unfinished delivery is stored."""
+
+    since_ns: int
+    sequence: int
+    is_held: bool
+
+
 class Deadlines:
     """It stores nothing of its own: each copy says since when its delivery has been unfinished."""
 
     def __init__(
-        self, connection: Connection, follower: SubscriptionFollower, lives: Lives, handover: Handover
+        self,
+        connection: Connection,
+        follower: SubscriptionFollower,
+        outcomes: Outcomes,
+        gates: Gates,
+        lives: Lives,
+        handover: Handover,
     ) -> None:
         self._follower = follower
         self._state = follower.state
+        self._outcomes = outcomes
+        self._gates = gates
         self._lives = lives
         self._handover = handover
         self._max_age = connection.settings.delivery_max_age
@@ -55,7 +75,7 @@ class Deadlines:
         while subscription := self._state.by_id.get(id):
             async with self._turns:
                 started_ns = time.time_ns()
-                places = await self._handover.unfinished(subscription)
+                places = await self._unfinished(subscription)
                 looking = (time.time_ns() - started_ns) / 1e9
                 limit_ns = time.time_ns() - nanoseconds(allowed)
                 overdue = [each for each in places if each.since_ns <= limit_ns]
@@ -71,6 +91,15 @@ class Deadlines:
             wait = allowed - (time.time_ns() - oldest_ns) / 1e9
             await asyncio.sleep(max(wait, _SHORTEST_PAUSE_SECONDS, min(looking / _LOOKING_SHARE, allowed)))
 
+    async def _unfinished(self, subscription: Subscription) -> list[Place]:
+        """The held ones are read first: one that is released meanwhile is then among the others."""
+        held = self._gates.held(subscription)
+        places = [Place(since_ns(each), each.sequence, True) async for page in held for each in page]
+        async for copies in self._outcomes.copies(subscription):
+            certain = [each.message for each in copies if not each.is_in_doubt]
+            places += [Place(since_ns(each), each.sequence, False) for each in certain]
+        return sorted(places)
+
     async def _end(self, subscription: Subscription, place: Place, allowed: float) -> None:
         async with self._lives.copy(subscription, place.sequence, place.is_held) as copy:
             if copy is None or copy.life.state not in UNFINISHED:
@@ -80,5 +109,7 @@ class Deadlines:
                 _BY_OUTCOME["expired"].inc()
                 return
             why = f"it was not acknowledged within {spelt(allowed)}"
-            moved = await self._handover.move(copy, subscription.escalates_to, why, "escalation")
+            leaving, to = Leaving(copy.record, copy.sequence), subscription.escalates_to
+            [moved] = await self._handover.pass_on(subscription, [leaving], to, why, "escalation")
+            await self._lives.take_away(copy, "rerouted" if moved else "dead")
             _BY_OUTCOME["rerouted" if moved else "dead"].inc()

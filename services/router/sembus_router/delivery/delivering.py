@@ -134,10 +134,9 @@ class Deliverer:
             if match.entry.artifact.thread_owner:
                 match = match._replace(entry=await self._check_thread(match.entry))
             artifact, subscription = match.entry.artifact, match.subscription
-            if subscription.id not in self._state.by_id:  # it has ended meanwhile
-                recorded.append(match.row(0))
-            elif artifact.depth >= MAX_CAUSAL_DEPTH:
+            if subscription.id not in self._state.by_id or artifact.depth >= MAX_CAUSAL_DEPTH:
                 reason = f"{artifact.depth} handlers in a row led to it, which looks like a loop"
+                reason = reason if subscription.id in self._state.by_id else "its subscription ended"
                 dead.append(outbox.dead(subscription.agent, match.record(), reason, "loop"))
                 recorded += [match.row(0), Ended(artifact.revision, subscription.id, 0, "dead", reason)]
             elif subscription.collects:

@@ -80,6 +80,10 @@ class Gates:
         held = {sequence for own in self._held.values() for each in own.values() for sequence in each}
         return held, self._position.value
 
+    async def oldest(self, subscription: Subscription) -> Stored | None:
+        first = min((own[0] for own in self._held.get(subscription.id, {}).values()), default=0)
+        return await self._connection.jetstream.get(self._stream, first) if first else None
+
     async def run(self) -> None:
         """The dispatcher's part."""
         while True:

@@ -1,79 +1,82 @@
 """Passing unfinished deliveries to another subscription: after a deadline, or when theirs ends."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sembus_core.log import LogReader, Published
-from sembus_core.protocol.artifacts import ref_of
+from sembus_core.nats import Outgoing
+from sembus_core.protocol.artifacts import StoredArtifact, ref_of
+from sembus_core.protocol.deliveries import DeliveryRecord
 from sembus_router.delivery.delivering import Deliverer, Match
-from sembus_router.delivery.gates import Gates
-from sembus_router.delivery.lives import Copy, Lives
-from sembus_router.delivery.outbox import revisions_in, since_ns
-from sembus_router.delivery.outcomes import Outcomes
-from sembus_router.history.rows import Via
+from sembus_router.delivery.outbox import AnyRecord, Outbox, revisions_in
+from sembus_router.history.rows import Ended, EndState, Row, Via
+from sembus_router.history.store import History
 from sembus_router.subscriptions.state import Key, Subscription, SubscriptionState
 
 
-class Place(NamedTuple):
-    """Where an unfinished delivery is stored."""
-
-    since_ns: int
-    sequence: int
-    is_held: bool
+class Leaving(NamedTuple):
+    record: AnyRecord
+    sequence: int  # as the history knows its copy
 
 
 class Handover:
     def __init__(
-        self,
-        log: LogReader,
-        state: SubscriptionState,
-        outcomes: Outcomes,
-        gates: Gates,
-        lives: Lives,
-        deliverer: Deliverer,
+        self, log: LogReader, state: SubscriptionState, outbox: Outbox, history: History, deliverer: Deliverer
     ) -> None:
-        self._gates = gates
         self._log = log
         self._state = state
-        self._outcomes = outcomes
-        self._lives = lives
+        self._outbox = outbox
+        self._history = history
         self._deliverer = deliverer
 
-    async def unfinished(self, subscription: Subscription) -> list[Place]:
-        """Oldest first. Some may be released or finished by now, which `Lives.copy` tells."""
-        # The held ones first: one that is released meanwhile is then among the others.
-        held = self._gates.held(subscription)
-        places = [Place(since_ns(each), each.sequence, True) async for page in held for each in page]
-        async for copies in self._outcomes.copies(subscription):
-            places += [
-                Place(since_ns(each.message), each.message.sequence, False)
-                for each in copies
-                if not each.is_in_doubt
-            ]
-        return sorted(places)
+    async def pass_on(
+        self, source: Subscription, leaving: Sequence[Leaving], to: Key | None, why: str, via: Via
+    ) -> list[bool]:
+        """Give each to that subscription, or else to the dead queue. The caller then removes the copies.
 
-    async def move(self, copy: Copy, to: Key | None, why: str, via: Via) -> bool:
-        """Give it to that subscription, or else to the dead queue. Return whether the subscription got it."""
-        if to is None:
-            await self._lives.bury(copy, why, why)
-            return False
-        source = copy.subscription
-        name = to[1] if to[0] == source.agent else "/".join(to)
-        target = self._state.members.get(to)
-        found = await self._log.artifacts(revisions_in(copy.record))
-        artifacts = [found[revision] for revision in revisions_in(copy.record) if revision in found]
-        if target is None:
-            obstacle = "no longer exists"
-        elif not artifacts:
-            obstacle = "came too late"
-        elif not all(each.is_visible_to(target.agent) for each in artifacts):
-            obstacle = "may not see it"
-        else:
-            entries = [Published(each.revision, ref_of(each.producer, each.id), each) for each in artifacts]
-            await self._deliverer.deliver(
-                [Match(each, target, via=via, source=source.id) for each in entries]
-            )
-            await self._lives.end(copy, "reroute", f"{why}, so it went to {name}")
-            return True
-        reason = f"{why}, and {name} {obstacle}"
-        await self._lives.bury(copy, reason, reason)
-        return False
+        Returns:
+            For each, whether the subscription got it.
+        """
+        target = self._state.members.get(to) if to else None
+        name = to and (to[1] if to[0] == source.agent else "/".join(to))
+        named = [each for one in leaving if target for each in _named_by(one.record)]
+        found = await self._log.artifacts(named) if named else {}
+        matches: list[Match] = []
+        dead: list[Outgoing] = []
+        rows: list[Row] = []
+        moved: list[bool] = []
+        for record, sequence in leaving:
+            artifacts = [record.artifact] if isinstance(record, DeliveryRecord) else []
+            artifacts += [found[revision] for revision in _named_by(record) if revision in found]
+            obstacle = _obstacle(target, artifacts)
+            state: EndState
+            if target and not obstacle:
+                entries = [
+                    Published(each.revision, ref_of(each.producer, each.id), each) for each in artifacts
+                ]
+                matches += [Match(each, target, via=via, source=source.id) for each in entries]
+                state, detail = "rerouted", f"{why}, so it went to {name}"
+            else:
+                state, detail = "dead", f"{why}, and {name} {obstacle}" if to else why
+                dead.append(self._outbox.dead(source.agent, record, detail, sequence))
+            rows += [Ended(each, source.id, sequence, state, detail) for each in revisions_in(record)]
+            moved.append(state == "rerouted")
+        await self._outbox.store(dead)
+        await self._deliverer.deliver(matches)
+        await self._history.write(rows)
+        return moved
+
+
+def _named_by(record: AnyRecord) -> list[int]:
+    """The revisions that it does not carry itself."""
+    return [] if isinstance(record, DeliveryRecord) else record.members
+
+
+def _obstacle(target: Subscription | None, artifacts: list[StoredArtifact]) -> str | None:
+    if target is None:
+        return "no longer exists"
+    if not artifacts:
+        return "came too late"
+    if not all(each.is_visible_to(target.agent) for each in artifacts):
+        return "may not see it"
+    return None

@@ -134,7 +134,11 @@ class Lives:
         await self._history.write(
             [Ended(each, subscription.id, copy.sequence, state, detail, attempts, note) for each in revisions]
         )
-        await self._take_away(subscription, revisions[0], [copy.sequence], state)
+        await self.take_away(copy, state)
+
+    async def take_away(self, copy: Copy, state: EndState) -> None:
+        """Erase a copy whose end is recorded."""
+        await self._take_away(copy.subscription, revisions_in(copy.record)[0], [copy.sequence], state)
 
     async def withdraw(self, delivery: RecordedDelivery, outcome: Outcome, event: Event, detail: str) -> None:
         """The same for every copy of a recorded delivery. A worker that holds one may still finish it."""

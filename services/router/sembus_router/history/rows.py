@@ -13,7 +13,9 @@ from sembus_router.matching.scored import Scored
 VERSION = 2
 BLOCK = 256  # revisions, or sequences, whose rows share a subject
 
-Via = Literal["match", "replay", "assign", "escalation", "retry", "unrecorded", "to", "fallback", "decline"]
+Via = Literal[
+    "match", "replay", "assign", "escalation", "retry", "unrecorded", "to", "fallback", "decline", "handover"
+]
 Why = Literal["scored", "to", "stayed", "held", "moved", "waits", "judged", "unjudged"]
 EndState = Literal["dead", "expired", "rerouted", "discarded", "declined", "cancelled"]
 

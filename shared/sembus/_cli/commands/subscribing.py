@@ -188,9 +188,17 @@ def _checks(spec: "SubscriptionSpec") -> list[str]:
 
 @app.command()
 @asynchronous
-async def unsubscribe(names: Names, owner: options.Owner = None) -> None:
-    """End subscriptions, with what they were taught and have not handled."""
+async def unsubscribe(
+    names: Names,
+    move_to: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who gets their unfinished deliveries. Default: dead.")
+    ] = None,
+    owner: options.Owner = None,
+) -> None:
+    """End subscriptions, with what they were taught."""
     async with connect() as bus:
         for name in names:
-            await bus.unsubscribe(name, owner=owner)
-            output.say(f"Unsubscribed {name}.", {"unsubscribed": name})
+            left = await bus.unsubscribe(name, move_to=move_to, owner=owner)
+            places = ((left.moved, move_to), (left.dead, "the dead queue"))
+            went = [f" {output.count(n, 'delivery', 'deliveries')} went to {to}." for n, to in places if n]
+            output.say(f"Unsubscribed {name}.{''.join(went)}", dict(left) | {"unsubscribed": name})
