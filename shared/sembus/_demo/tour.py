@@ -7,6 +7,7 @@ from importlib.resources import files
 from sembus import Artifact, Bus, Delivery, Subscription
 from sembus._cli import output
 from sembus._cli.chain import Chain
+from sembus._demo.conversation import converse
 
 _TEAMS = {
     "billing": ["a wrong charge on my card", "I want a refund", "a question about my invoice or fee"],
@@ -22,6 +23,8 @@ Ticket = dict[str, str]
 async def tour(url: str) -> None:
     lines = files(__package__).joinpath("tickets.csv").read_text(encoding="utf-8").splitlines()
     tickets = list(csv.DictReader(lines[1:]))
+    _heading("Two agents have a sentence each to describe them, and a conversation finds the right one")
+    await converse(url)
     async with Bus(url, agent="helpdesk") as bus:
         _heading(f"Four teams subscribe with three examples each; {len(tickets)} synthetic tickets arrive")
         teams = [
