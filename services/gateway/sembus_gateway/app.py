@@ -15,7 +15,7 @@ from sembus_core.nats import Connection
 from sembus_gateway.access import API, MAX_BODY_BYTES, AccessMiddleware, Policy
 from sembus_gateway.failures import DOCUMENTED, answer_errors
 from sembus_gateway.lazy import LazyApp
-from sembus_gateway.routes import artifacts, deliveries, questions, relayed, working
+from sembus_gateway.routes import artifacts, deliveries, health, questions, relayed, working
 
 _CONSOLE = Path(__file__).with_name("console")
 _PAGE_HEADERS = {
@@ -35,7 +35,7 @@ def application(connection: Connection | None, policy: Policy, bus: Bus | None =
     # The interactive documentation pages would load scripts from a CDN.
     app = FastAPI(title="sembus", version=version("sembus"), docs_url=None, redoc_url=None)
     app.state.connection, app.state.policy, app.state.bus = connection, policy, bus
-    for routes in (artifacts, questions, deliveries, working, relayed):
+    for routes in (artifacts, health, questions, deliveries, working, relayed):
         app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
     app.router.routes.append(Route("/mcp", LazyApp("sembus_gateway.mcp")))
     app.mount("/a2a", LazyApp("sembus_gateway.a2a.routes"))
