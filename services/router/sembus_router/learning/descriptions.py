@@ -19,21 +19,27 @@ _MOST_TOPICS = 100
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|\n\s*\n|\n(?=\s*(?:[-*\u2022]|[A-Z]))")
 _LIST_MARK = re.compile(r"[,;.!?:] +(?:(?:and|n?or) )?| (?:and|n?or|&|-|y|und|et) |[()\u3001\uff0c]")
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_VERB = (
-    r"(?:handle|cover|do|deal|answer|help|assist|support|process|take|offer|provide|give|manage|accept|use"
-    r"|call|ask|issue|intend|meant|design|suit|responsible|respond|work)\w*"
+_SERVES = (
+    r"(?:handle|cover|do\b|deal|answer|help|assist|support|process|offer|provide|give|manage|issue|responsible"
+    r"|intended|meant|designed|suit)\w*"
 )
-_SUBJECT = r"(?:it|i|we|this(?: \w+)?|the (?:agent|tool|team))"
+_SUBJECT = r"(?:it|i|we|you|this(?: \w+)?|the (?:agent|tool|team))"
 _CLAUSE_START = r"(?:^\W*|(?<=[,(:])|\bbut\b|\band\b) ?(?:please )?"
 _DOES_NOT = r"(?:(?:does|do|will|should|must|is|are|am) ?n[o']t|cannot|can't|won't|never|unable to|not)"
 _OBJECT = r"(?: (?:this|it|me)(?: tool| agent)?)?(?: (?:with|for|about|on|to|of))?\b"
 # What follows is disclaimed. "Users who cannot log in" and "parcels that do not arrive" are topics.
 _DISCLAIMER = re.compile(
-    rf"{_CLAUSE_START}(?:{_SUBJECT} )?{_DOES_NOT}(?: be)? {_VERB}{_OBJECT}"
-    rf"|{_CLAUSE_START}(?:{_SUBJECT} {_DOES_NOT}|does ?n[o']t|not(?! only| just| \w+ed\b)){_OBJECT}"
-    r"|^no\b(?! more| need| matter)|\bdoes ?n[o']t handle\b"
-    r"|\b(?:except(?: for)?|excluding|excludes?|other than)\b|\bout of scope:",
+    rf"(?:{_CLAUSE_START}(?:{_SUBJECT} )?|(?<!that )(?<!who )(?<!which )(?<!\bdo )(?<!does )\b)"
+    rf"{_DOES_NOT}(?: be)? {_SERVES}{_OBJECT}"
+    rf"|{_CLAUSE_START}(?:do ?n[o']t|never|(?:{_SUBJECT} )?(?:should|must) not be)"
+    rf" (?:use|call|ask)\w*{_OBJECT}"
+    rf"|{_CLAUSE_START}(?:{_SUBJECT} {_DOES_NOT}|does ?n[o']t|not(?! only| just| as| \w+ed\b)){_OBJECT}"
+    r"|^no\b(?! more| need| matter)|\b(?:except(?: for)?|excluding|excludes?|other than)\b|\bout of scope:",
     re.IGNORECASE,
+)
+_IN_A_CONDITION = re.compile(r"\b(?:when|if|whose|where)(?: \w+){1,2} $", re.IGNORECASE)
+_DOCSTRING_LABEL = re.compile(
+    r"^ *(?:(?:Args|Arguments|Parameters|Raises|Returns): *$|\w+_\w+:)", re.MULTILINE
 )
 _ELSEWHERE = re.compile(
     r" (?:(?:is|are) (?:not (?:handled|covered|supported)|out of scope"
@@ -52,7 +58,7 @@ class Description(NamedTuple):
 def read_description(text: str, name: str = "") -> Description:
     """The words of the subscription's `name` count as one more topic."""
     does, does_not = [], []
-    for sentence in _SENTENCE_END.split(text):
+    for sentence in _SENTENCE_END.split(_DOCSTRING_LABEL.sub("", text)):
         claimed, disclaimed = _sides(" ".join(sentence.split()))
         does.append(claimed)
         does_not += _listed(disclaimed)
@@ -80,7 +86,7 @@ def _sides(sentence: str) -> tuple[str, str]:
     if elsewhere:
         return "", sentence[: elsewhere.start()]
     cue = _DISCLAIMER.search(sentence.replace("\u2019", "'"))
-    if cue is None:
+    if cue is None or _IN_A_CONDITION.search(sentence, 0, cue.start()):
         return sentence, ""
     disclaimed, *rest = re.split(r"\)|,? (?:but|only) ", sentence[cue.end() :], maxsplit=1)
     claimed = " ".join(part.strip(" ,(") for part in (sentence[: cue.start()], *rest))
