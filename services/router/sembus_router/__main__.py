@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from sembus_core.fairness import THREAD_SLICE_SECONDS
-from sembus_core.protocol import coordination, deliveries, history, subscriptions, teaching, working
+from sembus_core.protocol import coordination, deliveries, finding, history, subscriptions, teaching, working
 from sembus_core.protocol.progress import ROUTER_PROGRESS, ROUTER_READING
 from sembus_router.api.artifacts import ArtifactApi
 from sembus_router.api.ask import AskApi
@@ -14,6 +14,7 @@ from sembus_router.api.backlogs import BacklogMetrics
 from sembus_router.api.deliveries import DeliveryApi
 from sembus_router.api.ending import EndingApi
 from sembus_router.api.explain import ExplainApi
+from sembus_router.api.find import FindApi
 from sembus_router.api.group_endpoints import wire_groups
 from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
 from sembus_router.api.progress import ProgressApi
@@ -80,6 +81,7 @@ def _answer_requests(service: Service, pipeline: Pipeline, dispatch: Dispatch) -
     traces = TraceApi(pipeline)
     handle(history.TRACE, traces.trace, concurrency=16)
     handle(history.TRACES, traces.traces, concurrency=4)
+    handle(finding.FIND, FindApi(pipeline).find, concurrency=2, only_reads=True)
     dispatch.serve(history.ASSIGN, AssignApi(pipeline, teach).assign, concurrency=8)
 
     explain = ExplainApi(pipeline)
