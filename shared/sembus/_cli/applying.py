@@ -13,14 +13,25 @@ from sembus_core.errors import SembusError
 from sembus_core.protocol.coordination import SCHEDULE
 from sembus_core.protocol.durations import spelt
 from sembus_core.protocol.groups import ConfigureGroup, GroupSettings
-from sembus_core.protocol.subscriptions import SUBSCRIBE, SubscriptionSpec
+from sembus_core.protocol.routes import SUBSCRIBE_FOR, OwnedSpec, Route
+from sembus_core.protocol.subscriptions import (
+    SUBSCRIBE,
+    SUBSCRIPTIONS,
+    ListSubscriptions,
+    SubscriptionInfo,
+    SubscriptionSpec,
+)
 from sembus_core.protocol.teaching import AdmitRequest
 
 
-async def declare(bus: Bus, spec: SubscriptionSpec) -> None:
+async def declare(bus: Bus, spec: SubscriptionSpec, owner: str | None = None) -> None:
     """What goes is printed whole, so that it can be put back."""
-    if dropped := (await bus._session.call(SUBSCRIBE, spec)).dropped:
-        output.warn(dropped_notice(spec.name, dropped, output.to_json))
+    if owner is None:
+        info = await bus._session.call(SUBSCRIBE, spec)
+    else:
+        info = await bus._session.call(SUBSCRIBE_FOR, OwnedSpec(spec=spec, agent=owner))
+    if info.dropped:
+        output.warn(dropped_notice(spec.name, info.dropped, output.to_json))
 
 
 async def declarations_of(bus: Bus) -> Declarations:
@@ -29,7 +40,9 @@ async def declarations_of(bus: Bus) -> Declarations:
     for info in (info for info in found if info.taught):
         teachings = await bus.taught(info.name)
         taught[info.name] = [
-            Teaching(text=each.text, belongs=each.belongs) for each in teachings if each.text
+            Teaching(text=each.text, belongs=each.belongs, by_model=each.by_model)
+            for each in teachings
+            if each.text
         ]
         if hidden := len(teachings) - len(taught[info.name]):
             output.warn(
@@ -59,29 +72,89 @@ def settings_of(group: GroupSettings) -> dict[str, Any]:
     return settings
 
 
-def differences(present: Declarations, wanted: Declarations) -> Iterator[str]:
+async def subscriptions_for(bus: Bus, declared: Declarations) -> list[SubscriptionInfo]:
+    """Those on the bus that the file can speak of: everyone's, if it names other agents."""
+    request = ListSubscriptions(all_agents=_names_others(bus, declared), counts=False)
+    return (await bus._session.call(SUBSCRIPTIONS, request)).subscriptions
+
+
+async def pruned(bus: Bus, declared: Declarations) -> list[SubscriptionInfo]:
+    """What the file no longer names: of its agents, and with several agents also of its groups."""
+    routes = declared.routes(bus.agent)
+    agents = {agent for agent, _ in routes} or {bus.agent}
+    groups = {route.spec.group for route in routes.values()} - {None}
+    gone = [
+        info
+        for info in await subscriptions_for(bus, declared)
+        if (info.agent, info.name) not in routes and (info.agent in agents or info.spec.group in groups)
+    ]
+    # A subscription cannot end while another escalates to it.
+    ending = Declarations([], [], others=[Route(spec=info.spec, agent=info.agent) for info in gone])
+    by_key = {(info.agent, info.name): info for info in gone}
+    return [by_key[key] for key in reversed(ending.routes(bus.agent))]
+
+
+async def pruned_schedules(bus: Bus, declared: Declarations) -> list[str]:
+    if declared.others and not declared.subscriptions and not declared.schedules:
+        return []  # the file says nothing of this agent
+    named = {spec.name for spec in declared.schedules}
+    return [info.spec.name for info in await bus.schedules() if info.spec.name not in named]
+
+
+async def differences(bus: Bus, wanted: Declarations, prune: bool) -> list[str]:
     """What applying would change, a line for each."""
-    for what, before, after in (
-        ("subscription", present.subscriptions, wanted.subscriptions),
-        ("schedule", present.schedules, wanted.schedules),
-    ):
-        known = {spec.name: fields_of(spec) for spec in before}
-        for spec in after:
-            if spec.name not in known:
-                yield f"+ {what} {spec.name}"
-            else:
-                yield from (
-                    f"~ {what} {spec.name}: {each}" for each in _changes(known[spec.name], fields_of(spec))
-                )
-    for name, teachings in wanted.taught.items():
-        if new := set(teachings) - set(present.taught.get(name, ())):
-            yield f"+ {output.count(len(new), 'teaching')} for {name}"
+    present = await subscriptions_for(bus, wanted)
+    lines = await _route_differences(bus, present, wanted)
+    schedules = {info.spec.name: fields_of(info.spec) for info in await bus.schedules()}
+    for spec in wanted.schedules:
+        lines += _difference(f"schedule {spec.name}", schedules.get(spec.name), fields_of(spec))
+    admitted = {(info.spec.group, agent) for info in present for agent in info.admitted}
     for admission in wanted.admissions:
-        if admission not in present.admissions:
-            yield f"+ {admission.agent} in the group {admission.group}"
+        if (admission.group, admission.agent) not in admitted:
+            lines.append(f"+ {admission.agent} in the group {admission.group}")
+    if wanted.groups:
+        lines += await _group_differences(bus, wanted)
+    if wanted.retention:
+        lines += await _retention_differences(bus, wanted)
+    if prune:
+        lines += [
+            f"- subscription {_address(bus, info.agent, info.name)}" for info in await pruned(bus, wanted)
+        ]
+        lines += [f"- schedule {name}" for name in await pruned_schedules(bus, wanted)]
+    return lines
 
 
-async def retention_differences(bus: Bus, wanted: Declarations) -> list[str]:
+async def _route_differences(bus: Bus, present: list[SubscriptionInfo], wanted: Declarations) -> list[str]:
+    known = {(info.agent, info.name): info for info in present}
+    declared: list[str] = []
+    taught: list[str] = []
+    for (agent, name), route in wanted.routes(bus.agent).items():
+        old, address = known.get((agent, name)), _address(bus, agent, name)
+        spec = route.spec.in_place_of(old.spec) if old else route.spec
+        declared += _difference(
+            f"subscription {address}", fields_of(old.spec) if old else None, fields_of(spec)
+        )
+        new = {(each.text, each.belongs) for each in route.taught}
+        if new and old and old.taught:
+            new -= {(each.text, each.belongs) for each in await bus.taught(name, owner=agent)}
+        if new:
+            taught.append(f"+ {output.count(len(new), 'teaching')} for {address}")
+    return declared + taught
+
+
+def _difference(what: str, old: dict[str, Any] | None, new: dict[str, Any]) -> list[str]:
+    return [f"+ {what}"] if old is None else [f"~ {what}: {each}" for each in _changes(old, new)]
+
+
+def _names_others(bus: Bus, declared: Declarations) -> bool:
+    return any(route.agent != bus.agent for route in declared.others)
+
+
+def _address(bus: Bus, agent: str, name: str) -> str:
+    return name if agent == bus.agent else f"{agent}/{name}"
+
+
+async def _retention_differences(bus: Bus, wanted: Declarations) -> list[str]:
     present = {rule.type: rule.model_dump(exclude_none=True) for rule in await bus.retention()}
     lines = []
     for rule in wanted.retention:
@@ -91,7 +164,7 @@ async def retention_differences(bus: Bus, wanted: Declarations) -> list[str]:
     return lines
 
 
-async def group_differences(bus: Bus, wanted: Declarations) -> list[str]:
+async def _group_differences(bus: Bus, wanted: Declarations) -> list[str]:
     present = {group.name: group for group in await bus.groups()}
     lines = []
     for request in wanted.groups:
@@ -119,7 +192,11 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             )
 
 
-async def apply(bus: Bus, declared: Declarations) -> None:
+async def apply(bus: Bus, declared: Declarations, prune: bool = False) -> list[str]:
+    """Returns what `prune` ended."""
+    routes = declared.routes(bus.agent)
+    if _names_others(bus, declared):
+        await subscriptions_for(bus, declared)  # refuses whoever is no operator, before anything changes
     done = 0
 
     @contextmanager
@@ -133,15 +210,16 @@ async def apply(bus: Bus, declared: Declarations) -> None:
         done += 1
         advance(1)
 
-    sections = (declared.subscriptions, declared.groups, declared.schedules, declared.retention)
+    sections = (routes, declared.groups, declared.schedules, declared.retention)
     with output.progress("Applying", sum(map(len, sections))) as advance:
-        for spec in declared.subscriptions:
-            with step(f"subscription {spec.name!r}"):
-                await declare(bus, spec)
-                if teachings := declared.taught.get(spec.name):
-                    await teach_many(
-                        bus._session, spec.name, [(each.text, each.belongs) for each in teachings]
-                    )
+        for (agent, name), route in routes.items():
+            with step(f"subscription {_address(bus, agent, name)!r}"):
+                await declare(bus, route.spec, route.agent)
+                for by_model in (True, False):
+                    lessons = [
+                        (each.text, each.belongs) for each in route.taught if each.by_model == by_model
+                    ]
+                    await teach_many(bus._session, name, lessons, owner=route.agent, by_model=by_model)
         # These come after, because a group exists only once it has a member.
         for admission in declared.admissions:
             await bus.admit(admission.group, admission.agent)
@@ -154,3 +232,15 @@ async def apply(bus: Bus, declared: Declarations) -> None:
         for rule in declared.retention:
             with step(f"retention of {rule.type}"):
                 await bus.retain(**rule.model_dump(exclude_unset=True))
+    return await _prune(bus, declared) if prune else []
+
+
+async def _prune(bus: Bus, declared: Declarations) -> list[str]:
+    ended = []
+    for info in await pruned(bus, declared):
+        await bus.unsubscribe(info.name, owner=info.agent)
+        ended.append(f"subscription {_address(bus, info.agent, info.name)}")
+    for name in await pruned_schedules(bus, declared):
+        await bus.unschedule(name)
+        ended.append(f"schedule {name}")
+    return ended

@@ -37,6 +37,7 @@ async def calibrate(
         rows=rows,
         queries={draft.name: [query.query for query in draft.semantic_match or ()] for draft in drafts},
         competing=any(draft.group for draft in drafts),
+        group=next((draft.group for draft in drafts), None),
         folds=folds,
         limit=limit,
     )
@@ -46,20 +47,20 @@ async def calibrate(
 async def save(
     session: "Session", rows: Sequence[LabelledRow], drafts: Sequence[SubscriptionSpec], result: Calibration
 ) -> None:
-    """Declare the drafts with their rows. All are checked first, so that a refusal changes nothing."""
+    """Add the rows to the drafts and declare those. All are checked first, so a refusal changes nothing."""
     counters = {figures.label: figures.counter_examples for figures in result.labels}
     examples: dict[str | None, list[str]] = {}
     for row in rows:
         examples.setdefault(row.label, []).append(row.text)
-    specs = [
-        draft.model_copy(
-            update={
-                "examples": examples[draft.name],
-                "counter_examples": [rows[position].text for position in counters[draft.name]],
-            }
-        )
-        for draft in drafts
-    ]
+    # A row's label outranks what was declared for the same text.
+    labelled = {row.text for row in rows}
+    specs = []
+    for draft in drafts:
+        kept = [text for text in draft.examples if text not in labelled]
+        kept_against = [text for text in draft.counter_examples if text not in labelled]
+        against = [rows[position].text for position in counters[draft.name]]
+        added = {"examples": kept + examples[draft.name], "counter_examples": kept_against + against}
+        specs.append(draft.model_copy(update=added))
     room = session.connection.nc.max_payload - 2 * HEADER_ROOM
     for spec in specs:
         if len(spec.examples) > MAX_EXAMPLES or len(spec.encode()) > room:

@@ -1,5 +1,6 @@
 """Subscriptions, teachings, groups, admissions, schedules and retention, as `sembus apply` reads them."""
 
+import graphlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +12,17 @@ from sembus._files.records import loose
 from sembus._files.yaml_files import read_yaml, write_yaml
 from sembus_core.errors import InvalidInput
 from sembus_core.protocol.artifacts import Artifact
-from sembus_core.protocol.base import Request, unknown
+from sembus_core.protocol.base import unknown
 from sembus_core.protocol.coordination import ScheduleSpec
 from sembus_core.protocol.durations import spelt
 from sembus_core.protocol.groups import ConfigureGroup
 from sembus_core.protocol.retention import RetainRequest
-from sembus_core.protocol.subscriptions import Phrase, SubscriptionSpec
+from sembus_core.protocol.routes import Route
+from sembus_core.protocol.subscriptions import SubscriptionSpec
 from sembus_core.protocol.teaching import AdmitRequest
+from sembus_core.protocol.teaching import TextTeaching as Teaching
+
+__all__ = ["Declarations", "Teaching", "as_yaml", "fields_of", "read_declarations"]
 
 T = TypeVar("T")
 
@@ -35,11 +40,6 @@ _OF_TICKS = (
 )
 
 
-class Teaching(Request):
-    text: Phrase
-    belongs: bool = True
-
-
 @dataclass(frozen=True)
 class Declarations:
     subscriptions: list[SubscriptionSpec]
@@ -48,6 +48,27 @@ class Declarations:
     taught: dict[str, list[Teaching]] = field(default_factory=dict)  # by subscription
     retention: list[RetainRequest] = field(default_factory=list)
     groups: list[ConfigureGroup] = field(default_factory=list)
+    others: list[Route] = field(default_factory=list)  # the subscriptions that name their `agent`
+
+    def routes(self, agent: str) -> dict[tuple[str, str], Route]:
+        """By agent and name, with escalations' targets first. `agent` is who applies the file."""
+        own = [Route(spec=spec, taught=self.taught.get(spec.name, [])) for spec in self.subscriptions]
+        routes: dict[tuple[str, str], Route] = {}
+        targets = {}
+        for route in [*own, *self.others]:
+            key = route.agent or agent, route.spec.name
+            if routes.setdefault(key, route) is not route:
+                raise InvalidInput(f"subscription {'/'.join(key)!r} is declared twice; rename or remove one")
+            owner, _, name = (route.spec.escalate_to or "").rpartition("/")
+            targets[key] = owner or key[0], name
+        graph = {key: {target} & routes.keys() for key, target in targets.items()}
+        try:
+            return {key: routes[key] for key in graphlib.TopologicalSorter(graph).static_order()}
+        except graphlib.CycleError as error:
+            circle = " to ".join("/".join(key) for key in reversed(error.args[1]))
+            raise InvalidInput(
+                f"escalation goes in a circle, from {circle}; remove one escalate_to"
+            ) from None
 
 
 def read_declarations(source: str | Path, *, encoding: str = "utf-8") -> Declarations:
@@ -55,14 +76,16 @@ def read_declarations(source: str | Path, *, encoding: str = "utf-8") -> Declara
     documents = read_yaml(source, encoding=encoding)
     try:
         parts = list(map(_sections, documents))
-        subscriptions = _named(parts, "subscription", _subscription)
+        routes = _named(parts, "subscription", _subscription)
+        own = [route for route in routes if route.agent is None]
         declared = Declarations(
-            targets_first(spec for spec, _ in subscriptions),
+            targets_first(route.spec for route in own),
             [admission for sections in parts for admission in _admissions(sections.get("admit", {}))],
             _named(parts, "schedule", _schedule),
-            {spec.name: taught for spec, taught in subscriptions if taught},
+            {route.spec.name: route.taught for route in own if route.taught},
             [rule for sections in parts for rule in _retention(sections.get("retention", []))],
             _named(parts, "group", _group),
+            [route for route in routes if route.agent],
         )
         if not any(vars(declared).values()):
             raise InvalidInput("it declares nothing; list some under `subscriptions:`")
@@ -79,7 +102,9 @@ def as_yaml(declared: Declarations) -> str:
     subscriptions = [fields_of(spec) for spec in declared.subscriptions]
     for fields in subscriptions:
         if taught := declared.taught.get(fields["name"]):
-            fields["taught"] = [each.model_dump() for each in taught]
+            fields["taught"] = [
+                each.model_dump(exclude=None if each.by_model else {"by_model"}) for each in taught
+            ]
     groups = [each.model_dump(exclude_unset=True) for each in declared.groups]
     others = {"groups": groups, "admit": admitted, "schedules": list(map(fields_of, declared.schedules))}
     return write_yaml({"subscriptions": subscriptions} | {key: each for key, each in others.items() if each})
@@ -123,8 +148,9 @@ def _named(documents: list[dict[str, Any]], what: str, read: Callable[[dict[str,
         try:
             if not isinstance(entry, dict):
                 raise InvalidInput("it has no keys; start it with `- name:`")
-            if isinstance(name := _keys(entry).get("name"), str):
-                which = repr(name[:80])
+            name, agent = _keys(entry).get("name"), _keys(entry).get("agent")
+            if isinstance(name, str):
+                which = repr(f"{agent}/{name}"[:160] if agent else name[:80])
             item = read(entry)
         except InvalidInput as error:
             raise type(error)(f"{what} {which}: {error}") from None
@@ -141,7 +167,7 @@ def _entries(section: Any, what: str) -> list[Any]:
     raise InvalidInput(f"`{what}s:` takes a list; start each entry with `- name:`")
 
 
-def _subscription(entry: dict[str, Any]) -> tuple[SubscriptionSpec, list[Teaching]]:
+def _subscription(entry: dict[str, Any]) -> Route:
     if empty := [key for key, value in entry.items() if value is None and _widens(key)]:
         raise InvalidInput(f"{empty[0]} is empty, which would admit everything; fill it in or remove it")
     fields = _keys(entry)
@@ -151,7 +177,9 @@ def _subscription(entry: dict[str, Any]) -> tuple[SubscriptionSpec, list[Teachin
         raise InvalidInput(
             "`taught:` takes a list, as in `- {text: my card was charged twice, belongs: true}`"
         )
-    return SubscriptionSpec.checked(**fields), [Teaching.checked(**_keys(each)) for each in taught]
+    agent = fields.pop("agent", None)
+    spec = SubscriptionSpec.checked(**fields)
+    return Route.checked(spec=spec, agent=agent, taught=[Teaching.checked(**_keys(each)) for each in taught])
 
 
 def _schedule(entry: dict[str, Any]) -> ScheduleSpec:

@@ -52,10 +52,11 @@ def read_labelled(
         else:
             found.append(Labelled(row.line, row.text(text), spelling.setdefault(loose(name), name)))
     if blank:
-        report(f"{rows.name}: left out for having no text: {_lines(blank)}")
+        report(f"{rows.name}: left out for having no text: {spelt_lines(blank)}")
     if unlabelled:
         report(
-            f"{rows.name}: left out, having no label (--none '' gives them to nobody): {_lines(unlabelled)}"
+            f"{rows.name}: left out, having no label (--none '' gives them to nobody): "
+            f"{spelt_lines(unlabelled)}"
         )
     labels = [name for name in spelling.values() if name is not None]
     if nobody is not None and labels and all(row.label is not None for row in found):
@@ -82,16 +83,16 @@ def _distinct(rows: list[Labelled], report: Report) -> list[Labelled]:
     labels_of = Counter(text for text, _ in {(row.text, row.label) for row in rows})
     torn = [row.line for row in rows if labels_of[row.text] > 1]
     if torn:
-        report(f"left out for giving one text different labels: {_lines(torn)}")
+        report(f"left out for giving one text different labels: {spelt_lines(torn)}")
     first: dict[str, Labelled] = {}
     agreed = [row for row in rows if labels_of[row.text] == 1]
     repeats = [row.line for row in agreed if first.setdefault(row.text, row) is not row]
     if repeats:
-        report(f"left out for repeating an earlier row: {_lines(repeats)}")
+        report(f"left out for repeating an earlier row: {spelt_lines(repeats)}")
     return list(first.values())
 
 
-def _lines(numbers: list[int]) -> str:
+def spelt_lines(numbers: list[int]) -> str:
     more = f" and {len(numbers) - 8:,} more" if len(numbers) > 8 else ""
     return f"line{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers[:8]))}{more}"
 

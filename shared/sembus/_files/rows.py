@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sembus._files.decoding import STDIN, name_of, read_lines, unfenced
 from sembus._files.json_files import is_json, json_document, json_lines, with_columns
-from sembus._files.records import BadRow, Report, Row, at_most, listed, loose
+from sembus._files.records import BadRow, Report, Row, at_most, listed, loose, spellings
 from sembus._files.tables import convert_cells, parse_table
 from sembus_core.errors import InvalidInput
 
@@ -46,6 +46,7 @@ def read_rows(
     encoding: str = "utf-8",
     columns: Sequence[str] = (),
     optional: Sequence[str] = (),
+    if_present: Sequence[str] = (),
     decimal: str | None = None,
     numbers: bool = True,
     limit: int | None = None,
@@ -54,7 +55,8 @@ def read_rows(
     """The rows of a file, or of standard input for `-`. A fault of the whole file raises InvalidInput.
 
     The named `columns` are found whatever their case, take the given spelling, and stay text in a table.
-    The same holds for `optional` ones, which some of the rows may lack.
+    The same holds for `optional` ones, which some of the rows may lack, and for those `if_present`, which
+    all may lack.
     A file with far more rows than `limit` raises TooLarge before they are all read.
     """
     if format is not None and format.lower() not in FORMATS:
@@ -63,6 +65,7 @@ def read_rows(
         raise InvalidInput(f"--decimal {decimal} is unknown; give . or ,")
     optional = [column for column in optional if column not in columns]
     name, columns = name_of(source), list(dict.fromkeys([*columns, *optional]))
+    named = [*columns, *if_present], [*optional, *if_present]
     stream = read_lines(source, encoding)
     # A file is decoded whole first, so that a wrong encoding stops it before any row is used.
     live = str(source) == STDIN
@@ -70,7 +73,7 @@ def read_rows(
     first = next((line for line in opening if line.strip()), "")
     kind = format.lower() if format else _guess(Path(source).suffix.lower(), first, columns)
     if live and kind in ("jsonl", "text"):
-        return Rows(name, None, _named(_by_line(kind, chain(opening, stream)), columns, optional))
+        return Rows(name, None, _named(_by_line(kind, chain(opening, stream)), *named))
     lines = [*opening, *stream]
 
     def remark(text: str) -> None:
@@ -79,14 +82,15 @@ def read_rows(
     try:
         if kind in ("csv", "tsv"):
             table = parse_table(lines, "," if kind == "csv" else "\t", columns, remark, limit)
+            present = [each for column in if_present for each in spellings(column, table.header)]
             if numbers:
-                convert_cells(table, columns, decimal, remark)
-            return Rows(name, len(table.rows), table.rows)
+                convert_cells(table, [*columns, *present], decimal, remark)
+            return Rows(name, len(table.rows), _named(table.rows, *named) if present else table.rows)
         found = (
             json_document("".join(lines), limit) if kind == "json" else at_most(_by_line(kind, lines), limit)
         )
         _require_columns(found, columns)
-        rows = list(_named(found, columns, optional))
+        rows = list(_named(found, *named))
     except InvalidInput as error:
         raise type(error)(f"{name}: {error}") from None
     return Rows(name, len(rows), rows)

@@ -19,6 +19,7 @@ class CalibrateRequest(Request):
     rows: list[LabelledRow] = Field(max_length=MAX_ROWS)
     queries: dict[Name, list[Phrase]] = Field(default_factory=dict, description="Each label's semantic_match")
     competing: bool = Field(default=True, description="The labels form a group")
+    group: Name | None = Field(default=None, description="That group; by default the one that they are in")
     folds: int = Field(default=5, ge=2, le=20)
     limit: int = Field(default=10, ge=0, le=1000, description="How many misroutes to list")
 
@@ -28,7 +29,7 @@ class LabelFigures(Message):
     rows: int
     precision: float | None = Field(description="Null where it received nothing")
     recall: float
-    threshold: float = Field(description="Fitted on all rows")
+    threshold: float = Field(description="As it is if `live`, or else fitted on all rows")
     counter_examples: list[int] = Field(description="The positions of the rows that serve as such")
 
 
@@ -44,7 +45,9 @@ class Calibration(Message):
 
     rows: int
     folds: int
+    live: bool = Field(description="Every label is declared, and the figures are of those declarations")
     accuracy: float = Field(description="The share of rows that went to their label and to no other")
+    accuracy_with_rows: float = Field(description="The same once the rows are added as examples")
     precision: float | None
     recall: float
     labels: list[LabelFigures]

@@ -64,11 +64,16 @@ class CaseName(Request):
     owner: Name | None = Field(default=None, description="The case's; without a group, by default the caller")
 
 
-class AnswerRequest(CaseName):
+class CaseAnswer(CaseName):
     belongs_to: Member | None = Field(description="Null for nobody")
     sampled: bool = Field(default=False, description="The case came from the random sample")
     deliver: bool | None = Field(default=None, description="By default it does, unless it was sampled")
     teach: bool = True
+    replaces: int | None = Field(default=None, description="The `sequence` of the answer that this corrects")
+
+
+class UndoRequest(CaseName):
+    sequence: int | None = Field(default=None, description="Only if this is the answer that stands")
 
 
 class Reviewed(Message):
@@ -126,9 +131,13 @@ class ReviewChange(Whole):
     group: str | None
     owner: str | None
     revision: int
+    time_ms: int  # by the router's clock, as the history's times are
     answer: StoredAnswer | None  # None takes the last one back
 
 
-ANSWER_REVIEW = Endpoint("router", "answer_review", AnswerRequest, Reviewed, "Say whose an artifact is.")
-UNDO_REVIEW = Endpoint("router", "undo_review", CaseName, Undone, "Take an answer back, with what it taught.")
+ANSWER_REVIEW = Endpoint("router", "answer_review", CaseAnswer, Reviewed, "Say whose an artifact is.")
+UNDO_REVIEW = Endpoint(
+    "router", "undo_review", UndoRequest, Undone, "Take an answer back, with what it taught."
+)
 REVIEWS = Endpoint("router", "reviews", ReviewsRequest, Reviews, "List who answered what.")
+REVIEW = Endpoint("router", "review", ReviewRequest, Review, "List the artifacts most worth an answer.")

@@ -42,7 +42,7 @@ async def calibrate(
 ) -> None:
     """Measure how well labelled rows would route, and with --apply save them as subscriptions.
 
-    A subscription that exists keeps its other conditions; its declared examples are replaced.
+    If all the labels are declared, it measures them as they are. --apply adds the rows to their examples.
     """
     from sembus._client import calibrating
     from sembus._files.labelled import names_for, read_labelled
@@ -63,7 +63,7 @@ async def calibrate(
             group = group or _default_group(file, [existing[n] for n in names.values() if n in existing])
         drafts = [_draft(words, name, existing.get(name), group, types) for words, name in names.items()]
         result = await calibrating.calibrate(bus._session, rows, drafts, folds, limit)
-        _warn_of_limits(result, drafts)
+        _warn_of_limits(result)
         if apply:
             await calibrating.save(bus._session, rows, drafts, result)
     _show(result, found, names, group, apply)
@@ -82,27 +82,21 @@ def _default_group(file: str, existing: list["SubscriptionSpec"]) -> str:
 def _draft(
     label: str, name: str, existing: "SubscriptionSpec | None", group: str | None, types: list[str] | None
 ) -> "SubscriptionSpec":
-    """The subscription for a label, checked, with the label standing in for the examples to come."""
+    """The subscription for a label, checked. A new one has the label's words as its query."""
     from sembus._files.labelled import query_for
     from sembus_core.protocol.subscriptions import SubscriptionSpec
 
     fields = existing.model_dump() if existing else {"name": name, "semantic_match": query_for(label)}
-    fields |= {"group": group, "examples": [name], "counter_examples": []}
-    return SubscriptionSpec.checked(**fields | ({"type": types} if types else {}))
+    fields |= {"group": group, "type": types or fields.get("type")}
+    if not fields.get("examples"):
+        fields.pop("examples", None)  # the rows will be its examples
+    return SubscriptionSpec.checked(**fields)
 
 
-def _warn_of_limits(result: "Calibration", drafts: list["SubscriptionSpec"]) -> None:
-    if single := [figures.label for figures in result.labels if figures.rows == 1]:
-        output.warn(f"a label with one row is tested on its name alone; add rows for: {output.cell(single)}")
-    if explicit := [
-        draft.name
-        for draft in drafts
-        if draft.semantic_threshold is not None
-        or any(query.threshold is not None for query in draft.semantic_match or ())
-    ]:
-        output.warn(
-            f"the figures assume a fitted threshold, but these set their own: {output.cell(explicit)}"
-        )
+def _warn_of_limits(result: "Calibration") -> None:
+    single = [figures.label for figures in result.labels if figures.rows == 1]
+    if single and not result.live:
+        output.warn(f"a label with one row is tested without it; add rows for: {output.cell(single)}")
 
 
 def _show(
@@ -134,10 +128,15 @@ def _show(
                 "text": "text",
             },
         )
+    method = "routed as declared" if result.live else f"cross-validated in {result.folds} folds"
     output.write(
-        f"\n{output.count(result.rows, 'row')}, cross-validated in {result.folds} folds: accuracy "
-        f"{result.accuracy:.3f}, precision {output.cell(result.precision) or 'none'}, "
-        f"recall {result.recall:.3f}"
+        f"\n{output.count(result.rows, 'row')}, {method}: accuracy {result.accuracy:.3f}, "
+        f"precision {output.cell(result.precision) or 'none'}, recall {result.recall:.3f}"
     )
+    if result.live:
+        output.write(
+            f"With the rows added as examples, cross-validated in {result.folds} folds: "
+            f"accuracy {result.accuracy_with_rows:.3f}"
+        )
     what = output.count(len(result.labels), "subscription") + (f" in group {group}" if group else "")
     output.say(f"Saved {what}." if applied else f"Nothing is saved yet; --apply saves {what}.")

@@ -1,6 +1,5 @@
-"""sembus review, learn and unlearn"""
+"""sembus review, reviews, undo-review, learn and unlearn"""
 
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
@@ -9,40 +8,82 @@ import typer
 
 from sembus._cli import output
 from sembus._cli.running import asynchronous, connect
+from sembus_core.errors import NotFound
 
 if TYPE_CHECKING:
     from sembus_core.protocol.learning import LearnProgress
 
 app = typer.Typer()
 
+_AllAgents = Annotated[bool, typer.Option("--all-agents", help="For every agent; for operators.")]
+
 
 @app.command()
 @asynchronous
 async def review(
+    group: Annotated[str | None, typer.Argument(help="Only this group's messages.")] = None,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Ask about a random sample, to estimate the group's accuracy.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=1, help="How many messages to ask about.")] = 20,
+    all_agents: _AllAgents = False,
 ) -> None:
-    """Answer for the messages that would teach most, one key for each.
+    """Answer for the messages that lie unmatched or were doubtful, one key for each.
 
-    A digit gives the message to that subscription and teaches it, `n` says none of them, `s` skips, and `q`
-    ends.
+    A digit gives the message to that subscription and teaches it, `o` names another, `n` says nobody, `s`
+    skips, `u` takes the last answer back, and `q` ends. With --sample, an answer moves no message.
     """
+    from sembus._cli.reviewing import go_through
     from sembus._client.reviewing import cases
 
-    taught = 0
     async with connect() as bus:
-        async for case in cases(bus, limit):
-            output.write(f"\n{output.cell(case.text)}")
-            for key, choice in enumerate(case.choices, 1):
-                taken = "  (gets it now)" if choice.matched else ""
-                output.write(f"  {key}  {choice.subscription}  {output.cell(choice.score)}{taken}")
-            output.write("  n  none of these   s  skip   q  quit")
-            answer = _key([*map(str, range(1, len(case.choices) + 1)), "n", "s", "q"])
-            if answer == "q":
-                break
-            if answer != "s":
-                await case.answer(None if answer == "n" else case.choices[int(answer) - 1].subscription)
-                taught += 1
-    output.say(f"Learnt from {output.count(taught, 'answer')}.", {"answers": taught})
+        answers = await go_through(bus, cases(bus, limit, group, sample=sample, all_agents=all_agents))
+    output.say(f"Learnt from {output.count(answers, 'answer')}.", {"answers": answers})
+
+
+@app.command()
+@asynchronous
+async def reviews(
+    group: Annotated[str | None, typer.Argument(help="Only this group's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100, help="How many answers to show.")] = 20,
+    all_agents: _AllAgents = False,
+) -> None:
+    """List who answered what in a review, newest first."""
+    async with connect() as bus:
+        found = await bus.reviews(group, limit=limit, all_agents=all_agents)
+    output.show(
+        found,
+        {
+            "time": "time",
+            "reviewer": "reviewer",
+            "producer": "artifact.producer",
+            "id": "artifact.id",
+            "went to": lambda each: [member.name for member in each.went_to] or "(nobody)",
+            "belongs to": lambda each: each.belongs_to.name if each.belongs_to else "(nobody)",
+            "text": lambda each: output.gist(each.artifact),
+        },
+        empty="Nobody has answered yet.",
+    )
+
+
+@app.command()
+@asynchronous
+async def undo_review(
+    id: Annotated[str, typer.Argument(help="The artifact's id, as `sembus reviews` shows it.")],
+    producer: Annotated[str | None, typer.Option(metavar="AGENT", help="Default: this agent.")] = None,
+    group: Annotated[str | None, typer.Option(help="The group that routed it.")] = None,
+) -> None:
+    """Take back the latest answer about an artifact, with what it taught."""
+    from sembus._cli.reviewing import holders_in_words
+    from sembus_core.protocol.artifacts import ArtifactName
+
+    async with connect() as bus:
+        name = ArtifactName.checked(producer=producer or bus.agent, id=id)
+        found = await bus.reviews(group, artifact=name, limit=1)
+        if not found:
+            raise NotFound(f"nobody has answered for {name.producer}'s {id[:80]!r}; see `sembus reviews`")
+        undone = await bus.undo_review(found[0])
+    output.say(f"The answer is taken back; {holders_in_words(undone.holders)}.", undone)
 
 
 @app.command()
@@ -88,10 +129,3 @@ def _shown_in(bars: ExitStack) -> "Callable[[LearnProgress], None]":
         done = progress.done
 
     return show
-
-
-def _key(allowed: list[str]) -> str:
-    while True:
-        key = (typer.getchar() if sys.stdin.isatty() else sys.stdin.read(1)).lower() or "q"
-        if key in allowed:
-            return key

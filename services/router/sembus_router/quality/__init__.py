@@ -1,0 +1,1 @@
+"""Knowing that routing is right: trials on labelled rows, reviews, and figures from the history."""

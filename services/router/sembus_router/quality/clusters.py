@@ -1,0 +1,63 @@
+"""Grouping the texts that nobody took by what they are about. No I/O."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from sembus_router.learning.training_set import Matrix
+
+_FEWEST_TEXTS = 2
+_WORDS = 5
+_LEAST_SHARE = 0.2  # of a cluster's texts, which a word must be in to name it
+_WORD = re.compile(r"[^\W\d_]{3,30}")
+
+
+def clusters_of(vectors: Matrix, related: float) -> list[list[int]]:
+    """The positions of each cluster's texts, the most typical first. The largest cluster comes first.
+
+    Args:
+        vectors: Of unit length.
+        related: The model's cosine from which two texts are about one thing. Two clusters are joined
+            while their texts reach it on average.
+    """
+    # SciPy takes a while to import, and most routers are never asked for clusters.
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    if len(vectors) < _FEWEST_TEXTS:
+        return []
+    distances = squareform(np.maximum(1 - vectors @ vectors.T, 0), checks=False)
+    labels = fcluster(linkage(distances, "average"), 1 - related, "distance")
+    clusters = []
+    for label, size in Counter(labels.tolist()).most_common():
+        if size >= _FEWEST_TEXTS:
+            rows = np.flatnonzero(labels == label)
+            typical = vectors[rows] @ vectors[rows].mean(axis=0)
+            clusters.append(rows[np.argsort(-typical, kind="stable")].tolist())
+    return clusters
+
+
+def words_in(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(text.casefold()))
+
+
+def telling_words(own: Sequence[frozenset[str]], common: Counter[str], total: int) -> list[str]:
+    """The words that many of a cluster's texts have, and few others.
+
+    Args:
+        own: The words of each text of the cluster.
+        common: In how many of `total` texts each word stands, with the cluster's own.
+        total: How many texts those are.
+    """
+    counts = Counter(word for words in own for word in words)
+
+    def weight(word: str) -> float:
+        elsewhere = (common[word] - counts[word] + 1) / (total - len(own) + 1)
+        share = counts[word] / len(own)
+        return share * math.log((share + elsewhere) / elsewhere)
+
+    frequent = [word for word, count in counts.items() if count >= max(_LEAST_SHARE * len(own), 2)]
+    return sorted(frequent, key=lambda word: (-weight(word), word))[:_WORDS]
