@@ -18,6 +18,7 @@ from sembus_router.api.find import FindApi
 from sembus_router.api.group_endpoints import wire_groups
 from sembus_router.api.learning_endpoints import wire_engine, wire_teaching
 from sembus_router.api.progress import ProgressApi
+from sembus_router.api.quality_endpoints import wire_quality
 from sembus_router.api.queues import QueueApi
 from sembus_router.api.retention import RetentionApi
 from sembus_router.api.schedules import ScheduleApi
@@ -78,6 +79,7 @@ def _answer_requests(service: Service, pipeline: Pipeline, dispatch: Dispatch) -
 
     teach = wire_teaching(service, pipeline.log, pipeline.follower, pipeline.engine, declaring.hold)
     wire_groups(service, pipeline)
+    wire_quality(service, pipeline, dispatch, declaring, teach)
     traces = TraceApi(pipeline)
     handle(history.TRACE, traces.trace, concurrency=16)
     handle(history.TRACES, traces.traces, concurrency=4)

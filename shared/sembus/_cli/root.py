@@ -24,9 +24,10 @@ _SECTIONS = {
     "Read back and correct": ("get", "list", "count", "peek", "trace", "assign", "queue", "retry", "discard"),
     "Coordinate": ("chat", "ask", "reply", "thread", "cancel", "schedule", "schedules", "unschedule"),
     "Teach": (
-        *("explain", "teach", "taught", "unteach", "review", "learn", "unlearn", "backtest", "calibrate"),
+        *("explain", "teach", "taught", "unteach", "learn", "unlearn"),
         *("groups", "configure-group", "judge", "admit", "expel"),
     ),
+    "Measure and review": ("eval", "quality", "review", "reviews", "undo-review", "backtest", "calibrate"),
     "Search and remember": (
         *("search", "context", "ingest", "note", "notes", "forget", "retain", "retention", "reindex"),
         "index-status",

@@ -16,6 +16,7 @@ from sembus._client.handlers import Handlers
 from sembus._client.history import History
 from sembus._client.notes import Notes
 from sembus._client.publishing import Publisher
+from sembus._client.quality import Reviewing
 from sembus._client.queues import Queues
 from sembus._client.reading import Reading
 from sembus._client.retention import Retention
@@ -88,6 +89,7 @@ class Bus:
         parts = [subscriptions, publisher, self._handlers, search, Questions(session, publisher)]
         parts.append(Schedules(session, subscriptions))
         parts.append(Groups(session, subscriptions))
+        parts.append(Reviewing(session))
         parts += [part(session) for part in (Reading, Retention, Queues, History, Teaching, Embeddings)]
         self._parts: dict[str, Any] = {type(part).__name__: part for part in parts}
         self.notes = Notes(session.agent, publisher, search)
@@ -167,6 +169,11 @@ class Bus:
     unlearn = _offer(Teaching.unlearn)
     explain = _offer(Teaching.explain)
     backtest = _offer(Teaching.backtest)
+    review = _offer(Reviewing.review)
+    answer_review = _offer(Reviewing.answer_review)
+    undo_review = _offer(Reviewing.undo_review)
+    reviews = _offer(Reviewing.reviews)
+    quality = _offer(Reviewing.quality)
     search = _offer(Search.search)
     context = _offer(Search.context)
     ingest = _offer(Search.ingest)

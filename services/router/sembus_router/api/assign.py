@@ -1,10 +1,13 @@
 """The request that delivers an artifact to a subscription, whatever its score."""
 
-from sembus_core.errors import Forbidden, InvalidInput, Unavailable
+from contextlib import suppress
+
+from sembus_core.errors import Forbidden, InvalidInput, NotFound, Unavailable
 from sembus_core.log import Published
 from sembus_core.position import DEADLINE
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.history import Assigned, AssignRequest
+from sembus_core.protocol.teaching import UnteachRequest
 from sembus_core.settings import OPERATOR_REMEDY
 from sembus_router.api.assignments import assign, recorded_deliveries, withdraw
 from sembus_router.api.places import place_of, routed_revision
@@ -48,12 +51,22 @@ class AssignApi:
         async with pipeline.lives.turns.of([artifact.revision]):
             delivered, withdrawn = await self._move(entry, target, source)
         await self._resolve(entry, target)
+        if teaches or source is None:
+            await self._unteach_rivals(request, target)
         taught = teaches and target.teachable
         if taught:
             await self._teaching.teach_artifact(target, artifact)
         if teaches and source and not (source.spec.group and source.spec.group == target.spec.group):
             await self._teaching.teach_artifact(source, artifact, belongs=False)
         return Assigned(delivered=delivered, withdrawn=withdrawn, taught=taught)
+
+    async def _unteach_rivals(self, request: AssignRequest, target: Subscription) -> None:
+        """An earlier assignment of this artifact has proved wrong, and so has what it taught."""
+        for rival in self._pipeline.follower.rivals(target):
+            if any(each.belongs and each.ref == request.artifact.ref for each in rival.teachings):
+                with suppress(NotFound):  # it was taken back meanwhile
+                    lesson = UnteachRequest(name=rival.spec.name, artifact=request.artifact)
+                    await self._teaching.unteach(lesson, rival.agent)
 
     def _target(self, request: AssignRequest, caller: str) -> Subscription:
         state = self._state
