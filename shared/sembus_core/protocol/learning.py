@@ -4,14 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import Empty, Endpoint, Message, Request
 from sembus_core.protocol.changes import Whole
-from sembus_core.protocol.deliveries import Verdict
 from sembus_core.protocol.names import Name
 
 TOPIC = "learning"
-MAX_SKIPPED = 10_000
 
 
 class LearnedMember(Whole):
@@ -53,27 +50,8 @@ class LearnProgress(Message):
     total: int = 0
 
 
-class ReviewRequest(Request):
-    limit: int = Field(default=20, ge=1, le=100)
-    all_agents: bool = Field(default=False, description="For every agent's subscriptions; for operators")
-    skip: list[int] = Field(
-        default_factory=list, max_length=MAX_SKIPPED, description="Revisions to leave out"
-    )
-
-
-class ReviewCase(Message):
-    artifact: StoredArtifact
-    unmatched: bool = Field(description="None of the choices would take it now")
-    choices: list[Verdict] = Field(description="The likeliest first")
-
-
-class Review(Message):
-    cases: list[ReviewCase] = Field(description="First those whose answer would teach most")
-
-
 LEARN = Endpoint("router", "learn", GroupName, LearnReport, "Improve a group from its unlabelled traffic.")
 LEARN_PROGRESS = Endpoint(
     "router", "learn_progress", GroupName, LearnProgress, "Say how far learning has come."
 )
 UNLEARN = Endpoint("router", "unlearn", GroupName, Empty, "Undo what a group has learned from traffic.")
-REVIEW = Endpoint("router", "review", ReviewRequest, Review, "List the artifacts most worth an answer.")

@@ -4,13 +4,10 @@ import asyncio
 import sys
 
 from sembus_core.log import LogReader
-from sembus_core.protocol.calibration import CALIBRATE
-from sembus_core.protocol.learning import LEARN, LEARN_PROGRESS, REVIEW, UNLEARN
+from sembus_core.protocol.learning import LEARN, LEARN_PROGRESS, UNLEARN
 from sembus_core.protocol.teaching import EXPEL, TAUGHT, TEACH, TEACH_MANY, UNTEACH
-from sembus_router.api.calibrate import CalibrateApi
 from sembus_router.api.expel import ExpelApi, Pause
 from sembus_router.api.learn import LearnApi
-from sembus_router.api.review import ReviewApi
 from sembus_router.api.teach import TeachApi
 from sembus_router.engine.embeddings import Embeddings
 from sembus_router.engine.learned_rows import LearnedRows
@@ -44,8 +41,6 @@ def wire_teaching(
     service.handle(LEARN, learn.learn, concurrency=2)
     service.handle(LEARN_PROGRESS, learn.progress)
     service.handle(UNLEARN, learn.unlearn)
-    service.handle(REVIEW, ReviewApi(service.settings, log, follower, engine).review, concurrency=2)
-    service.handle(CALIBRATE, CalibrateApi(engine.vectors).calibrate, concurrency=1)
     return teach
 
 
