@@ -201,7 +201,7 @@ class Lane:
                     pipeline.collectors.routing(self._by_subscription, entries)
                 )
             placed, rows = await deliver_batch(
-                pipeline, batch, matcher, self._own, self._group(), self.kind.waits_for
+                pipeline, batch, matcher, self._own, self._group()
             )
         self._host.judged(placed, rows)
 
