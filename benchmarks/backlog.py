@@ -53,17 +53,25 @@ async def many(kind, count, repeats):
             return [kind, runs[len(runs) // 2], f"{idle:.1%}", peak_mb(stack)]
 
 
-async def large(count, size):
-    """Ten batch subscriptions, whose router was down while the artifacts were published."""
+async def large(count, size, restart):
+    """Ten batch subscriptions. With `restart`, the router is down while the artifacts are published."""
     with router_only() as stack:
         async with stack.bus("bench") as bus:
             batched = [await bus.subscribe(f"s{n}", "A", batch=Batch(size=100)) for n in range(10)]
-            stack.stop("router")
+            if restart:
+                stack.stop("router")
             await bus.publish_many([{"n": n, "text": "x" * size} for n in range(count)], type="A")
             started = time.perf_counter()
             stack.start("router")
             await routed(bus)
-            row = [count, size, time.perf_counter() - started, cpu_seconds(stack)["router"], peak_mb(stack)]
+            row = [
+                count,
+                size,
+                restart,
+                time.perf_counter() - started,
+                cpu_seconds(stack)["router"],
+                peak_mb(stack),
+            ]
             [delivery] = await batched[0].fetch(timeout=60)
             assert len(delivery.artifacts) == 100
             return [*row, stack.logs("nats").count("Slow Consumer Detected")]
@@ -83,9 +91,17 @@ async def main():
         )
     if given.only != "many":
         print_table(
-            "From the router's start until a backlog is routed to ten batch subscriptions",
-            ["Artifacts", "Bytes each", "Seconds", "Router's CPU, s", "Peak MB", "Dropped by the server"],
-            [await large(1000, 100_000), await large(500, 1_000_000)],
+            "From the last publish until a backlog is routed to ten batch subscriptions",
+            [
+                "Artifacts",
+                "Bytes each",
+                "Restart",
+                "Seconds",
+                "Router's CPU, s",
+                "Peak MB",
+                "Dropped by the server",
+            ],
+            [await large(1000, 100_000, restart=True), await large(500, 1_000_000, restart=False)],
         )
 
 
