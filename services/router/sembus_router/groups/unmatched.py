@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from sembus_core import spans
 from sembus_core.log import Published
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_router.history.picks import awaits_judge, is_listener, picks_in
@@ -32,6 +33,8 @@ async def set_aside(
         for entry, reason in unmatched
     ]
     sequences = await pipeline.outbox.store(messages)
+    for entry, _ in unmatched:
+        spans.routed(entry.artifact, entry.time_ns, {"queue": "unmatched"})
     revisions = [entry.brief.revision for entry, _ in unmatched]
     await pipeline.history.write(
         [Queued(revision, "unmatched", at) for revision, at in zip(revisions, sequences, strict=True)]
