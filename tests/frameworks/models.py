@@ -10,7 +10,7 @@ async def words(name, asked):
     for word in (f"{name} ", "has ", f"{len(asked)} "):
         yield word
     if "take your time" in asked[-1]:
-        await asyncio.Event().wait()
+        await asyncio.sleep(10)  # not for ever: Pydantic AI's server goes on with a cancelled task
     yield "messages"
 
 

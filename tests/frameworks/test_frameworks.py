@@ -102,7 +102,7 @@ def test_the_javascript_client_holds_a_conversation(desk, tmp_path):
     npm_install(tmp_path, "@a2a-js/sdk@1")
     command = ["node", shutil.copy(HERE / "conversation.mjs", tmp_path), f"{desk.http_url()}/a2a/desk/"]
     env = desk.client_env() | {"TURNS": json.dumps([*CONVERSATION, CANCELLED])}
-    *answered, cancelled = json.loads(run(*command, env=env))
+    *answered, cancelled = json.loads(run(*command, env=env, timeout=120))
     assert [turn["text"] for turn in answered] == list(CONVERSATION.values())
     assert answered[2]["chunks"] > 1 and cancelled["state"] == "TASK_STATE_CANCELED"
 

@@ -106,6 +106,9 @@ async def test_each_binding_has_its_own_form_of_errors(stack):
         for version, code in (("1.0", -32001), ("1.1", -32009), ("", -32009)):
             response = await http.post("/desk", json=call, headers={"A2A-Version": version})
             assert response.json()["error"]["code"] == code
+        call = call | {"method": "ListTasks", "params": {"status": "done"}}
+        assert (await http.post("/desk?A2A-Version=1.0", json=call)).json()["error"]["code"] == -32602
+        assert (await http.get("/desk/tasks?A2A-Version=1.0&status=done")).status_code == 400
         plain = {"content": "{}", "headers": {"Content-Type": "text/plain"}}
         assert (await http.post("/desk/", **plain)).json()["error"]["code"] == -32005
         assert (await http.post("/desk/message:send", **plain)).json()["error"]["code"] == 415

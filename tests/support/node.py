@@ -14,8 +14,8 @@ def needs_node(major):
     return pytest.mark.skipif(version < major, reason=f"Node.js {major} or newer is not installed")
 
 
-def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+def run(*command, timeout=600, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

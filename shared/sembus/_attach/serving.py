@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
-from sembus import Bus, Delivery, InvalidInput, RetryAfter
-from sembus._attach.calling import Down, Failed
+from sembus import Bus, Delivery, InvalidInput, RetryAfter, Unavailable
+from sembus._attach.calling import Failed
 
 _OUTAGE_PAUSE_SECONDS = 0.5
 
@@ -24,7 +25,7 @@ async def serve(
         nonlocal is_down
         try:
             await pass_on(delivery)
-        except Down as error:
+        except Unavailable as error:  # the other side is down, or the bus's router
             if not is_down:
                 report(f"Deliveries wait: {error}")
             is_down = True
@@ -33,7 +34,8 @@ async def serve(
             raise RetryAfter(_OUTAGE_PAUSE_SECONDS) from None
         except (Failed, InvalidInput) as error:
             report(f"Attempt {delivery.attempt} at {delivery.artifact.id} failed: {error}")
-            await delivery.fail(str(error))
+            with suppress(Unavailable):  # then `fail` has handed it back
+                await delivery.fail(str(error))
         if is_down:
             report("Deliveries go on.")
         is_down = False

@@ -27,12 +27,15 @@ from a2a.utils.errors import (
     UnsupportedOperationError,
 )
 from a2a.utils.task import apply_history_length, validate_history_length
+from starlette.requests import Request
 
 from sembus import Conflict, InvalidInput, NotFound, SembusError
 from sembus_gateway.a2a.listing import list_tasks
 from sembus_gateway.a2a.tasks import Tasks
 from sembus_gateway.a2a.turns import Turn, artifact_update, status_update, task_of
 from sembus_gateway.hanging_up import unless_caller_hangs_up
+
+_STATES = TaskState.keys()
 
 
 @contextmanager
@@ -94,6 +97,7 @@ class GroupHandler(RequestHandler):
 
     @validate_request_params
     async def on_list_tasks(self, params: ListTasksRequest, context: ServerCallContext) -> ListTasksResponse:
+        await _check_status(context.state["request"])
         with _tasks_of(context) as tasks:
             return await list_tasks(tasks, params)
 
@@ -136,6 +140,14 @@ async def _send(tasks: Tasks, params: SendMessageRequest) -> list[Turn]:
     if earlier and earlier[-1].state != TaskState.TASK_STATE_INPUT_REQUIRED:
         raise UnsupportedOperationError("the task waits for no input; send its `contextId` and no `taskId`")
     return [*earlier, await tasks.ask(message, earlier)]
+
+
+async def _check_status(request: Request) -> None:
+    """The SDK drops a state that it does not know, and every task would pass the filter."""
+    given = request.query_params if request.method == "GET" else (await request.json()).get("params")
+    status = (given or {}).get("status")
+    if isinstance(status, str) and status not in _STATES:
+        raise InvalidParamsError(f"the status is one of {', '.join(_STATES)}")
 
 
 async def _updates(tasks: Tasks, turns: list[Turn]) -> AsyncIterator[Event]:

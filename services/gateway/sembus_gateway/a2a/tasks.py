@@ -40,8 +40,6 @@ class Tasks:
     async def group(self) -> GroupInfo:
         """Raises NotFound if there is no such group."""
         found = await self._connection.call(GROUPS, ListGroups.checked(name=self._group))
-        if not found.groups:
-            raise NotFound(f"there is no group {self._group!r}; `sembus groups` lists them")
         return found.groups[0]
 
     async def read(self, task_id: str) -> list[Turn]:
