@@ -23,6 +23,7 @@ _SECTIONS = {
     ),
     "Read back and correct": ("get", "list", "count", "peek", "trace", "assign", "queue", "retry", "discard"),
     "Coordinate": ("chat", "ask", "reply", "thread", "cancel", "schedule", "schedules", "unschedule"),
+    "Connect other agents": ("attach", "mcp"),
     "Teach": (
         *("explain", "teach", "taught", "unteach", "learn", "unlearn"),
         *("groups", "configure-group", "judge", "admit", "expel"),
