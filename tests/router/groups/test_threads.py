@@ -52,7 +52,7 @@ async def test_descriptions_are_enough(bus, kind):
     turns = [
         "I was charged twice",
         YES,
-        "where is my parcel?",
+        "forget the refund, where is my parcel?",
         "thanks",
         "I cannot log in",
     ]

@@ -25,6 +25,7 @@ from sembus_router.threads.claims import thread_of
 from sembus_router.threads.staying import taking
 
 _ON_MEANING = ("semantic_match", "examples", "group")
+_SPLIT = ("scored", "stayed", "moved")
 _LEAST_DOUBT = 0.1
 
 # By revision. A member's id, or None where the judge named nobody, or 0 where it gave no usable answer.
@@ -109,6 +110,15 @@ class Picker:
 
     async def _split(self, picks: list[Pick]) -> None:
         """Give each request of a message to its own member."""
+        if not picks:
+            return
+        candidates, limit = [pick.candidate for pick in picks], max(pick.settings.winners for pick in picks)
+        found = await self._pipeline.engine.requests(self._matcher, candidates, limit)
+        for pick, requests in zip(picks, found, strict=True):
+            # A follow-up's parts can resemble any two members, so a thread that stays keeps its own.
+            members = {each.rule.subscription.id for each in requests}
+            if requests and (pick.why != "stayed" or pick.holding_before.member in members):
+                pick.give(requests[: pick.settings.winners], "scored")
 
     def _ask_judge(self, picks: list[Pick], recorded: Mapping[int, Sequence[int]]) -> None:
         picks = [pick for pick in picks if pick.revision not in recorded]
@@ -177,9 +187,6 @@ class Picker:
 
     def _taking(self, member: int, candidate: Candidate) -> Decision:
         return taking(self._matcher.decision(self._rules[member], candidate))
-
-
-_SPLIT = ("scored", "stayed", "moved")
 
 
 def _waves(picks: Sequence[Pick]) -> list[list[Pick]]:

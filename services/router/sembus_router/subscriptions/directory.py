@@ -1,6 +1,7 @@
 """Look-ups among today's subscriptions that routing makes for each artifact."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sembus_router.subscriptions.group_settings import SettingsState
@@ -69,7 +70,7 @@ class Directory:
         if self._cached.version != state.version:
             self._cached = tables = _Tables(state.version)
             for each in state.members.values():
-                types = each.spec.type or [None]
+                types: Sequence[str | None] = each.spec.type or (None,)
                 if each.teachable:
                     tables.by_meaning.update(types)
                 if each.spec.group:

@@ -14,18 +14,18 @@ from sembus_router.matching.matcher import Decision, Matcher
 from sembus_router.matching.plan import Rule
 
 # Log-odds of a move. A margin is a score less the threshold that the group's own examples gave.
-_BASE = -4.1
-_PER_RIVAL_MARGIN = 13.3
-_PER_HOLDER_MARGIN = -3.3
-_PER_LEAD = 0.2
-_PER_RIVAL_PROBABILITY = 2.1
+_BASE = -4.05
+_PER_RIVAL_MARGIN = 2.7
+_PER_HOLDER_MARGIN = 3.5  # a message that is like no member says little, whoever leads
+_PER_LEAD = 0.56  # in log-probability
+_PER_RIVAL_PROBABILITY = 1.5
 _LONGEST_LEAD = 15.0
 # People often come back to the topic that they left last.
 _RETURN_LEAD = 2.0
 # A message that is like the last answer, or that follows a question, is probably a reply to it.
-_PER_LIKENESS_TO_ANSWER = -3.4
-_AFTER_QUESTION = -0.7
-_AFTER_ANSWER = 1.3
+_PER_LIKENESS_TO_ANSWER = -3.1
+_AFTER_QUESTION = -1.2
+_AFTER_ANSWER = 1.5
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
 _OPEN_TO_A_THREAD = (
@@ -65,7 +65,7 @@ class Contest:
         self._candidate = candidate
         self._thread = thread
         self._winner = next((each for each in likeliest if each.matched), None)
-        self._holder = thread.holder and _standing(matcher, candidate, thread.holder, likeliest)
+        self._holder = _standing(matcher, candidate, thread.holder, likeliest) if thread.holder else None
         self._rival = _rival(thread, likeliest) if self._holder else None
 
     @property
