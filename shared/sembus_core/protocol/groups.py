@@ -43,6 +43,7 @@ class GroupSettings(Message):
 class GroupMember(Message):
     agent: str
     name: str
+    types: list[str] | None = Field(default=None, description="What it takes; null for every type")
     description: str | None = None
     examples: list[str] = Field(
         default_factory=list,

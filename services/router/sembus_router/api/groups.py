@@ -109,6 +109,7 @@ class GroupApi:
                 GroupMember(
                     agent=each.agent,
                     name=each.spec.name,
+                    types=each.spec.type,
                     description=each.spec.description,
                     examples=each.spec.examples[:SHOWN_EXAMPLES] if sees_all or each.agent == caller else [],
                 )
