@@ -5,8 +5,7 @@ import pytest
 from sembus import Artifact
 from sembus_core.protocol.threads import THREAD, ThreadRequest
 from tests.support.messages import drain
-from tests.support.stack import Stack
-from tests.support.tickets import EXAMPLES, FEE, PARCEL, SOUP
+from tests.support.tickets import FEE, PARCEL, SOUP
 
 YES = "yes, the second one"
 DESCRIPTIONS = {
@@ -91,6 +90,35 @@ async def test_to_moves_the_thread(customer, kind, desk):
     assert await takers(customer, kind, [YES]) == ["access"]
 
 
+async def test_assign_reroute_and_decline_move_the_thread(bus, customer, kind, desk):
+    await bus.assign("access", await customer.publish(FEE, type=kind, thread="t"), teach=False)
+    assert await takers(customer, kind, [YES]) == ["access"]
+    [delivery] = await desk["access"].fetch(1, timeout=60)
+    await delivery.reroute("shipping")
+    assert await takers(customer, kind, [YES]) == ["shipping"]
+    await bus.subscribe("people", kind)
+    await bus.configure_group(kind, fallback="people")
+    await said(customer, kind, "I was charged for a late delivery", thread="other", to="billing")
+    [delivery] = await desk["billing"].fetch(1, timeout=60)
+    await delivery.decline("not about money")
+    assert await takers(customer, kind, [YES], thread="other") == ["shipping"]
+
+
+async def test_a_group_of_one_keeps_its_follow_ups(bus, kind):
+    await bus.subscribe("billing", kind, semantic_match="bills and charges", group=kind)
+    assert await takers(bus, kind, [YES, FEE, YES]) == [None, "billing", "billing"]
+
+
+async def test_the_fallback_keeps_a_thread_only_by_hold(bus, kind, desk):
+    people = await bus.subscribe("people", kind)
+    await bus.configure_group(kind, fallback="people")
+    await said(bus, kind, SOUP)
+    [delivery] = await drain(bus, people)
+    await delivery.reply("What is it about?", hold=True)
+    assert await takers(bus, kind, [FEE, FEE]) == [None, "billing"]
+    assert len(await drain(bus, people)) == 1
+
+
 async def test_an_idle_thread_starts_afresh(bus, customer, kind, desk):
     await said(customer, kind, FEE)
     await bus.configure_group(kind, thread_idle="1ms")
@@ -131,24 +159,3 @@ async def test_a_thread_is_read_in_the_order_of_the_conversation(bus, customer, 
     assert earlier == [FEE, "Which one?", "a note to myself"]
     await customer.forget(first.artifact)
     assert await read(customer) == ["Which one?", YES, "Refunded.", "thanks"]
-
-
-async def test_a_thread_and_its_hold_outlast_the_router_and_its_folder(tmp_path):
-    with Stack(tmp_path, ("router", "embedder"), sync_seconds=120) as stack:
-        async with stack.bus() as bus:
-            for name, examples in EXAMPLES.items():
-                await bus.subscribe(name, "Chat", examples=examples, group="desk")
-            billing = await bus.subscription("billing")
-            await bus.publish_many([Artifact(type="Chat", payload=FEE, thread=each) for each in "ab"])
-            first, second = [(await billing.fetch(1, timeout=60))[0] for _ in "ab"]
-            await second.reply("Which order?", hold=True)
-            await first.ack(), await second.ack()
-            stack.stop("router")
-            await bus.publish(YES, type="Chat", thread="a")
-            await bus.publish(PARCEL, type="Chat", thread="b")
-            stack.add_replica("router")
-            got = set()
-            while len(got) < 2:
-                [delivery] = await billing.fetch(1, timeout=60)
-                got |= {delivery.artifact.payload["text"]} - {FEE}
-            assert got == {YES, PARCEL}

@@ -1,13 +1,14 @@
 """The request that takes an agent out of a group."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from sembus_core.errors import Forbidden, InvalidInput, NotFound
 from sembus_core.protocol.changes import SubscriptionChange
 from sembus_core.protocol.teaching import AdmitRequest, Expelled
 from sembus_core.settings import OPERATOR_REMEDY, Settings
 from sembus_router.subscriptions.follower import SubscriptionFollower
-from sembus_router.subscriptions.state import Subscription
+from sembus_router.subscriptions.state import Group, Subscription
 
 Pause = Callable[[Subscription], Awaitable[None]]
 
@@ -34,11 +35,21 @@ class ExpelApi:
                 f"{group.creator} made the group and cannot be expelled; unsubscribe its members"
             )
         if request.agent in group.admitted:
-            await follower.change(agent, SubscriptionChange.checked(expel=dict(request)))
+            await follower.write(agent, partial(self._expulsion, request, group))
         names = sorted(name for owner, name in group.members if owner == request.agent)
         for name in names:
-            member = follower.member(request.agent, name)
-            await self._pause(member)
-            alone = member.spec.model_dump() | {"group": None}
-            await follower.change(member.agent, SubscriptionChange.checked(subscribe=alone))
+            await self._pause(follower.member(request.agent, name))
+            await follower.write(request.agent, partial(self._leaving, request, name))
         return Expelled(subscriptions=names)
+
+    def _expulsion(self, request: AdmitRequest, group: Group) -> SubscriptionChange:
+        if self._follower.state.groups.get(request.group) is not group:
+            raise NotFound(f"the group {request.group!r} ended meanwhile; see `sembus groups`")
+        return SubscriptionChange.checked(expel=dict(request))
+
+    def _leaving(self, request: AdmitRequest, name: str) -> SubscriptionChange | None:
+        """The member as it is declared now, without the group. None if it has ended or left meanwhile."""
+        member = self._follower.state.members.get((request.agent, name))
+        if member is None or member.spec.group != request.group:
+            return None
+        return SubscriptionChange.checked(subscribe=member.spec.model_dump() | {"group": None})

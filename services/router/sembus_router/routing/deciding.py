@@ -28,7 +28,6 @@ async def deliver_batch(
     matcher: Matcher,
     own: OwnDecisions,
     group: tuple[str, Unit] | None,
-    waits_for: str = "",
 ) -> tuple[list[int], list[Row]]:
     """Return the revisions that are certainly not unmatched, and the rows that tell of the others."""
     if group:

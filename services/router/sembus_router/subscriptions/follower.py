@@ -69,6 +69,10 @@ class SubscriptionFollower:
     async def change(self, agent: str, change: Message, about: str | None = None, topic: str = TOPIC) -> None:
         await self.position.reach(await self._log.append(topic, agent, change, about=about))
 
+    async def write(self, agent: str, decide: Callable[[], Message | None]) -> None:
+        """A change that rests on the subscriptions. `decide` is called again if another change came first."""
+        await self._log.conditional.event(TOPIC, agent, decide, follower=self.position)
+
     def member(self, agent: str, name: str) -> Subscription:
         if member := self.state.members.get((agent, name)):
             return member
