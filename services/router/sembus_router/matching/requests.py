@@ -112,7 +112,7 @@ class Splitter:
                 passage=(number, bounds),
                 cited=None,
             )
-            alone = replace(candidate, predictions={self._trained: predicted}, shortlist=[], winners={})
+            alone = replace(candidate, predictions={self._trained: predicted}, shortlist=[])
             for decision in self._matcher.matches(alone):
                 if decision.rule.trained is self._trained:
                     parts[candidate, bounds] = _Part(decision, predicted)
