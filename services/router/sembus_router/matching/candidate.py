@@ -47,7 +47,6 @@ class Candidate:
     scores: dict[str | None, Matrix] = field(default_factory=dict)  # each query's best, by field
     shortlist: list[Rule] = field(default_factory=list)
     predictions: dict[TrainedGroup, Predicted] = field(default_factory=dict)
-    winners: dict[str, int] = field(default_factory=dict)  # decided earlier: the `id` of each group's
 
     def passed(self) -> list[Prefilter]:
         return self.refusals.passed()

@@ -92,7 +92,7 @@ class Matcher:
             ranked = self._ranked(trained, candidate, len(trained.rules))
             eligible = {decision.rule for decision in ranked}
             found += ranked + [
-                self._as_member(rule, candidate) for rule in trained.rules if rule not in eligible
+                self.as_member(rule, candidate) for rule in trained.rules if rule not in eligible
             ]
         return found
 
@@ -100,7 +100,7 @@ class Matcher:
         if rule.trained is None:
             return self._ungrouped(rule, candidate)
         ranked = self._ranked(rule.trained, candidate, len(rule.trained.rules))
-        return next((each for each in ranked if each.rule is rule), None) or self._as_member(rule, candidate)
+        return next((each for each in ranked if each.rule is rule), None) or self.as_member(rule, candidate)
 
     def near_misses(self, candidate: Candidate, matches: Sequence[Decision] = ()) -> list[Decision]:
         """Others that came closest on meaning; failing those and any match, some that wanted its type."""
@@ -122,7 +122,7 @@ class Matcher:
             ranked = self._ranked(trained, candidate, limit)
             if len(ranked) < min(limit, len(trained.rules)):  # then also those that a counter-example vetoes
                 taken = {each.rule for each in ranked}
-                ranked += [self._as_member(rule, candidate) for rule in trained.rules if rule not in taken]
+                ranked += [self.as_member(rule, candidate) for rule in trained.rules if rule not in taken]
             rankings.append(ranked)
         return [
             each for ranked in sorted(rankings, key=lambda ranked: _shortfall(ranked[0])) for each in ranked
@@ -190,7 +190,7 @@ class Matcher:
             chunk = int((parts.vectors @ self.scorer.queries[query.field][query.column]).argmax())
         return Decision(rule, matched, check, score, threshold, (parts, chunk, query.field), scored)
 
-    def _as_member(self, rule: Rule, candidate: Candidate) -> Decision:
+    def as_member(self, rule: Rule, candidate: Candidate) -> Decision:
         """What a member decides by itself: `matched` here only means that it may win."""
         decision = self._ungrouped(rule, candidate)
         if not decision.matched or self.scorer is None:
@@ -219,14 +219,9 @@ class Matcher:
         if (predicted := candidate.predictions.get(trained)) and predicted.prediction.probability is not None:
             odds = predicted.prediction.probability[predicted.row]
             rules = [rules[position] for position in np.argsort(-odds, kind="stable").tolist()]
-        if (id := candidate.winners.get(trained.group or "")) is not None:
-            recorded = [self._as_member(rule, candidate) for rule in rules if rule.subscription.id == id]
-            for decision in recorded:
-                decision.matched = True
-            return recorded
         eligible: list[Decision] = []
         for rule in rules:
-            if (decision := self._as_member(rule, candidate)).matched:
+            if (decision := self.as_member(rule, candidate)).matched:
                 eligible.append(decision)
                 if len(eligible) == limit:
                     break
