@@ -1,5 +1,9 @@
 """The scheduler and its lanes."""
 
+from sembus import Batch
+from sembus_core.nats import StreamReader
+from tests.support.stack import eventually
+
 
 async def test_what_a_subscriptions_cheap_checks_reject_never_holds_it_up(router):
     await router.subscribe("heavy", semantic_match="x")
@@ -69,3 +73,22 @@ async def test_many_filters_are_looked_up_by_value_with_the_same_result(router):
     await router.gets("s1", [1, 1.0, [1, 2], "all"])
     await router.gets("s2", [[1, 2], "all"])
     await router.gets("truth", [True])
+
+
+async def test_joins_and_batches_of_the_same_types_share_a_lane_and_one_write(router):
+    for n in range(14):
+        await router.subscribe(f"s{n}", where={"n": n}, batch=Batch(size=2))
+    router.pipeline.collectors.loaded.set()
+    connection = router.pipeline.connection
+    await connection.ensure_stream(connection.streams.coordination)
+    await router.stop()
+    await router.bus.publish_many([{"n": n} for n in range(14)], type="T")
+    await router.pipeline.log.catch_up()
+    await router.start()
+
+    async def records():
+        async with StreamReader(connection, connection.streams.coordination) as reader:
+            found = [each async for messages in reader.drain() for each in messages]
+        return len(found) == 14 and found
+
+    assert len({each.headers["Nats-Batch-Id"] for each in await eventually(records)}) == 1
