@@ -129,7 +129,7 @@ async def test_a_full_store_costs_no_attempt_and_no_finished_work(bus, kind, mon
     @bus.consumes(kind, max_attempts=1)
     async def work(delivery: Delivery):
         attempts.append(delivery.attempt)
-        if delivery.attempt == 1:
+        if len(attempts) == 1:
             await bus.publish("on the side", type=kind + "Side")
         return Artifact(type=kind + "Done", payload="done")
 
@@ -138,7 +138,7 @@ async def test_a_full_store_costs_no_attempt_and_no_finished_work(bus, kind, mon
     monkeypatch.setattr("sembus._client.worker.WITHOUT_ROOM", 0.01)
     async with running(bus):
         await take(done, 1)
-    assert attempts == [1, 2]
+    assert attempts == [1, 1]
 
 
 async def test_returning_a_dict_fails_once_and_names_artifact(bus, kind):
@@ -172,15 +172,11 @@ async def test_forty_blocking_handlers_run_at_once_and_hold_up_no_other(bus, kin
         await eventually(lambda: len(passed) == 41)
 
 
-@pytest.mark.parametrize(
-    ("inherit", "restricted", "warnings"), [(True, True, 0), (None, False, 1), (False, False, 0)]
-)
-async def test_outputs_inherit_visibility_on_request(
-    stack, bus, kind, unique, caplog, inherit, restricted, warnings
-):
+@pytest.mark.parametrize(("options", "restricted"), [({}, True), ({"inherit_visibility": False}, False)])
+async def test_outputs_are_for_those_who_may_see_the_input(stack, bus, kind, unique, options, restricted):
     outputs = await bus.subscribe("outputs", kind + "Out")
 
-    @bus.consumes(kind, inherit_visibility=inherit)
+    @bus.consumes(kind, **options)
     async def summarise(payload: dict):
         await bus.publish("on the side", type=kind + "Out")
         return [
@@ -194,7 +190,6 @@ async def test_outputs_inherit_visibility_on_request(
         seen = [each.artifact.visible_to for each in await take(outputs, 6)]
     expected = sorted([bus.agent, "boss", hr.agent]) if restricted else None
     assert seen == [expected, expected, ["x"]] * 2
-    assert caplog.text.count("inherit_visibility=True") == warnings
 
 
 async def test_one_key_with_no_id_is_delivered_once(bus, kind):

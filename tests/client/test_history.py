@@ -46,7 +46,7 @@ async def test_a_trace_follows_a_delivery_from_waiting_to_acked_and_peek_takes_n
     await reaches(bus, receipt, billing="acked")
     trace = await bus.trace(receipt)
     [traced] = trace.deliveries
-    assert (traced.id, traced.agent, traced.attempts) == (first.id, bus.agent, 2)
+    assert (traced.id, traced.agent, traced.attempts) == (first.id, bus.agent, 1)
     assert traced.score == pytest.approx(first.score, abs=1e-3) and traced.threshold is not None
     assert traced.delivered_at <= traced.finished_at and trace.complete and await bus.peek("billing") == []
 
@@ -134,7 +134,7 @@ async def test_a_mistake_names_its_cause_and_changes_nothing(stack, bus, kind, u
         ({"ack_wiat": 1}, "did you mean 'ack_wait'"),
         ({"ack_wait": "soon"}, "not a duration"),
         ({"where": {"n": {"$gtt": 1}}}, "did you mean .gt"),
-        ({"semantic_match": None, "group": "g"}, "needs examples"),
+        ({"semantic_match": None, "group": "g"}, "needs a description"),
         ({}, "nothing to change"),
     ]:
         with pytest.raises(InvalidInput, match=cause):
@@ -151,7 +151,7 @@ async def test_update_changes_only_what_it_names_and_declaring_again_warns(bus, 
     await bus.update("billing", where={"n": 1}, ack_wait=timedelta(minutes=2))
     info = await bus.update("billing", where=None)
     assert info.spec == teams[0].spec.model_copy(update={"ack_wait": 120})
-    with pytest.warns(UserWarning, match="examples=.*group=.*`update`.*`handles`") as caught:
+    with pytest.warns(UserWarning, match="group=.*`update`.*`handles`") as caught:
         await bus.subscribe("billing", kind)
     assert caught[0].filename == __file__
 
@@ -194,7 +194,7 @@ async def test_dead_entries_are_counted_paged_retried_and_discarded(stack, bus, 
     async with stack.bus(unique("other")) as other:
         for each, count in ((subscription, 5), (await other.subscribe("s", kind, start="beginning"), 1)):
             for _ in range(count):
-                await (await each.fetch(timeout=60))[0]._fail(KeyError("boom"), 1, 0)
+                await (await each.fetch(timeout=60))[0].fail(KeyError("boom"), final=True)
         newest = await bus.queue("dead", agent=bus.agent, newest_first=True, limit=2)
         older = await bus.queue("dead", agent=bus.agent, newest_first=True, before=newest[-1].sequence)
         assert [entry.artifact.payload["n"] for entry in newest + older] == [4, 3, 2, 1, 0]

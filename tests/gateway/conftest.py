@@ -14,6 +14,16 @@ def http(stack, unique):
         yield client
 
 
+@pytest.fixture
+def post(http):
+    def post(path, **body):
+        response = http.post(f"/{path}", json=body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    return post
+
+
 @pytest.fixture(scope="module")
 def own_stack(tmp_path_factory):
     """A bus for one file's tests. It starts empty, and they may pause and stop its parts."""

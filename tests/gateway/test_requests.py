@@ -3,21 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import pytest
 
 from tests.gateway.scenes import token_of, tokens
 
 PARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
-
-
-@pytest.fixture
-def post(http):
-    def post(path, **body):
-        response = http.post(f"/{path}", json=body)
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    return post
 
 
 def test_a_valid_trace_context_is_kept_and_a_malformed_one_is_dropped(http, post, kind):

@@ -41,7 +41,6 @@ def run(own, log):
             while more:
                 more = await eraser.expire()
                 await eraser.erase_removed()
-        await eraser.delete_finished_copies()
 
     return run
 
@@ -164,32 +163,15 @@ async def test_a_slow_reader_of_pages_still_hears_of_every_expiry(own, log, run)
     await pages.aclose()
 
 
-async def test_copies_of_what_expired_go_once_no_work_waits_on_them(own, log, run):
+async def test_a_dead_entry_outlasts_its_artifact_and_an_unmatched_one_does_not(own, run):
     connection = own.connection
-    deliveries, queues, subjects = (
-        connection.streams.deliveries("bob", 0),
-        connection.streams.queues,
-        connection.subjects,
-    )
+    queues = connection.streams.queues
     revision = await own.publish("text", "x")
-    waiting, ended = (subjects.delivery("bob", 0, name) for name in ("waiting", "ended"))
-    places = [
-        (deliveries, waiting),
-        (deliveries, ended),
-        *((queues, subjects.queue(q, "ann")) for q in ("dead", "unmatched")),
-    ]
-    copies = [(stream, await copy(own, stream, subject, "x", revision)) for stream, subject in places]
-    js = connection.nc.jetstream()
-    consumer = await js.pull_subscribe(waiting, "waiting", stream=deliveries.name)
+    subjects = [connection.subjects.queue(queue, "ann") for queue in ("dead", "unmatched")]
+    sequences = [await copy(own, queues, subject, "x", revision) for subject in subjects]
     await own.retain(max_age=AT_ONCE)
-
-    async def kept():
-        await run()
-        return [await connection.jetstream.get(*each) is not None for each in copies]
-
-    assert await kept() == [True, False, True, False]
-    await (await consumer.fetch(1))[0].ack_sync()
-    assert await kept() == [False, False, True, False]
+    await run()
+    assert [await connection.jetstream.get(queues, each) is not None for each in sequences] == [True, False]
 
 
 async def test_forgetting_copes_with_streams_that_end_and_messages_that_copy_nothing(
@@ -215,8 +197,6 @@ async def test_an_erasure_that_fails_and_may_leave_its_bytes_is_logged(nats_stac
     async with nats_stack.bus("ann") as bus:
         connection, marker = bus._session.connection, unique("marker")
         jetstream, stream = connection.jetstream, connection.streams.queues
-        if not jetstream.rewrites_blocks:
-            pytest.skip("this server overwrites in place; `make test-all` runs a current one")
         await connection.ensure_stream(stream)
         subject = f"{connection.subjects.namespace}.queue.dead.ann"
         for body in (marker.encode(), b"stays"):

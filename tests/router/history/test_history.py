@@ -50,7 +50,7 @@ async def test_a_bare_clients_answers_count_also_once_they_have_left_the_servers
     assert found == [["working"], ["discarded"], ["waiting"], ["acked"], ["acked"]]
     assert (await bus.trace(receipts[count // 2])).deliveries[0].finished_at
     await bus.unsubscribe("s")
-    assert await states(bus, receipts[0]) == ["discarded"]
+    assert await states(bus, receipts[0]) == ["dead"]
 
 
 async def test_the_history_holds_none_of_the_payload(bus, kind):

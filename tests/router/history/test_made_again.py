@@ -18,7 +18,7 @@ async def test_a_subscription_that_is_made_again_has_none_of_the_earlier_ones_an
             await (await subscription.fetch(timeout=60))[0].ack()
             await becomes(bus, receipts[-1], ["acked"])
         await bus.unsubscribe("s")
-    assert [await states(bus, each) for each in receipts] == [["acked"], ["discarded"], ["acked"]]
+    assert [await states(bus, each) for each in receipts] == [["acked"], ["dead"], ["acked"]]
 
 
 async def test_an_earlier_subscriptions_answer_keeps_nothing_from_its_deadline(bus, kind):
@@ -60,7 +60,7 @@ async def test_a_stream_that_waits_for_a_late_answer_is_emptied_at_once_and_dele
             await ann.publish("in hand", type="T")
             assert all([await each.fetch(timeout=60) for each in held])
             await ann.unsubscribe("s")
-            monkeypatch.setattr(consumers, "_LATE_ANSWERS", 0.1)
+            monkeypatch.setattr(consumers, "_LATE_ANSWER_SECONDS", 0.1)
             await bob.unsubscribe("s")
 
             async def only_one_is_left():
