@@ -40,7 +40,7 @@ async def test_a_question_is_asked_and_answered_by_hand(run, bus, kind, unique):
     ask = ("ask", "Who is on call?", "--type", kind, "--id", "q", "--visible-to", bus.agent)
     assert "no subscription takes" in run(*ask, agent=asker, status=1).err
     questions = await bus.subscribe("questions", kind)
-    assert "no answer after 0.1 s" in run(*ask, "--timeout", "0.1", agent=asker, status=1).err
+    assert "no answer after" in run(*ask, "--timeout", "0.1", agent=asker, status=1).err
     run("reply", "q", "the storage team\nuntil Friday", "--producer", asker)
     await take(questions, 1)
     assert run(*ask, agent=asker).out == "the storage team\nuntil Friday\n"

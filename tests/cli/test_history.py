@@ -66,7 +66,8 @@ async def test_subscribing_again_prints_what_went_and_update_keeps_it(run, bus, 
     assert "such as 90s" in run("update", "acc", "--ack-wait", "soon", status=2).err
     warning = run("subscribe", "acc", "--ack-wait", "120").err
     run("unsubscribe", "acc")
-    assert all(word in warning for word in (kind, '"a wrong invoice"', "`update`", "`handles`"))
+    assert all(word in warning for word in (kind, "`update`", "`handles`"))
+    assert "a wrong invoice" not in warning
 
 
 async def test_a_queue_is_counted_paged_and_cleared(run, bus, kind):

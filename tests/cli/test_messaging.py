@@ -95,7 +95,7 @@ async def test_retry_sends_the_dead_back(run, bus, kind):
     subscription = await bus.subscribe("all", kind)
     await bus.publish("fragile", type=kind)
     (delivery,) = await subscription.fetch(timeout=60)
-    await delivery._fail(KeyError("boom"), max_attempts=1, backoff=0)
+    await delivery.fail(KeyError("boom"), final=True)
     await eventually(lambda: own_entries(bus, "dead"))
     assert "KeyError: 'boom'" in run("tail", "dead", "--idle", "0").out
     assert run("retry", "all", "--json").records == [{"retried": 1}]

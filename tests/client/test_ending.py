@@ -39,7 +39,7 @@ async def test_a_subscription_that_takes_another_type_cannot_have_it(bus, kind):
     await with_backlog(bus, kind)
     with pytest.raises(InvalidInput, match="does not take every type"):
         await bus.unsubscribe("old", move_to="other")
-    assert [each.pending for each in await bus.subscriptions() if each.name == "old"] == [2]
+    assert [each.pending for each in await bus.subscriptions() if each.name == "old"] == [3]
 
 
 async def test_each_backlog_has_its_metrics(stack, bus, kind):

@@ -33,7 +33,7 @@ def test_an_unmatched_artifact_is_listed_assigned_and_traced(http, post, kind):
 
 
 def test_a_batch_comes_with_its_members(post, kind):
-    assert post("subscriptions", name="s", type=kind, batch={"size": 2})["options"]["batch"]["size"] == 2
+    assert post("subscriptions", name="s", type=kind, batch={"size": 2})["spec"]["batch"]["size"] == 2
     ids = [post("publish", type=kind, payload=text)["id"] for text in "ab"]
     [delivery] = post("subscriptions/s/fetch", timeout=30)["deliveries"]
     assert [each["id"] for each in delivery["artifacts"]] == ids

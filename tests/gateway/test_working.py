@@ -10,7 +10,7 @@ from tests.support.stack import wait_until
 
 @pytest.fixture
 def worker(post, kind):
-    post("subscribe", name="s", type=kind, max_attempts=2, backoff=0)
+    post("subscriptions", name="s", type=kind, max_attempts=2, backoff=0)
 
     def worker(action, **body):
         return post(f"subscriptions/s/{action}", **body)
@@ -21,6 +21,10 @@ def worker(post, kind):
 def take(worker):
     [delivery] = worker("fetch", batch=1, timeout=60)["deliveries"]
     return delivery
+
+
+def dead(http, agent):
+    return http.get("/queues/dead", params={"agent": agent}).json()["entries"]
 
 
 def events(response):
@@ -35,13 +39,13 @@ def test_only_a_failure_uses_an_attempt(post, worker, kind, http):
         delivery = take(worker)
         attempts.append(delivery["attempt"])
         worker("fail", ack=delivery["ack"], error="no plumber")
-    [entry] = post("queue", queue="dead", agent=http.headers["Sembus-Agent"])["entries"]
+    [entry] = dead(http, http.headers["Sembus-Agent"])
     assert (attempts, entry["reason"]) == ([1, 2], "no plumber")
 
 
 def test_discarding_without_entries_spares_other_agents(post, worker, kind, http, unique):
     other = {"Sembus-Agent": unique("other")}
-    http.post("/subscribe", json={"name": "s", "type": kind}, headers=other).raise_for_status()
+    http.post("/subscriptions", json={"name": "s", "type": kind}, headers=other).raise_for_status()
     post("publish", type=kind, payload="work")
     worker("fail", ack=take(worker)["ack"], error="no", final=True)
     [theirs] = http.post("/subscriptions/s/fetch", json={"timeout": 60}, headers=other).json()["deliveries"]
@@ -49,7 +53,7 @@ def test_discarding_without_entries_spares_other_agents(post, worker, kind, http
     http.post("/subscriptions/s/fail", json=failure, headers=other).raise_for_status()
     post("discard", queue="dead")
     agents = (http.headers["Sembus-Agent"], other["Sembus-Agent"])
-    assert [len(post("queue", queue="dead", agent=each)["entries"]) for each in agents] == [0, 1]
+    assert [len(dead(http, each)) for each in agents] == [0, 1]
 
 
 def test_parts_come_as_events_and_then_the_answer(http, worker, kind):

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from sembus import Batch
 from tests.client.running import running
 from tests.support.messages import delivery_streams, files_holding, own_entries, take
 from tests.support.stack import eventually
@@ -42,7 +43,7 @@ async def test_what_was_acknowledged_and_is_forgotten_is_in_no_file(stack, bus, 
 
 
 async def test_forgetting_a_member_erases_the_error_of_its_dead_batch(bus, kind):
-    @bus.consumes(kind, batch=2, max_attempts=1)
+    @bus.consumes(kind, batch=Batch(size=2), max_attempts=1)
     async def failing(payloads: list[dict]):
         raise ValueError(f"cannot read {payloads}")
 

@@ -142,7 +142,7 @@ async def test_forgetting_erases_the_text_from_every_file(own, bus, kind):
     await bus.settle()
     delivery, _ = await take(taught, 2)
     await delivery.feedback(correct=True)
-    await delivery._fail(ValueError("failed"), 1, 0)
+    await delivery.fail(ValueError("failed"), final=True)
     await bus.search(marker, field="text")
     assert len(await own_entries(bus, "dead")) == len(await own_entries(bus, "unmatched")) == 1
     await eventually(lambda: len(files_holding(own.data_dir, marker)) >= 4)
