@@ -16,6 +16,7 @@ from nats.aio.subscription import Subscription
 from prometheus_client import Counter
 
 from sembus_core.errors import InvalidInput
+from sembus_core.fairness import STEP_BYTES
 from sembus_core.log import LogReader, Published
 from sembus_core.log.codec import payload_limit
 from sembus_core.log.records import read_record
@@ -30,6 +31,7 @@ _WAITING_BYTES = 64 * 1024 * 1024
 _INTERVAL = 0.25
 # Hearing a message costs as much as reading it. So while no agent chooses its ids, a burst goes unheard.
 _BURST = 100
+_BYTES_PER_MESSAGE = STEP_BYTES // _BURST  # a larger message counts as several
 _UNHEARD_FOR = 2.0
 
 _COLLISIONS = Counter("sembus_message_id_collisions", "Publishes whose Nats-Msg-Id another agent had used")
@@ -90,12 +92,12 @@ class Collisions:
                 self._holders[digest(id)] = _agent(message.subject)
 
     async def _hear(self, message: Msg) -> None:
-        self._count += 1
+        self._count += 1 + len(message.data) // _BYTES_PER_MESSAGE
         if _chosen_id(message.headers) and self._bytes < _WAITING_BYTES:
             self._bytes += len(message.data) + 1024
             stored = Stored(0, 0, message.subject, message.data, message.headers or {})
             self._heard.append(_Heard(stored, self._log.position))
-        elif self._count == _BURST and not (self._heard or self._holders):
+        elif self._count >= _BURST and not (self._heard or self._holders):
             await self._stop_listening()
 
     async def _stop_listening(self) -> None:
