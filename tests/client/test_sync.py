@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -74,7 +75,7 @@ def test_a_handler_gets_a_delivery_that_needs_no_await(sync, kind):
     @sync.consumes(kind)
     def work(payload: dict, delivery: Delivery):
         attempts.append(delivery.attempt)
-        if delivery.attempt == 1:
+        if len(attempts) == 1:
             delivery.nak()
         else:
             sync.publish("done", type=kind + "Done", id="done")
@@ -84,6 +85,39 @@ def test_a_handler_gets_a_delivery_that_needs_no_await(sync, kind):
     while len(attempts) < 2:
         sync.run(idle=0.1)
     assert sync.get("done").caused_by == [receipt]
+
+
+def test_a_def_generator_streams_and_leaving_the_loop_cancels(stack, sync, kind):
+    sync.subscribe("slow", kind + "Slow")
+
+    @sync.consumes(kind)
+    def talk(payload: dict, delivery):
+        yield "one "
+        yield f"after {len(delivery.history())}"
+
+    serving = threading.Thread(target=sync.run)
+    serving.start()
+    with SyncBus(stack.url, agent=sync.agent + "-asker") as asker:
+        wait_until(lambda: len(sync.subscriptions()) == 2)
+        parts = list(asker.stream("hello", type=kind, thread="t"))
+        assert "".join(part.text for part in parts) == parts[-1].answer.payload["text"]
+        assert parts[-1].answer.payload["text"].startswith("one after")
+        assert [name.producer for name in asker.forget(thread="t").forgotten] == [asker.agent, sync.agent]
+
+        def begin():
+            [delivery] = sync.subscription("slow").fetch(timeout=60)
+            delivery.send("a start")
+
+        beginning = threading.Thread(target=begin)
+        beginning.start()
+        for _ in asker.stream("hello", type=kind + "Slow", id="left"):
+            break
+        beginning.join()
+        wait_until(
+            lambda: [each.state for each in asker.trace("left").deliveries] == ["cancelled"], timeout=20
+        )
+    sync.close()
+    serving.join()
 
 
 async def test_a_def_handler_of_an_async_bus_can_use_one(bus, sync, kind):

@@ -213,6 +213,9 @@ async def _fill_version_3(stack):
         await eve.subscribe("parcels", "Chat", group="chat", description="Shipping and lost parcels")
         await eve.configure_group("chat", fallback="people", winners=2, thread_idle=YEARS)
         await eve.publish("hello", type="Chat", id="turn-1", thread="customer", to="parcels")
+        withdrawn = await eve.publish("never mind", type="Chat", id="withdrawn", to="money")
+        await eve.settle()
+        await eve.cancel(withdrawn)
 
         await eve.retain("Gauge", searchable=False)
         first = await eve.publish("pressure low", type="Gauge", id="gauge", if_revision=0)
@@ -241,6 +244,7 @@ async def _check_version_3(eve, deliveries):
     assert (turn.thread, turn.to) == ("customer", "parcels")
     if deliveries:
         assert [each.artifact.id for each in await eve.peek("parcels")] == ["turn-1"]
+        assert [each.state for each in (await eve.trace("withdrawn")).deliveries] == ["cancelled"]
 
     gauge = await eve.get("gauge")
     assert gauge.payload == {"text": "pressure high"} and (await eve.search("pressure", "lexical")).hits == []
