@@ -35,6 +35,10 @@ def test_a_denied_topic_is_left_out_and_the_request_stays_in_its_place(text):
     "text",
     [
         "I cannot log in",
+        "I can't get into the app with the passcode.",
+        "I have not had a reply about my refund, please check the status",
+        "I no longer want this account, what should I do?",
+        "I don't have a PIN at this point.",
         "my card did not arrive, please help me",
         "My card is not working, what should I do?",
         "Not able to pay, the app is broken",

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-_NOT = (
-    r"(?:\bnot|n't|(?<=is|as|do|es|id)nt|\bnever|\bno longer|\bin no way)"
+_NOT = (  # but never an inability
+    r"(?:(?<!can )\bnot|(?<!ca)n't|(?<=is|as|do|es|id)nt|\bnever|\bno longer|\bin no way)"
     r"(?: (?:really|actually|even|exactly|just now|currently|at all|in any way))?"
 )
 _CLAUSE_START = (
@@ -26,6 +26,10 @@ _SPEAK = (
 )
 _SHORT_TOPIC = r"(?:(?!(?:i|we|that)\b)[\w-]++ ?){1,5}"
 _CLAUSE_ENDS = r"(?: ?(?:[,.;:!)\n\t\u2013\u2014-]|but\b|$))"
+_ON_THE_WAY_TO_ABOUT = (  # but not "told" or "heard", which complain
+    r"(?:think|believe|this|it|it's|is|be|been|being|on|to|ask|say|talk|speak|hear from you|one|trying|going"
+    r"|wish|like|meant|supposed|intended|so|much|mainly|primarily|specifically|a|message|me|asking|talking)"
+)
 # What follows "not" in a complaint.
 _STATE = (
     r"(?:\w+ed|\w+ing (?:in|on|to|up|at|my|the|it|me|any|for|with|properly|correctly|anymore|here)"
@@ -60,13 +64,20 @@ _CERTAIN = (
 )
 # These are denials only beside something else that is asked for.
 _DOUBTFUL = (
+    rf"(?:{_NOT}|\bnothing)(?: {_ON_THE_WAY_TO_ABOUT}){{1,5}} {_ABOUT}(?! (?:to|it|this|that|\d+)\b)",
+    rf"{_NOT} (?:think|assume|suppose)(?: that)? (?:(?:this|it)(?:'s| is) (?!{_STATE})|i (?:mean|want|need))",
+    rf"{_NOT}(?: wish to| going to| be)? (?:discuss|needing)",
+    r"\b(?:rather not|let's not|without) (?:get|getting|go|going) into",
+    rf"\bno (?:use for|connection with)|{_THIS}(?:unconnected|separate|{_NOT} connected with)(?: to| from)?",
+    rf"\bwhat i (?:need|want|mean) is ?{_NOT} (?!{_STATE})|{_CLAUSE_START}anything (?:but|except)",
     rf"(?:{_I}|{_CLAUSE_START}(?:do ?)?){_NOT} {_SPEAK}(?: (?:you|me|{_ABOUT}|for|to|in))*",
     rf"{_I}(?!no longer){_NOT} (?:need|want|require|trying to)(?! to (?:be|lose|pay twice)\b)",
-    rf"{_THIS}{_NOT} (?:involve|for|go to|belong in|fall under|meant for|that i|like i)",
+    rf"{_THIS}{_NOT} (?:involve|(?:one )?for|go to|belong in|fall under|meant for|that i|like i)",
     rf"\b(?:it|that|this)(?:'?s| is) ?{_NOT} (?!{_STATE})(?:(?!my|the)(?={_SHORT_TOPIC}{_CLAUSE_ENDS})"
     r"|(?=[^,.]{1,50}(?:, it\b| i(?:'m| am)? (?:need|want|mean|asking|after))))",
     rf"{_CLAUSE_START}(?:forget(?! (?:my )?(?:pass|pin))|never ?mind|ignore|disregard|scratch that|olvida"
-    rf"|(?:stop|quit) {_SPEAK}|do ?{_NOT} (?:tell me|give me|bring up|get into)|enough (?:about|of|with)"
+    r"|skip(?! (?:this|the|to|that|next|ahead)\b)"
+    rf"|(?:stop|quit) {_SPEAK}|do ?{_NOT} (?:tell me|give me|help me|bring up|do)|enough (?:about|of|with)"
     rf"|nothing (?:about|on)|neither|forgetting|ignoring)(?: about)?",
     rf"{_CLAUSE_START}(?:rather than|instead of|apart from|aside from|other than"
     r"|regardless of|as opposed to)",
@@ -80,10 +91,12 @@ _DOUBTFUL = (
 )
 # These follow their topic.
 _CLOSING = (
-    rf"\b(?:is|are|was) ?{_NOT} (?:(?:the|my|an?|our) (?:{_MATTER}|reason|priority)|relevant|needed|important"
-    r"|necessary|involved|it|of (?:interest|concern)|(?:why|what) (?:i|we|this|brings)\b[\w' ]{0,30})",
+    rf"\b(?:is|are|was|does|has|plays) ?(?:{_NOT}|no|none of)(?: (?:the|my|an?|our|of))?"
+    rf" (?:{_MATTER}|reason|priority|relevant|needed|important|necessary|involved|interest|bearing|part in"
+    r"|(?:why|what|something) (?:i|we|this|brings))\b(?! (?:with|for) my)[\w' ]{0,30}",
     r"\b(?:is|are|was|works?|worked) (?:(?:all|working|already|just|totally) )*"
-    r"(?:fine|ok|okay|sorted|resolved|solved|settled|irrelevant|unrelated|beside the point|off.topic)",
+    r"(?:fine|ok|okay|sorted|resolved|solved|settled|irrelevant|unrelated|beside the point|off.topic"
+    r"|off the table|taken care of|not it)",
     rf"\b(?:has|have) nothing to do with (?:it|this)|\baside|\bcan wait|\bdoes ?{_NOT} (?:matter|apply)",
     r"\? (?:no|nope|not that)(?: thanks)?",
 )
@@ -99,7 +112,8 @@ HINT = re.compile(
     r"n't|\b(?:no|not|nope|(?:is|was|do|does|did)nt|nothing|never|nevermind|neither|forget\w*|ignor\w+"
     r"|disregard|scratch|rather|instead|apart|aside|other than|regardless|opposed|already|fine|ok|okay|sorted"
     r"|resolved|solved|settled|irrelevant|unrelated|beside|can wait|stop|quit|enough|leave|keep|skip|drop"
-    r"|done with|set with|little|topic|(?:sound|look|seem)s? like|nada|olvida|pas|rien|nicht|niet|não|non)\b"
+    r"|done with|set with|without|anything|unconnected|separate|table|taken care"
+    r"|none|little|topic|(?:sound|look|seem)s? like|nada|olvida|pas|rien|nicht|niet|não|non)\b"
 )
 CERTAIN_CUE = _any_of(_CERTAIN, r"(?:\b|(?<=[ ']))")
 DOUBTFUL_CUE = _any_of(_DOUBTFUL, r"(?:\b|(?<= ))")
