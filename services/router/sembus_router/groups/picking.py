@@ -22,7 +22,7 @@ from sembus_router.sharing.checkpoint import Deferred
 from sembus_router.subscriptions.directory import addresses_of, takes_type
 from sembus_router.subscriptions.state import Unit
 from sembus_router.threads.claims import thread_of
-from sembus_router.threads.staying import taking
+from sembus_router.threads.staying import own_decision, taking
 
 _ON_MEANING = ("semantic_match", "examples", "group")
 _SPLIT = ("scored", "stayed", "moved")
@@ -186,7 +186,7 @@ class Picker:
             pick.matches += [Match(pick.entry, each, via="fallback") for each in outsiders if each]
 
     def _taking(self, member: int, candidate: Candidate) -> Decision:
-        return taking(self._matcher.decision(self._rules[member], candidate))
+        return taking(own_decision(self._matcher, self._rules[member], candidate))
 
 
 def _waves(picks: Sequence[Pick]) -> list[list[Pick]]:

@@ -129,7 +129,7 @@ def _standing(
 ) -> Decision | None:
     """None where the holder's other conditions, or visibility, keep the message from it."""
     decision = next((each for each in likeliest if each.rule is holder), None)
-    decision = decision or matcher.decision(holder, candidate)
+    decision = decision or own_decision(matcher, holder, candidate)
     return decision if decision.check in _OPEN_TO_A_THREAD else None
 
 
@@ -141,6 +141,11 @@ def _rival(thread: Conversation, likeliest: Sequence[Decision]) -> Decision | No
 
     best = max((each for each in likeliest if each.check in _FITTING), key=lead, default=None)
     return best if best and best.rule is not thread.holder and fits(best) else None
+
+
+def own_decision(matcher: Matcher, member: Rule, candidate: Candidate) -> Decision:
+    """Without ranking the other members, which in a large group costs more than all the rest."""
+    return matcher.as_member(member, candidate) if member.trained else matcher.decision(member, candidate)
 
 
 def fits(decision: Decision) -> bool:
