@@ -3,6 +3,7 @@
 export const number = (value) => (value ?? 0).toLocaleString("en");
 export const plural = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const tenths = (share) => `${(100 * share).toFixed(1)}%`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 // With as many digits as it takes to tell the value from the one beside it.
@@ -41,3 +42,5 @@ export function textOf({ payload, text_fields }) {
 export const shortened = (text, length) => (text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text);
 export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 export const words = (text) => text.split(/[\s,]+/).filter(Boolean);
+
+export const randomId = () => [...crypto.getRandomValues(new Uint8Array(6))].map((byte) => byte.toString(16).padStart(2, "0")).join("");

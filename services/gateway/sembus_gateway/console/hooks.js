@@ -1,9 +1,12 @@
 // Reading from the bus again and again, acting on it once, and keeping rows still meanwhile.
 
 import { call, emit, events } from "./api.js";
+import { asOutcomeOfWrite } from "./errors.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "./view.js";
 
 const PASSING = ["unavailable", "overloaded"];
+
+const callUntil = (signal) => (path, body, options) => call(path, body, { ...options, signal });
 
 export function useEvent(name, listener, target = events) {
   const latest = useRef();
@@ -34,7 +37,7 @@ export function useQuery(load, inputs = [], every = 2) {
       const pause = Math.max(1000 * every, Math.min(4 * (Date.now() - started), 30_000));
       if (every) timer = setTimeout(() => document.hidden || again(), state.error ? 1000 * every : pause);
     };
-    load((path, body, options) => call(path, body, { ...options, signal: leaving.signal })).then(
+    load(callUntil(leaving.signal)).then(
       (data) => settle({ key, data, time: new Date() }),
       (error) => settle((old) => ({ ...(old.key === key && PASSING.includes(error.code) && old), key, error })),
     );
@@ -46,21 +49,32 @@ export function useQuery(load, inputs = [], every = 2) {
   return state.key === key ? state : {};
 }
 
-// One run at a time. The last run's result or error goes when the next starts.
-export function useAction(action) {
+// `run(...given)` calls `action(call, ...given)`, one run at a time. The last run's result or error goes when the next starts.
+// `withdraw()` hangs up, at which the bus drops a request that has not begun.
+export function useAction(action, { onlyReads = false } = {}) {
   const [state, setState] = useState({});
-  const running = useRef(false);
+  const running = useRef(null);
   const run = async (...given) => {
     if (running.current) return {};
-    running.current = true;
+    running.current = new AbortController();
+    const { signal } = running.current;
     setState({ busy: true });
-    const outcome = await (async () => action(...given))().then((data) => ({ data }), (error) => ({ error }));
-    running.current = false;
+    let outcome;
+    try {
+      outcome = { data: await action(callUntil(signal), ...given) };
+    } catch (error) {
+      outcome = signal.aborted ? {} : { error: onlyReads ? error : asOutcomeOfWrite(error) };
+    }
+    running.current = null;
     setState(outcome);
-    emit("changed");
+    if (!onlyReads) emit("changed");
     return outcome;
   };
-  return { ...state, run, clear: () => running.current || setState({}) };
+  const withdraw = () => {
+    running.current?.abort();
+    return Boolean(running.current);
+  };
+  return { ...state, run, withdraw, clear: () => running.current || setState({}) };
 }
 
 // While `held`, the same rows stay in the same order, each with its latest content. One that has left is `gone`.

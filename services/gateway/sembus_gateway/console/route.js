@@ -10,6 +10,8 @@ export function href(path, query = {}) {
 
 export const artifactHref = ({ producer, id }, query) => href(["artifacts", producer, id], query);
 export const subscriptionHref = (agent, name, ...rest) => href(["subscriptions", agent, name, ...rest]);
+export const groupHref = (name) => href(["groups", name]);
+export const threadHref = ({ thread, thread_owner, producer }) => href(["conversations", thread_owner ?? producer, thread]);
 export const go = (address) => void (location.hash = address);
 
 function decoded(part) {

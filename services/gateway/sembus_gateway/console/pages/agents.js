@@ -1,4 +1,3 @@
-import { call } from "../api.js";
 import { figure, number, percent } from "../format.js";
 import { useAction, useQuery } from "../hooks.js";
 import { AgentMap } from "../parts/charts.js";
@@ -18,7 +17,7 @@ function State({ state_vector, active, drifting }) {
 }
 
 function WhoKnows() {
-  const asked = useAction((request) => call("cortex/who-knows", request));
+  const asked = useAction((call, request) => call("cortex/who-knows", request), { onlyReads: true });
   const columns = {
     Agent: ({ agent }) => html`<${AgentLink} name=${agent} />`,
     Similarity: ({ score }) => figure(score),

@@ -1,20 +1,21 @@
 // One message: what it says, who got it and why, and what it led to.
 
-import { call, caller } from "../api.js";
+import { caller } from "../api.js";
 import { nameOf, tracesOf } from "../bus.js";
+import { answersAbout } from "../correcting.js";
 import { capital, duration, number, percent, plural, shortened } from "../format.js";
 import { useAction, useQuery } from "../hooks.js";
-import { Assign } from "../parts/assign.js";
 import { Score } from "../parts/charts.js";
 import { Button } from "../parts/controls.js";
+import { Answer, SendTo } from "../parts/corrections.js";
 import { Badge, Card, Facts, Loaded, More, Page, Pager, Problem, SubscriptionLink, Time, cursorOf } from "../parts/layout.js";
-import { Evidence, State, TrafficTable, Verdicts } from "../parts/traffic.js";
-import { artifactHref, href } from "../route.js";
+import { Evidence, State, TrafficTable, Verdicts, isRouted, seesAll, unseenRecipient } from "../parts/traffic.js";
+import { artifactHref, href, threadHref } from "../route.js";
 import { html, useMemo, useState } from "../view.js";
 
 const RELATED = 20;
 const REVISIONS = 20;
-const VIA = { replay: "by replay", assign: "assigned", escalation: "escalated" };
+const VIA = { replay: "by replay", assign: "assigned", escalation: "escalated", to: "addressed", fallback: "as the fallback", decline: "passed on" };
 const STATUS = {
   delayed: "It is stored, and will be routed when it is due.",
   cancelled: "It was replaced before it was due, and never routed.",
@@ -67,7 +68,9 @@ function Delivery({ delivery, artifact }) {
     </li>`;
 }
 
-function Timeline({ trace: { artifact, status, deliveries, complete } }) {
+function Timeline({ trace }) {
+  const { artifact, status, deliveries, complete } = trace;
+  const isUnseen = status === "routed" && complete && !deliveries.length && !artifact.reply_to;
   const inOrder = deliveries.toSorted((a, b) => new Date(a.delivered_at ?? 8e15) - new Date(b.delivered_at ?? 8e15));
   return html`
     <${Card} id="timeline" title="What happened" note="as recorded">
@@ -77,10 +80,20 @@ function Timeline({ trace: { artifact, status, deliveries, complete } }) {
             <div class="row"><b>Published by ${artifact.producer}</b><span class="last soft"><${Time} at=${artifact.created_at} /></span></div>
           </li>
           ${STATUS[status] && html`<li><div class="row"><${State} state=${status} />${STATUS[status]}</div></li>`}
+          ${isUnseen && html`<li><div class="row">It went to ${unseenRecipient(trace)}.</div></li>`}
           ${rows.map((delivery) => html`<${Delivery} delivery=${delivery} artifact=${artifact} />`)}
         </ol>`}
       <//>
+      ${!seesAll(artifact) && html`<p class="empty">You see only your own subscriptions' deliveries.</p>`}
       ${!complete && html`<p class="empty">Some of its history has expired, or was never kept.</p>`}
+    <//>`;
+}
+
+function Corrections({ artifact }) {
+  const reviews = useQuery((call) => answersAbout(call, artifact), [], 5).data;
+  return reviews?.length > 0 && html`
+    <${Card} id="corrections" title="What people said">
+      <ul class="items">${reviews.map((review) => html`<${Answer} key=${review.sequence} review=${review} />`)}</ul>
     <//>`;
 }
 
@@ -116,11 +129,11 @@ function Revisions({ route, artifact }) {
 }
 
 function Now({ artifact }) {
-  const asked = useAction(() => call("explain", { stored: nameOf(artifact), all_agents: caller.operator }));
+  const asked = useAction((call) => call("explain", { stored: nameOf(artifact), all_agents: caller.operator }), { onlyReads: true });
   return html`
-    <${Card} id="now" title="Who would get it now?" actions=${html`<${Button} off=${asked.busy} onClick=${asked.run}>Explain<//>`}>
+    <${Card} id="now" title="Who would get it now?" predicted actions=${html`<${Button} off=${asked.busy} onClick=${asked.run}>Explain<//>`}>
       <${Problem} error=${asked.error} />
-      ${asked.data && html`<${Verdicts} verdicts=${asked.data.verdicts} empty="There are no subscriptions." />`}
+      ${asked.data && html`<${Verdicts} verdicts=${asked.data.verdicts} empty=${caller.operator ? "There are no subscriptions." : "You have no subscriptions."} />`}
     <//>`;
 }
 
@@ -129,6 +142,8 @@ const Envelope = ({ artifact }) => html`
     <${Facts} of=${{
       Type: html`<a href=${href(["artifacts"], { type: artifact.type })}>${artifact.type}</a>`,
       Producer: html`<a href=${href(["artifacts"], { producer: artifact.producer })}>${artifact.producer}</a>`,
+      Thread: artifact.thread && html`<a href=${threadHref(artifact)}>${artifact.thread}</a>`,
+      To: artifact.to,
       Due: artifact.deliver_at && html`<${Time} at=${artifact.deliver_at} />`,
       "Visible to": artifact.visible_to ? [...new Set([artifact.producer, ...artifact.visible_to])].join(", ") : "everyone",
       Tags: artifact.tags.join(", "),
@@ -146,7 +161,7 @@ export function Artifact({ route }) {
   const request = { artifact: { producer, id: parts.join("/") }, revision: route.query.revision };
   const query = useQuery((call) => call("trace", request), [request]);
   const { artifact, near_misses, caused } = query.data ?? {};
-  const send = artifact && html`<${Assign} label="Send to a team…" artifact=${artifact} near=${near_misses} />`;
+  const send = artifact && html`<${SendTo} label="Send to a team…" off=${!isRouted(query.data)} artifact=${artifact} near=${near_misses} />`;
   return html`
     <${Page} title=${shortened(request.artifact.id, 200)} above=${html`<a href="#/artifacts">Messages</a> / ${producer}`} actions=${send}>
       <${Loaded} query=${query}>${(trace) => html`
@@ -154,12 +169,13 @@ export function Artifact({ route }) {
           <div class="stack">
             <${Payload} artifact=${artifact} />
             <${Timeline} trace=${trace} />
+            <${Corrections} artifact=${artifact} />
             ${artifact.caused_by?.length > 0 && html`<${Related} id="causes" title="Caused by" receipts=${artifact.caused_by} />`}
             ${caused.length > 0 && html`<${Related} id="caused" title="It led to" receipts=${caused} />`}
           </div>
           <div class="stack">
             <${Envelope} artifact=${artifact} />
-            ${near_misses.length > 0 && html`<${Card} id="misses" title="Near misses"><${Verdicts} verdicts=${near_misses} /><//>`}
+            ${near_misses.length > 0 && html`<${Card} id="misses" title="Near misses" note="as recorded"><${Verdicts} verdicts=${near_misses} /><//>`}
             <${Now} artifact=${artifact} />
             <${Revisions} route=${route} artifact=${artifact} />
           </div>

@@ -1,100 +1,94 @@
-// Creating or changing a subscription, with a preview of what that would do.
+// Creating or changing a subscription.
 
-import { call, caller } from "../api.js";
-import { backtest, ownerOf, subscription } from "../bus.js";
-import { KEYS, changed, changesOf, written } from "../declaration.js";
-import { lines, number, plural } from "../format.js";
+import { caller } from "../api.js";
+import { ownerOf, subscription } from "../bus.js";
+import { KEYS, changed, changesOf } from "../declaration.js";
 import { useAction, useQuery } from "../hooks.js";
-import { Score } from "../parts/charts.js";
 import { Button, Field, notify, submitting } from "../parts/controls.js";
-import { ArtifactLink, Card, Empty, Facts, Loaded, More, Page, Problem, Table } from "../parts/layout.js";
+import { Clash, Restored, fieldsOf, useEditing } from "../parts/editing.js";
+import { Card, Empty, Loaded, Page, Problem } from "../parts/layout.js";
+import { Preview, preview } from "../parts/preview.js";
 import { go, subscriptionHref } from "../route.js";
 import { html, useRef } from "../view.js";
 
-const PREVIEWED = 500;
 const STARTS = { "": "New messages", beginning: "Also all earlier ones" };
+export const NAME_FIELD = { required: true, pattern: "\\s*[A-Za-z0-9_\\-]{1,64}\\s*", title: "Letters, digits, _ and -" };
 
-async function preview(agent, before, after) {
-  const [old, next] = await Promise.all([before && backtest(call, agent, before, PREVIEWED), backtest(call, agent, after, PREVIEWED)]);
-  const revisions = (rows) => new Map(rows.map((row) => [row.artifact.revision, row]));
-  const [had, has, missed] = [old?.matches ?? [], next.matches, next.near_misses].map(revisions);
-  return {
-    taken: next.matched,
-    gained: [...has.values()].filter(({ artifact }) => !had.has(artifact.revision)),
-    lost: [...had].filter(([revision]) => !has.has(revision)).map(([revision, { artifact }]) => missed.get(revision) ?? { artifact }),
-  };
+// Declaring a name again would replace that subscription, so the write is conditional on there being none.
+export async function create(call, agent, spec) {
+  try {
+    await call("subscriptions", { ...spec, if_revision: 0 }, { agent });
+  } catch (error) {
+    if (error.code !== "conflict") throw error;
+    throw new Error(`There is already a subscription ${agent}/${spec.name}. Choose another name, or edit that one.`);
+  }
 }
 
-// Declaring a name again would replace that subscription.
-async function create(agent, spec) {
-  const taken = await subscription(call, agent, spec.name).catch((error) => error.code !== "not_found" && Promise.reject(error));
-  if (taken) throw new Error(`There is already a subscription ${agent}/${spec.name}. Choose another name, or edit that one.`);
-  await call("subscriptions", spec, { agent });
-}
-
-function Difference({ before, after }) {
-  const [old, next] = [lines(before), lines(after)];
-  return html`
-    ${old.filter((line) => !next.includes(line)).map((line) => html`<del>${line}</del>`)}
-    ${next.filter((line) => !old.includes(line)).map((line) => html`<ins>${line}</ins>`)}`;
-}
-
-function Preview({ spec, form, keys, taken, gained, lost }) {
-  const columns = {
-    Message: ({ artifact }) => html`<${ArtifactLink} artifact=${artifact} />`,
-    Score: ({ verdict }) => html`<${Score} ...${verdict} />`,
-  };
-  const moved = (title, rows) => rows.length > 0 && html`
-    <div>
-      <h3>${title} ${number(rows.length)}</h3>
-      <${More} rows=${rows} step=${5}>${(some) => html`<${Table} rows=${some} columns=${columns} wide="Message" />`}<//>
-    </div>`;
-  const edits = keys.map((key) => [KEYS[key].label, html`<${Difference} before=${written(spec, key)} after=${form[key]} />`]);
-  return html`
-    <div class="stack">
-      <${Facts} of=${Object.fromEntries(edits)} />
-      <p>Of the log's last ${PREVIEWED} records it would take ${plural(taken, "message")}${!gained.length && !lost.length && taken > 0 && ", the same as now"}.</p>
-      ${moved("It would gain", gained)}${moved("It would lose", lost)}
-    </div>`;
+// The write is conditional on the revision that was compared, so no change can slip in between.
+async function update(call, { agent, name }, editing, form) {
+  const { spec, revision } = await subscription(call, agent, name);
+  const changes = editing.changesTo(spec, form);
+  if (!Object.keys(changes).length) return;
+  try {
+    await call("update", { name, ...ownerOf(agent), changes, if_revision: revision });
+  } catch (error) {
+    if (error.code !== "conflict") throw error;
+    await update(call, { agent, name }, editing, form);
+  }
 }
 
 function Form({ info }) {
-  const spec = info?.spec ?? {};
+  const editing = useEditing(KEYS, info ? `subscription ${info.agent}/${info.name}` : "subscription", info?.spec ?? {});
+  const { base, form: initial } = editing;
   const edits = useRef(0);
-  const action = useAction(async (form, verb) => {
-    const [agent, changes, edit] = [info?.agent ?? form.owner?.trim() ?? caller.agent, changesOf(spec, form), edits.current];
-    const draft = changed(info?.spec ?? { name: form.name.trim(), start: form.start || null }, changes);
-    if (verb !== "save") return { edit, form, keys: Object.keys(changes), ...(await preview(agent, info?.spec, draft)) };
-    if (!info) await create(agent, draft);
-    else if (Object.keys(changes).length) await call("update", { name: info.name, ...ownerOf(agent), changes });
+  const agentOf = (form) => info?.agent ?? form.owner?.trim() ?? caller.agent;
+  const draftOf = (form) => changed(info ? base : { name: form.name.trim(), start: form.start || null }, changesOf(KEYS, base, form));
+  const trying = useAction(async (call, form) => {
+    const edit = edits.current;
+    return { edit, form, ...(await preview(call, agentOf(form), info && base, draftOf(form))) };
+  }, { onlyReads: true });
+  const saving = useAction(async (call, form) => {
+    const draft = draftOf(form);
+    await (info ? update(call, info, editing, form) : create(call, agentOf(form), draft));
+    editing.done();
     notify(`Saved ${draft.name}.`);
-    go(subscriptionHref(agent, draft.name));
+    go(subscriptionHref(agentOf(form), draft.name));
   });
-  const edited = () => {
-    edits.current += 1;
-    action.clear();
+  const clear = () => [trying, saving].forEach((action) => action.clear());
+  const submit = (form, verb) => {
+    clear();
+    (verb === "save" ? saving : trying).run(form);
   };
-  const fields = (rare) => Object.entries(KEYS).filter(([, key]) => Boolean(key.rare) === rare).map(([name, key]) => html`
-    <${Field} name=${name} value=${written(spec, name)} label=${key.label} hint=${key.hint} rows=${key.rows} options=${key.options} placeholder=${key.placeholder} />`);
-  const name = { required: true, pattern: "\\s*[A-Za-z0-9_\\-]{1,64}\\s*", title: "Letters, digits, _ and -" };
+  const edited = (event) => {
+    edits.current += 1;
+    editing.keep(event);
+    clear();
+  };
+  const busy = trying.busy || saving.busy;
   return html`
     <div class="halves">
-      <form class="card stack" autocomplete="off" onSubmit=${submitting(action.run)} onInput=${edited}>
-        ${!info && html`<${Field} label="Name" name="name" ...${name} />`}
-        ${!info && caller.trusting && html`<${Field} label="Owner" name="owner" value=${caller.agent} ...${name} hint="The agent that will receive it." />`}
-        ${fields(false)}
-        ${!info && html`<${Field} label="Starts with" name="start" options=${STARTS} />`}
-        <details><summary>Filters, time limits, joins and batches</summary><div class="stack">${fields(true)}</div></details>
-        <${Problem} error=${action.error} />
+      <form key=${editing.round} class="card stack" autocomplete="off" onSubmit=${submitting(submit)} onInput=${edited}>
+        <${Restored} editing=${editing} />
+        ${!info && html`<${Field} label="Name" name="name" value=${initial.name} ...${NAME_FIELD} />`}
+        ${!info && caller.trusting && html`
+          <${Field} label="Owner" name="owner" value=${initial.owner ?? caller.agent} ...${NAME_FIELD} hint="The agent that will receive it." />`}
+        ${fieldsOf(KEYS, initial, ({ rare }) => !rare)}
+        ${!info && html`<${Field} label="Starts with" name="start" value=${initial.start} options=${STARTS} />`}
+        <details>
+          <summary>Filters, time limits, joins and batches</summary>
+          <div class="stack">${fieldsOf(KEYS, initial, ({ rare }) => rare)}</div>
+        </details>
+        <${Problem} error=${saving.error ?? trying.error} />
+        <${Clash} editing=${editing} saving=${saving} />
         <div class="row">
-          <${Button} type="submit" off=${action.busy}>Preview<//>
-          <${Button} type="submit" value="save" tone="primary" off=${action.busy}>Save<//>
+          <${Button} type="submit" off=${busy}>Preview<//>
+          <${Button} type="submit" value="save" tone="primary" off=${busy}>Save<//>
         </div>
       </form>
-      <${Card} id="preview" title="What would change" aria-live="polite">
-        ${action.data?.edit === edits.current
-          ? html`<${Preview} spec=${spec} ...${action.data} />`
-          : html`<${Empty}>${action.busy ? "Working…" : "Preview tries your edit on the latest messages, and delivers nothing."}<//>`}
+      <${Card} id="preview" title="What would change" predicted aria-live="polite">
+        ${trying.data?.edit === edits.current
+          ? html`<${Preview} base=${base} ...${trying.data} />`
+          : html`<${Empty}>${trying.busy ? "Working…" : "Preview tries your edit on the latest messages, and delivers nothing."}<//>`}
       <//>
     </div>`;
 }

@@ -1,12 +1,14 @@
 // The built-in queues. Their rows have buttons, so a page keeps its rows until the reader asks for others.
 
-import { call, caller, queryString } from "../api.js";
-import { countQueue } from "../bus.js";
+import { caller, queryString } from "../api.js";
+import { canHave, countQueue, keyOf, teams, tracesOf } from "../bus.js";
+import { sendTo, teamOf } from "../correcting.js";
 import { capital, number, plural, shortened } from "../format.js";
 import { useQuery, useSteady } from "../hooks.js";
-import { Assign, TeamName, assign, teamOf } from "../parts/assign.js";
 import { Action, Ask, Button, Check, Field, Filters, ShowNew } from "../parts/controls.js";
-import { ArtifactLink, Card, Loaded, Page, Pager, SubscriptionLink, Table, Tabs, Time, cursorOf } from "../parts/layout.js";
+import { SendTo } from "../parts/corrections.js";
+import { ArtifactLink, Card, Loaded, Page, Pager, SubscriptionLink, Table, Tabs, TeamName, Time, cursorOf } from "../parts/layout.js";
+import { Recipients } from "../parts/traffic.js";
 import { href } from "../route.js";
 import { html, useRef, useState } from "../view.js";
 
@@ -14,7 +16,7 @@ const PAGE = 50;
 const RETRIED_AT_ONCE = 200;
 const QUEUES = {
   unmatched: { about: "Messages that no subscription took.", empty: "No message is waiting for a team." },
-  dead: { about: "Deliveries that their handler gave up on.", empty: "No delivery has failed." },
+  dead: { about: "Deliveries that their handler gave up on, or that an ended subscription left.", empty: "No delivery has failed." },
   rejected: { about: "What the bus could not read or route.", empty: "Nothing has been rejected." },
 };
 
@@ -23,14 +25,14 @@ const entriesOf = async (call, { queue, ...query }) =>
 
 function sentBack(count, asked) {
   const rest = count < asked ? ` ${number(asked - count)} had been handled already, or the subscription has ended.` : "";
-  return `Sent back ${plural(count, "delivery", "deliveries")}.${rest}`;
+  return `Queued ${plural(count, "delivery", "deliveries")} again.${rest}`;
 }
 
-const retry = async (sequences) => sentBack((await call("retry", { sequences })).count, sequences.length);
-const discard = async (selection) => `Discarded ${plural((await call("discard", selection)).count, "entry", "entries")}.`;
+const retry = async (call, sequences) => sentBack((await call("retry", { sequences })).count, sequences.length);
+const discard = async (call, selection) => `Discarded ${plural((await call("discard", selection)).count, "entry", "entries")}.`;
 
 // Newest first, so that what fails again meanwhile is not met again.
-async function retryAll(selection) {
+async function retryAll(call, selection) {
   let [count, asked, before] = [0, 0, undefined];
   for (;;) {
     const sequences = (await entriesOf(call, { ...selection, before, limit: RETRIED_AT_ONCE })).map(({ sequence }) => sequence);
@@ -50,13 +52,25 @@ function Message({ artifact, members, body, subject, reason, queue }) {
       : html`<div class="reason">${reason}</div>`)}`;
 }
 
-function SendTo({ artifact, near_misses, gone, resolved }) {
-  const off = gone || resolved;
-  const near = (team) => html`<${Action} off=${off} run=${() => assign(artifact, team)}><${TeamName} ...${team} /><//>`;
-  return artifact && html`
-    <div class="row nowrap">
-      ${near_misses.slice(0, 2).map(teamOf).map(near)}
-      <${Assign} label="Other…" off=${off} artifact=${artifact} near=${near_misses} />
+// It offers only what can work: a team that exists, takes the type, may see the message, and is the caller's to choose.
+function Offers({ entry: { queue, sequence, agent, subscription, artifact, members, near_misses }, known }) {
+  if (queue === "dead" && known.has(keyOf({ agent, name: subscription }))) {
+    return html`<${Action} run=${(call) => retry(call, [sequence])}>Retry<//>`;
+  }
+  if (!artifact || members.length) return null;
+  if (queue === "dead") return html`<${SendTo} label="Send to…" artifact=${artifact} />`;
+  const near = near_misses.map((miss) => known.get(keyOf(teamOf(miss)))).filter((team) => team && canHave(team, artifact));
+  const offer = (team) => html`<${Action} key=${keyOf(team)} run=${(call) => sendTo(call, artifact, team)}><${TeamName} ...${team} /><//>`;
+  return html`${near.slice(0, 2).map(offer)}<${SendTo} key="other" label=${near.length ? "Other…" : "Send to…"} artifact=${artifact} near=${near_misses} />`;
+}
+
+// The buttons keep their room when the entry has left, so that no other row moves.
+function Next({ entry, known, trace }) {
+  const hasLeft = entry.gone || entry.resolved;
+  return html`
+    <div class="next nowrap ${hasLeft ? "left" : ""}">
+      <div class="row">${known && html`<${Offers} entry=${entry} known=${known} />`}</div>
+      ${hasLeft && html`<div><${Recipients} trace=${trace} /></div>`}
     </div>`;
 }
 
@@ -67,10 +81,10 @@ function Bulk({ selection, picked, total }) {
   const chosen = picked.length ? { queue: selection.queue, sequences: picked } : selection;
   return html`
     ${selection.queue === "dead" && html`
-      <${Ask} label="Retry ${which}" off=${!count} title="Retry ${which}?" verb="Retry" run=${() => (picked.length ? retry(picked) : retryAll(selection))}>
+      <${Ask} label="Retry ${which}" off=${!count} title="Retry ${which}?" verb="Retry" run=${(call) => (picked.length ? retry(call, picked) : retryAll(call, selection))}>
         <p>Each goes back to its subscription.</p>
       <//>`}
-    <${Ask} label="Discard ${which}" off=${!count} title="Discard ${which}?" verb="Discard" danger run=${() => discard(chosen)}>
+    <${Ask} label="Discard ${which}" off=${!count} title="Discard ${which}?" verb="Discard" danger run=${(call) => discard(call, chosen)}>
       <p>They leave this queue for everyone, and that cannot be undone. The messages themselves stay on the bus.</p>
     <//>`;
 }
@@ -86,6 +100,10 @@ function Entries({ route, selection, refresh }) {
     return { fresh, entries: fresh ? await entriesOf(call, { ...selection, before: newest.current + 1 }) : latest };
   });
   const { rows } = useSteady(query.data?.entries ?? [], ({ sequence }) => sequence);
+  const known = useQuery(async (call) => new Map((await teams(call)).map((team) => [keyOf(team), team])), [], 10).data;
+  // That an entry has left the queue does not say what became of its message. Its trace does.
+  const left = rows.filter(({ artifact, gone, resolved }) => artifact && (gone || resolved)).map(({ artifact }) => artifact);
+  const traces = useQuery((call) => tracesOf(call, left), [left.length]).data;
   const open = rows.filter(({ gone }) => !gone).map(({ sequence }) => sequence);
   const picked = open.filter((sequence) => ticked.includes(sequence));
   const tick = (sequence) => setTicked(picked.includes(sequence) ? picked.filter((each) => each !== sequence) : [...picked, sequence]);
@@ -94,14 +112,12 @@ function Entries({ route, selection, refresh }) {
       <input type="checkbox" aria-label="Entry ${sequence}" disabled=${gone} checked=${picked.includes(sequence)} onChange=${() => tick(sequence)} />`,
     Message,
     "Failed in": queue === "dead" && (({ agent, subscription }) => html`<${SubscriptionLink} agent=${agent} name=${subscription} />`),
-    Time: ({ time, gone, resolved, assigned_to }) => html`
-      <${Time} at=${time} /><span class="meta state">${gone ? "✓ done" : resolved ? `✓ sent to ${assigned_to}` : "open"}</span>`,
-    "Send to": queue === "unmatched" && SendTo,
-    Again: queue === "dead" && (({ sequence, gone }) => html`<${Action} off=${gone} run=${() => retry([sequence])}>Retry<//>`),
+    Time: ({ time, gone, resolved }) => html`<${Time} at=${time} /><span class="meta state">${gone || resolved ? "left the queue" : "open"}</span>`,
+    Next: queue !== "rejected" && ((entry) => html`<${Next} entry=${entry} known=${known} trace=${traces?.get(entry.artifact?.revision)} />`),
   };
   const actions = query.data?.fresh
     ? html`<${ShowNew} count=${query.data.fresh === PAGE ? `${PAGE}+` : query.data.fresh} onClick=${refresh} />`
-    : open.length < rows.length && html`<${Button} onClick=${refresh}>Hide done<//>`;
+    : open.length < rows.length && html`<${Button} onClick=${refresh}>Hide those that left<//>`;
   const filtered = selection.type || selection.agent || selection.subscription;
   const whole = open.length > 0 && picked.length === open.length;
   return html`

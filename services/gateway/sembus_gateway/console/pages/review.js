@@ -1,135 +1,168 @@
-// Unmatched and doubtful messages, one at a time, by keyboard.
+// The cases that wait for a person, one at a time and by keyboard, beside the record of what people answered.
 
-import { call, caller } from "../api.js";
-import { keyOf, nameOf, ownerOf } from "../bus.js";
-import { number, percent, shortened, textOf } from "../format.js";
-import { useEvent, useQuery } from "../hooks.js";
-import { Assign, TeamName, assign, teamOf } from "../parts/assign.js";
+import { caller } from "../api.js";
+import { canHave, countQueue } from "../bus.js";
+import { answer, isIn, teamOf, undo } from "../correcting.js";
+import { number, percent, plural, shortened, textOf } from "../format.js";
+import { useAction, useEvent, useQuery } from "../hooks.js";
 import { Score } from "../parts/charts.js";
-import { Button, notify } from "../parts/controls.js";
-import { Badge, Card, Empty, Loaded, Page, Problem, Time } from "../parts/layout.js";
+import { Ask, Button, Check, Field, Filters, notify } from "../parts/controls.js";
+import { Answer } from "../parts/corrections.js";
+import { Badge, Card, Empty, GroupLink, Loaded, Page, Pager, Predicted, Problem, TeamName, Time, cursorOf } from "../parts/layout.js";
+import { TeamChoice, requiredTeam } from "../parts/teams.js";
+import { State } from "../parts/traffic.js";
 import { artifactHref } from "../route.js";
-import { html, useLayoutEffect, useRef, useState } from "../view.js";
+import { html, useRef, useState } from "../view.js";
 
 const BATCH = 10;
-const CHOICES = 5;
-const SKIPPED = 1000;
-// A delivery cannot be called back from a worker, so an answer waits this long before it is sent.
-const UNDO_SECONDS = 6;
+const RECORDS = 10;
+const SKIPPED = 10_000;
+const REASONS = {
+  unmatched: ["warn", "no member took it"],
+  fallback: ["warn", "it went to the fallback"],
+  doubtful: ["info", "the choice was doubtful"],
+  unrouted: ["", "it is older than the subscriptions"],
+  sample: ["", "drawn at random"],
+};
 
-// The team gets it and learns it. Whoever else took it, or with no team came nearest, learns not to.
-function send({ item: { artifact, choices }, team, teach, options }) {
-  const wrong = choices.filter((choice) => choice.matched && keyOf(teamOf(choice)) !== (team && keyOf(team)));
-  const named = { artifact: nameOf(artifact), revision: artifact.revision, belongs: false };
-  const refuse = ({ agent, subscription }) => call("teach", { name: subscription, ...ownerOf(agent), ...named }, options);
-  const refusing = !teach ? [] : team || wrong.length ? wrong : choices.slice(0, 1);
-  return Promise.all([team && assign(artifact, team, teach, options), ...refusing.map(refuse)]);
+const idOf = ({ artifact, group, owner }) => `${artifact.revision} ${group} ${owner}`;
+
+// The case on show and its choices stay as they are, whatever the list does, until it is answered or skipped.
+function useCases(request) {
+  const [handled, setHandled] = useState([]); // each with its `item`, and its `review` unless it was skipped
+  const shown = useRef();
+  const skip = handled.filter(({ review }) => !review).map(({ item }) => item.artifact.revision);
+  const query = useQuery(async (call) => {
+    const page = await call("review", { ...request, limit: BATCH, skip: skip.slice(-SKIPPED) });
+    return { ...page, handled: handled.length };
+  }, [], 10);
+  const handledIds = new Set(handled.map(({ item }) => idOf(item)));
+  const open = (query.data?.cases ?? []).filter((item) => !handledIds.has(idOf(item)));
+  if (!shown.current || handledIds.has(idOf(shown.current))) shown.current = open[0];
+  const latest = open.find((item) => idOf(item) === idOf(shown.current));
+  const reopen = (about, item) => {
+    shown.current = item ?? shown.current;
+    setHandled((all) => all.filter((each) => idOf(each.item) !== idOf(about)));
+  };
+  return {
+    query,
+    item: shown.current && { ...shown.current, holders: (latest ?? shown.current).holders },
+    isCurrent: query.data?.handled === handled.length,
+    skipped: skip.length,
+    last: handled.at(-1),
+    close: (item, review) => setHandled((all) => [...all, { item, review }]),
+    reopen,
+  };
 }
 
-// Each answer is `held`, then `sending`, then `sent` or `failed`. Leaving the page sends what is held.
-function useAnswers() {
-  const [answers, [, redraw]] = [useRef([]), useState()];
-  const mark = (answer, state, error) => redraw({ ...Object.assign(answer, { state, error }) });
-  const release = (answer) => {
-    if (answer.state !== "held") return;
-    mark(answer, "sending");
-    send(answer).then(() => mark(answer, "sent"), (error) => {
-      mark(answer, "failed", error);
-      notify(`The answer for ${shortened(answer.item.artifact.id, 40)} failed: ${error.message}`, true);
-    });
-  };
-  const releaseAll = () => answers.current.forEach(release);
-  useEvent("pagehide", releaseAll, window);
-  useLayoutEffect(() => releaseAll, []);
-  const add = (item, team, teach = true) => {
-    const options = { keepalive: true, token: sessionStorage.token, agent: sessionStorage.agent };
-    const answer = { item, team, teach, options };
-    answers.current.push(answer);
-    mark(answer, team === undefined ? "skipped" : "held");
-    setTimeout(release, 1000 * UNDO_SECONDS, answer);
-  };
-  const last = answers.current.findLast(({ state }) => ["held", "skipped", "failed"].includes(state));
-  const undo = () => {
-    answers.current = answers.current.filter((answer) => answer !== last);
-    mark(last, "undone");
-    return last.item;
-  };
-  return { all: answers.current, add, undo: last && undo };
-}
-
-function Answer({ item, team, state, error }) {
-  const [tone, word] = { held: ["info", "can be undone"], sent: ["good", "sent"], failed: ["bad", "failed"] }[state] ?? ["", state];
-  return html`
-    <li>
-      <div>
-        <a class="gist" dir="auto" href=${artifactHref(item.artifact)}>${shortened(textOf(item.artifact), 200)}</a>
-        <span class="meta">${team ? keyOf(team) : team === null && "nobody"}</span>
-        <${Problem} error=${error} />
-      </div>
-      <${Badge} tone=${tone}>${word}<//>
-    </li>`;
-}
-
-function Case({ item, answer }) {
-  const { artifact, unmatched, choices } = item;
+function Case({ item, busy, decide, skip, decideWith }) {
+  const { artifact, group, reason, holders } = item;
+  const choices = item.choices.filter(({ check }) => !["type", "visibility"].includes(check));
+  const holder = (each) => html`<span><${TeamName} ...${each} /> <${State} state=${each.state} /></span>`;
   const choice = (verdict, index) => html`
     <li>
-      <${Button} aria-keyshortcuts=${String(index + 1)} onClick=${() => answer(teamOf(verdict))}><kbd>${index + 1}</kbd> <${TeamName} ...${teamOf(verdict)} /><//>
+      <${Button} off=${busy} aria-keyshortcuts=${String(index + 1)} onClick=${() => decide(teamOf(verdict))}>
+        <kbd>${index + 1}</kbd> <${TeamName} ...${teamOf(verdict)} />
+      <//>
       <span class="row end">
-        ${verdict.matched && html`<${Badge} tone="info">takes it now<//>`}
+        ${verdict.matched && html`<${Badge} tone="info">would take it<//>`}
         ${verdict.probability != null && html`<span class="soft">${percent(verdict.probability)}</span>`}<${Score} ...${verdict} />
       </span>
     </li>`;
+  const other = (call, values) => decideWith(call, requiredTeam(values), Boolean(values.teach));
   return html`
     <div aria-live="polite">
       <p class="row">
-        <${Badge} tone=${unmatched ? "warn" : "info"}>${unmatched ? "unmatched" : "doubtful"}<//>
+        <${Badge} tone=${REASONS[reason][0]}>${REASONS[reason][1]}<//>
         <a href=${artifactHref(artifact)}>${artifact.producer}/${shortened(artifact.id, 40)}</a>
         <span class="soft">${artifact.type} · <${Time} at=${artifact.created_at} /></span>
+        ${group && html`<span class="last"><${GroupLink} name=${group} /></span>`}
       </p>
       <blockquote class="case" key=${artifact.revision} dir="auto" tabindex="0">${textOf(artifact)}</blockquote>
+      <p id="holders" class="row"><b>Who has it now</b> ${holders.length ? holders.map(holder) : html`<span class="soft">nobody</span>`}</p>
     </div>
-    <ul class="items">${choices.slice(0, CHOICES).map(choice)}</ul>
+    <p class="row spaced"><b>The likeliest today</b> <${Predicted} /></p>
+    <ul class="items">${choices.map(choice)}</ul>
     <p class="row">
-      <${Assign} label=${html`<kbd>o</kbd> Other…`} shortcut="o" artifact=${artifact} near=${choices} choose=${answer} />
-      <${Button} aria-keyshortcuts="n" onClick=${() => answer(null)}><kbd>n</kbd> Nobody<//>
-      <${Button} aria-keyshortcuts="s" onClick=${() => answer(undefined)}><kbd>s</kbd> Skip<//>
+      <${Ask} label=${html`<kbd>o</kbd> Other…`} shortcut="o" off=${busy} title="Whose is this?" verb="Answer" run=${other}>
+        <${TeamChoice} fits=${(team) => isIn(team, item) && canHave(team, artifact)} near=${choices.map(teamOf)} />
+        <${Check} label="Teach it too, so that similar messages follow" name="teach" defaultChecked />
+      <//>
+      <${Button} off=${busy} aria-keyshortcuts="n" onClick=${() => decide(null)}><kbd>n</kbd> Nobody<//>
+      <${Button} off=${busy} aria-keyshortcuts="s" onClick=${skip}><kbd>s</kbd> Skip<//>
     </p>`;
 }
 
-export function Review() {
-  const answers = useAnswers();
-  const [[round, setRound], [undone, setUndone]] = [useState(0), useState([])];
-  const skip = answers.all.map(({ item }) => item.artifact.revision);
-  const query = useQuery((call) => call("review", { limit: BATCH, all_agents: caller.operator, skip: skip.slice(-SKIPPED) }), [round], 0);
-  const open = [...undone, ...(query.data?.cases ?? [])].filter(({ artifact }) => !skip.includes(artifact.revision));
-  const [item] = open;
-  const answer = (team, teach) => {
-    answers.add(item, team, teach);
-    if (open.every((each) => each.artifact.revision === item.artifact.revision)) setRound(round + 1);
+// Also what is no case can lie unmatched: what a reviewer gave to nobody, and what only filters refused.
+function NoCase({ skipped }) {
+  const unmatched = useQuery((call) => countQueue(call, { queue: "unmatched", unresolved: true }), [], 5).data;
+  return html`
+    <${Empty}>${skipped ? `Only what you skipped is left: ${plural(skipped, "case")}.` : "No case waits for an answer."}<//>
+    ${unmatched > 0 && html`<p>The <a href="#/queues/unmatched">unmatched queue</a> still holds ${plural(unmatched, "message")}.</p>`}`;
+}
+
+function Record({ route, scope, onUndone }) {
+  const request = { ...scope, before: cursorOf(route), limit: RECORDS };
+  const query = useQuery((call) => call("reviews", request), [request], 5);
+  return html`
+    <${Card} id="answers" title="Answers" note="everyone's, newest first">
+      <${Loaded} query=${query}>${({ reviews }) => html`
+        ${!reviews.length && html`<${Empty}>Nobody has answered yet.<//>`}
+        <ul class="items">${reviews.map((review) => html`<${Answer} key=${review.sequence} review=${review} quoted onUndone=${onUndone} />`)}</ul>
+        <${Pager} route=${route} next=${reviews.length === RECORDS ? reviews.at(-1).sequence : null} />`}
+      <//>
+    <//>`;
+}
+
+function Reviewing({ route }) {
+  const { group, sample } = route.query;
+  const scope = group ? { group } : { all_agents: caller.operator };
+  const cases = useCases({ ...scope, sample: Boolean(sample) });
+  const { item, query, last } = cases;
+  const acting = useAction((call, step) => step(call));
+  const decideWith = async (call, team, teach = true) => {
+    cases.close(item, await answer(call, item, team, { teach, sampled: item.reason === "sample" }));
+  };
+  const undoLast = async (call) => {
+    const undone = last.review && (await undo(call, last.review));
+    if (undone) notify(undone.text);
+    cases.reopen(last.item, { ...last.item, holders: (undone ?? last.item).holders });
   };
   useEvent("keydown", (event) => {
-    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+    const isTyping = event.target.matches?.("input, select, textarea") || document.querySelector("dialog[open]");
+    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || isTyping) return;
     const button = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key.toLowerCase())}"]`);
     if (button) event.preventDefault();
     button?.click();
   }, window);
-  const undo = html`
-    <${Button} aria-keyshortcuts="u" off=${!answers.undo} onClick=${() => setUndone([answers.undo(), ...undone])}><kbd>u</kbd> Undo<//>`;
+  const undoButton = html`
+    <${Button} aria-keyshortcuts="u" off=${!last || acting.busy} onClick=${() => acting.run(undoLast)}><kbd>u</kbd> Undo<//>`;
   return html`
-    <${Page} title="Review" note="Unmatched and doubtful messages, those that would teach most first. Your answer delivers the message, and teaches.">
-      <div class="split">
-        <${Card} id="case" title="Whose is this?">
-          ${item ? html`<${Case} item=${item} answer=${answer} />` : html`
-            <${Loaded} query=${query}>${() => html`
-              <${Empty}>Nothing is left to review. <${Button} onClick=${() => setRound(round + 1)}>Look again<//><//>`}
-            <//>`}
-        <//>
-        <${Card} id="answers" title="Your answers" note=${skip.length > 0 && number(skip.length)} actions=${undo}>
-          ${skip.length
-            ? html`<ul class="items">${answers.all.slice(-8).toReversed().map(Answer)}</ul>`
-            : html`<${Empty}>An answer is sent after ${UNDO_SECONDS} seconds. Until then you can undo it.<//>`}
-        <//>
-      </div>
+    <div class="split">
+      <${Card} id="case" title="Whose is this?" note=${query.data && `${number(query.data.waiting)} open`} actions=${undoButton}>
+        ${item && html`
+          <${Case} item=${item} busy=${acting.busy} decideWith=${decideWith}
+            decide=${(team) => acting.run((call) => decideWith(call, team))} skip=${() => acting.run(() => cases.close(item))} />`}
+        <${Problem} error=${acting.error} />
+        <${Loaded} query=${query}>${() => !item && (cases.isCurrent ? html`<${NoCase} skipped=${cases.skipped} />` : html`<${Empty}>Loading…<//>`)}<//>
+      <//>
+      <${Record} route=${route} scope=${scope} onUndone=${(review) => cases.reopen(review)} />
+    </div>`;
+}
+
+export function Review({ route }) {
+  const { group = "", sample = "" } = route.query;
+  const groups = useQuery(async (call) => (await call("groups", {})).groups.map(({ name }) => name), [], 0).data ?? [];
+  const names = Object.fromEntries([...groups, group].filter(Boolean).map((name) => [name, name]));
+  const note = sample
+    ? "A random sample, from which the group's accuracy is estimated. Your answer is recorded and teaches, and moves no delivery."
+    : "What nobody took or was doubtful, the most instructive first. Your answer is recorded, moves the message, and teaches.";
+  return html`
+    <${Page} title="Review" note=${note}>
+      <${Filters} route=${route} verb="Show">
+        <${Field} label="Group" name="group" value=${group} options=${{ "": "All", ...names }} />
+        <${Field} label="Cases" name="sample" value=${sample} options=${{ "": "Most instructive", yes: "Random sample" }} />
+      <//>
+      <${Reviewing} key="${group} ${sample}" route=${route} />
     <//>`;
 }

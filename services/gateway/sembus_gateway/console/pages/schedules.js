@@ -1,4 +1,4 @@
-import { call, caller } from "../api.js";
+import { caller } from "../api.js";
 import { keyOf, ownerOf, subscriptions } from "../bus.js";
 import { duration, number, shortened } from "../format.js";
 import { useQuery } from "../hooks.js";
@@ -18,7 +18,7 @@ const scheduleColumns = {
   "Next tick": ({ next_tick }) => html`<${Time} at=${next_tick} />`,
   End: ({ agent, name, gone }) => html`
     <${Ask} label="End…" off=${gone} title="End ${agent}/${name}?" verb="End it" danger
-      run=${async () => (await call("unschedule", { name, ...ownerOf(agent) })) && `Ended ${name}.`}>
+      run=${async (call) => (await call("unschedule", { name, ...ownerOf(agent) })) && `Ended ${name}.`}>
       <p>It publishes no more ticks.</p>
     <//>`,
 };

@@ -1,15 +1,15 @@
-import { call, caller } from "../api.js";
+import { caller } from "../api.js";
 import { useAction } from "../hooks.js";
 import { Ask, Button, Field, submitting } from "../parts/controls.js";
 import { Problem } from "../parts/layout.js";
 import { html } from "../view.js";
 
 // A token is kept only once the gateway has taken it, and only for this tab.
-async function signIn(given) {
+async function signIn(call, given) {
   const token = given.trim();
   if (/[“”‘’„«»]/.test(token)) throw new Error("The token has curly quotes in it. Paste it without them.");
   if (/[^!-~]/.test(token)) throw new Error("The token has a space or a character that no token has. Copy it again.");
-  await call("status", undefined, { token }).catch((error) => {
+  await call("caller", undefined, { token }).catch((error) => {
     const wrong = error.code === "unauthenticated" && !error.message.includes("SEMBUS_");
     throw wrong ? new Error("The gateway does not know this token. Check it, or ask an operator for yours.") : error;
   });
@@ -17,7 +17,7 @@ async function signIn(given) {
 }
 
 export function SignIn({ reason, restart }) {
-  const action = useAction(({ token }) => signIn(token).then(restart));
+  const action = useAction((call, { token }) => signIn(call, token).then(restart), { onlyReads: true });
   return html`
     <main class="alone">
       <form class="card stack" onSubmit=${submitting(action.run)}>
@@ -35,8 +35,8 @@ export function Identity({ restart }) {
     sessionStorage.clear();
     restart();
   };
-  const actAs = async ({ agent }) => {
-    await call("status", undefined, { agent });
+  const actAs = async (call, { agent }) => {
+    await call("caller", undefined, { agent });
     sessionStorage.agent = agent;
     history.replaceState(null, ""); // stay on this page
     restart();

@@ -1,20 +1,22 @@
 // One subscription: what it takes, what it has been taught, and what waits for it.
 
-import { call, queryString } from "../api.js";
-import { backtest, ownerOf, subscription } from "../bus.js";
-import { KEYS, written } from "../declaration.js";
+import { caller, queryString } from "../api.js";
+import { backtest, keyOf, learns, ownerOf, subscription } from "../bus.js";
+import { KEYS, formOf } from "../declaration.js";
 import { duration, number, plural, shortened } from "../format.js";
 import { useQuery } from "../hooks.js";
 import { Histogram, Score } from "../parts/charts.js";
 import { Action, Ask, Field } from "../parts/controls.js";
-import { ArtifactLink, Badge, Card, Empty, Facts, Loaded, More, Page, Table } from "../parts/layout.js";
+import { ArtifactLink, Badge, Card, Empty, Facts, GroupLink, Loaded, More, Page, Table } from "../parts/layout.js";
+import { TeamChoice, chosenTeam } from "../parts/teams.js";
 import { go, href, subscriptionHref } from "../route.js";
 import { html } from "../view.js";
-import { GroupLink, openOf } from "./subscriptions.js";
+import { openOf } from "./subscriptions.js";
 
 const PEEKED = 10;
 const SCORED = 300;
 const CLOSEST = 5;
+const ENDING_SECONDS = 600;
 
 const namedBy = ({ agent, name }) => ({ name, ...ownerOf(agent) });
 const Kind = ({ belongs }) => html`<${Badge} tone=${belongs ? "good" : "bad"}>${belongs ? "belongs" : "does not"}<//>`;
@@ -28,12 +30,13 @@ function Declaration({ info: { agent, spec } }) {
   const queries = (all) => all?.map(({ query, threshold, field }) => html`
     <div>${query} <span class="soft">${field && `in ${field}`} ${threshold != null && `from ${threshold}`}</span></div>`);
   const shown = {
-    ...Object.fromEntries(Object.keys(KEYS).map((key) => [key, written(spec, key)])),
-    type: written(spec, "type") || "Every type",
+    ...formOf(KEYS, spec),
+    type: spec.type?.join(", ") ?? "Every type",
     group: spec.group && html`<${GroupLink} name=${spec.group} />`,
     semantic_match: queries(spec.semantic_match),
     semantic_exclude: queries(spec.semantic_exclude),
     ack_wait: duration(spec.ack_wait),
+    backoff: duration(spec.backoff),
     deadline: spec.deadline && duration(spec.deadline),
     examples: null,
     counter_examples: null,
@@ -48,13 +51,13 @@ function Examples({ info }) {
     ...info.spec.examples.map((text) => ({ text, belongs: true, declared: true })),
     ...info.spec.counter_examples.map((text) => ({ text, belongs: false, declared: true })),
   ];
-  const teach = async ({ text, kind }) => (await call("teach", { ...namedBy(info), text, belongs: !kind })) && "Taught.";
-  const unteach = async ({ text }) => (await call("unteach", { ...namedBy(info), text })) && "It is no longer taught.";
+  const teach = async (call, { text, kind }) => (await call("teach", { ...namedBy(info), text, belongs: !kind })) && "Taught.";
+  const unteach = async (call, { text }) => (await call("unteach", { ...namedBy(info), text })) && "It is no longer taught.";
   const columns = {
     Text: ({ text }) => (text == null ? html`<span class="soft">Not yours to see.</span>` : html`<span dir="auto">${shortened(text, 300)}</span>`),
     Kind,
     Source: (row) => row.declared ? html`<span class="soft">declared</span>` : row.text != null && html`
-      <${Ask} label="Unteach" off=${row.gone} title="Take this teaching back?" verb="Unteach" danger run=${() => unteach(row)}>
+      <${Ask} label="Unteach" off=${row.gone} title="Take this teaching back?" verb="Unteach" danger run=${(call) => unteach(call, row)}>
         <blockquote dir="auto">${shortened(row.text, 600)}</blockquote>
       <//>`,
   };
@@ -88,7 +91,7 @@ function Scores({ info }) {
       <${Histogram} all=${histogram} taken=${taken} threshold=${thresholds.size === 1 ? [...thresholds][0] : null} />
       <${Table} rows=${closest} columns=${scoredColumns(({ verdict }) => verdict)} wide="Message" />`;
   };
-  return html`<${Card} id="scores" title="Scores" note="and the closest calls"><${Loaded} query=${query}>${draw}<//><//>`;
+  return html`<${Card} id="scores" title="Scores" predicted note="and the closest calls"><${Loaded} query=${query}>${draw}<//><//>`;
 }
 
 function Backlog({ info }) {
@@ -103,33 +106,52 @@ function Backlog({ info }) {
     <//>`;
 }
 
-function Actions({ info }) {
-  const { agent, name, paused, pending } = info;
-  const toggle = async () => (await call(paused ? "resume" : "pause", namedBy(info))) && (paused ? "Resumed." : "Paused: it collects deliveries, and hands out none.");
-  const end = async () => {
-    await call(`subscriptions/${name}?${queryString(ownerOf(agent))}`, undefined, { method: "DELETE" });
+function End({ info }) {
+  const { agent, name, spec, pending, open, taught } = info;
+  const end = async (call, values) => {
+    const team = chosenTeam(values);
+    const query = queryString({ ...ownerOf(agent), move_to: team && keyOf(team) });
+    const { moved, dead } = await call(`subscriptions/${name}?${query}`, undefined, { method: "DELETE", seconds: ENDING_SECONDS });
     go("#/subscriptions");
-    return `Ended ${name}.`;
+    const places = [
+      moved && `Queued ${plural(moved, "delivery", "deliveries")} for ${team.name}.`,
+      dead && `Put ${plural(dead, "delivery", "deliveries")} in the dead queue.`,
+    ];
+    return [`Ended ${name}.`, ...places].filter(Boolean).join(" ");
   };
+  const takesAll = ({ types }) => !types || Boolean(spec.type?.every((type) => types.includes(type)));
+  const isNear = (team) => team.agent === agent || (spec.group && team.group === spec.group);
+  const fits = (team) => keyOf(team) !== keyOf(info) && takesAll(team) && (caller.operator || isNear(team));
+  const hasWork = pending > 0 || open > 0;
+  return html`
+    <${Ask} label="End…" title="End ${agent}/${name}?" verb="End it" danger run=${end}>
+      <p>Its declaration and ${plural(taught, "teaching")} go with it. That cannot be undone.</p>
+      ${hasWork
+        ? html`<${TeamChoice} legend="Who gets its ${plural(pending, "unfinished delivery", "unfinished deliveries")}?" fits=${fits} none="The dead queue" />`
+        : html`<p>No delivery waits for it. One that comes meanwhile goes to the dead queue.</p>`}
+    <//>`;
+}
+
+function Actions({ info }) {
+  const { agent, name, paused } = info;
+  const toggle = async (call) => (await call(paused ? "resume" : "pause", namedBy(info))) && (paused ? "Resumed." : "Paused: it collects deliveries, and hands out none.");
   return html`
     ${paused && html`<${Badge} tone="warn">paused<//>`}
+    <a class="button" href=${href(["artifacts"], { team: keyOf(info) })}>Its messages</a>
     <a class="button" href=${subscriptionHref(agent, name, "edit")}>Edit</a>
     <${Action} run=${toggle}>${paused ? "Resume" : "Pause"}<//>
-    <${Ask} label="End…" title="End ${agent}/${name}?" verb="End it" danger run=${end}>
-      <p>Its ${plural(pending, "unfinished delivery", "unfinished deliveries")} and ${plural(info.taught, "teaching")} go with it. That cannot be undone.</p>
-    <//>`;
+    <${End} info=${info} />`;
 }
 
 export function Subscription({ route }) {
   const [, agent, name] = route.path;
   const query = useQuery((call) => subscription(call, agent, name));
-  const learns = query.data?.spec.semantic_match || query.data?.spec.examples.length > 0;
   return html`
     <${Page} title=${name} above=${html`<a href="#/subscriptions">Subscriptions</a> / ${agent}`} actions=${query.data && html`<${Actions} info=${query.data} />`}>
       <${Loaded} query=${query}>${(info) => html`
         <div class="halves">
-          <div class="stack"><${Declaration} info=${info} />${learns && html`<${Examples} info=${info} />`}</div>
-          <div class="stack">${learns && html`<${Scores} info=${info} />`}<${Backlog} key="backlog" info=${info} /></div>
+          <div class="stack"><${Declaration} info=${info} />${learns(info.spec) && html`<${Examples} info=${info} />`}</div>
+          <div class="stack">${learns(info.spec) && html`<${Scores} info=${info} />`}<${Backlog} key="backlog" info=${info} /></div>
         </div>`}
       <//>
     <//>`;

@@ -2,40 +2,31 @@ import { keyOf, subscriptions } from "../bus.js";
 import { number, plural, shortened } from "../format.js";
 import { useQuery } from "../hooks.js";
 import { Field, Filters } from "../parts/controls.js";
-import { Badge, Card, Loaded, More, Page, Pager, Table, cursorOf } from "../parts/layout.js";
-import { href, subscriptionHref } from "../route.js";
+import { Badge, Card, GroupLink, Loaded, Page, Pager, Table, cursorOf } from "../parts/layout.js";
+import { subscriptionHref } from "../route.js";
 import { html } from "../view.js";
 
 const PAGE = 50;
 
-export const GroupLink = ({ name }) => name && html`<a href=${href(["groups", name])}>${name}</a>`;
 export const openOf = ({ spec, open }) => open != null && (spec.join ? plural(open, "open join") : plural(open, "open batch", "open batches"));
 
 function takes({ spec, taught }) {
   const about = spec.semantic_match?.map(({ query }) => `“${shortened(query, 80)}”`).join(" and ");
-  const parts = [about && `about ${about}`, spec.examples.length && plural(spec.examples.length, "example"), taught && `${number(taught)} taught`];
+  const described = spec.description && `“${shortened(spec.description, 80)}”`;
+  const parts = [described, about && `about ${about}`, spec.examples.length && plural(spec.examples.length, "example"), taught && `${number(taught)} taught`];
   const filtered = spec.where || spec.tags || spec.from_agents || spec.semantic_exclude;
   return [spec.type?.join(", ") ?? "Every type", ...parts, filtered && "filtered", spec.join && "joined", spec.batch && "in batches"].filter(Boolean).join(" · ");
 }
 
-export function SubscriptionTable({ rows, empty, grouped }) {
+function SubscriptionTable({ rows, empty }) {
   const columns = {
     Name: ({ agent, name, paused }) => html`<div><a href=${subscriptionHref(agent, name)}>${name}</a> ${paused && html`<${Badge} tone="warn">paused<//>`}</div>`,
     Owner: ({ agent }) => html`<div>${agent}</div>`,
-    Group: !grouped && (({ spec }) => html`<${GroupLink} name=${spec.group} />`),
+    Group: ({ spec }) => html`<${GroupLink} name=${spec.group} />`,
     Takes: (info) => html`<span class="soft">${takes(info)}</span>`,
     Backlog: (info) => html`${info.pending != null && number(info.pending)}<span class="meta">${openOf(info)}</span>`,
   };
   return html`<${Table} rows=${rows} columns=${columns} keyOf=${keyOf} wide="Takes" empty=${empty} steady />`;
-}
-
-function Groups({ all }) {
-  const groups = [...Map.groupBy(all.filter(({ spec }) => spec.group), ({ spec }) => spec.group)];
-  const one = ([name, members]) => html`<li><${GroupLink} name=${name} /><span class="soft">${plural(members.length, "member")}</span></li>`;
-  return groups.length > 0 && html`
-    <${Card} id="groups" title="Groups" note="only the best member gets a message">
-      <${More} rows=${groups}>${(rows) => html`<ul class="items">${rows.map(one)}</ul>`}<//>
-    <//>`;
 }
 
 export function Subscriptions({ route }) {
@@ -62,6 +53,5 @@ export function Subscriptions({ route }) {
         <//>
         <${Pager} route=${route} next=${start + PAGE < found.length ? start + PAGE : null} />
       <//>
-      <${Groups} all=${found} />
     <//>`;
 }

@@ -1,4 +1,4 @@
-import { call, caller } from "../api.js";
+import { caller } from "../api.js";
 import { capital, number, percent } from "../format.js";
 import { useQuery, useSteady } from "../hooks.js";
 import { Ask, Field, ShowNew } from "../parts/controls.js";
@@ -12,7 +12,7 @@ const MARKS = { true: ["good", "✓", "yes"], false: ["bad", "✗", "no"], undef
 
 function Ballot({ proposal, approve }) {
   const word = approve ? "Yes" : "No";
-  const vote = async ({ reason }) => {
+  const vote = async (call, { reason }) => {
     const { counted } = await call("consensus/vote", { id: proposal.id, approve, ...(reason && { reason }) });
     return counted ? `Your ${word} is counted.` : "It was too late, and your vote does not count.";
   };
@@ -74,7 +74,7 @@ function Proposals({ route }) {
   const { proposals = [], followed = [] } = query.data ?? {};
   const { rows, waiting, release } = useSteady([...proposals, ...followed], ({ id }) => id);
   shown.current = rows;
-  const empty = html`Nothing is up for a vote. Put something to the voters with <code>sembus consensus propose</code>.`;
+  const empty = html`Nothing is up for a vote. Put something to the voters with <code>sembus propose</code>.`;
   return html`
     <${Card} id="votes" title="Proposals" note="newest first" actions=${html`<${ShowNew} count=${waiting.length} onClick=${release} />`}>
       <${Loaded} query=${query}>${() =>
@@ -99,7 +99,7 @@ export function Votes({ route }) {
       <${Card} title="Voters">
         <${Loaded} query=${voters}>${({ voters }) => voters.length
           ? html`<${More} rows=${voters} step=${50}>${(rows) => html`<ul class="row">${rows.map(voter)}</ul>`}<//>`
-          : html`<${Empty}>There are none. Add one with <code>sembus consensus register NAME</code>.<//>`}
+          : html`<${Empty}>There are none. Add one with <code>sembus voters add NAME</code>.<//>`}
         <//>
       <//>
     <//>`;

@@ -1,4 +1,4 @@
-import { figure } from "../format.js";
+import { figure, percent } from "../format.js";
 import { html } from "../view.js";
 
 export function Score({ score, threshold }) {
@@ -76,5 +76,37 @@ export function AgentMap({ agents }) {
         ${marks.map(({ x, y }, index) => html`<circle cx=${x} cy=${y} r="13" /><text x=${x} y=${y + 4}>${index + 1}</text>`)}
       </svg>
       <figcaption><ol>${marks.map(({ names }) => html`<li>${names.join(", ")}</li>`)}</ol></figcaption>
+    </figure>`;
+}
+
+const DAY_MS = 86_400_000;
+export const SHARES = { refused: "warn", declined: "info", judged: "good", corrected: "bad" };
+
+// Each day's traffic as a bar, under the shares of it that took more than the group's first choice.
+export function Trend({ days, span }) {
+  const today = Math.floor(Date.now() / DAY_MS);
+  const [left, width] = [40, 590 / span];
+  const x = ({ day }) => left + width * (span - 0.5 - Math.max(today - Date.parse(day) / DAY_MS, 0));
+  const dateOf = (daysAgo) => new Date((today - daysAgo) * DAY_MS).toISOString().slice(0, 10);
+  const highest = Math.max(...days.flatMap((day) => Object.keys(SHARES).map((share) => day[share])));
+  const top = Math.max(Math.ceil(10 * highest), 1) / 10;
+  const y = (share) => 110 - (100 * share) / top;
+  const busiest = Math.max(...days.map(({ traffic }) => traffic));
+  const bar = (day) => {
+    const height = Math.max(1, (30 * day.traffic) / busiest);
+    return html`<rect class="under" x=${x(day) - 0.4 * width} width=${0.8 * width} y=${152 - height} height=${height} />`;
+  };
+  const curve = ([share, tone]) => html`
+    <g class=${tone}>
+      <polyline points=${days.map((day) => `${x(day)},${y(day[share])}`).join(" ")} />
+      ${days.map((day) => html`<circle cx=${x(day)} cy=${y(day[share])} r="3" />`)}
+    </g>`;
+  const rule = (share) => html`<rect class="track" x=${left} y=${y(share)} width="590" height="1" /><text x="18" y=${y(share) + 4}>${percent(share)}</text>`;
+  return html`
+    <figure class="trend">
+      <svg viewBox="0 0 640 170" role="img" aria-label="Each day's traffic and shares, as in the table below">
+        ${[0, top / 2, top].map(rule)}${days.map(bar)}${Object.entries(SHARES).map(curve)}
+        <text x="18" y="144">traffic</text><text x=${left + 28} y="166">${dateOf(span - 1)}</text><text x="604" y="166">${dateOf(0)}</text>
+      </svg>
     </figure>`;
 }

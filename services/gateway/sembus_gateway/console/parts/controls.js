@@ -6,6 +6,9 @@ import { go, href } from "../route.js";
 import { html, useEffect, useId, useLayoutEffect, useRef, useState } from "../view.js";
 import { Problem, Prose } from "./layout.js";
 
+const NOTICE_MS = 8000;
+const WITHDRAWN = "Cancelled before the bus had answered. What it had not begun is dropped, and the page shows what holds.";
+
 // The second click of a double click does nothing, even where the first has put another button under it.
 export function ignoreSecondClick(event) {
   if (event.detail < 2 || !event.target.closest("button")) return;
@@ -13,13 +16,14 @@ export function ignoreSecondClick(event) {
   event.stopPropagation();
 }
 
-export const notify = (text, failed = false) => emit("notice", { text, failed });
+// What an action says of itself: a text, or `{ text, undo }` where `undo(call)` takes it back.
+export const notify = (told, failed = false) => emit("notice", { failed, ...(typeof told === "string" ? { text: told } : told) });
 
 export function Notices() {
   const [notice, setNotice] = useState();
   useEvent("notice", (event) => setNotice(event.detail));
   useEffect(() => {
-    const timer = notice && !notice.failed && setTimeout(setNotice, 8000);
+    const timer = notice && !notice.failed && !notice.undo && setTimeout(setNotice, NOTICE_MS);
     return () => clearTimeout(timer);
   }, [notice]);
   return html`
@@ -27,6 +31,7 @@ export function Notices() {
       ${notice && html`
         <div class=${notice.failed ? "failed" : ""}>
           <span><${Prose} text=${notice.text} /></span>
+          ${notice.undo && html`<${Action} run=${notice.undo}>Undo<//>`}
           <button type="button" onClick=${() => setNotice()}>Close</button>
         </div>`}
     </div>`;
@@ -37,20 +42,22 @@ export const Button = ({ tone = "", off, onClick, type = "button", children, ...
   <button type=${type} class=${tone} aria-disabled=${off ? "true" : null} ...${rest}
     onClick=${(event) => (off ? event.preventDefault() : onClick?.(event))}>${children}</button>`;
 
-// `run` may return what to tell the user.
+// `run(call)` may return what to tell the user.
 export function Action({ run, off, children, ...rest }) {
   const action = useAction(run);
   const press = async () => {
     const { data, error } = await action.run();
-    if (error || typeof data === "string") notify(error?.message ?? data, Boolean(error));
+    if (error || data) notify(error?.message ?? data, Boolean(error));
   };
   return html`<${Button} ...${rest} off=${off || action.busy} onClick=${press}>${children}<//>`;
 }
 
+export const valuesOf = (form) => Object.fromEntries(new FormData(form));
+
 export function submitting(handle) {
   return (event) => {
     event.preventDefault();
-    handle(Object.fromEntries(new FormData(event.target)), event.submitter?.value);
+    handle(valuesOf(event.target), event.submitter?.value);
   };
 }
 
@@ -61,16 +68,21 @@ function Dialog({ title, verb, tone, run, close, children }) {
   const submit = async (values) => {
     const outcome = await action.run(values);
     if (!("data" in outcome)) return;
-    if (typeof outcome.data === "string") notify(outcome.data);
+    if (outcome.data) notify(outcome.data);
     node.current?.close();
   };
+  const closed = () => {
+    if (action.withdraw()) notify(WITHDRAWN, true);
+    close();
+  };
   return html`
-    <dialog ref=${node} aria-labelledby=${heading} onClose=${close}>
+    <dialog ref=${node} aria-labelledby=${heading} onClose=${closed}>
       <form class="stack" autocomplete="off" onSubmit=${submitting(submit)}>
         <h2 id=${heading}>${title}</h2>
         ${children}
         <${Problem} error=${action.error} />
         <div class="row end">
+          ${action.busy && html`<span class="soft" role="status">Waiting for the bus…</span>`}
           <${Button} onClick=${() => node.current.close()}>Cancel<//>
           <${Button} type="submit" tone=${tone ?? "primary"} off=${action.busy}>${verb}<//>
         </div>
@@ -78,7 +90,7 @@ function Dialog({ title, verb, tone, run, close, children }) {
     </dialog>`;
 }
 
-// A button that asks first. `run` gets the values of the fields among the children.
+// A button that asks first. `run(call, values)` gets the values of the fields among the children.
 export function Ask({ label, off, danger, shortcut, ...dialog }) {
   const [open, setOpen] = useState(false);
   return html`
@@ -87,9 +99,9 @@ export function Ask({ label, off, danger, shortcut, ...dialog }) {
 }
 
 // The browser keeps what is typed, so that a refresh of the page's data never resets it.
-export function Field({ label, hint, value = "", rows, options, grow, ...rest }) {
+export function Field({ label, hint, value, rows, options, grow, ...rest }) {
   const [node, id] = [useRef(), useId()];
-  useLayoutEffect(() => void (node.current.value = value), [value]);
+  useLayoutEffect(() => void (node.current.value = value ?? ""), [value]);
   const common = { id, ref: node, "aria-describedby": hint && `${id}-hint`, ...rest };
   return html`
     <div class="field ${grow ? "grow" : ""}">

@@ -1,8 +1,9 @@
 // What every page is made of.
 
-import { capital, moment, number, shortened, textOf } from "../format.js";
+import { caller } from "../api.js";
+import { moment, number, shortened, textOf } from "../format.js";
 import { useSteady } from "../hooks.js";
-import { artifactHref, href, subscriptionHref } from "../route.js";
+import { artifactHref, groupHref, href, subscriptionHref } from "../route.js";
 import { html, useEffect, useRef, useState } from "../view.js";
 
 export function Page({ title, above, note, actions, children }) {
@@ -18,12 +19,16 @@ export function Page({ title, above, note, actions, children }) {
     ${children}`;
 }
 
-export const Card = ({ title, note, actions, children, ...rest }) => html`
+// A card shows recorded fact, unless it is `predicted`.
+export const Card = ({ title, note, actions, predicted, children, ...rest }) => html`
   <section class="card" ...${rest}>
-    <header><h2>${title}</h2><span class="soft">${note}</span><div class="row">${actions}</div></header>
+    <header>
+      <h2>${title}</h2>${predicted && html`<${Predicted} />`}<span class="soft">${note}</span><div class="row">${actions}</div>
+    </header>
     ${children}
   </section>`;
 
+export const Predicted = () => html`<span class="badge predicted" title="Worked out now. It is not what happened.">prediction</span>`;
 export const Badge = ({ tone = "", children }) => html`<span class="badge ${tone}">${children}</span>`;
 export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 export const Time = ({ at }) => at && html`<time datetime=${at} title=${at}>${moment(at)}</time>`;
@@ -35,7 +40,7 @@ export const Problem = ({ error }) => error && html`<p class="problem" role="ale
 // What was loaded before stays while a service is away. The reason goes below it, where it moves no row.
 export const Loaded = ({ query: { data, error, time }, children }) => html`
   ${data !== undefined ? children(data) : !error && html`<${Empty}>Loading…<//>`}
-  <${Problem} error=${error && time ? { message: `Stale since ${moment(time)}. ${capital(error.message)}` } : error} />`;
+  <${Problem} error=${error && time ? { message: `Stale since ${moment(time)}. ${error.message}` } : error} />`;
 
 // `columns` maps each heading to what draws its cell. The column named `wide` takes the spare room.
 // With `steady`, no row comes, goes or moves while the pointer is on the table.
@@ -93,5 +98,11 @@ export const ArtifactLink = ({ artifact }) => html`
   <a class="gist" dir="auto" href=${artifactHref(artifact)}>${shortened(textOf(artifact), 400)}</a>
   <span class="meta">${artifact.type} · ${artifact.producer}/${shortened(artifact.id, 40)}</span>`;
 
-export const SubscriptionLink = ({ agent, name }) => html`
-  <a href=${subscriptionHref(agent, name)}><span class="owner">${agent}/</span>${name}</a>`;
+export const TeamName = ({ agent, name }) => html`<span><span class="owner">${agent}/</span>${name}</span>`;
+
+// Only an operator may open another agent's.
+export const SubscriptionLink = ({ agent, name }) => caller.operator || agent === caller.agent
+  ? html`<a href=${subscriptionHref(agent, name)}><${TeamName} agent=${agent} name=${name} /></a>`
+  : html`<${TeamName} agent=${agent} name=${name} />`;
+
+export const GroupLink = ({ name }) => name && html`<a href=${groupHref(name)}>${name}</a>`;

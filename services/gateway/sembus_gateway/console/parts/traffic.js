@@ -1,5 +1,6 @@
 // Messages with who really got them, and verdicts on who would.
 
+import { caller } from "../api.js";
 import { tracesOf } from "../bus.js";
 import { number, shortened } from "../format.js";
 import { useQuery, useSteady } from "../hooks.js";
@@ -10,14 +11,27 @@ import { ArtifactLink, Badge, Card, Loaded, More, SubscriptionLink, Table, Time 
 
 const RECIPIENTS = 3;
 const TONES = { waiting: "info", working: "info", acked: "good", dead: "bad", rejected: "bad", expired: "warn", unmatched: "warn" };
-const WITHDRAWN = ["rerouted", "discarded"];
+const WITHDRAWN = ["rerouted", "discarded", "declined", "cancelled"];
 
 export const State = ({ state }) => html`<${Badge} tone=${TONES[state]}>${state}<//>`;
+
+// Only what is routed can be sent elsewhere.
+export const isRouted = ({ status }) => ["routed", "unmatched"].includes(status);
+
+// A trace shows an agent its own subscriptions' deliveries, and all only to the producer and to operators.
+export const seesAll = ({ producer }) => caller.operator || producer === caller.agent;
+
+// Of a routed message for which the trace shows no delivery. An answer counts as routed without any.
+export function unseenRecipient({ artifact, complete }) {
+  if (!complete) return "not recorded";
+  if (seesAll(artifact)) return "nobody";
+  return artifact.reply_to ? "none of yours" : "another agent";
+}
 
 export function Recipients({ trace }) {
   if (!trace) return null;
   const all = trace.deliveries.toSorted((a, b) => WITHDRAWN.includes(a.state) - WITHDRAWN.includes(b.state));
-  if (!all.length && trace.status === "routed") return html`<span class="soft">${trace.complete ? "nobody" : "not recorded"}</span>`;
+  if (!all.length && trace.status === "routed") return html`<span class="soft">${unseenRecipient(trace)}</span>`;
   if (!all.length) return html`<${State} state=${trace.status} />`;
   const one = ({ agent, subscription, state }) => html`
     <li><${SubscriptionLink} agent=${agent} name=${subscription} /> <${State} state=${state} /></li>`;
@@ -40,16 +54,16 @@ export function TrafficTable({ artifacts, traces, empty, brief }) {
 }
 
 // With a rare filter a page can be empty and not the last.
-async function firstPage(call, request) {
-  const page = await call("list", request);
-  return page.artifacts.length || !page.cursor ? page : firstPage(call, { ...request, cursor: page.cursor });
+export async function firstPage(call, path, request) {
+  const page = await call(path, request);
+  return page.artifacts.length || !page.cursor ? page : firstPage(call, path, { ...request, cursor: page.cursor });
 }
 
 // It follows the log, but stands still under the pointer or the keyboard. `children(cursor)` draws what is below it.
-export function Traffic({ request, title, note, empty, brief, every, children }) {
+export function Traffic({ path = "list", request, title, note, empty, brief, every, children }) {
   const [node, shown, cursors] = [useRef(), useRef([]), useRef(new Map())];
   const query = useQuery(async (call) => {
-    const { artifacts, cursor } = await firstPage(call, { ...request, newest_first: true });
+    const { artifacts, cursor } = await firstPage(call, path, request);
     const traces = await tracesOf(call, [...artifacts, ...shown.current]);
     const kept = shown.current.at(-1)?.revision;
     cursors.current = new Map([[kept, cursors.current.get(kept)], [artifacts.at(-1)?.revision, cursor]]);
@@ -78,7 +92,7 @@ export function Verdicts({ verdicts, empty }) {
     <li>
       <div class="row">
         <${SubscriptionLink} agent=${verdict.agent} name=${verdict.subscription} />
-        ${verdict.matched && html`<${Badge} tone="good">takes it<//>`}
+        ${verdict.matched && html`<${Badge} tone="good">would take it<//>`}
         <span class="last"><${Score} ...${verdict} /></span>
       </div>
       <span class="meta">${verdict.reason}</span>

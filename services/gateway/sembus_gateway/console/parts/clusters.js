@@ -1,0 +1,95 @@
+// What no member of a group took, by topic. A topic can become a new member, or go to one.
+
+import { caller } from "../api.js";
+import { canHave, tracesOf } from "../bus.js";
+import { give } from "../correcting.js";
+import { lines, number, plural } from "../format.js";
+import { useQuery } from "../hooks.js";
+import { NAME_FIELD, create } from "../pages/editor.js";
+import { html, useState } from "../view.js";
+import { Ask, Button, Field } from "./controls.js";
+import { Card, Empty, Loaded, TeamName } from "./layout.js";
+import { REPORTED_DAYS, Samples } from "./quality.js";
+import { TeamChoice, requiredTeam } from "./teams.js";
+
+const READ_AT_ONCE = 100;
+const TAUGHT = 5; // of a cluster's most typical messages; those at its edge may well be about something else
+
+// Each message gets a recorded answer, which Review can take back. One that somebody has answered for stays.
+async function giveAll(call, { revisions }, team, taught, onProgress) {
+  let given = 0;
+  for (let start = 0; start < revisions.length; start += READ_AT_ONCE) {
+    const some = revisions.slice(start, start + READ_AT_ONCE);
+    const traces = await tracesOf(call, some.map((revision) => ({ revision })));
+    const artifacts = some.map((revision) => traces.get(revision)?.artifact).filter((artifact) => artifact && canHave(team, artifact));
+    for (const artifact of artifacts) {
+      try {
+        await give(call, artifact, team, { teach: given < taught });
+        given += 1;
+        onProgress(given);
+      } catch (error) {
+        if (error.code !== "conflict") throw error;
+      }
+    }
+  }
+  const left = revisions.length - given;
+  const rest = left ? ` ${number(left)} stayed: answered for meanwhile, or not for that member to take.` : "";
+  return `Queued ${plural(given, "message")} for ${team.name}.${rest}`;
+}
+
+function Cluster({ cluster, group, refresh }) {
+  const { size, words, nearest, examples } = cluster;
+  const [given, setGiven] = useState(0);
+  const finish = async (call, team, taught) => {
+    const told = await giveAll(call, cluster, team, taught, setGiven);
+    refresh();
+    return told;
+  };
+  const [created, setCreated] = useState(); // so that a second try goes on with the messages
+  const addMember = async (call, values) => {
+    const name = values.name.trim();
+    const agent = caller.trusting ? group.creator : caller.agent;
+    const spec = { name, group: group.name, type: group.types, description: values.description.trim() || null, examples: lines(values.examples) };
+    if (created !== name) await create(call, agent, spec);
+    setCreated(name);
+    return `Created ${name}. ${await finish(call, { agent, name, group: group.name }, 0)}`;
+  };
+  const progress = given > 0 && html`<p role="status">${number(given)} of ${number(size)} are queued. They stay so if you cancel.</p>`;
+  const isMember = (team) => team.group === group.name && team.learns;
+  return html`
+    <li>
+      <div class="row"><b dir="auto">${words.join(", ")}</b><span class="last soft">${plural(size, "message")}</span></div>
+      <${Samples} samples=${examples} />
+      <div class="row">
+        <${Ask} label="New member…" title="A new member of ${group.name}" verb="Create" run=${addMember}>
+          <${Field} label="Name" name="name" ...${NAME_FIELD} />
+          <${Field} label="Description" name="description" rows="2" hint="What it does, in a sentence." />
+          <${Field} label="Examples" name="examples" rows="6" value=${examples.map(({ text }) => text.replace(/\s+/g, " ")).join("\n")}
+            hint="One to a line. They become part of the declaration, and stay when their messages are forgotten." />
+          <p>It also gets these ${plural(size, "message")}, which wait for its first worker.</p>${progress}
+        <//>
+        <${Ask} label="Give to…" title="Give ${plural(size, "message")} to a member" verb="Give" run=${(call, values) => finish(call, requiredTeam(values), TAUGHT)}>
+          <${TeamChoice} fits=${isMember} near=${nearest ? [nearest] : []} />
+          <p>It learns from the ${Math.min(TAUGHT, size)} most typical.</p>${progress}
+        <//>
+        ${nearest && html`<span class="soft">nearest: <${TeamName} ...${nearest} /></span>`}
+      </div>
+    </li>`;
+}
+
+// Clustering takes the embedder, and may come out differently each time, so it is not repeated by itself.
+export function Clusters({ group }) {
+  const [round, setRound] = useState(0);
+  const refresh = () => setRound(round + 1);
+  const query = useQuery((call) => call("quality", { group: group.name, days: REPORTED_DAYS }), [round], 0);
+  const list = ({ clusters, clustered }) => {
+    if (!clusters.length) return html`<${Empty}>${clustered ? `No topic recurs among ${plural(clustered, "untaken message")}.` : "Members took everything."}<//>`;
+    return html`
+      <p class="soft">The model's grouping of the newest ${plural(clustered, "message")} that no member has.</p>
+      <ul class="clusters">${clusters.map((cluster) => html`<${Cluster} cluster=${cluster} group=${group} refresh=${refresh} />`)}</ul>`;
+  };
+  return html`
+    <${Card} id="clusters" title="What nobody takes" predicted actions=${html`<${Button} onClick=${refresh}>Refresh<//>`}>
+      <${Loaded} query=${query}>${list}<//>
+    <//>`;
+}
