@@ -1,7 +1,9 @@
 """States of a bus that the console's tests start from."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
+
+from selenium.webdriver import Keys
 
 from sembus import Artifact
 from tests.support.stack import eventually
@@ -13,6 +15,8 @@ TEAMS = {
     "shipping": ["where is my parcel", "the delivery came damaged", "change the delivery address"],
     "bugs": ["the app crashes", "a page shows an error", "a button does not work"],
 }
+DISHES = ("lasagne", "risotto", "goulash", "paella", "ramen", "curry", "moussaka", "chili")
+RECIPES = [f"How do I cook {dish}? I need a recipe for dinner" for dish in DISHES]
 
 
 async def publish(bus, kind, *texts):
@@ -36,11 +40,30 @@ async def fail_all(bus, name, count, reason="no plumber"):
     async def all_dead():
         return sum(entry.agent == bus.agent for entry in await bus.queue("dead", limit=1000)) >= count
 
+    async with working(bus):
+        await eventually(all_dead)
+
+
+async def taught(bus):
+    return {info.name: info.taught for info in await bus.subscriptions() if info.taught}
+
+
+@asynccontextmanager
+async def working(bus):
+    """The agent's handlers run meanwhile."""
     running = asyncio.create_task(bus.run())
-    await eventually(all_dead)
-    running.cancel()
-    with suppress(asyncio.CancelledError):
-        await running
+    try:
+        yield
+    finally:
+        running.cancel()
+        with suppress(asyncio.CancelledError):
+            await running
+
+
+def sign_in(page, origin, agent, address=""):
+    page.open(address, origin)
+    page.type("Token", token_of(agent), Keys.ENTER)
+    page.shows(f"Signed in as {agent}")
 
 
 def token_of(agent):

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 import pytest
 from selenium.webdriver import Keys
 
-from tests.gateway.scenes import MARKUP, fail_all, publish, teams, token_of, tokens
+from tests.gateway.scenes import MARKUP, fail_all, publish, taught, teams, token_of, tokens
 from tests.support.browser import needs_browser
-from tests.support.messages import drain, take, texts
+from tests.support.messages import drain, texts
 from tests.support.stack import eventually, wait_until
 
 pytestmark = needs_browser
@@ -22,7 +22,7 @@ def test_an_empty_bus_says_what_to_do_first(page):
     for section, advice in {
         "Queues": "No message is waiting",
         "Agents": "sembus cortex register",
-        "Votes": "sembus consensus register",
+        "Votes": "sembus voters add",
         "Subscriptions": "Create the first",
     }.items():
         assert "`" not in page.text()
@@ -36,12 +36,12 @@ async def test_an_unmatched_ticket_reaches_its_team_and_is_done_for_everyone(pag
     page.open(f"queues/unmatched?type={kind}")
     page.shows(MARKUP)
     page.press(f"{desk.agent}/facilities", "#entries")
-    page.shows("✓ done", "Sent to facilities")
+    page.shows("left the queue", "It now waits for facilities")
     assert await texts(desk, facilities) == [MARKUP]
     await desk.settle()  # the acknowledgement leaves only while the event loop runs
 
     page.open(f"queues/unmatched?type={kind}&show=all")
-    page.shows("✓ sent to facilities")
+    page.shows("left the queue", f"{desk.agent}/facilities acked")
     page.press(MARKUP)
     page.shows("assigned", "acked", within="#timeline")
     page.shows(MARKUP, within="#payload")
@@ -62,10 +62,11 @@ async def test_traffic_shows_who_really_got_it_whatever_is_taught_later(page, de
 
     page.press("I was charged twice")
     page.press("Explain")
-    page.shows(f"{desk.agent}/security takes it", within="#now")
+    page.shows(f"{desk.agent}/security would take it", within="#now")
     assert "security" not in page.text("#timeline")
 
 
+@pytest.mark.slow
 async def test_every_queue_entry_can_be_reached_and_read_whole(page, desk, kind):
     await desk.subscribe("bakery", kind, semantic_match="sourdough bread", semantic_threshold=0.9)
     long = "Dear desk, " + "more words " * 100 + "THE END"
@@ -91,12 +92,12 @@ async def test_dead_letters_are_counted_retried_once_and_in_bulk(page, desk, kin
     page.shows("31 entries", "job 0.", "job 30.", "OSError: no plumber")
     page.pointer(page.control("Retry", near="job 7.")).click().pause(0.15).click().perform()
     page.shows("30 entries")
-    assert page.text("#notice") == "Sent back 1 delivery. Close"
+    assert page.text("#notice") == "Queued 1 delivery again. Close"
     assert await texts(desk, work) == ["job 7."]
 
     page.press("Retry all 30")
     page.press("Retry")
-    page.shows("Sent back 30 deliveries.", "0 entries")
+    page.shows("Queued 30 deliveries again.", "0 entries")
     assert len(await drain(desk, work)) == 30
 
 
@@ -125,9 +126,9 @@ async def test_a_chosen_team_stays_chosen_while_a_new_row_arrives(page, desk, ki
     await publish(desk, kind, "Happy birthday to the founder")
     page.shows("Show 1 new")
     page.keys(Keys.ENTER)
-    page.shows("Sent to shipping")
+    page.shows("It now waits for shipping")
     assert await texts(desk, subscriptions["shipping"]) == ["A recipe for lasagne?"]
-    assert {info.name: info.taught for info in await desk.subscriptions() if info.taught} == {"shipping": 1}
+    assert await taught(desk) == {"shipping": 1}
 
 
 async def test_a_double_click_publishes_once_and_an_error_removes_the_old_verdict(page, desk, kind):
@@ -135,10 +136,10 @@ async def test_a_double_click_publishes_once_and_an_error_removes_the_old_verdic
     page.open()
     page.type("Message", "refund me", within="#try")
     page.type("Type", kind, Keys.ENTER)
-    page.shows(f"{desk.agent}/billing takes it", within="#try")
+    page.shows(f"{desk.agent}/billing would take it", within="#try")
     page.type("Type", "not a type", Keys.ENTER)
     page.shows("is not a valid type", within="#try")
-    assert "takes it" not in page.text("#try")
+    assert "take it" not in page.text("#try")
 
     page.type("Type", kind)
     page.pointer(page.control("Publish", "#try")).double_click().pause(0.3).click().perform()
@@ -181,6 +182,7 @@ async def test_subscriptions_of_one_name_show_their_owners(page, desk, kind):
     page.shows(f"cards {desk.agent}", "cards other", within="#subscriptions")
 
 
+@pytest.mark.slow
 async def test_agents_are_all_listed_and_no_two_marks_overlap(page, desk):
     names = ["ann", "bob", "cyd", "dan", "eve"]
     for name in names:
@@ -232,7 +234,7 @@ async def test_a_subscription_is_created_previewed_changed_paused_and_ended(page
     page.press("Edit")
     page.type("About", "lost parcel")
     page.press("Preview")
-    page.shows("gain 1 Message Score The parcel is lost", "lose 1 Message Score I want", within="#preview")
+    page.shows("gain 1 Message Went to The parcel is lost", "Would go to I want", within="#preview")
     assert (await desk.subscriptions())[0].spec.semantic_match[0].query == "refund"
     page.press("Save")
     page.press("Pause")
@@ -253,28 +255,22 @@ async def test_a_subscription_is_created_previewed_changed_paused_and_ended(page
     assert await desk.subscriptions() == []
 
 
-async def test_review_goes_by_keyboard_and_an_undone_answer_is_never_sent(page, desk, kind):
+async def test_review_goes_by_keyboard_and_an_answer_is_undone_with_what_it_taught(page, desk, kind):
     subscriptions = await teams(desk, kind)
     await publish(desk, kind, "A recipe for lasagne?")
-    page.open("health")
-    page.press("Change")
-    page.type("Agent", desk.agent, Keys.ENTER)
-    page.shows(f"Acting as {desk.agent}")
-    page.press("Review")
-    while (
-        wait_until(lambda: page.text(".case")) != "A recipe for lasagne?"
-    ):  # an operator sees all tests' cases
-        page.keys("s")
+    page.open(f"review?group={kind}-desk")
+    page.shows("lasagne", "Who has it now nobody", within="#case")
     first, second = (label.split("/")[1] for label in page.texts("#case li button")[:2])
     page.keys("1")
-    page.shows("can be undone")
+    page.shows(f"local gave it to {desk.agent}/{first}", within="#answers")
     page.keys("u")
     page.shows("lasagne", within=".case")
-    page.keys("2")
-    page.shows(f"{second} can be undone")
-    page.open("health")  # leaving sends it
-    assert (await take(subscriptions[second], 1))[0].artifact.payload["text"] == "A recipe for lasagne?"
+    page.shows("Nobody has answered yet")
+    page.press("2", "#case")
+    page.shows(f"local gave it to {desk.agent}/{second}", "No case waits")
+    assert await texts(desk, subscriptions[second]) == ["A recipe for lasagne?"]
     assert await drain(desk, subscriptions[first]) == []
+    assert await taught(desk) == {second: 1}
 
 
 @pytest.mark.slow
@@ -347,7 +343,7 @@ async def test_teachings_admissions_and_schedules_can_be_changed(page, desk, kin
 @pytest.mark.slow
 def test_a_silent_gateway_is_shown_as_stale(page, own_stack):
     page.open("health")
-    wait_until(lambda: len(page.texts("#services .good")) == 5)
+    wait_until(lambda: len(page.texts("#services .good")) == 6)
     own_stack.pause("gateway")
     try:
         page.shows("Stale", within="#stale", timeout=40)

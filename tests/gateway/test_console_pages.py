@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from sembus import Artifact, Batch, Join
-from tests.gateway.scenes import MARKUP, TEAMS, fail_all
+from tests.gateway.scenes import MARKUP, RECIPES, TEAMS, fail_all, publish
 from tests.support.browser import needs_browser
 from tests.support.messages import take
 from tests.support.stack import wait_until
@@ -25,12 +25,18 @@ pytestmark = [needs_browser, pytest.mark.slow]
 AXE = """axe.run().then(({violations}) => arguments[0](violations
     .filter(({impact}) => ["serious", "critical"].includes(impact))
     .map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 200)}`)))"""
+DOES = {
+    "billing": "Refunds, invoices and charges.",
+    "security": "Break-ins, leaked keys and suspicious logins.",
+    "shipping": "Parcels, couriers and addresses.",
+    "bugs": "Crashes and errors in the app.",
+}
 # Each page's address, what to press or type there, and what it shows at the end.
 PAGES = {
     "overview": (
         "",
         [("Message", "You billed me twice for one parcel"), ("Type", "Ticket"), "Explain"],
-        "takes it",
+        "would take it",
     ),
     "messages": ("artifacts", [], "Next"),
     "search": ("artifacts?q=package+never+arrived", [], "helpdesk/shipping"),
@@ -41,7 +47,14 @@ PAGES = {
     "subscription": ("subscriptions/helpdesk/billing", [], "threshold"),
     "editor": ("subscriptions/helpdesk/bugs/edit", [("Examples", "a parcel"), "Preview"], "would lose"),
     "new": ("subscribe", ["Filters, time limits"], "Escalate to"),
-    "group": ("groups/desk", ["Learn"], "Outcome"),
+    "groups": ("groups", [], "4 members"),
+    "group": ("groups/desk", ["Day by day", "Edit"], "New member"),
+    "cluster": ("groups/desk", ["New member"], "first worker"),
+    "learning": ("groups/desk", ["Learn"], "Outcome"),
+    "conversations": ("conversations", [], "customer-17"),
+    "thread": ("conversations/local/customer-17", [], "thread moved"),
+    "found": ("artifacts?team=billing&state=waiting&from=2020-01-01", [], "helpdesk/billing waiting"),
+    "end": ("subscriptions/helpdesk/billing", ["End"], "The dead queue"),
     "unmatched": ("queues/unmatched", [], "Other"),
     "dead": ("queues/dead", [], "courier"),
     "rejected": ("queues/rejected", [], "open"),
@@ -53,11 +66,30 @@ PAGES = {
 }
 
 
+async def converse(bus, teams):
+    for text, name, answer in (
+        ("I want a refund for my order", "billing", "Which order is it?"),
+        ("the second one", "billing", "It is refunded."),
+        ("And where is my parcel?", "shipping", "It comes on Friday."),
+    ):
+        receipt = await bus.acting_as("local").publish(
+            text, type="Ticket", thread="customer-17", question=True
+        )
+        await bus.settle(120)
+        for delivery in await teams[name].fetch(10):
+            if delivery.artifact.id == receipt.id:
+                await delivery.reply(answer)
+            await delivery.ack()
+
+
 async def make_busy(stack):
     lines = files("sembus._demo").joinpath("tickets.csv").read_text(encoding="utf-8").splitlines()
     async with stack.bus("helpdesk") as bus:
         teams = {
-            name: await bus.subscribe(name, "Ticket", examples=TEAMS[name], group="desk") for name in TEAMS
+            name: await bus.subscribe(
+                name, "Ticket", examples=TEAMS[name], description=DOES[name], group="desk"
+            )
+            for name in TEAMS
         }
         await bus.subscribe("merge", ["Refund", "Receipt"], join=Join(by="ticket", within=3600))
         await bus.subscribe("digest", "Refund", batch=Batch(size=20, wait=3600))
@@ -86,6 +118,8 @@ async def make_busy(stack):
             "I was charged twice after the app froze", type="Ticket", id="T-1", tags=["web"]
         )
         await bus.publish({"text": "Refund issued", "ticket": "T-1"}, type="Refund", caused_by=first)
+        await converse(bus, teams)
+        await publish(bus, "Ticket", *RECIPES)
         await bus.publish("The driver went to the wrong address", type="Ticket", id="T-2")
         await bus.settle(120)
         await bus.assign("billing", first)
@@ -94,6 +128,7 @@ async def make_busy(stack):
         await bus.publish_many(Artifact(type="Ticket", id=f"W-{t['id']}", payload=t["text"]) for t in tickets)
         await bus.settle(120)
         await bus.teach("billing", text="Why is there a fee on my statement?")
+        await bus.assign("security", await bus.publish("A page shows a login error", type="Ticket"))
         for name in ("security", "bugs"):
             [info] = [info for info in await bus.subscriptions() if info.name == name]
             await take(teams[name], info.pending)

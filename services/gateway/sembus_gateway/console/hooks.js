@@ -30,16 +30,16 @@ export function useQuery(load, inputs = [], every = 2) {
     const leaving = new AbortController();
     const started = Date.now();
     let timer;
-    const settle = (next) => {
+    const settle = (next, failed) => {
       if (leaving.signal.aborted) return;
       setState(next);
       // A slow request is repeated less often, so that an open page never keeps a service busy.
       const pause = Math.max(1000 * every, Math.min(4 * (Date.now() - started), 30_000));
-      if (every) timer = setTimeout(() => document.hidden || again(), state.error ? 1000 * every : pause);
+      if (every) timer = setTimeout(() => document.hidden || again(), failed ? 1000 * every : pause);
     };
     load(callUntil(leaving.signal)).then(
       (data) => settle({ key, data, time: new Date() }),
-      (error) => settle((old) => ({ ...(old.key === key && PASSING.includes(error.code) && old), key, error })),
+      (error) => settle((old) => ({ ...(old.key === key && PASSING.includes(error.code) && old), key, error }), true),
     );
     return () => {
       leaving.abort();

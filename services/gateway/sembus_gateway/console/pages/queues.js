@@ -58,7 +58,9 @@ function Offers({ entry: { queue, sequence, agent, subscription, artifact, membe
     return html`<${Action} run=${(call) => retry(call, [sequence])}>Retry<//>`;
   }
   if (!artifact || members.length) return null;
-  if (queue === "dead") return html`<${SendTo} label="Send to…" artifact=${artifact} />`;
+  if (queue === "dead") {
+    return html`<${SendTo} label="Send to…" artifact=${artifact} afterwards=${(call) => discard(call, { queue, sequences: [sequence] })} />`;
+  }
   const near = near_misses.map((miss) => known.get(keyOf(teamOf(miss)))).filter((team) => team && canHave(team, artifact));
   const offer = (team) => html`<${Action} key=${keyOf(team)} run=${(call) => sendTo(call, artifact, team)}><${TeamName} ...${team} /><//>`;
   return html`${near.slice(0, 2).map(offer)}<${SendTo} key="other" label=${near.length ? "Other…" : "Send to…"} artifact=${artifact} near=${near_misses} />`;
@@ -78,7 +80,7 @@ function Next({ entry, known, trace }) {
 function Bulk({ selection, picked, total }) {
   const count = picked.length || total;
   const which = picked.length ? `${number(count)} selected` : `all ${number(count)}`;
-  const chosen = picked.length ? { queue: selection.queue, sequences: picked } : selection;
+  const chosen = picked.length ? { queue: selection.queue, sequences: picked } : { ...selection, all_agents: caller.operator };
   return html`
     ${selection.queue === "dead" && html`
       <${Ask} label="Retry ${which}" off=${!count} title="Retry ${which}?" verb="Retry" run=${(call) => (picked.length ? retry(call, picked) : retryAll(call, selection))}>

@@ -30,9 +30,13 @@ function Cautions({ artifact, seen }) {
   return cautions.map((text) => html`<p class="caution">${text}</p>`);
 }
 
-export function SendTo({ artifact, near = [], label, ...rest }) {
+export function SendTo({ artifact, near = [], label, afterwards, ...rest }) {
   const seen = useRef([]);
-  const run = (call, values) => sendTo(call, artifact, requiredTeam(values), { teach: Boolean(values.teach), seen: seen.current });
+  const run = async (call, values) => {
+    const told = await sendTo(call, artifact, requiredTeam(values), { teach: Boolean(values.teach), seen: seen.current });
+    await afterwards?.(call);
+    return told;
+  };
   return html`
     <${Ask} label=${label} title="Send it to a team" verb="Send" run=${run} ...${rest}>
       <${TeamChoice} fits=${(team) => canHave(team, artifact)} near=${near.map(teamOf)} />
