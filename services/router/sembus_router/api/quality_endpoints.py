@@ -9,11 +9,11 @@ from sembus_core.protocol.reviews import ANSWER_REVIEW, REVIEW, REVIEWS, UNDO_RE
 from sembus_core.protocol.routes import SUBSCRIBE_FOR
 from sembus_router.api.answers import AnswerApi
 from sembus_router.api.assign import AssignApi
-from sembus_router.api.calibration import CalibrateApi
-from sembus_router.api.cases import CaseApi
+from sembus_router.api.calibrate import CalibrateApi
 from sembus_router.api.evaluate import EvaluateApi
 from sembus_router.api.placing import Placer
 from sembus_router.api.quality import QualityApi
+from sembus_router.api.review import CaseApi
 from sembus_router.api.subscribe_for import subscribe_for
 from sembus_router.api.subscriptions import SubscriptionApi
 from sembus_router.api.teach import TeachApi
