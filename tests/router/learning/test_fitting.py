@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sembus_router.learning import Fit, Rows, TrainingSet, classifier
-from sembus_router.learning.validation import NOBODY, Labelled, counter_examples, cross_validate
 
 DIMENSION = 96
 NONE = np.zeros((0, DIMENSION), dtype=np.float32)
@@ -154,25 +153,6 @@ def test_any_training_sets_give_cosines_and_probabilities(training_sets):
         assert prediction.probability.sum(axis=1) == pytest.approx(1, abs=1e-5)
 
 
-def labelled(vectors, labels, competing=True):
-    queries = [Rows(NONE)] * (max(labels) + 1)
-    return Labelled(Rows(vectors), np.array(labels), queries, competing)
-
-
-@pytest.mark.parametrize("competing", [True, False])
-def test_cross_validation_never_judges_a_row_by_itself(competing):
-    # The last two rows are mislabelled and alone in their label; a fit that saw them would get them right.
-    vectors = np.vstack([near(0, 12), near(1, 12), near(0, 1, seed=4, noise=0.3), near(2, 1)])
-    routed = cross_validate(labelled(vectors, [0] * 12 + [1] * 12 + [1, 2], competing), folds=4)
-    assert routed.delivered[-2:].tolist() == [[True, False, False], [False, False, False]]
-    assert routed.delivered[:12, 0].mean() > 0.6
-
-
-def test_a_row_of_nobodys_warns_only_the_nearest_member_of_a_group():
-    data = labelled(np.vstack([near(0, 3), near(1, 3), near(1, 1, seed=2)]), [0, 0, 0, 1, 1, 1, NOBODY])
-    assert [rows.tolist() for rows in counter_examples(data, np.arange(7))] == [[], [6]]
-
-
 def test_scipy_is_not_imported_until_a_group_is_fitted():
-    code = "import sys, sembus_router.learning.validation; sys.exit('scipy' in sys.modules)"
+    code = "import sys, sembus_router.learning; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -105,7 +105,3 @@ class Predicted:
     row: int
     passage: tuple[int, Bounds] | None = None  # its number and bounds, where it decided and not the start
     cited: Passage | None = None
-
-
-def matrix_of(texts: Sequence[str], vectors: dict[str, Matrix], dimension: int) -> Matrix:
-    return Embedded(Model("", dimension, 0), vectors).matrix(texts)
