@@ -1,30 +1,42 @@
 """docs/api.md is made from signatures and docstrings.
 
-After a change: python -m tests.docs.test_api_reference
+After a change: make generated
 """
 
 import dataclasses
 import enum
 import inspect
 import re
+import textwrap
 import types
 import typing
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 from pydantic import BaseModel
 
 import sembus
+import sembus.cortex
+import sembus.testing
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 INTRODUCTION = """# Python API
 
-Made from the source by `python -m tests.docs.test_api_reference`. [Routing](routing.md) explains the
-keywords of publishing and subscribing, [the cortex](cortex.md) the module `sembus.cortex`, and the
-[reference](reference.md#errors) the errors.
+Made from the docstrings by `make generated`. The [reference](reference.md#errors) lists the errors.
 """
 WIDTH = 110
+SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises):\n", re.MULTILINE)
+ENTRY = re.compile(r"^(\S+): (.+(?:\n .+)*)", re.MULTILINE)
+FUNCTIONS = {
+    f"{module.__name__}.{name}": inspect.unwrap(getattr(module, name))
+    for module in (sembus.cortex, sembus.testing)
+    for name in module.__all__
+    if not inspect.isclass(getattr(module, name))
+}
+# These use the bus, and raise none of its errors.
+NEVER_RAISE = {"Bus.close", "Bus.semantic_available", "Subscription.close"}
 
 
 def is_ours(value):
@@ -35,8 +47,15 @@ def is_record(owner):
     return issubclass(owner, BaseModel | enum.Enum) or dataclasses.is_dataclass(owner)
 
 
+def is_wire(owner):
+    """Its methods serve the protocol, and are no public calls."""
+    return issubclass(owner, BaseModel)
+
+
 def spelt(annotation):
     """A type as a user would write it."""
+    if annotation is npt.ArrayLike:
+        return "ArrayLike"
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Annotated:
         return spelt(parts[0])
@@ -52,7 +71,7 @@ def spelt(annotation):
         return f"[{', '.join(map(spelt, annotation))}]"
     if isinstance(annotation, typing.ForwardRef):
         return annotation.__forward_arg__
-    named = {type(None): "None", ...: "..."}
+    named = {type(None): "None", ...: "...", types.EllipsisType: "..."}
     return named.get(annotation) or getattr(annotation, "__name__", None) or str(annotation)
 
 
@@ -62,9 +81,8 @@ def parameter(each):
         return [f"{name}: {spelt(kind)} = ..." for name, kind in keywords.items()]
     stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
     default = each.default.value if isinstance(each.default, enum.Enum) else each.default
-    return [
-        f"{stars}{each.name}: {spelt(each.annotation)}" + ("" if default is each.empty else f" = {default!r}")
-    ]
+    value = "" if default is each.empty else " = ..." if default is ... else f" = {default!r}"
+    return [f"{stars}{each.name}: {spelt(each.annotation)}{value}"]
 
 
 def signature(name, function):
@@ -87,12 +105,19 @@ def members(owner):
         for name, member in vars(parent).items():
             if isinstance(member, property | cached_property):
                 yield name, member.fget if isinstance(member, property) else member.func, False
-            elif inspect.isroutine(member) and not (is_record(owner) and parent is not owner):
+            elif inspect.isroutine(member) and not is_wire(owner):
                 yield name, getattr(owner, name), True
 
 
 def public_members(owner):
-    return [each for each in members(owner) if not each[0].startswith("_")]
+    found = [each for each in members(owner) if not each[0].startswith("_")]
+    return [each for each in found if inspect.getdoc(each[1]) or not is_wire(owner)]
+
+
+def constructor(owner):
+    """The `__init__` of a class that users make themselves. The bus hands out the others."""
+    is_made = owner.__name__ in ("Bus", "LocalCortex", "RetryAfter", "StateVectorPacket")
+    return owner.__init__ if is_made else None
 
 
 def fields(owner):
@@ -112,55 +137,136 @@ def named_in(annotation):
 
 def classes():
     """The exports but the errors, and every class that their calls and fields lead to."""
-    exported = [getattr(sembus, name) for name in sembus.__all__]
-    found = [each for each in exported if is_ours(each) and not issubclass(each, BaseException)]
+    exported = [getattr(module, name) for module in (sembus, sembus.cortex) for name in module.__all__]
+    found = [each for each in dict.fromkeys(exported) if is_ours(each)]
+    found = [each for each in found if not issubclass(each, sembus.SembusError)]
     found.sort(key=is_record)
     for owner in found:
         results = [inspect.signature(each).return_annotation for _, each, _ in public_members(owner)]
         for annotation in [*results, *(kind for _, kind, _ in fields(owner))]:
             found += [each for each in dict.fromkeys(named_in(annotation)) if each not in found]
-    found = [each for each in found if not each.__module__.startswith("sembus_core.cortex")]
     return sorted(found, key=lambda each: (is_record(each), is_record(each) and each.__name__))
+
+
+def sections_of(docstring):
+    """The opening paragraphs, and each section's text by its title."""
+    opening, *rest = SECTION.split(inspect.cleandoc(docstring or "") + "\n")
+    texts = [textwrap.dedent(text).strip() for text in rest[1::2]]
+    return opening.strip(), dict(zip(rest[::2], texts, strict=True))
+
+
+def entries_of(text):
+    return {name: " ".join(meaning.split()) for name, meaning in ENTRY.findall(text)}
+
+
+def table(titles, rows):
+    lines = [" | ".join(cell.replace("|", r"\|") for cell in row).rstrip() for row in [titles, *rows]]
+    head, *body = (f"| {line} |" for line in lines)
+    return "\n".join([head, "|---" * len(titles) + "|", *body])
+
+
+def described(docstring):
+    opening, sections = sections_of(docstring)
+    if opening:
+        yield opening
+    for title, text in sections.items():
+        if title in ("Returns", "Yields"):
+            yield f"**{title}:** {' '.join(text.split())}"
+        else:
+            titles = {"Args": ("Argument", ""), "Attributes": ("Attribute", ""), "Raises": ("Raises", "When")}
+            yield table(titles[title], [(f"`{name}`", each) for name, each in entries_of(text).items()])
+
+
+def call(name, function):
+    yield f"```text\n{signature(name, function)}\n```"
+    yield from described(function.__doc__)
 
 
 def section(owner):
     yield f"## {owner.__name__}"
-    if text := vars(owner).get("__doc__"):
-        yield inspect.cleandoc(text)
+    yield from described(vars(owner).get("__doc__"))
     if issubclass(owner, enum.Enum):
         yield ", ".join(f"`{each.value}`" for each in owner)
-    if rows := fields(owner):
+    if is_record(owner) and (rows := fields(owner)):
         cells = [(f"`{name}`", f"`{spelt(kind)}`", meaning or "") for name, kind, meaning in rows]
-        lines = [" | ".join(cell.replace("|", r"\|") for cell in row).rstrip() for row in cells]
-        yield "\n".join(["| Field | Type | |", "|---|---|---|", *(f"| {line} |" for line in lines)])
-    if owner is sembus.Bus:
-        yield f"```text\n{signature('Bus', owner.__init__)}\n```"
-        yield inspect.getdoc(owner.__init__)
-    for name, function, called in public_members(owner):
-        result = spelt(inspect.signature(function).return_annotation)
+        yield table(("Field", "Type", ""), cells)
+    if constructor(owner):
+        yield from call(owner.__name__, constructor(owner))
+    for name, function, is_called in public_members(owner):
         yield f"### {owner.__name__}.{name}"
-        yield f"```text\n{signature(name, function) if called else f'{name}: {result}'}\n```"
-        if text := inspect.getdoc(function):
-            yield text
+        if is_called:
+            yield from call(name, function)
+        else:
+            yield f"```text\n{name}: {spelt(inspect.signature(function).return_annotation)}\n```"
+            yield from described(function.__doc__)
 
 
 def page():
-    found = classes()
-    clients = ", ".join(
-        f"[{each.__name__}](#{each.__name__.lower()})" for each in found if not is_record(each)
-    )
-    opening = f"{INTRODUCTION}\nCalls are on {clients}. The records that they take and return follow."
-    return "\n\n".join([opening, *(part for owner in found for part in section(owner))]) + "\n"
+    clients = [each for each in classes() if not is_record(each)]
+    records = [each for each in classes() if is_record(each)]
+    links = ", ".join(f"[{each.__name__}](#{each.__name__.lower()})" for each in clients)
+    parts = [f"{INTRODUCTION}\nCalls are on {links}. The records that they take and return follow."]
+    for owner in clients:
+        parts += section(owner)
+    parts.append("## Functions and pytest fixtures")
+    for name, function in FUNCTIONS.items():
+        parts.append(f"### {name}")
+        parts += described(function.__doc__) if ".testing." in name else call(function.__name__, function)
+    for owner in records:
+        parts += section(owner)
+    return "\n\n".join(parts) + "\n"
 
 
-def test_every_public_method_has_a_docstring():
-    bare = [
-        f"{owner.__name__}.{name}"
-        for owner in classes()
-        for name, function, _ in public_members(owner)
-        if not (is_record(owner) or inspect.getdoc(function))
-    ]
-    assert bare == []
+def public_calls():
+    calls = dict(FUNCTIONS)
+    for owner in classes():
+        if constructor(owner):
+            calls[owner.__name__] = constructor(owner)
+        for name, function, is_called in public_members(owner):
+            if is_called:
+                calls[f"{owner.__name__}.{name}"] = function
+    return calls
+
+
+def faults_of(name, function):
+    opening, sections = sections_of(function.__doc__)
+    if name.startswith("SyncBus.") and opening.startswith("As `Bus."):
+        return  # its tooltip is that call's, through sync.pyi
+    if not opening:
+        yield "no summary"
+    found = inspect.signature(function)
+    given = entries_of(sections.get("Args", ""))
+    wanted = []
+    for each in found.parameters.values():
+        if each.name == "self" or ".testing." in name:
+            continue
+        if each.kind is not each.VAR_KEYWORD:
+            wanted.append(each.name)
+        elif f"**{each.name}" in given or typing.get_origin(each.annotation) is not typing.Unpack:
+            wanted.append(f"**{each.name}")
+        else:
+            wanted += typing.get_args(each.annotation)[0].__annotations__
+    yield from (f"Args: lacks {each}" for each in wanted if each not in given)
+    yield from (f"Args: has {each}, which is no parameter" for each in given if each not in wanted)
+    if found.return_annotation is not None and not sections.keys() & {"Returns", "Yields"}:
+        yield "no Returns:"
+    inner = inspect.unwrap(function)
+    uses_the_bus = inspect.iscoroutinefunction(inner) or inspect.isasyncgenfunction(inner)
+    if uses_the_bus and "Raises" not in sections and name not in NEVER_RAISE:
+        yield "no Raises:"
+    for error in entries_of(sections.get("Raises", "")):
+        if not hasattr(sembus, error) and error != "TimeoutError":
+            yield f"Raises: has {error}, which sembus does not export"
+
+
+def test_every_public_call_describes_its_arguments_its_result_and_its_errors():
+    calls = public_calls()
+    assert {"Bus.publish", "Delivery.ack", "Notes.write", "sembus.testing.sembus_url"} < calls.keys()
+    assert [f"{name}: {fault}" for name, each in calls.items() for fault in faults_of(name, each)] == []
+
+
+def test_every_public_class_has_a_docstring():
+    assert [each.__name__ for each in classes() if not (is_record(each) or each.__doc__)] == []
 
 
 def test_keywords_are_spelt_out():
@@ -171,8 +277,4 @@ def test_keywords_are_spelt_out():
 
 
 def test_the_page_is_current():
-    assert PAGE.read_text(encoding="utf-8") == page()
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    assert PAGE.read_text(encoding="utf-8") == page(), "run: make generated"

@@ -16,26 +16,19 @@ from sembus_core.errors import SembusError
 
 # The sections of `sembus --help`. Commands that are not named here come last.
 _SECTIONS = {
-    "Run a bus": ("demo", "up", "serve", "status", "auth", "export", "import", "backup", "restore"),
-    "Publish and receive": (
-        *("publish", "subscribe", "update", "pause", "resume", "apply", "subscriptions", "unsubscribe"),
-        *("tail", "settle"),
-    ),
-    "Read back and correct": ("get", "list", "count", "peek", "trace", "assign", "queue", "retry", "discard"),
-    "Coordinate": ("chat", "ask", "reply", "thread", "cancel", "schedule", "schedules", "unschedule"),
-    "Connect other agents": ("attach", "mcp"),
-    "Teach": (
-        *("explain", "teach", "taught", "unteach", "learn", "unlearn"),
-        *("groups", "configure-group", "judge", "admit", "expel"),
-    ),
-    "Measure and review": ("eval", "quality", "review", "reviews", "undo-review", "backtest", "calibrate"),
-    "Search and remember": (
-        *("search", "context", "ingest", "note", "notes", "forget", "retain", "retention", "reindex"),
-        "index-status",
-    ),
+    "Start here": "demo up attach chat trace",
+    "Publish and receive": "publish subscribe update pause resume apply subscriptions unsubscribe tail",
+    "Ask and coordinate": "ask reply thread cancel schedule schedules unschedule",
+    "Read back and correct": "get list count settle peek assign queue retry discard",
+    "Teach a group": "groups configure-group admit expel explain teach taught unteach learn unlearn judge",
+    "Measure and review": "eval quality review reviews undo-review backtest calibrate",
+    "Search and remember": "search context ingest note notes mcp reindex index-status embed similarity",
+    "Work as a team": "voters propose vote proposals cortex",
+    "Operate a bus": "status auth serve backup restore export import retain retention forget",
 }
 _SHARED = "Common options"
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+_INTERRUPTED = 130  # what a shell reports for SIGINT
+_PIPE_CLOSED = 141  # and for SIGPIPE
 
 
 def _set_variable(parameter: typer.CallbackParam, value: str | None) -> None:
@@ -96,9 +89,7 @@ def _share_options(root: TyperGroup, group: TyperGroup) -> None:
 
 
 def _arrange(root: TyperGroup) -> None:
-    section_of = {
-        name: title for title, names in _SECTIONS.items() for name in names if name in root.commands
-    }
+    section_of = {name: title for title, names in _SECTIONS.items() for name in names.split()}
     root.commands = {name: root.commands[name] for name in (*section_of, *root.commands)}
     for name, command in root.commands.items():
         command.rich_help_panel = section_of.get(name, "More")  # type: ignore[attr-defined]

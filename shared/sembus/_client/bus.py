@@ -45,7 +45,17 @@ def _offer(method: Callable[Concatenate[Any, P], R]) -> "Callable[Concatenate[Bu
 
 
 class Bus:
-    """An agent's connection to the bus: `async with Bus(url, agent="triage") as bus`."""
+    """An agent's connection to the bus: `async with Bus(agent="triage") as bus`.
+
+    Beside the errors that it lists, any call raises `InvalidInput` for a wrong argument, `TooLarge` past a
+    limit, and `Unavailable` when the server or a service does not answer. A call that writes raises
+    `StoreFull` when there is no room. A duration is seconds, a `timedelta`, or a text such as "90s" or "4h".
+
+    Attributes:
+        notes: What this agent writes down, for itself and for others.
+        cortex: The team's shared view of its work.
+        consensus: Proposals and votes.
+    """
 
     notes: Notes
     cortex: Cortex
@@ -65,7 +75,25 @@ class Bus:
         tls_cert: str | Path | None = None,
         tls_key: str | Path | None = None,
     ) -> None:
-        """Whatever is not given comes from the SEMBUS_* variable of the same name."""
+        """Make a client, which is not yet connected.
+
+        Whatever is not given comes from the SEMBUS_* variable of the same name.
+
+        Args:
+            url: The NATS server, or several with commas. By default port 4222 of this machine.
+            agent: The name under which it publishes and subscribes; by default "local".
+            namespace: Which bus, where several share a server.
+            user: The NATS user; by default the agent.
+            password: The password that `sembus auth` made for the agent.
+            token: A NATS token, in place of a password.
+            credentials: A NATS `.creds` file, in place of a password.
+            tls_ca: The PEM file of the authority that signed the server's certificate.
+            tls_cert: The PEM file of this client's certificate.
+            tls_key: The PEM file of this client's key.
+
+        Raises:
+            InvalidInput: A setting is wrong.
+        """
         settings = Settings.load(
             url=url,
             agent=agent,
@@ -102,7 +130,14 @@ class Bus:
         return self._session.agent
 
     async def connect(self) -> Self:
-        """Connect now or raise Unavailable. From then on the client reconnects by itself, without limit."""
+        """Connect now. From then on the client reconnects by itself, without limit.
+
+        Returns:
+            This bus.
+
+        Raises:
+            Unavailable: No server answers.
+        """
         await self._session.connect()
         return self
 
@@ -118,7 +153,17 @@ class Bus:
         await self.close()
 
     def acting_as(self, agent: str) -> "Bus":
-        """Another agent's client on this open connection, where the credentials allow that name."""
+        """Act as another agent on this open connection, where the credentials allow that name.
+
+        Args:
+            agent: The other agent's name.
+
+        Returns:
+            That agent's client.
+
+        Raises:
+            InvalidInput: The name is not valid.
+        """
         connection, other = self._session.connection.acting_as(check_name(agent)), Bus.__new__(Bus)
         other._assemble(Session(connection.settings, connection))
         return other

@@ -20,23 +20,53 @@ _PAUSE = 0.2
 
 
 class Consensus:
+    """Proposals and votes, as `bus.consensus`."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         # Waiting has turns of its own, or it would hold up the very votes that it waits for.
         self._waiting = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT * 3 // 8)
 
     async def register(self, agent: str, weight: float | Decimal | str = 1.0) -> bool:
-        """Make an agent a voter on later proposals, or change its weight. False if nothing changed."""
+        """Make an agent a voter on later proposals, or change its weight.
+
+        Args:
+            agent: The voter.
+            weight: How much its vote counts.
+
+        Returns:
+            False if nothing changed.
+
+        Raises:
+            Forbidden: The caller is no operator.
+        """
         request = wire.RegisterRequest.checked(agent=agent, weight=weight)
         return (await self._session.call(wire.REGISTER_VOTER, request)).changed
 
     async def remove(self, agent: str) -> bool:
-        """Leave a voter out of later proposals. False if it was none."""
+        """Leave a voter out of later proposals.
+
+        Args:
+            agent: The voter.
+
+        Returns:
+            False if it was no voter.
+
+        Raises:
+            Forbidden: The caller is no operator.
+        """
         request = wire.UnregisterRequest.checked(agent=agent)
         return (await self._session.call(wire.UNREGISTER_VOTER, request)).changed
 
     async def voters(self) -> builtins.list[Voter]:
-        """The registered voters, with their weights."""
+        """List the registered voters.
+
+        Returns:
+            Each with its weight.
+
+        Raises:
+            Unavailable: The consensus service does not answer.
+        """
         return (await self._session.call(wire.VOTERS, Empty())).voters
 
     async def propose(
@@ -50,9 +80,22 @@ class Consensus:
         id: str | None = None,
         voters: Sequence[str] | None = None,
     ) -> Proposal:
-        """Put a question to the registered voters, or to those of them that `voters` names.
+        """Put a proposal to the voters.
 
-        With an `id`, proposing it again returns the first.
+        Args:
+            kind: A short name for what is proposed, such as "upgrade".
+            rationale: Why, in words that voters can subscribe to by meaning.
+            proposed_state: Any JSON value, or an array, that the voters should see.
+            level: The share of the weight that must say yes; by default two thirds.
+            timeout: After how long it expires.
+            id: With one, proposing it again returns the first proposal.
+            voters: Only these of the registered voters.
+
+        Returns:
+            The proposal, whose `id` the voters need.
+
+        Raises:
+            Unavailable: The level needs the cortex, which is down.
         """
         fields: dict[str, Any] = {"voters": voters} | ({} if id is None else {"id": id})
         if delivery := current_delivery.get():
@@ -71,7 +114,20 @@ class Consensus:
         return self._noted(await self._session.call(wire.PROPOSE, request))
 
     async def vote(self, id: str, approve: bool, reason: str | None = None) -> bool:
-        """Vote as this agent. True if the tally holds this vote; False if it is late, or a change of mind."""
+        """Vote as this agent. Repeating a vote is harmless.
+
+        Args:
+            id: The proposal's.
+            approve: Yes or no.
+            reason: Why. Every agent can read it.
+
+        Returns:
+            True if the tally holds this vote; False if it is late, or a change of mind.
+
+        Raises:
+            NotFound: There is no such proposal.
+            Forbidden: This agent is not among the proposal's voters.
+        """
         reply = await self._session.call(
             wire.VOTE, wire.VoteRequest.checked(id=id, approve=approve, reason=reason)
         )
@@ -79,11 +135,33 @@ class Consensus:
         return reply.counted
 
     async def get(self, id: str) -> Proposal:
-        """A proposal as it stands now."""
+        """Read a proposal.
+
+        Args:
+            id: The proposal's.
+
+        Returns:
+            The proposal with its votes and `status`, as it stands now.
+
+        Raises:
+            NotFound: There is no such proposal.
+        """
         return self._noted(await self._session.call(wire.GET_PROPOSAL, wire.GetRequest.checked(id=id)))
 
     async def wait(self, id: str, timeout: float | None = None) -> Proposal:
-        """The proposal once its status is final. Outlasts a restart; raises TimeoutError after `timeout`."""
+        """Wait for a proposal's outcome, also across a restart of the service.
+
+        Args:
+            id: The proposal's.
+            timeout: The most seconds to wait; by default until it is decided or expires.
+
+        Returns:
+            The proposal, whose `status` is "accepted", "rejected" or "expired".
+
+        Raises:
+            NotFound: There is no such proposal.
+            TimeoutError: It has no outcome after `timeout`.
+        """
         request = wire.GetRequest.checked(id=id, wait=_POLL)
         connection = self._session.connection
         reason = "it is still open"
@@ -106,7 +184,18 @@ class Consensus:
             raise TimeoutError(f"proposal {id} has no outcome after {timeout:g} s: {reason}") from None
 
     async def list(self, status: Status | None = None, limit: int | None = None) -> builtins.list[Proposal]:
-        """Proposals, newest first; by default all of them."""
+        """List proposals.
+
+        Args:
+            status: Only those with this status.
+            limit: How many; by default all.
+
+        Returns:
+            The proposals, newest first.
+
+        Raises:
+            InvalidInput: `limit` is under 1.
+        """
         if limit is not None and limit < 1:
             raise InvalidInput(f"the limit is {limit}; give 1 or more, or none")
         found: builtins.list[Proposal] = []

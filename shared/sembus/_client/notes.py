@@ -24,6 +24,8 @@ class SearchOptions(TypedDict, total=False):
 
 
 class Notes:
+    """What an agent writes down for itself and for others, as `bus.notes`."""
+
     def __init__(self, agent: str, publisher: Publisher, search: Search) -> None:
         self._agent = agent
         self._publisher = publisher
@@ -40,9 +42,21 @@ class Notes:
         supersedes: Any = None,
         **extra: Any,
     ) -> Receipt:
-        """Publish a new `Note`. Other keywords go into its payload, where filters can see them.
+        """Publish a new `Note`.
 
-        `supersedes` is the hit, artifact or receipt that it corrects, an id of your own, or a list of those.
+        Args:
+            content: Its text.
+            confidence: How sure the agent is, from 0 to 1. Searches rank by it too.
+            breadcrumbs: A JSON object that leads back to the work, such as {"files": ["auth.py"]}.
+            private: Whether it is hidden from other agents.
+            supersedes: The hit, artifact or receipt that it corrects, an id of your own, or a list of those.
+            **extra: Further fields of its payload, where filters can see them.
+
+        Returns:
+            Its receipt.
+
+        Raises:
+            InvalidInput: The content is blank.
         """
         names = self._names(supersedes)
         payload = _payload(content, confidence, breadcrumbs, private) | extra
@@ -64,7 +78,24 @@ class Notes:
         supersedes: Any = None,
         **extra: Any,
     ) -> Receipt:
-        """Create or replace your note with this id. What is not given stays: a private note stays private."""
+        """Create or replace your note with this id. What is not given stays: a private note stays private.
+
+        Args:
+            id: The note, its receipt or its id.
+            content: Its new text.
+            confidence: How sure the agent is, from 0 to 1.
+            breadcrumbs: A JSON object that leads back to the work.
+            private: Whether it is hidden from other agents.
+            supersedes: What it corrects, as for `write`.
+            **extra: Further fields of its payload.
+
+        Returns:
+            The new revision's receipt.
+
+        Raises:
+            Forbidden: The note is another agent's.
+            InvalidInput: The content is blank, or the id belongs to an artifact that is no note.
+        """
         name = self._search.session.name_of(getattr(id, "artifact", id))
         if name.producer != self._agent:
             raise Forbidden(f"that is {name.producer}'s; correct it with notes.write(..., supersedes=)")
@@ -97,7 +128,20 @@ class Notes:
         profile: ProfileLike | None = "balanced",
         **options: Unpack[SearchOptions],
     ) -> SearchResult:
-        """Search this agent's own notes. The options are those of `Bus.search`."""
+        """Search this agent's own notes.
+
+        Args:
+            query: Plain text.
+            where: A filter that the notes must pass.
+            profile: How relevance, confidence and age are weighed, as for `Bus.search`.
+            **options: As for `Bus.search`.
+
+        Returns:
+            The `hits`, best first.
+
+        Raises:
+            Unavailable: The retrieval service does not answer.
+        """
         return await self.peek(self._agent, query, where=where, profile=profile, **options)
 
     async def peek(
@@ -109,7 +153,21 @@ class Notes:
         profile: ProfileLike | None = "balanced",
         **options: Unpack[SearchOptions],
     ) -> SearchResult:
-        """Search another agent's notes, except the private ones."""
+        """Search another agent's notes, except the private ones.
+
+        Args:
+            agent: Whose notes.
+            query: Plain text.
+            where: A filter that the notes must pass.
+            profile: How relevance, confidence and age are weighed, as for `Bus.search`.
+            **options: As for `Bus.search`.
+
+        Returns:
+            The `hits`, best first.
+
+        Raises:
+            Unavailable: The retrieval service does not answer.
+        """
         if where is not None and not isinstance(where, Mapping):
             raise InvalidInput('`where` is a filter, such as {"outcome": "success"}')
         theirs = {"@producer": check_name(agent)}

@@ -38,9 +38,37 @@ class Publisher:
     async def publish(self, item: Publishable, /, **envelope: Unpack[Envelope]) -> Receipt:
         """Store one artifact. Once this returns, it is not lost, even while every service is down.
 
-        With `if_revision` the router stores it, and only if its `id` is at that revision; 0 means new.
+        Args:
+            item: A pydantic model, a dict, a text or an `Artifact`.
+            type: Its type, such as "Ticket". A dict or a text needs one; a model's is its class name.
+            id: Its name among this agent's artifacts. Publishing the id again replaces the artifact.
+            idempotency_key: A repeat of the current revision's key is neither routed nor indexed.
+            if_revision: Store it only if its `id` is at this revision; 0 means new. This needs a router.
+            thread: The conversation that it is part of.
+            to: The member that gets it whatever its meaning, as NAME or AGENT/NAME, or the group that
+                decides.
+            visible_to: The agents that may get or find it, beside this one; by default all.
+            text_fields: The payload's paths that carry meaning; by default its prose.
+            tags: Free labels, which subscriptions and filters can ask for.
+            confidence: From 0 to 1, by default 0.5. A search's profile can rank by it.
+            delay: It is routed after this long.
+            deliver_at: It is routed at this time, which needs a zone.
+            created_at: When it was made, for imported history; by default now.
+            caused_by: The artifacts or receipts that led to it. A handler's outputs have that set.
+            supersedes: The artifacts that it corrects, above which it then ranks in searches.
+            correlation_id: A label that handlers' outputs inherit.
+            question: Whether an answer is wanted. `ask` and `stream` set it.
+            reply_to: The question that it answers. `delivery.reply` sets it.
+            hold: Of an answer: its member gets the thread's next message too.
+            traceparent: W3C trace context, which handlers' outputs inherit.
+            tracestate: Likewise.
+
+        Returns:
+            Its receipt: `producer`, `id` and `revision`.
 
         Raises:
+            InvalidInput: It has no type, a model would not reach its handler equal, or `to` names nobody.
+            TooLarge: The payload is over 1 MiB.
             Conflict: The id is at another revision than `if_revision`, and nothing was stored.
         """
         return (await self.store([one_artifact(item, envelope)]))[0]
@@ -48,9 +76,17 @@ class Publisher:
     async def publish_many(
         self, items: Iterable[Publishable], /, **envelope: Unpack[Envelope]
     ) -> list[Receipt]:
-        """Store many, pipelined and in order. If any is invalid, none is stored.
+        """Store many artifacts, in order and far faster than one by one.
 
-        The keywords hold for every item that is not an Artifact which sets that field itself.
+        Args:
+            items: Models, dicts, texts or `Artifact`s.
+            **envelope: As for `publish`, but for `id`. An `Artifact` keeps the fields that it sets itself.
+
+        Returns:
+            Their receipts, in the same order.
+
+        Raises:
+            InvalidInput: An item is wrong, and then none is stored.
         """
         if isinstance(items, str | dict | BaseModel):
             raise InvalidInput("publish_many takes a list of items; use `publish` for one")
@@ -109,6 +145,12 @@ class Publisher:
         """Wait until all that anyone has published so far is routed and indexed, though not yet handled.
 
         Like publishing, it first declares this bus's handlers.
+
+        Args:
+            timeout: How long to wait.
+
+        Raises:
+            SettleTimeout: A service has not caught up in time. The message names it.
         """
         await self._subscriptions.declare_if_possible()
         timeout = seconds(timeout)

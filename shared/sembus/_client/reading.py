@@ -29,20 +29,55 @@ class Reading:
     async def get(
         self, id: Artifact | ArtifactName | str, *, producer: str | None = None, revision: int | None = None
     ) -> StoredArtifact:
-        """The current revision, or the one named. Raises NotFound if it is unknown, gone or hidden."""
+        """Read one artifact.
+
+        Args:
+            id: Its id, its receipt or itself.
+            producer: Whose id it is; by default this agent's.
+            revision: An earlier revision; by default the current.
+
+        Returns:
+            The stored artifact.
+
+        Raises:
+            NotFound: It is unknown, forgotten, expired or hidden from this agent.
+        """
         name = self._session.name_of(id, producer)
         return await self._session.call(
             GET, GetRequest.checked(id=name.id, producer=name.producer, revision=revision)
         )
 
     async def count(self, type: Types = None, where: Mapping[str, Any] | None = None) -> int:
-        """How many artifacts `list` would give."""
+        """Count the current artifacts that this agent may see.
+
+        Args:
+            type: A type's name, a model or a list of them; by default every type.
+            where: A filter that they must pass.
+
+        Returns:
+            How many `list` would give.
+
+        Raises:
+            InvalidInput: The filter is wrong.
+        """
         return (await self._session.call(COUNT, Selection.checked(**_selection(type, where)))).count
 
     async def list(
         self, type: Types = None, where: Mapping[str, Any] | None = None, *, newest_first: bool = False
     ) -> AsyncIterator[StoredArtifact]:
-        """Every current artifact that you may see, once, in the order of their last change."""
+        """List the current artifacts that this agent may see.
+
+        Args:
+            type: A type's name, a model or a list of them; by default every type.
+            where: A filter that they must pass.
+            newest_first: By default the oldest come first.
+
+        Yields:
+            Each artifact once, in the order of their last change.
+
+        Raises:
+            InvalidInput: The filter is wrong.
+        """
         request = ListRequest.checked(**_selection(type, where), newest_first=newest_first)
         limits, cursor = iter(_PAGES), None
         while True:

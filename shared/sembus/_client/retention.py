@@ -45,5 +45,12 @@ class Retention:
         return await self._session.call(RETAIN, RetainRequest.checked(type=type_name(type), **bounds))
 
     async def retention(self) -> list[RetentionRule]:
-        """The rules in force."""
+        """List the retention rules.
+
+        Returns:
+            The rule of each type that has one.
+
+        Raises:
+            Unavailable: The router does not answer.
+        """
         return (await self._session.call(RETENTION, Empty())).rules

@@ -74,10 +74,28 @@ class Search:
         now: datetime | str | None = None,
         passages: int = 1,
     ) -> SearchResult:
-        """The best artifacts for a plain-text query, by meaning ("semantic"), word ("lexical") or both.
+        """Find the best artifacts for a query, among those that this agent may see.
 
-        `profile` is "recent", "quality", "balanced", "similarity", or a dict of w_s, w_c, w_r and half_life.
-        Each hit cites up to `passages` passages. The result's `no_match` says that no hit is a real match.
+        Args:
+            query: Plain text, never query syntax.
+            mode: "semantic" goes by meaning, "lexical" by word, and "hybrid" by both.
+            top_k: How many hits.
+            type: A type's name, a model or a list of them; by default every type.
+            where: A filter, which is applied before ranking.
+            field: Match only the text at this path of the payload.
+            profile: Rank by confidence and age too: "recent", "quality", "balanced", "similarity", or a dict
+                of w_s, w_c, w_r and half_life.
+            min_similarity: The lowest cosine that counts for meaning; 0.3 with the default model.
+            now: The time from which a profile measures age.
+            passages: How many passages each hit cites.
+
+        Returns:
+            The `hits`, best first. `no_match` says that none is a real match, and `degraded` that the answer
+            rests on words alone.
+
+        Raises:
+            InvalidInput: The query is blank, or the filter is wrong.
+            Unavailable: The retrieval service does not answer, or is catching up.
         """
         if callable(where):
             raise InvalidInput("search takes a filter as `where`, not a function; `context` takes either")
@@ -109,10 +127,21 @@ class Search:
         type: Types | None = None,
         where: Mapping[str, Any] | Callable[[StoredArtifact], Any] | None = None,
     ) -> list[StoredArtifact]:
-        """Similar artifacts, best first, without those that the running handler has in hand.
+        """Find similar artifacts for a handler's prompt, without those that it has in hand.
 
-        Empty while meaning is unavailable. A function given as `where` runs here, on each artifact.
-        `threshold` is the model's unless given: 0.4 with the default model.
+        Args:
+            query: Plain text.
+            threshold: The lowest similarity; by default the model's, which is 0.4 for the default model.
+            limit: How many artifacts.
+            field: Match only the text at this path of the payload.
+            type: A type's name, a model or a list of them; by default every type.
+            where: A filter, or a function that runs here on each artifact.
+
+        Returns:
+            The artifacts, best first. None of them while meaning is unavailable.
+
+        Raises:
+            Unavailable: The retrieval service does not answer, or is catching up.
         """
         if not isinstance(limit, int) or limit < 1:
             raise InvalidInput("limit must be a whole number, 1 or more")
@@ -161,7 +190,17 @@ class Search:
     ) -> IngestReport:
         """Publish documents as one batch, which takes effect whole or not at all, and wait for their vectors.
 
-        A document that the bus already has, unchanged, is skipped. `progress` hears how many more are done.
+        Args:
+            documents: `Artifact`s, or dicts with a `text` and optionally an `id`, `title`, `tags` and
+                `visible_to`. One that the bus already has, unchanged, is skipped.
+            progress: Is called with how many more are done.
+
+        Returns:
+            Each document's outcome. `failed` lists those that are stored but have no vectors.
+
+        Raises:
+            InvalidInput: A document has no text, or two have one id. Nothing is stored.
+            TooLarge: The batch is past its limit.
         """
         if isinstance(documents, str | Mapping | BaseModel):
             raise InvalidInput('ingest takes a list of documents, as in [{"id": "faq", "text": "..."}]')
@@ -204,7 +243,19 @@ class Search:
     async def reindex(
         self, id: Artifact | ArtifactName | str | None = None, *, producer: str | None = None
     ) -> IndexStatus:
-        """Have the vectors of one artifact, or of all, computed again. This returns once that has begun."""
+        """Have the vectors of one artifact, or of all, computed again. This returns once that has begun.
+
+        Args:
+            id: The artifact, its receipt or its id; by default every artifact.
+            producer: Whose id it is; by default this agent's.
+
+        Returns:
+            The state of the index.
+
+        Raises:
+            NotFound: There is no such artifact.
+            Forbidden: It is more than one of the caller's own, and the caller is no operator.
+        """
         if id is None and producer is not None:
             raise InvalidInput("a producer goes with an id; give both, or neither to reindex everything")
         name = {} if id is None else self.session.name_of(id, producer).model_dump(include={"id", "producer"})
@@ -213,7 +264,14 @@ class Search:
         return status
 
     async def index_status(self) -> IndexStatus:
-        """What is indexed, of all that has been published so far, and with which model."""
+        """Say how much of what has been published so far is indexed.
+
+        Returns:
+            The counts, the model, and what has no vectors.
+
+        Raises:
+            Unavailable: The retrieval service does not answer.
+        """
         return await self.session.call(INDEX_STATUS, Fresh())
 
     async def _threshold(self) -> float:
