@@ -61,6 +61,9 @@ class Groups:
         Args:
             name: Only this group.
 
+        Returns:
+            The groups, each with its members and settings.
+
         Raises:
             NotFound: There is no group of that name.
         """

@@ -43,7 +43,7 @@ async def groups(name: Annotated[str | None, typer.Argument(help="Only this grou
 @app.command("configure-group")
 @asynchronous
 async def configure_group(
-    name: Annotated[str, typer.Argument(metavar="GROUP")],
+    name: Annotated[str, typer.Argument(metavar="GROUP", help="The group.")],
     fallback: Annotated[str | None, _setting("SUBSCRIPTION", "Gets what no member takes.")] = None,
     winners: Annotated[str | None, _setting("N", "How many members a message's requests may reach.")] = None,
     judge: Annotated[str | None, _setting("SUBSCRIPTION", "Is asked when the group is unsure.")] = None,
@@ -78,7 +78,7 @@ async def configure_group(
 @app.command()
 @asynchronous
 async def judge(
-    name: Annotated[str, typer.Argument(metavar="GROUP")],
+    name: Annotated[str, typer.Argument(metavar="GROUP", help="The group.")],
     llm_url: Annotated[str, _setting("URL", "An OpenAI-compatible API. Its key is SEMBUS_LLM_API_KEY.")],
     llm_model: Annotated[str, _setting("NAME", "The model that it is asked for.")],
     write_examples: Annotated[
