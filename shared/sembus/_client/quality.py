@@ -56,6 +56,10 @@ class Reviewing:
 
         Returns:
             The cases, with who has each now. Those whose answer would teach most come first.
+
+        Raises:
+            NotFound: There is no such group.
+            Forbidden: This agent is neither in the group nor an operator.
         """
         request = wire.ReviewRequest.checked(
             group=group, sample=sample, limit=limit, skip=list(skip), all_agents=all_agents
@@ -81,6 +85,9 @@ class Reviewing:
             deliver: Whether to move it. By default yes, unless the case is of the random sample.
             teach: Whether the members learn from it.
 
+        Returns:
+            The recorded answer, which `undo_review` takes.
+
         Raises:
             Conflict: Somebody has answered for it already.
             NotFound: There is no such artifact, group or member.
@@ -102,6 +109,9 @@ class Reviewing:
         Args:
             case: An answer or its case, or with `group` an artifact, its receipt or its id.
             group: The group that routed it, where `case` does not say.
+
+        Returns:
+            The members that were `untaught`, and the artifact's `holders` now.
 
         Raises:
             NotFound: Nobody has answered for it.
@@ -128,6 +138,12 @@ class Reviewing:
             before: Only those with a lower `sequence`, for the next page.
             limit: How many.
             all_agents: For every agent's subscriptions; for operators.
+
+        Returns:
+            The recorded answers.
+
+        Raises:
+            Forbidden: This agent is neither in the group nor an operator.
         """
         name = None if artifact is None else self._session.name_of(artifact)
         request = wire.ReviewsRequest.checked(

@@ -88,7 +88,7 @@ async def undo_review(
 
 @app.command()
 @asynchronous
-async def learn(group: str) -> None:
+async def learn(group: Annotated[str, typer.Argument(help="The group.")]) -> None:
     """Improve a group from the unlabelled messages that the bus holds."""
     async with connect() as bus:
         with ExitStack() as bars:
@@ -107,7 +107,7 @@ async def learn(group: str) -> None:
 
 @app.command()
 @asynchronous
-async def unlearn(group: str) -> None:
+async def unlearn(group: Annotated[str, typer.Argument(help="The group.")]) -> None:
     """Undo what a group has learned from traffic. Examples and teachings stay."""
     async with connect() as bus:
         await bus.unlearn(group)

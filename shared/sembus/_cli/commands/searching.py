@@ -162,7 +162,7 @@ async def ingest(
 @app.command()
 @asynchronous
 async def note(
-    text: Annotated[list[str], typer.Argument(metavar="TEXT")],
+    text: Annotated[list[str], typer.Argument(metavar="TEXT", help="What to write down.")],
     confidence: Annotated[
         float | None, typer.Option(help="From 0 to 1; 0.5 for a new note. It affects the note's rank.")
     ] = None,
@@ -228,7 +228,7 @@ async def notes(
 @app.command()
 @asynchronous
 async def forget(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]", help="The artifacts' ids.")] = None,
     producer: Producer = None,
     type: Annotated[
         list[str] | None, typer.Option("--type", help="All of this type. Can be repeated.")
