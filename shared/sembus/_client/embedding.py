@@ -21,23 +21,60 @@ class Embeddings:
         self._session = session
 
     async def embed(self, text: str, *, kind: Kind | None = None) -> "NDArray[np.float32]":
-        """A text's unit vector. `kind`, "query" or "document", chooses the prompt of a model that has any."""
+        """Turn a text into a vector, with the bus's model.
+
+        Args:
+            text: Of any length.
+            kind: "query" or "document", which chooses the prompt of a model that has any.
+
+        Returns:
+            A unit vector.
+
+        Raises:
+            Unavailable: No embedder is ready.
+        """
         vector: NDArray[np.float32] = (await self._embed([text], "query", kind))[0]
         return vector
 
     async def embed_batch(self, texts: Iterable[str], *, kind: Kind | None = None) -> "NDArray[np.float32]":
-        """A unit vector for each text, as the rows of a matrix."""
+        """Turn many texts into vectors, with the bus's model.
+
+        Args:
+            texts: Any number of them.
+            kind: "query" or "document", which chooses the prompt of a model that has any.
+
+        Returns:
+            A matrix whose rows are the texts' unit vectors.
+
+        Raises:
+            Unavailable: No embedder is ready.
+        """
         if isinstance(texts, str):
             raise InvalidInput("embed_batch takes a list of texts; use `embed` for one")
         return await self._embed(list(texts), "bulk", kind)
 
     async def similarity(self, a: str, b: str) -> float:
-        """The cosine of two texts, clamped to [0, 1]: the score that the query `a` gives the text `b`."""
+        """Score how close two texts are in meaning.
+
+        Args:
+            a: Read as a query.
+            b: Read as a document.
+
+        Returns:
+            Their cosine, clamped to [0, 1].
+
+        Raises:
+            Unavailable: No embedder is ready.
+        """
         first, second = await asyncio.gather(self.embed(a, kind="query"), self.embed(b, kind="document"))
         return min(max(float(first @ second), 0.0), 1.0)
 
     async def semantic_available(self) -> bool:
-        """Whether an embedder is running and has its model."""
+        """Ask whether meaning can be scored now.
+
+        Returns:
+            Whether an embedder is running and has its model.
+        """
         try:
             return (await self._session.connection.call(STATUS["embedder"], Empty(), silence=SILENCE)).ready
         except Unavailable:

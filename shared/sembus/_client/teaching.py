@@ -60,9 +60,19 @@ class Teaching:
         text: str | None = None,
         owner: str | None = None,
     ) -> None:
-        """Add an example or a counter-example: a stored artifact (itself, its receipt or id) or a text.
+        """Give a subscription an example or a counter-example. It holds for whatever is published next.
 
-        `owner` is the subscription's agent, which an operator may name.
+        Args:
+            name: The subscription.
+            artifact: A stored artifact, its receipt or its id. The teaching goes if that is forgotten.
+            belongs: False makes it a counter-example.
+            producer: Whose id it is; by default this agent's.
+            text: A text, in place of `artifact`.
+            owner: The subscription's agent, for an operator.
+
+        Raises:
+            NotFound: There is no such subscription or artifact.
+            TooLarge: The subscription has as many teachings as it may.
         """
         stored = None if artifact is None else self._session.name_of(artifact, producer)
         revision = getattr(artifact, "revision", None)
@@ -72,7 +82,18 @@ class Teaching:
         await self._session.call(TEACH, request)
 
     async def taught(self, name: str, *, owner: str | None = None) -> list[Taught]:
-        """What a subscription was taught, oldest first. Its declared examples are in its `spec`."""
+        """List what a subscription was taught. Its declared examples are in its `spec`.
+
+        Args:
+            name: The subscription.
+            owner: Its agent, for an operator.
+
+        Returns:
+            The teachings, oldest first.
+
+        Raises:
+            NotFound: There is no such subscription.
+        """
         return (await self._session.call(TAUGHT, Owned.checked(name=name, owner=owner))).teachings
 
     async def unteach(
@@ -83,7 +104,17 @@ class Teaching:
         producer: str | None = None,
         owner: str | None = None,
     ) -> None:
-        """Take back a taught text, or a taught artifact: itself, its receipt, or its id with `producer`."""
+        """Take a teaching back.
+
+        Args:
+            name: The subscription.
+            text: The taught text, or the taught artifact or its receipt.
+            producer: With it, `text` is the id of that agent's artifact.
+            owner: The subscription's agent, for an operator.
+
+        Raises:
+            NotFound: It was not taught that. A declared example is removed with `update`.
+        """
         if isinstance(text, str) and producer is None:
             request = UnteachRequest.checked(name=name, owner=owner, text=text[:MAX_QUERY_CHARS])
         else:
@@ -93,17 +124,50 @@ class Teaching:
         await self._session.call(UNTEACH, request)
 
     async def admit(self, group: str, agent: str) -> None:
-        """Let another agent's subscriptions join a group; for its creator or an operator."""
+        """Let another agent's subscriptions join a group.
+
+        Args:
+            group: The group.
+            agent: The agent to let in.
+
+        Raises:
+            NotFound: There is no such group.
+            Forbidden: This agent neither made the group nor is an operator.
+        """
         await self._session.call(ADMIT, AdmitRequest.checked(group=group, agent=agent))
 
     async def expel(self, group: str, agent: str) -> list[str]:
-        """Undo `admit`. The agent's members leave the group and are paused; their names are returned."""
+        """Undo `admit`. The agent's members leave the group and are paused.
+
+        Args:
+            group: The group.
+            agent: The agent to take out.
+
+        Returns:
+            The names of its subscriptions that left.
+
+        Raises:
+            NotFound: There is no such group.
+            Forbidden: This agent neither made the group nor is an operator.
+        """
         return (await self._session.call(EXPEL, AdmitRequest.checked(group=group, agent=agent))).subscriptions
 
     async def learn(
         self, group: str, *, progress: Callable[[LearnProgress], None] | None = None
     ) -> LearnReport:
-        """Improve a group from the unlabelled artifacts on the bus. `progress` hears how far it is."""
+        """Improve a group from the unlabelled artifacts on the bus.
+
+        Args:
+            group: One that this agent is in.
+            progress: Is called now and then with how far it is.
+
+        Returns:
+            The accuracy `before` and `after`, and whether the result was `adopted`.
+
+        Raises:
+            NotFound: There is no such group.
+            Forbidden: This agent is not in the group.
+        """
         request = GroupName.checked(group=group)
         learning = asyncio.create_task(self._session.call(LEARN, request))
         try:
@@ -116,7 +180,15 @@ class Teaching:
             learning.cancel()
 
     async def unlearn(self, group: str) -> None:
-        """Undo `learn`. Examples and teachings stay."""
+        """Undo `learn`. Examples and teachings stay.
+
+        Args:
+            group: One that this agent is in.
+
+        Raises:
+            NotFound: There is no such group.
+            Forbidden: This agent is not in the group.
+        """
         await self._session.call(UNLEARN, GroupName.checked(group=group))
 
     async def explain(
@@ -127,9 +199,20 @@ class Teaching:
         producer: str | None = None,
         all_agents: bool = False,
     ) -> list[Verdict]:
-        """For each of this agent's subscriptions, whether it would take the item and which check decides.
+        """Say which subscriptions would take an item now, and why. Nothing is published.
 
-        A text with no `type` is judged on meaning alone. With `producer`, the text is a stored artifact's id.
+        Args:
+            item: A model, a dict or a text, or a stored artifact or its receipt.
+            type: Its type. A text with none is judged on meaning alone.
+            producer: With it, the text is the id of that agent's artifact.
+            all_agents: Ask every agent's subscriptions, and not only this one's; for operators.
+
+        Returns:
+            A verdict for each subscription: whether it `matched`, the `check` that decided, and the `reason`.
+
+        Raises:
+            NotFound: There is no such stored artifact.
+            Forbidden: `all_agents` is set, and the caller is no operator.
         """
         if isinstance(item, StoredArtifact | ArtifactName) or (isinstance(item, str) and producer):
             request = ExplainRequest.checked(
@@ -151,7 +234,22 @@ class Teaching:
         limit: int = 20,
         **conditions: Unpack[Conditions],
     ) -> Backtest:
-        """What a subscription would have matched among the current artifacts. Nothing is delivered."""
+        """Try a draft of a subscription on the current artifacts. Nothing is delivered.
+
+        Args:
+            type: As for `subscribe`.
+            name: The draft's. Give an existing subscription's name to try a change to it.
+            since: Only artifacts from this time on.
+            last: Only the log's last so many records.
+            limit: How many matches, and how many near misses, to show.
+            **conditions: As for `subscribe`. `where` must be a filter.
+
+        Returns:
+            How many would have matched, the best matches, the nearest misses and a histogram of scores.
+
+        Raises:
+            Forbidden: This agent is not admitted to the draft's group.
+        """
         if callable(conditions.get("where")):
             raise InvalidInput(
                 "a backtest runs in the router, which takes no code; write `where` as a filter"

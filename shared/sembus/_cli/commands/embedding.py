@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command()
 @asynchronous
-async def embed(texts: Annotated[list[str], typer.Argument(metavar="TEXT...")]) -> None:
+async def embed(texts: Annotated[list[str], typer.Argument(metavar="TEXT...", help="The texts.")]) -> None:
     """Turn texts into unit vectors. `--json` prints them in full."""
     async with connect() as bus:
         vectors = await bus.embed_batch(texts)
@@ -28,7 +28,10 @@ async def embed(texts: Annotated[list[str], typer.Argument(metavar="TEXT...")]) 
 
 @app.command()
 @asynchronous
-async def similarity(first: str, second: str) -> None:
+async def similarity(
+    first: Annotated[str, typer.Argument(help="Read as a query.")],
+    second: Annotated[str, typer.Argument(help="Read as a document.")],
+) -> None:
     """Score how close two texts are in meaning, from 0 to 1."""
     async with connect() as bus:
         score = await bus.similarity(first, second)

@@ -110,7 +110,10 @@ async def unteach(
 
 @app.command()
 @asynchronous
-async def expel(group: str, member: Annotated[str, typer.Argument(metavar="AGENT")]) -> None:
+async def expel(
+    group: Annotated[str, typer.Argument(help="The group.")],
+    member: Annotated[str, typer.Argument(metavar="AGENT", help="The agent to take out.")],
+) -> None:
     """Take an agent out of a group. Its members keep their deliveries, and are paused."""
     async with connect() as bus:
         names = await bus.expel(group, member)
@@ -122,7 +125,10 @@ async def expel(group: str, member: Annotated[str, typer.Argument(metavar="AGENT
 
 @app.command()
 @asynchronous
-async def admit(group: str, member: Annotated[str, typer.Argument(metavar="AGENT")]) -> None:
+async def admit(
+    group: Annotated[str, typer.Argument(help="The group.")],
+    member: Annotated[str, typer.Argument(metavar="AGENT", help="The agent to let in.")],
+) -> None:
     """Let another agent's subscriptions join a group."""
     async with connect() as bus:
         await bus.admit(group, member)
