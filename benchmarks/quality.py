@@ -94,7 +94,7 @@ def members_and_rows(data, dataset):
 
 
 async def forget_vectors(stack, trial):
-    """So that neither side gains from what the other has embedded. The fit is made again, outside the timing."""
+    """So that neither side gains from the other. The fit is made again, outside the timing."""
     stack.restart("embedder", "router")
     await trial.bus.explain("hello")
 
@@ -140,7 +140,7 @@ async def clusters(stack, args):
         main = [t if 2 * n > c.size else NOBODY for (t, n), c in zip(topics, report.clusters, strict=True)]
         places = [f"{name} ({main.index(name) + 1 if name in main else '-'})" for name in missing]
         table.append([seed, report.clustered, len(set(missing) & set(main[:10])), ", ".join(places)])
-    print_table(f"CLINC150 without {LEFT_OUT} members", ["Draw", "Refused", "Found", "Places"], table)
+    print_table(f"CLINC150 without {LEFT_OUT} members", ["Draw", "Clustered", "Found", "Places"], table)
 
 
 async def interval(stack, args):

@@ -24,7 +24,7 @@ class Reviewing:
             group: One that this agent is in; for an operator, any.
             days: Today in UTC, and the days before it.
             limit: How many confusions, and how many clusters.
-            clusters: Whether to cluster what no member took, which needs the embedder.
+            clusters: Whether to cluster what fits no member, which needs the embedder.
 
         Returns:
             Each day's traffic and shares, the accuracy of the reviewed sample, confusions and clusters.

@@ -9,6 +9,7 @@ from sembus_core.protocol.names import Name
 from sembus_core.protocol.reviews import Member
 
 MAX_CLUSTERED = 2_000
+MAX_CLUSTERED_AMONG = 20_000
 MAX_QUALITY_ROWS = 100
 
 
@@ -59,11 +60,12 @@ class Confusion(Message):
 
 
 class Cluster(Message):
-    """Messages about one thing, which no member took."""
+    """Messages about one thing, which no member took, or which fit their member poorly."""
 
     size: int
-    words: list[str] = Field(description="What sets it apart from the other refused messages")
-    nearest: Member | None = Field(description="The member that most often came closest")
+    refused: int = Field(description="How many of them no member has")
+    words: list[str] = Field(description="What sets it apart from the other messages that were clustered")
+    nearest: Member | None = Field(description="The member that most often took them, or came closest")
     examples: list[Sample] = Field(description="The most typical first")
     revisions: list[int] = Field(description="Of all its messages, the most typical first")
 
@@ -77,7 +79,7 @@ class Quality(Message):
     accuracy: Accuracy | None = Field(description="Null until a random sample is reviewed")
     confusions: list[Confusion] = Field(description="The most frequent first")
     clusters: list[Cluster] = Field(description="The largest first")
-    clustered: int = Field(description=f"How many refused messages were read: the newest {MAX_CLUSTERED:,}")
+    clustered: int = Field(description="How many refused or poorly fitting messages were read")
 
 
 QUALITY = Endpoint("router", "quality", QualityRequest, Quality, "Report how well a group has routed.")

@@ -11,7 +11,7 @@ from sembus_router.matching.scored import Scored
 from sembus_router.quality.accuracy import Checked, accuracy_of, wilson
 from sembus_router.quality.routings import Scope
 from sembus_router.quality.tables import DAY_MS, Tables
-from tests.support.tickets import traffic
+from tests.support.tickets import EXAMPLES, traffic
 
 SOUPS = ["a recipe for onion soup", "a recipe for tomato soup", "a good recipe for pea soup"]
 WEATHER = ["will it rain in Paris tomorrow", "will it rain in Rome on Sunday"]
@@ -43,6 +43,15 @@ async def test_the_report_counts_what_the_history_records(bus, kind, desk, run):
     assert [{each.text for each in c.examples} for c in (await bus.quality(kind)).clusters] == [{*SOUPS[1:]}]
     with pytest.raises(NotFound):
         await bus.quality(kind + "x")
+
+
+async def test_a_topic_that_a_neighbour_takes_shows_as_a_cluster(bus, kind, desk):
+    ways = ["how do I {}", "I want to {}", "please {}", "can you {}", "I need to {} today"]
+    closing = [way.format(wish) for way in ways for wish in ("delete my account", "close my account")]
+    await bus.publish_many([*closing, *(text for own in EXAMPLES.values() for text in own)], type=kind)
+    await bus.settle()
+    [cluster] = (await bus.quality(kind)).clusters
+    assert (cluster.size, cluster.nearest.name) == (10, "access") and cluster.refused < 5
 
 
 async def test_accuracy_comes_from_the_random_sample_alone(bus, kind, desk):

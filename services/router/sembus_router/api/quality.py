@@ -16,8 +16,8 @@ from sembus_router.quality.access import group_scope
 from sembus_router.quality.accuracy import Checked, accuracy_of
 from sembus_router.quality.holders import member_named
 from sembus_router.quality.ledger import Ledger
+from sembus_router.quality.misfits import Misfits, sample_of
 from sembus_router.quality.tables import DAY_MS, DayCounts, Touched
-from sembus_router.quality.untaken import Untaken, sample_of
 
 _EXAMPLES = 3
 _LOOKED_AT = 10  # for a confusion's examples; the caller may not see them all
@@ -40,7 +40,7 @@ class QualityApi:
     def __init__(self, pipeline: Pipeline, ledger: Ledger) -> None:
         self._pipeline = pipeline
         self._ledger = ledger
-        self._untaken = Untaken(pipeline, ledger)
+        self._misfits = Misfits(pipeline, ledger)
 
     async def quality(self, request: QualityRequest, caller: str) -> Quality:
         pipeline, ledger = self._pipeline, self._ledger
@@ -56,7 +56,7 @@ class QualityApi:
         clusters: list[Cluster] = []
         clustered = 0
         if request.clusters and request.limit:
-            clusters, clustered = await self._untaken.clusters(scope, since_ms, caller, request.limit)
+            clusters, clustered = await self._misfits.clusters(scope, since_ms, caller, request.limit)
         return Quality(
             group=request.group,
             total=_shares(days, corrected),

@@ -1,4 +1,8 @@
-"""Grouping the texts that nobody took by what they are about. No I/O."""
+"""Grouping the texts that fit no member well by what they are about. No I/O.
+
+A neighbour takes most texts of a topic that has no member, so the refused ones alone would not show it.
+The constants were chosen on CLINC150's validation rows.
+"""
 
 import math
 import re
@@ -10,18 +14,24 @@ import numpy as np
 from sembus_router.learning.training_set import Matrix
 
 _FEWEST_TEXTS = 2
+# Both are shares of the model's range, which `related` gives.
+_LOWEST_SCORE = 0.75  # of `related`; or unrelated texts would join for being far from every member
+_SLACK = 0.2  # of the distance from `related` to 1
 _WORDS = 5
 _LEAST_SHARE = 0.2  # of a cluster's texts, which a word must be in to name it
 _WORD = re.compile(r"[^\W\d_]{3,30}")
 
 
-def clusters_of(vectors: Matrix, related: float) -> list[list[int]]:
-    """The positions of each cluster's texts, the most typical first. The largest cluster comes first.
+def clusters_of(vectors: Matrix, scores: Matrix, related: float) -> list[list[int]]:
+    """Join texts while, on average, they are about as like each other as they are like their members.
 
     Args:
         vectors: Of unit length.
-        related: The model's cosine from which two texts are about one thing. Two clusters are joined
-            while their texts reach it on average.
+        scores: Each text's against the member that took it or came nearest.
+        related: The model's cosine from which two texts are about one thing.
+
+    Returns:
+        The positions of each cluster's texts, the most typical first. The largest cluster comes first.
     """
     # SciPy takes a while to import, and most routers are never asked for clusters.
     from scipy.cluster.hierarchy import fcluster, linkage
@@ -29,8 +39,10 @@ def clusters_of(vectors: Matrix, related: float) -> list[list[int]]:
 
     if len(vectors) < _FEWEST_TEXTS:
         return []
-    distances = squareform(np.maximum(1 - vectors @ vectors.T, 0), checks=False)
-    labels = fcluster(linkage(distances, "average"), 1 - related, "distance")
+    halves = np.maximum(scores, np.float32(_LOWEST_SCORE * related)) / 2
+    distances = np.maximum(1 - vectors @ vectors.T + halves[:, None] + halves, 0)
+    tree = linkage(squareform(distances, checks=False), "average")
+    labels = fcluster(tree, 1 + _SLACK * (1 - related), "distance")
     clusters = []
     for label, size in Counter(labels.tolist()).most_common():
         if size >= _FEWEST_TEXTS:

@@ -19,6 +19,7 @@ from sembus_router.quality.routings import Routing, Scope, apply
 DAY_MS = 86_400_000
 _CACHE_KIBIBYTES = 16_384
 _DRAW_BYTES = 7
+_POOR_FIT = 0.5  # of the way from a member's threshold to a score of 1
 
 _NAMES = [each.name for each in fields(Routing)]
 _COLUMNS = ", ".join(f'r."{name}"' for name in _NAMES)
@@ -66,6 +67,13 @@ class DayCounts(NamedTuple):
     refused: int
     declined: int
     judged: int
+
+
+class Misfit(NamedTuple):
+    revision: int
+    nearest: int  # the member that took it, or came closest
+    is_refused: bool
+    score: float
 
 
 class Touched(NamedTuple):
@@ -135,16 +143,26 @@ class Tables:
         query = f"SELECT count(*) FROM {_JOINED} WHERE {_IN_SCOPES} AND {_OPEN}"
         return int(self._db.execute(query, (_keys(scopes),)).fetchone()[0])
 
-    def untaken(self, scope: Scope, since_ms: int, limit: int) -> list[tuple[int, int]]:
-        """The revisions that no member has and nobody assigned, newest first, each with its nearest member.
+    def misfits(self, scope: Scope, since_ms: int, among: int, limit: int) -> list[Misfit]:
+        """Of the newest `among`: first those that no member has, and then those that fit theirs worst.
 
-        Those that a reviewer gave to nobody are among them, since they show best what is missing.
+        What a reviewer gave to nobody is one. What anyone gave to a member is not.
         """
-        query = f"""SELECT revision, coalesce(nullif(r.chosen, 0), r.nearest) FROM {_JOINED}
-            WHERE r.scope = ? AND r.doubt IS NOT NULL AND r.holder = 0 AND r.decided_ms >= ?
-            AND r.assigned_ms <= coalesce(a.time_ms, 0) AND json_extract(a.answer, '$.belongs_to') IS NULL
-            AND r.revision NOT IN gone AND r.revision NOT IN replaced ORDER BY revision DESC LIMIT ?"""
-        return self._db.execute(query, (scope.key, since_ms, limit)).fetchall()
+        query = f"""SELECT * FROM (
+                SELECT revision, coalesce(nullif(r.chosen, 0), r.nearest) AS nearest,
+                    r.holder = 0 OR a.answer IS NOT NULL AS is_refused,
+                    -- A score says nothing where the member or a reviewer has turned the text down.
+                    iif(r.chosen = r.holder AND a.answer IS NULL, coalesce(r.score, 0), 0) AS score,
+                    (r.score - r.threshold) / (1 - r.threshold) AS fit
+                FROM {_JOINED} WHERE r.scope = ? AND r.decided_ms >= ? AND NOT r.addressed
+                    AND (r.holder = 0 OR r.holder = r.chosen AND NOT r.follows_thread AND NOT r.judged)
+                    AND r.assigned_ms <= coalesce(a.time_ms, 0)
+                    AND json_extract(a.answer, '$.belongs_to') IS NULL
+                    AND r.revision NOT IN gone AND r.revision NOT IN replaced
+                ORDER BY revision DESC LIMIT ?
+            ) WHERE is_refused OR fit < {_POOR_FIT} ORDER BY iif(is_refused, -revision, fit) LIMIT ?"""
+        found = self._db.execute(query, (scope.key, max(since_ms, 1), among, limit))
+        return [Misfit(*each[:-1]) for each in found]
 
     def sample(self, scope: Scope, limit: int) -> tuple[list[tuple[int, Scope]], int]:
         """The next of the random sample, and how many are left. What was assigned stays in it."""

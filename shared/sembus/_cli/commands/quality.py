@@ -63,9 +63,11 @@ def _show(report: "Quality") -> None:
         for example in confusion.examples:
             output.write(f"  {output.cell(example.text)}")
     if report.clusters:
-        output.write(f"\nWhat nobody took, among {output.count(report.clustered, 'message')}:")
+        output.write(f"\nWhat fits no member well, among {output.count(report.clustered, 'message')}:")
     for cluster in report.clusters:
         about = f" about {output.cell(cluster.words)}" if cluster.words else ""
-        output.write(f"{output.count(cluster.size, 'message')}{about}")
+        taken = f", the rest mostly with {cluster.nearest.name}" if cluster.nearest else ""
+        refused = "all refused" if cluster.refused == cluster.size else f"{cluster.refused:,} refused{taken}"
+        output.write(f"{output.count(cluster.size, 'message')}{about}; {refused}")
         for example in cluster.examples[:_EXAMPLES]:
             output.write(f"  {output.cell(example.text)}")

@@ -1,4 +1,4 @@
-"""The clusters of what no member took. What was read and embedded once is kept for the next report."""
+"""The clusters of what fits no member. What was read and embedded once is kept for the next report."""
 
 import asyncio
 from collections import Counter
@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import TTLCache
 
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of
-from sembus_core.protocol.quality import MAX_CLUSTERED, Cluster, Sample
+from sembus_core.protocol.quality import MAX_CLUSTERED, MAX_CLUSTERED_AMONG, Cluster, Sample
 from sembus_router.learning.training_set import Matrix
 from sembus_router.learning.training_texts import common_field
 from sembus_router.matching.excerpts import Excerpt, as_example, text_in
@@ -17,8 +17,11 @@ from sembus_router.quality.clusters import clusters_of, telling_words, words_in
 from sembus_router.quality.holders import member_named, members_in
 from sembus_router.quality.ledger import Ledger
 from sembus_router.quality.routings import Scope
+from sembus_router.quality.tables import Misfit
 
 _EXAMPLES = 5
+_FEWEST_REFUSED = 2  # in a cluster
+_FEWEST_TAKEN = 8  # distinct texts, in a cluster that has fewer refused ones
 _SHOWN_CHARS = 500
 _KEPT_REPORTS = 8
 _KEPT_SECONDS = 3_600
@@ -42,7 +45,7 @@ def sample_of(artifact: StoredArtifact, text: str) -> Sample:
     )
 
 
-class Untaken:
+class Misfits:
     def __init__(self, pipeline: Pipeline, ledger: Ledger) -> None:
         self._pipeline = pipeline
         self._ledger = ledger
@@ -52,25 +55,35 @@ class Untaken:
         self, scope: Scope, since_ms: int, caller: str, limit: int
     ) -> tuple[list[Cluster], int]:
         """The largest clusters among what the caller may see, and how many texts were read."""
-        nearest = dict(await self._ledger.ask(lambda tables: tables.untaken(scope, since_ms, MAX_CLUSTERED)))
-        read = await self._read(scope, list(nearest), caller)
+        listed = await self._ledger.ask(
+            lambda tables: tables.misfits(scope, since_ms, MAX_CLUSTERED_AMONG, MAX_CLUSTERED)
+        )
+        misfits = {each.revision: each for each in listed}
+        read = await self._read(scope, misfits, caller)
         texts = {revision: text for revision, text in read.texts.items() if text}
         common = Counter(word for text in texts.values() for word in text.words)
-        clusters = []
-        for revisions in read.clusters[:limit]:
-            [(member, _)] = Counter(nearest[each] for each in revisions).most_common(1)
+        clusters: list[Cluster] = []
+        for revisions in read.clusters:
+            refused = sum(misfits[each].is_refused for each in revisions)
             distinct = {texts[each].sample.text: texts[each].sample for each in revisions}
+            if refused < _FEWEST_REFUSED and len(distinct) < _FEWEST_TAKEN:
+                continue
+            [(member, _)] = Counter(misfits[each].nearest for each in revisions).most_common(1)
             cluster = Cluster(
                 size=len(revisions),
+                refused=refused,
                 words=telling_words([texts[each].words for each in revisions], common, len(texts)),
                 nearest=member_named(self._pipeline.state, member),
                 examples=list(distinct.values())[:_EXAMPLES],
                 revisions=revisions,
             )
             clusters.append(cluster)
+            if len(clusters) == limit:
+                break
         return clusters, len(texts)
 
-    async def _read(self, scope: Scope, revisions: list[int], caller: str) -> _Read:
+    async def _read(self, scope: Scope, misfits: dict[int, Misfit], caller: str) -> _Read:
+        revisions = sorted(misfits)
         embeddings, log = self._pipeline.engine.vectors, self._pipeline.log
         model = embeddings.model or (await embeddings.embed([], "bulk", caller)).model
         field = common_field(members_in(self._pipeline.state, scope))
@@ -86,8 +99,11 @@ class Untaken:
         usable = {revision: text.vector for revision in revisions if (text := texts[revision])}
         clusters = earlier.clusters
         if usable.keys() != {revision for revision, text in earlier.texts.items() if text}:
-            found = await asyncio.to_thread(clusters_of, np.array([*usable.values()]), model.threshold)
             order = list(usable)
+            scores = np.array([misfits[each].score for each in order], np.float32)
+            found = await asyncio.to_thread(
+                clusters_of, np.array([*usable.values()]), scores, model.threshold
+            )
             clusters = [[order[position] for position in cluster] for cluster in found]
         self._kept[key] = _Read(texts, clusters)
         return _Read(texts, clusters)
