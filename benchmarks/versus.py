@@ -99,7 +99,7 @@ def main():
     parser = options(__doc__)
     parser.add_argument("--revision", default=RELEASE, help=f"a commit, or {WORKING_TREE} for this tree")
     parser.add_argument("--setting", nargs="*", default=[], metavar="NAME=VALUE", help="of that side only")
-    parser.add_argument("--artifacts", type=int, default=2000, help="in each run")
+    parser.add_argument("--artifacts", type=int, default=1200, help="in each run")
     parser.add_argument("--deliveries", type=int, nargs="+", default=[1, 8, 3], help="which rows to run")
     parser.set_defaults(repeats=5)
     given = parser.parse_args()
