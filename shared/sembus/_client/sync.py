@@ -38,7 +38,14 @@ class SyncBus(Proxy):
         self.close()
 
     def connect(self) -> Self:
-        """Connect now, or raise Unavailable."""
+        """Connect now, and not at the first call.
+
+        Returns:
+            This bus.
+
+        Raises:
+            Unavailable: No server answers.
+        """
         with self._opening:
             runner().wait(self._target.connect)
             self._opened = True
