@@ -16,7 +16,7 @@ COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '/tests/|site-packages/($(RARE
 # Tests of one file share a bus, so a file stays with one worker.
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-all test-lowest test-deploy pytest lint bench chaos setup setup-dev nats-server
+.PHONY: help demo test test-all test-lowest test-deploy pytest lint bench chaos docs generated setup setup-dev nats-server
 
 help:
 	@echo "make demo         route sample messages through a throwaway bus"
@@ -26,6 +26,8 @@ help:
 	@echo "make test-deploy  build the image, and run the services as compose.yaml declares them"
 	@echo "make bench        measure routing speed against the peers (ARGS=all: every benchmark)"
 	@echo "make chaos        inflict faults under load, then check that nothing was lost"
+	@echo "make docs         build the manual in site/, with search; a broken link fails"
+	@echo "make generated    write docs/api.md, docs/cli.md, docs/asyncapi.json and SyncBus's types again"
 	@echo "make setup        only install: $(BIN)/sembus, the model and nats-server"
 
 demo: setup
@@ -59,6 +61,15 @@ chaos: setup-dev
 	$(BIN)/python -m tests.chaos --faults 22 --links 12 --publishes 3500 $(ARGS)
 	$(BIN)/python -m tests.chaos --servers 3 --leader-kills 5 --faults 12 --links 8 --full-disks 1 --poisons 2 --publishes 2000 $(ARGS)
 
+docs: $(VENV)/.docs
+	rm -rf .site && mkdir .site
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs examples .site
+	$(BIN)/zensical build --clean --strict
+	@echo "To read it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory site"
+
+generated: setup-dev
+	$(BIN)/python -m tests.docs.generate
+
 setup: nats-server $(VENV)/.server
 
 setup-dev: nats-server $(VENV)/.dev
@@ -84,3 +95,7 @@ $(VENV)/.dev: pyproject.toml | $(VENV)/.torch
 	@$(COMPILE)
 	$(BIN)/python -m tests.support.model
 	@touch $(VENV)/.server $@
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/python
+	sh deploy/install-packages.sh $(BIN)/python docs
+	@touch $@
