@@ -16,13 +16,21 @@ __all__ = ["sembus_session_url", "sembus_url"]
 
 @pytest.fixture
 def sembus_url(monkeypatch: pytest.MonkeyPatch) -> Iterator[str]:
-    """The address of an empty bus that ends with the test. Meanwhile a plain `Bus()` connects to it."""
+    """Start an empty bus that ends with the test. Meanwhile a plain `Bus()` connects to it.
+
+    Yields:
+        Its NATS address.
+    """
     yield from _bus(monkeypatch)
 
 
 @pytest.fixture(scope="session")
 def sembus_session_url() -> Iterator[str]:
-    """The same for one bus that all tests share, which saves the seconds that each start takes."""
+    """Start one bus that all tests share, which saves the seconds that each start takes.
+
+    Yields:
+        Its NATS address.
+    """
     with pytest.MonkeyPatch.context() as monkeypatch:
         yield from _bus(monkeypatch)
 

@@ -43,6 +43,9 @@ class Questions:
                 is. One with an `id` stays open, and asking again with that `id` gives the stored answer.
             **envelope: As for `publish`. `thread` names the conversation, and `to` a member or a group.
 
+        Returns:
+            The stored answer. Its `payload` is what the handler gave, and a text is `payload["text"]`.
+
         Raises:
             NoMatch: No subscription takes it.
             NoAnswer: Every taker ended without an answer, it was cancelled, or the time ran out.
@@ -53,24 +56,39 @@ class Questions:
     async def ask_all(
         self, item: Publishable, /, *, timeout: DurationLike = 30, **envelope: Unpack[Envelope]
     ) -> list[StoredArtifact]:
-        """As `ask`, but wait until every taker has finished.
+        """Publish a question, and return the answers of all who take it.
+
+        Args:
+            item: A model, a dict or a text, as for `ask`.
+            timeout: How long to wait for every taker to finish.
+            **envelope: As for `publish`.
 
         Returns:
             The answers, oldest first. After `timeout`, those that have come, if any has.
+
+        Raises:
+            NoMatch: No subscription takes it.
+            NoAnswer: Every taker ended without an answer, it was cancelled, or none came in time.
         """
         return await self._answers(item, envelope, _patience(timeout), all=True)
 
     async def stream(
         self, item: Publishable, /, *, timeout: DurationLike = 30, **envelope: Unpack[Envelope]
     ) -> AsyncGenerator[Part]:
-        """As `ask`, but yield the answer as it is written. Leaving the loop early cancels the question.
+        """Publish a question, and yield its answer as it is written. Leaving the loop early cancels it.
 
         Args:
+            item: A model, a dict or a text, as for `ask`.
             timeout: How long to wait for each part.
+            **envelope: As for `publish`. `thread` names the conversation, and `to` a member or a group.
 
         Yields:
             Parts, whose texts add up to the answer's. One with a new `attempt` or `subscription` starts the
             answer again. The last has the stored `answer`.
+
+        Raises:
+            NoMatch: No subscription takes it.
+            NoAnswer: Every taker ended without an answer, it was cancelled, or the time ran out.
         """
         news = self._ask(item, envelope, _patience(timeout), parts=True)
         async with aclosing(_parts_of(news)) as parts:
@@ -83,6 +101,14 @@ class Questions:
         Args:
             question: Its receipt, from `publish(..., question=True)`, or the stored question.
             timeout: How long to wait for each part. None waits for ever.
+
+        Yields:
+            Parts of the answer, as `stream` does. The last has the stored `answer`.
+
+        Raises:
+            NoMatch: No subscription takes it.
+            NoAnswer: Every taker ended without an answer, it was cancelled, or the time ran out.
+            Forbidden: Another agent asked it.
         """
         receipt = Receipt.checked(producer=question.producer, id=question.id, revision=question.revision)
         patience = max(math.inf if timeout is None else _patience(timeout), _SHORTEST_LOOK_SECONDS)
@@ -125,6 +151,9 @@ class Questions:
 
         Returns:
             The messages and answers that this agent may see, oldest first.
+
+        Raises:
+            InvalidInput: `limit` is past what one read gives.
         """
         request = ThreadRequest.checked(thread=name, owner=owner, limit=limit)
         return (await self._session.call(THREAD, request)).artifacts

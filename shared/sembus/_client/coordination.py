@@ -25,9 +25,24 @@ class Schedules:
         every: DurationLike | None = None,
         **labels: Unpack[Labels],
     ) -> ScheduleInfo:
-        """Publish the item at each tick of a `cron` line in a `timezone`, or `every` so often.
+        """Publish an item again and again, on a schedule that the bus holds.
 
         Declaring it again replaces it. After downtime only the latest missed tick is published.
+
+        Args:
+            name: The schedule's.
+            item: A model, a dict or a text, as for `publish`.
+            cron: A cron line of five fields, such as "0 3 * * *".
+            timezone: The zone in which `cron` is read, such as "Europe/Berlin".
+            every: In place of `cron`: the time between two ticks.
+            **labels: As for `publish`. A dict or a text needs a `type`.
+
+        Returns:
+            The schedule, with its `next_tick`.
+
+        Raises:
+            InvalidInput: There is not exactly one of `cron` and `every`, or it cannot be read.
+            TooLarge: This agent has as many schedules as it may.
         """
         artifact = one_artifact(item, labels)
         spec = wire.ScheduleSpec.checked(
@@ -37,9 +52,27 @@ class Schedules:
         return await self._call(wire.SCHEDULE, spec)
 
     async def schedules(self, *, all_agents: bool = False) -> list[ScheduleInfo]:
-        """This agent's schedules, each with its next tick; for an operator, on request, everyone's."""
+        """List this agent's schedules.
+
+        Args:
+            all_agents: List everyone's; for operators.
+
+        Returns:
+            Each with its `next_tick`.
+
+        Raises:
+            Forbidden: `all_agents` is set, and the caller is no operator.
+        """
         return (await self._call(wire.SCHEDULES, wire.ListSchedules(all_agents=all_agents))).schedules
 
     async def unschedule(self, name: str, *, owner: str | None = None) -> None:
-        """End a schedule. An operator may name another agent as its `owner`."""
+        """End a schedule.
+
+        Args:
+            name: The schedule's.
+            owner: Its agent, for an operator.
+
+        Raises:
+            NotFound: There is no such schedule.
+        """
         await self._call(wire.UNSCHEDULE, wire.UnscheduleRequest.checked(name=name, owner=owner))

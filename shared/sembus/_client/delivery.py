@@ -36,10 +36,19 @@ def as_answer(item: Publishable) -> Publishable:
 class Delivery:
     """An artifact that matched. Until it is acknowledged, it comes again with the same `id`.
 
-    It has the `artifact`, the name of its `subscription`, the number of this `attempt`, and why it matched:
-    `score`, `scores`, `probability`, `passage` and `degraded`. Of a join or a batch, `artifacts` are the
-    members, `artifact` is the first, and `partial` says that some are missing. `cancelled` becomes true when
-    its producer no longer wants it handled. `token` lets another process answer for it.
+    Attributes:
+        id: The same in every attempt, so that side effects can be made idempotent.
+        artifact: What was published. Of a join or a batch, its first member.
+        artifacts: The members of a join or a batch.
+        partial: Whether members of a join are missing.
+        subscription: The name of the subscription that got it.
+        attempt: The number of this attempt, from 1.
+        score: How well it matched by meaning, from 0 to 1. `scores` has each query's.
+        probability: In a group, how likely it is to be this member's.
+        passage: The part of its text that matched.
+        degraded: Whether it was delivered without being scored, while the embedder was down.
+        cancelled: Becomes true when its producer no longer wants it handled.
+        token: Lets another process answer for it, through `Subscription.delivery`.
     """
 
     def __init__(self, session: Session, receiver: Receiver, record: DeliveryRecord, token: str) -> None:
@@ -74,15 +83,30 @@ class Delivery:
         return f"Delivery({self.subscription!r}, {first.type} {first.id!r}, {rest})"
 
     async def ack(self) -> None:
-        """It is handled."""
+        """Acknowledge it: it is handled, and does not come again.
+
+        Raises:
+            Unavailable: The server cannot be reached, so the delivery may come again.
+        """
         await self._answer(ACK)
 
     async def nak(self, delay: DurationLike = 0) -> None:
-        """Hand it back, to come again after `delay`. That uses no attempt."""
+        """Hand it back. That uses no attempt.
+
+        Args:
+            delay: After how long it comes again.
+
+        Raises:
+            Unavailable: The server cannot be reached, so it comes again after `ack_wait`.
+        """
         await self._answer(hand_back(seconds(delay)))
 
     async def keep_alive(self) -> None:
-        """It is still being worked on: start the subscription's `ack_wait` again."""
+        """It is still being worked on: start the subscription's `ack_wait` again.
+
+        Raises:
+            Unavailable: The server cannot be reached.
+        """
         await self._receiver.answer(self.token, KEEP_ALIVE)
 
     async def fail(self, error: BaseException | str, *, final: bool = False) -> None:
@@ -91,6 +115,9 @@ class Delivery:
         Args:
             error: What the dead queue shows.
             final: No further attempt could mend it, so it is dead at once.
+
+        Raises:
+            Unavailable: The router does not answer, so the delivery is handed back instead.
         """
         if self._is_over:
             return
@@ -116,6 +143,9 @@ class Delivery:
 
         Returns:
             The subscription that it went `to`, if any.
+
+        Raises:
+            NotFound: The delivery is finished, cancelled or forgotten.
         """
         request = working.DeclineRequest(
             subscription=self.subscription, ack=self.token, reason=_shortened(reason)
@@ -131,6 +161,9 @@ class Delivery:
             name: The subscription.
             agent: Its owner. By default it is this agent's, or else in one of its groups.
             teach: Have both subscriptions learn from this.
+
+        Returns:
+            Whether it was `delivered` there, and from whom it was `withdrawn`.
 
         Raises:
             Forbidden: Its owner may not see the artifact, or shares no group with this agent.
@@ -151,7 +184,14 @@ class Delivery:
         return assigned
 
     async def feedback(self, correct: bool) -> None:
-        """Teach the subscription that this artifact belongs to it, or does not."""
+        """Teach the subscription that this artifact belongs to it, or does not.
+
+        Args:
+            correct: True makes it an example, and False a counter-example.
+
+        Raises:
+            InvalidInput: The delivery is a join or a batch.
+        """
         request = TeachRequest.checked(
             name=self.subscription,
             artifact=self._only("teach"),
@@ -167,7 +207,10 @@ class Delivery:
             limit: How many of the latest.
 
         Returns:
-            The messages and answers that this agent may see, oldest first. None if it is in no thread.
+            The messages and answers that this agent may see, oldest first. Empty if it is in no thread.
+
+        Raises:
+            InvalidInput: `limit` is past what one read gives.
         """
         artifact = self.artifact
         if artifact.thread is None:
@@ -180,6 +223,9 @@ class Delivery:
 
     async def send(self, text: str) -> None:
         """Stream a part of the answer to whoever asked. Parts are not stored; `reply` stores their sum.
+
+        Args:
+            text: The next part.
 
         Raises:
             TooLarge: Together the parts are past the limit of a payload.
@@ -211,6 +257,13 @@ class Delivery:
             item: A dict or a text has the type `Answer` unless you give one. By default, what was sent.
             **envelope: As for `publish`. With `hold=True` this subscription gets the thread's next message,
                 whatever that says.
+
+        Returns:
+            The answer's receipt.
+
+        Raises:
+            InvalidInput: There is no `item` and nothing was sent, or a join or a batch holds several
+                questions.
         """
         if item is None and not self._parts:
             raise InvalidInput("nothing was sent, so give `reply` the answer")

@@ -68,6 +68,9 @@ class Handlers:
             inherit_visibility: Whether what it publishes is only for those who may see its input.
             **conditions: As for `subscribe`.
 
+        Returns:
+            The decorator, which leaves the function as it is. `run` then serves it.
+
         Raises:
             InvalidInput: A condition is wrong, or the function's parameters do not fit the subscription.
         """
@@ -96,7 +99,18 @@ class Handlers:
     ) -> Callable[[Function], Function]:
         """Make a function the handler of a subscription that exists, and declare nothing.
 
-        The options are those of `consumes`. `max_attempts` and `backoff`, if given, update the subscription.
+        Args:
+            name: The subscription's.
+            concurrency: How many deliveries it handles at once, in this process.
+            max_attempts: If given, the subscription is updated with it.
+            backoff: If given, the subscription is updated with it.
+            inherit_visibility: Whether what it publishes is only for those who may see its input.
+
+        Returns:
+            The decorator, which leaves the function as it is. `run` then serves it.
+
+        Raises:
+            InvalidInput: The name or an option is wrong.
         """
         if not isinstance(name, str):
             raise InvalidInput('`handles` takes the name of a subscription, as in @bus.handles("billing")')
@@ -117,10 +131,15 @@ class Handlers:
         return register
 
     async def run(self, *, idle: DurationLike | None = None, grace: DurationLike = 20) -> None:
-        """Declare the handlers' subscriptions and serve them.
+        """Declare the handlers' subscriptions, and serve them until this is cancelled or the bus is closed.
 
-        It ends when it is cancelled, when the bus is closed, or after `idle` with nothing to do. On
-        SIGTERM it takes no more, and returns once running handlers have finished or `grace` is over.
+        Args:
+            idle: Return after this long with nothing to do.
+            grace: On SIGTERM it takes no more deliveries, and gives running handlers this long to finish.
+
+        Raises:
+            InvalidInput: There is no handler, or `run` is running already.
+            NotFound: A subscription that `handles` names does not exist, or has ended.
         """
         if not self._defined or self._changed:
             raise InvalidInput("`run` is called once at a time, after `@bus.consumes` has added a handler")

@@ -16,9 +16,19 @@ class History:
         producer: str | None = None,
         revision: int | None = None,
     ) -> Trace:
-        """What was recorded: who got the artifact and why, what became of each delivery, and what it led to.
+        """Say what the bus did with an artifact.
 
-        An id means the current revision, and an artifact or a receipt its own.
+        Args:
+            artifact: Itself or its receipt, which mean their own revision, or its id, which means the
+                current.
+            producer: Whose id it is; by default this agent's.
+            revision: Another revision.
+
+        Returns:
+            Who got it and why, what became of each delivery, the near misses, and what it led to.
+
+        Raises:
+            NotFound: The artifact is unknown, forgotten or hidden from this agent.
         """
         request = TraceRequest.checked(
             artifact=self._session.name_of(artifact, producer),
@@ -35,9 +45,25 @@ class History:
         owner: str | None = None,
         teach: bool = True,
     ) -> Assigned:
-        """Deliver an artifact to a subscription once, whatever its score, and with `teach` learn from it.
+        """Deliver an artifact to a subscription once, whatever its score.
 
-        Another group member's unfinished delivery is withdrawn. `owner` is the subscription's agent.
+        Another group member's unfinished delivery is withdrawn, and the artifact's thread moves along.
+
+        Args:
+            name: The subscription that should have it.
+            artifact: Itself, its receipt or its id.
+            producer: Whose id it is; by default this agent's.
+            owner: The subscription's agent; by default this one.
+            teach: Whether the subscription also learns it as an example.
+
+        Returns:
+            Whether it was `delivered`, which is false if the subscription had it, and from whom it was
+            `withdrawn`.
+
+        Raises:
+            NotFound: There is no such artifact or subscription.
+            Forbidden: The subscription's agent may not see the artifact, or the caller is not that agent, one
+                in its group or an operator.
         """
         request = AssignRequest.checked(
             name=name,

@@ -33,10 +33,25 @@ class Queues:
         newest_first: bool = False,
         **selection: Unpack[Selection],
     ) -> list[QueueEntry]:
-        """Entries of `rejected`, `unmatched` or `dead`, oldest first. Reading removes nothing.
+        """Read entries of a built-in queue. Reading removes nothing.
 
-        For the next page, pass the last entry's `sequence` as `after`, or with `newest_first` as `before`.
-        `unresolved` leaves out what has been assigned. An operator sees every agent's, or one `agent`'s.
+        Args:
+            name: "unmatched" (nobody took it), "dead" (its handling failed) or "rejected" (it cannot be
+                read).
+            after: For the next page, the last entry's `sequence`.
+            before: The same, with `newest_first`.
+            limit: How many entries.
+            newest_first: By default the oldest come first.
+            agent: Only this agent's. An operator otherwise sees everyone's.
+            subscription: Only this subscription's.
+            type: Only artifacts of this type.
+            unresolved: Leave out what has been assigned since.
+
+        Returns:
+            The entries, each with its `reason`.
+
+        Raises:
+            Forbidden: `agent` is another, and the caller is no operator.
         """
         request = wire.QueueRequest.checked(
             queue=name,
@@ -49,7 +64,18 @@ class Queues:
         return (await self._call(wire.QUEUE, request)).entries
 
     async def count_queue(self, name: QueueName, **selection: Unpack[Selection]) -> int:
-        """How many entries a built-in queue holds."""
+        """Count the entries of a built-in queue.
+
+        Args:
+            name: "unmatched", "dead" or "rejected".
+            **selection: As for `queue`.
+
+        Returns:
+            How many there are.
+
+        Raises:
+            Forbidden: `agent` is another, and the caller is no operator.
+        """
         request = wire.QueueSelection.checked(queue=name, **_named(selection))
         return (await self._call(wire.COUNT_QUEUE, request)).count
 
@@ -61,9 +87,19 @@ class Queues:
         agent: str | None = None,
         entries: Entries | None = None,
     ) -> int:
-        """Send dead deliveries back, by default all of this agent's, and say how many.
+        """Send dead deliveries back to their subscriptions, by default all of this agent's.
 
-        `entries` chooses some: entries of `dead`, or their sequences.
+        Args:
+            subscription: Only this subscription's.
+            delivery_id: Only this delivery.
+            agent: Whose they are, for an operator.
+            entries: Only these entries of `dead`, or those with these sequences.
+
+        Returns:
+            How many were sent back.
+
+        Raises:
+            Forbidden: `agent` is another, and the caller is no operator.
         """
         count = 0
         for sequences in _pages(entries):
@@ -81,10 +117,19 @@ class Queues:
         all_agents: bool = False,
         **selection: Unpack[Selection],
     ) -> int:
-        """Remove entries of a built-in queue, by default all of this agent's, and say how many.
+        """Remove entries of a built-in queue, by default all of this agent's. The artifacts stay.
 
-        `entries` chooses some: entries, or their sequences. An operator may choose anybody's, name another
-        `agent`, or ask for `all_agents`. The artifacts stay.
+        Args:
+            name: "unmatched", "dead" or "rejected".
+            entries: Only these entries, or those with these sequences. An operator may choose anybody's.
+            all_agents: Remove everyone's; for operators.
+            **selection: As for `queue`.
+
+        Returns:
+            How many were removed.
+
+        Raises:
+            Forbidden: It names other agents, and the caller is no operator.
         """
         count = 0
         for sequences in _pages(entries):

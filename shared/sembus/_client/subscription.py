@@ -29,7 +29,14 @@ logger = logging.getLogger("sembus")
 
 
 class Subscription:
-    """One worker on a subscription. Several, in any processes, share its deliveries."""
+    """One worker on a subscription. Several, in any processes, share its deliveries.
+
+    Call `fetch`, or take deliveries one by one with `async for delivery in subscription`.
+
+    Attributes:
+        name: The subscription's.
+        spec: Its declaration.
+    """
 
     def __init__(
         self,
@@ -91,6 +98,9 @@ class Subscription:
 
         Args:
             token: Its `token`.
+
+        Returns:
+            The delivery.
 
         Raises:
             NotFound: It is finished, cancelled or forgotten.

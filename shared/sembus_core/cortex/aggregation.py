@@ -42,7 +42,21 @@ def aggregate(
     settings: CortexSettings | None = None,
     at: datetime | None = None,
 ) -> CortexState:
-    """The team's state, from each agent's `AgentState` or bare vector. Idleness is judged `at` that time."""
+    """Work out the team's state from states that you store.
+
+    Args:
+        states: Each agent's `AgentState` or bare vector, by its name.
+        aggregation: "attention", or "weighted" for the mean by influence.
+        projections: Attention's; by default the identity.
+        settings: By default those of a new cortex.
+        at: The time at which idleness is judged; by default now.
+
+    Returns:
+        The global state, its coherence, and each agent's share.
+
+    Raises:
+        InvalidInput: The aggregation is unknown, or the vectors differ in length.
+    """
     if aggregation not in get_args(Aggregation):
         raise InvalidInput(f"unknown aggregation {aggregation!r}; use 'attention' or 'weighted'")
     settings = settings or CortexSettings()
@@ -86,9 +100,22 @@ def feedback(
     at: datetime | None = None,
     dimension: int | None = None,
 ) -> Array:
-    """The aggregate of the others times `feedback_strength`, or zeros if none of them is active.
+    """Work out what the other agents are working on, from states that you store.
 
-    `dimension` is needed only while no agent has a state.
+    Args:
+        states: Each agent's `AgentState` or bare vector, by its name.
+        agent: The agent to leave out.
+        aggregation: "attention" or "weighted".
+        projections: Attention's; by default the identity.
+        settings: By default those of a new cortex.
+        at: The time at which idleness is judged; by default now.
+        dimension: The vectors' length, which is needed only while no agent has a state.
+
+    Returns:
+        The others' aggregate times `feedback_strength`, or zeros if none of them is active.
+
+    Raises:
+        NotFound: The agent is not in `states`.
     """
     if agent not in states:
         raise unregistered(agent)

@@ -67,6 +67,17 @@ class Projections:
         Queries and keys span the directions in which an agent's state predicts its next input (the SVD
         of their cross-covariance), so a state made of noise has a short query and a short key. Values
         span the principal directions of the inputs.
+
+        Args:
+            inputs: For each agent, its vectors.
+            attention_dim: How many directions to keep.
+            model: The embedding model that made the vectors.
+
+        Returns:
+            The projections.
+
+        Raises:
+            InvalidInput: No agent has two inputs, or the inputs have nothing in common.
         """
         if attention_dim < 1:
             raise InvalidInput(f"attention_dim is {attention_dim}; pass 1 or more")
@@ -91,14 +102,34 @@ class Projections:
         return cls(query / np.sqrt(typical), key / np.sqrt(typical), value, model)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a NumPy .npz file."""
+        """Write a NumPy .npz file.
+
+        Args:
+            path: The file.
+        """
         Path(path).write_bytes(self.serialize())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file that `save` wrote.
+
+        Args:
+            path: The file.
+
+        Returns:
+            The projections.
+
+        Raises:
+            InvalidInput: The file holds none.
+        """
         return cls.deserialize(Path(path).read_bytes())
 
     def serialize(self) -> bytes:
+        """Turn them into bytes.
+
+        Returns:
+            The content of a NumPy .npz file.
+        """
         buffer = io.BytesIO()
         query, key, value = (getattr(self, name).astype(np.float32) for name in _NAMES)
         np.savez(buffer, version=1, model=self.model or "", query=query, key=key, value=value)
@@ -106,6 +137,17 @@ class Projections:
 
     @classmethod
     def deserialize(cls, data: bytes) -> Self:
+        """Read projections from bytes.
+
+        Args:
+            data: From `serialize`.
+
+        Returns:
+            The projections.
+
+        Raises:
+            InvalidInput: The bytes hold none.
+        """
         try:
             with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as file:
                 if int(file["version"]) != 1:

@@ -18,11 +18,7 @@ from sembus_core.errors import InvalidInput
 
 
 class LocalCortex:
-    """The arithmetic of `bus.cortex` with no bus.
-
-    `embedder` is a function from a text to a vector, or an object with such a method named `embed`,
-    `embed_query` or `encode`. Without one, observe vectors. The first vector sets the dimension.
-    """
+    """The arithmetic of `bus.cortex` with no bus."""
 
     def __init__(
         self,
@@ -32,6 +28,18 @@ class LocalCortex:
         projections: Projections | None = None,
         model: str | None = None,
     ) -> None:
+        """Make an empty cortex. The first vector sets its dimension.
+
+        Args:
+            embedder: A function from a text to a vector, or an object with such a method named `embed`,
+                `embed_query` or `encode`. Without one, observe vectors.
+            settings: By default those of a new cortex.
+            projections: Attention's; by default the identity.
+            model: The embedder's name, against which packets and projections are checked.
+
+        Raises:
+            InvalidInput: The embedder cannot embed, or the projections are of another model.
+        """
         self._embed = None if embedder is None else _embedding_function(embedder)
         if projections and None not in (projections.model, model) and projections.model != model:
             raise InvalidInput(
@@ -43,7 +51,17 @@ class LocalCortex:
         self._team = Team(self._members, settings or CortexSettings(), projections, model, dimension)
 
     def register(self, agent: str) -> bool:
-        """Add an agent. False if it is known."""
+        """Add an agent.
+
+        Args:
+            agent: Its name.
+
+        Returns:
+            False if it is known.
+
+        Raises:
+            InvalidInput: `max_instances` agents are registered.
+        """
         if agent in self._members:
             return False
         if len(self._members) >= self._team.settings.max_instances:
@@ -52,11 +70,27 @@ class LocalCortex:
         return True
 
     def remove(self, agent: str) -> bool:
-        """Drop an agent and its state. False if it is unknown."""
+        """Drop an agent and its state.
+
+        Args:
+            agent: Its name.
+
+        Returns:
+            False if it is unknown.
+        """
         self._applied = {applied for applied in self._applied if applied[0] != agent}
         return self._members.pop(agent, None) is not None
 
     def set_influence(self, agent: str, weight: float) -> None:
+        """Weigh an agent in the global state.
+
+        Args:
+            agent: Its name.
+            weight: Any positive number. An agent starts with 1.
+
+        Raises:
+            NotFound: The agent is not registered.
+        """
         self._members[agent] = replace(self._member(agent), influence=as_influence(weight))
 
     def observe(
@@ -67,7 +101,21 @@ class LocalCortex:
         *,
         vector: ArrayLike | None = None,
     ) -> AgentState:
-        """Give an agent one input, and return its state."""
+        """Give an agent one input.
+
+        Args:
+            agent: Its name.
+            text: The input.
+            global_feedback: A vector from `feedback`, to blend into this input.
+            vector: The input as a vector, in place of `text`.
+
+        Returns:
+            The agent's new state.
+
+        Raises:
+            NotFound: The agent is not registered.
+            InvalidInput: There is not exactly one of `text` and `vector`, or a text and no embedder.
+        """
         self._member(agent)
         if text is not None and text.strip() and vector is None:
             if self._embed is None:
@@ -79,7 +127,18 @@ class LocalCortex:
         return self.state().agents[agent]
 
     def apply(self, packet: StateVectorPacket) -> AgentState:
-        """Apply a packet to its target, once however often it is given, and return that agent's state."""
+        """Apply a packet to its target, once however often it is given.
+
+        Args:
+            packet: The vector, and what it does to the target's state.
+
+        Returns:
+            The target's new state.
+
+        Raises:
+            NotFound: The target is not registered.
+            InvalidInput: The packet is corrupt, or of another model.
+        """
         step = Input.applied(packet, datetime.now(UTC), self._team.model, self._team.dimension)
         agent = packet.target_instance
         if (agent, packet.checksum) not in self._applied:
@@ -88,15 +147,47 @@ class LocalCortex:
         return self.state().agents[agent]
 
     def state(self, aggregation: Aggregation = "attention", *, at: datetime | None = None) -> CortexState:
+        """Say what the team is working on.
+
+        Args:
+            aggregation: "attention", or "weighted" for the mean by influence.
+            at: The time at which idleness is judged; by default now.
+
+        Returns:
+            The global state, its coherence, and each agent's state.
+        """
         return self._team.state(aggregation, at)
 
     def feedback(
         self, agent: str, aggregation: Aggregation = "attention", *, at: datetime | None = None
     ) -> Array:
+        """Say what the other agents are working on, as a vector for `observe`.
+
+        Args:
+            agent: The agent to leave out.
+            aggregation: "attention" or "weighted".
+            at: The time at which idleness is judged; by default now.
+
+        Returns:
+            The others' aggregate, times `feedback_strength`.
+
+        Raises:
+            NotFound: The agent is not registered.
+        """
         return self._team.feedback(agent, aggregation, at)
 
     def fit(self, attention_dim: int = ATTENTION_DIM) -> Projections:
-        """Fit attention's projections on the agents' inputs, and use them from now on."""
+        """Fit attention's projections on the agents' inputs, and use them from now on.
+
+        Args:
+            attention_dim: How many directions the projections keep.
+
+        Returns:
+            The new projections.
+
+        Raises:
+            InvalidInput: The agents have too few inputs, or inputs with nothing in common.
+        """
         projections = self._team.fit(attention_dim)
         self._team = replace(self._team, projections=projections)
         return projections

@@ -49,10 +49,7 @@ class _Serialized(BaseModel):
 
 @dataclass(init=False, eq=False)
 class StateVectorPacket:
-    """A vector on its way from one agent to another, sealed with a checksum when it is made.
-
-    `model` names the embedding model. Without it only the dimension can be checked on arrival.
-    """
+    """A vector on its way from one agent to another, sealed with a checksum when it is made."""
 
     packet_id: str
     source_instance: str
@@ -71,6 +68,19 @@ class StateVectorPacket:
         state_vector: ArrayLike,
         model: str | None = None,
     ) -> None:
+        """Make a packet, and seal it.
+
+        Args:
+            packet_id: A name of your choice.
+            source_instance: The agent that sends it.
+            target_instance: The agent whose state it changes.
+            transfer_type: What the vector does to that state.
+            state_vector: The vector.
+            model: The embedding model. Without it only the dimension can be checked on arrival.
+
+        Raises:
+            InvalidInput: A name, the transfer type or the vector is not usable.
+        """
         self.packet_id = _text(packet_id, "packet_id")
         self.source_instance = _text(source_instance, "source_instance")
         self.target_instance = _text(target_instance, "target_instance")
@@ -85,16 +95,34 @@ class StateVectorPacket:
         return isinstance(other, StateVectorPacket) and self.serialize() == other.serialize()
 
     def verify_integrity(self) -> bool:
-        """Whether every field is as it was when the packet was made."""
+        """Check the checksum.
+
+        Returns:
+            Whether every field is as it was when the packet was made.
+        """
         return self.checksum == self._digest()
 
     def serialize(self) -> bytes:
-        """JSON, with each float both readable and as its IEEE 754 bits in hexadecimal."""
+        """Turn it into bytes.
+
+        Returns:
+            JSON, with each float both readable and as its IEEE 754 bits in hexadecimal.
+        """
         return json.dumps(self._fields() | {"checksum": self.checksum}, separators=(",", ":")).encode()
 
     @classmethod
     def deserialize(cls, data: bytes | str) -> Self:
-        """Read a packet. It keeps the checksum that it came with, for `verify_integrity` to judge."""
+        """Read a packet. It keeps the checksum that it came with, for `verify_integrity` to judge.
+
+        Args:
+            data: From `serialize`.
+
+        Returns:
+            The packet.
+
+        Raises:
+            InvalidInput: The data is no packet.
+        """
         try:
             read = _Serialized.model_validate_json(data)
         except ValidationError as error:

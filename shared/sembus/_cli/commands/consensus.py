@@ -40,7 +40,7 @@ async def list_voters(context: typer.Context) -> None:
 @voters.command()
 @asynchronous
 async def add(
-    agents: Annotated[list[str], typer.Argument(metavar="AGENT...")],
+    agents: Annotated[list[str], typer.Argument(metavar="AGENT...", help="The voters.")],
     weight: Annotated[str, typer.Option(metavar="NUMBER", help="Each one's weight.")] = "1",
 ) -> None:
     """Make agents voters on later proposals, or change their weight."""
@@ -55,7 +55,7 @@ async def add(
 
 @voters.command()
 @asynchronous
-async def remove(agent: str) -> None:
+async def remove(agent: Annotated[str, typer.Argument(help="The voter.")]) -> None:
     """Leave a voter out of later proposals."""
     async with connect() as bus:
         removed = await bus.consensus.remove(agent)
@@ -100,7 +100,7 @@ async def propose(
 @asynchronous
 async def vote(
     id: Annotated[str, typer.Argument(help="The proposal.")],
-    choice: Choice,
+    choice: Annotated[Choice, typer.Argument(help="yes or no.")],
     reason: Annotated[str | None, typer.Option(help="Why. It is kept with the vote.")] = None,
 ) -> None:
     """Vote yes or no, as the agent that `--agent` names."""
@@ -129,7 +129,7 @@ async def vote(
 async def proposals(
     id: Annotated[str | None, typer.Argument(help="Show this proposal in full.")] = None,
     status: Annotated[str | None, typer.Option(help="open, accepted, rejected or expired.")] = None,
-    limit: Annotated[int, typer.Option(min=1)] = 100,
+    limit: Annotated[int, typer.Option(min=1, help="How many.")] = 100,
     wait: Wait = False,
 ) -> None:
     """List proposals, newest first, or show one."""

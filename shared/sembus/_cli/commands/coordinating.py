@@ -123,7 +123,8 @@ async def schedules(
 @app.command()
 @asynchronous
 async def unschedule(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...")], owner: options.Owner = None
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="The schedules.")],
+    owner: options.Owner = None,
 ) -> None:
     """End schedules."""
     async with connect() as bus:

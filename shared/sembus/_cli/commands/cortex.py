@@ -17,20 +17,28 @@ app = typer.Typer()
 verbs = typer.Typer(no_args_is_help=True, help="The shared view of what a team of agents is working on.")
 app.add_typer(verbs, name="cortex")
 
-Member = Annotated[str, typer.Argument(metavar="AGENT")]
-Members = Annotated[list[str], typer.Argument(metavar="AGENT...")]
+Member = Annotated[str, typer.Argument(metavar="AGENT", help="The agent.")]
+Members = Annotated[list[str], typer.Argument(metavar="AGENT...", help="The agents.")]
 Aggregation = Annotated[str, typer.Option(help="attention or weighted.")]
 
 
 @verbs.command()
 @asynchronous
 async def configure(
-    max_instances: int | None = None,
-    enable_feedback: Annotated[bool | None, typer.Option("--feedback/--no-feedback")] = None,
-    feedback_strength: float | None = None,
-    min_coherence_threshold: float | None = None,
-    idle_after: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
-    beta_global: float | None = None,
+    max_instances: Annotated[int | None, typer.Option(help="How many agents may be registered.")] = None,
+    enable_feedback: Annotated[
+        bool | None,
+        typer.Option("--feedback/--no-feedback", help="Blend the others' aggregate into every input."),
+    ] = None,
+    feedback_strength: Annotated[float | None, typer.Option(help="The length of a feedback vector.")] = None,
+    min_coherence_threshold: Annotated[
+        float | None, typer.Option(help="An agent under this is drifting.")
+    ] = None,
+    idle_after: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Seconds without input until an agent is inactive."),
+    ] = None,
+    beta_global: Annotated[float | None, typer.Option(help="The sharpness of attention's softmax.")] = None,
 ) -> None:
     """Change the settings that are given, and show them all."""
     changes = {name: value for name, value in locals().items() if value is not None}
@@ -65,7 +73,10 @@ async def remove(members: Members) -> None:
 
 @verbs.command()
 @asynchronous
-async def influence(member: Member, weight: float) -> None:
+async def influence(
+    member: Member,
+    weight: Annotated[float, typer.Argument(help="Any positive number.")],
+) -> None:
     """Set an agent's weight in the global state, and in weighted votes."""
     async with connect() as bus:
         await bus.cortex.set_influence(member, weight)
@@ -74,7 +85,7 @@ async def influence(member: Member, weight: float) -> None:
 
 @verbs.command()
 @asynchronous
-async def observe(text: str) -> None:
+async def observe(text: Annotated[str, typer.Argument(help="The input.")]) -> None:
     """Give this agent an input without publishing it."""
     async with connect() as bus:
         _show_agent(await bus.cortex.observe(text))
@@ -114,7 +125,10 @@ async def context(aggregation: Aggregation = "attention") -> None:
 
 @verbs.command("who-knows")
 @asynchronous
-async def who_knows(query: str, limit: int = 10) -> None:
+async def who_knows(
+    query: Annotated[str, typer.Argument(help="The topic.")],
+    limit: Annotated[int, typer.Option(help="How many.")] = 10,
+) -> None:
     """Rank agents by what they have published on a topic."""
     from sembus_core.text import text_of
 
@@ -134,7 +148,8 @@ async def who_knows(query: str, limit: int = 10) -> None:
 @verbs.command()
 @asynchronous
 async def fit(
-    attention_dim: int = 64, save: Annotated[Path | None, typer.Option(help="Also write them here.")] = None
+    attention_dim: Annotated[int, typer.Option(help="How many directions to keep.")] = 64,
+    save: Annotated[Path | None, typer.Option(help="Also write them here.")] = None,
 ) -> None:
     """Fit attention's projections on the agents' inputs."""
     async with connect() as bus:
@@ -181,7 +196,7 @@ async def send(
 @verbs.command()
 @asynchronous
 async def receive(
-    timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS")] = 0,
+    timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Seconds to wait for one.")] = 0,
     apply: Annotated[bool, typer.Option("--apply", help="Apply it, instead of printing it.")] = False,
 ) -> None:
     """Take this agent's oldest packet, and print it as JSON."""

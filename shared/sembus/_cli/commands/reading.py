@@ -21,7 +21,7 @@ _TABLE_ROWS = 500  # a longer list comes in several tables, so that it takes no 
 @app.command()
 @asynchronous
 async def get(
-    id: Annotated[str, typer.Argument(metavar="ID")],
+    id: Annotated[str, typer.Argument(metavar="ID", help="The artifact's id.")],
     producer: Annotated[str | None, typer.Option(help="Who published it. Default: you.")] = None,
     revision: Annotated[int | None, typer.Option(min=1, help="Default: the current one.")] = None,
     revisions: Annotated[

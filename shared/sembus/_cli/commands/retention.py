@@ -20,7 +20,7 @@ _NAMED_PRODUCERS = 5
 @app.command()
 @asynchronous
 async def retain(
-    type: Annotated[str, typer.Argument(metavar="TYPE")],
+    type: Annotated[str, typer.Argument(metavar="TYPE", help="The artifacts' type.")],
     max_age: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Such as 30d; none lifts it.")
     ] = None,

@@ -16,7 +16,7 @@ app = typer.Typer()
 
 _DESCRIPTION_CHARS = 60
 
-Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
+Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="The subscriptions.")]
 IfRevision = Annotated[
     int | None, typer.Option(metavar="N", help="Only if it is at this revision; 0 if it must be new.")
 ]
