@@ -17,6 +17,9 @@ from sembus_core.protocol.progress import ServiceStatus
 
 _MEASURING_SECONDS = 5.0
 
+# Longer than clients and proxies keep an idle connection, or a request could meet its closing.
+_KEEP_ALIVE_SECONDS = 75
+
 
 def health_app(
     status: Callable[[], ServiceStatus], before_metrics: Sequence[Callable[[], Awaitable[None]]] = ()
@@ -57,7 +60,13 @@ async def serving(app: Starlette, host: str, port: int) -> AsyncIterator[None]:
             f"cannot listen on {host}:{port} ({error}); choose another port with --http-port"
         ) from None
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=1
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=1,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
     server = _Server(config)
     task = asyncio.create_task(server.serve([listener]))
