@@ -1,6 +1,7 @@
 """What A2A adds to a question, many conversations at once, and the cost of tracing that is switched off."""
 
 import asyncio
+import itertools
 import statistics
 import tempfile
 import time
@@ -8,6 +9,7 @@ import timeit
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import psutil
 from a2a.types import GetTaskRequest, ListTasksRequest, TaskState
 
 from benchmarks.common import options, print_table
@@ -28,6 +30,7 @@ from tests.support.agents import (
 from tests.support.stack import Stack, free_port
 
 QUESTIONS = 100  # in each repeat, for each way of asking
+RUN = 10  # questions of one way in a row
 CONVERSATIONS = 200
 TURNS = [
     ("I was charged twice", "billing"),
@@ -40,6 +43,12 @@ async def milliseconds(call):
     start = time.perf_counter()
     await call
     return 1000 * (time.perf_counter() - start)
+
+
+def cpu_seconds(stack):
+    parents = [psutil.Process(stack.pid(name)) for name in stack.processes]
+    processes = [each for parent in parents for each in (parent, *parent.children(recursive=True))]
+    return time.process_time() + sum(sum(each.cpu_times()[:2]) for each in processes)
 
 
 async def latency(stack, repeats):
@@ -62,23 +71,22 @@ async def latency(stack, repeats):
             "A2A, SendMessage": lambda text: events_of(blocking, text),
             "A2A, SendStreamingMessage": lambda text: events_of(streaming, text),
         }
+        await events_of(blocking, "I want a refund")  # the gateway imports the SDK
         times = {name: [] for name in ways}
-        for number in range(repeats * QUESTIONS):
-            for position, (name, ask) in enumerate(ways.items()):
-                times[name].append(
-                    await milliseconds(ask(f"I was charged twice for order {number}-{position}"))
-                )
-        base = statistics.median(times["bus.ask"])
+        cpu = dict.fromkeys(ways, 0.0)
+        orders = itertools.count()
+        for _ in range(repeats * QUESTIONS // RUN):
+            for name, ask in ways.items():
+                before = cpu_seconds(stack)
+                for order in itertools.islice(orders, RUN):
+                    times[name].append(await milliseconds(ask(f"I was charged twice for order {order}")))
+                cpu[name] += 1000 * (cpu_seconds(stack) - before) / (repeats * QUESTIONS)
+        medians = {name: statistics.median(each) for name, each in times.items()}
         rows = [
-            [
-                name,
-                statistics.median(each),
-                statistics.quantiles(each, n=10)[-1],
-                statistics.median(each) - base,
-            ]
-            for name, each in times.items()
+            [name, medians[name], medians[name] - medians["bus.ask"], cpu[name], cpu[name] - cpu["bus.ask"]]
+            for name in ways
         ]
-        print_table("One question, ms", ["", "Median", "90th percentile", "More than bus.ask"], rows)
+        print_table("One question, ms", ["", "Median", "More", "CPU of all processes", "More"], rows)
 
         first = await milliseconds(blocking.list_tasks(ListTasksRequest()))
         again = await milliseconds(blocking.list_tasks(ListTasksRequest()))
@@ -107,7 +115,7 @@ async def conversations(stack, folder):
             agent = Scripted(lambda text, updater, name=name: say(updater, f"{name}: ", text))
             await running.enter_async_context(serving(agent.app(card(url, name, topic)), port))
             await running.enter_async_context(
-                attached(stack, name, url, "--group", "desk", log=folder / name)
+                attached(stack, "support", url, "--group", "desk", log=folder / name)
             )
         clients = [
             await running.enter_async_context(a2a_client(stack, "desk", {})) for _ in range(CONVERSATIONS)

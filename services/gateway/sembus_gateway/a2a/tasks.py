@@ -9,38 +9,46 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from a2a.types import Message, TaskState
 from a2a.utils.errors import MethodNotFoundError, TaskNotFoundError
 from starlette.requests import Request
 
-from sembus import Artifact, InvalidInput, NoAnswer, NoMatch, NotFound, Part, Receipt
+from sembus import Artifact, Bus, InvalidInput, NoAnswer, NoMatch, NotFound, Part, Receipt
 from sembus_core.a2a import DEFAULT_TYPE, MESSAGE_TAG, message_payload, text_fields_of
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.coordination import ANSWER, AnswerRequest
-from sembus_core.protocol.groups import GROUPS, GroupInfo, ListGroups
+from sembus_core.protocol.groups import GroupInfo
 from sembus_gateway.a2a.turns import Turn
-from sembus_gateway.caller import bus_of, connection_of, trace_context_of
+from sembus_gateway.caller import connection_of, trace_context_of
 
 CANCELLED_TYPE = "TaskCancelled"
 
 _CANCELLING_SECONDS = 10.0
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
+_KEPT_CLIENTS = 1024
+
+
+@lru_cache(_KEPT_CLIENTS)
+def _client_of(gateway: Bus, agent: str) -> Bus:
+    """A caller's requests share a client, so a burst waits there and the router refuses none."""
+    return gateway.acting_as(agent)
 
 
 class Tasks:
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._bus = bus_of(request)
+        self._bus = _client_of(request.app.state.bus, request.scope["agent"])
         self._connection = connection_of(request)
         self._group: str = request.path_params["group"]
         self._tag = f"a2a:{self._group}"
 
     async def group(self) -> GroupInfo:
         """Raises NotFound if there is no such group."""
-        found = await self._connection.call(GROUPS, ListGroups.checked(name=self._group))
-        return found.groups[0]
+        [group] = await self._bus.groups(self._group)
+        return group
 
     async def read(self, task_id: str) -> list[Turn]:
         """All turns so far. Raises TaskNotFoundError if the task is unknown, or another caller's."""
