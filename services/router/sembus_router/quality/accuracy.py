@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sembus_core.protocol.quality import Accuracy
 
 _Z = 1.96  # for 95%
+_DIGITS = 6  # so that an interval can end at exactly 0 or 1
 
 
 class Checked(NamedTuple):
@@ -38,4 +39,5 @@ def wilson(right: int, total: int) -> Accuracy:
     share, weight = right / total, _Z**2 / total
     middle = (share + weight / 2) / (1 + weight)
     reach = _Z * math.sqrt(share * (1 - share) / total + weight / (4 * total)) / (1 + weight)
-    return Accuracy(reviewed=total, estimate=share, low=max(middle - reach, 0), high=min(middle + reach, 1))
+    low, high = round(middle - reach, _DIGITS), round(middle + reach, _DIGITS)
+    return Accuracy(reviewed=total, estimate=share, low=abs(low), high=high)
