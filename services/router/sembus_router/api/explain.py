@@ -1,13 +1,12 @@
 """Requests that ask what routing would do, and deliver nothing."""
 
 import asyncio
-from datetime import UTC, datetime
 
 from cachetools import LRUCache
 
 from sembus_core.errors import Forbidden, InvalidInput, TooLarge
 from sembus_core.log import Published
-from sembus_core.protocol.artifacts import Artifact, StoredArtifact, check_payload
+from sembus_core.protocol.artifacts import Artifact, StoredArtifact
 from sembus_core.protocol.deliveries import Verdict
 from sembus_core.protocol.teaching import (
     Backtest,
@@ -27,7 +26,8 @@ from sembus_router.matching.candidate import TOO_LONG, read, read_bare
 from sembus_router.matching.plan import plan_for
 from sembus_router.matching.reasons import verdict_of
 from sembus_router.parts import Pipeline
-from sembus_router.subscriptions.state import Subscription
+from sembus_router.quality.drafts import drafted
+from sembus_router.quality.trials import as_stored
 
 _BINS = 20
 _PLANS = 16
@@ -55,7 +55,7 @@ class ExplainApi:
         if request.stored:
             artifact = await self._log.get(request.stored, agent)
         else:
-            artifact = _as_stored(
+            artifact = as_stored(
                 request.draft or Artifact(type="Text", payload={"text": request.text}), agent
             )
         candidate = await asyncio.to_thread(
@@ -106,9 +106,8 @@ class ExplainApi:
         log, spec = self._log, request.draft
         if not self._follower.state.may_join(agent, spec.group):
             raise Forbidden(f"{agent} is not admitted to the group {spec.group!r}; see `sembus admit`")
-        # A draft under the name of a subscription is a change to it, and keeps what it was taught.
-        known = self._follower.state.members.get((agent, spec.name))
-        draft = Subscription(agent, spec, 0, teachings=known.teachings if known else ())
+        draft = drafted(self._follower.state, agent, spec)
+        known = self._follower.state.members.get(draft.key)
         rivals = self._follower.rivals(draft)
         followed = set(request.follow)
         if followed and known and known.spec.group != spec.group:
@@ -202,9 +201,3 @@ class _BacktestTotals:
 
     def _best(self, matched: bool) -> list[BacktestRow]:
         return sorted(self._rows[matched], key=lambda row: -(row.verdict.score or 0))[: self._limit]
-
-
-def _as_stored(draft: Artifact, agent: str) -> StoredArtifact:
-    check_payload(draft.payload)
-    defaults = {"producer": agent, "id": "draft", "revision": 0, "created_at": datetime.now(UTC)}
-    return StoredArtifact(**defaults | {name: value for name, value in draft if value is not None})
