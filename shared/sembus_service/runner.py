@@ -19,10 +19,10 @@ from sembus_core.nats.connection import GIVE_UP, MAKE_ROOM
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.progress import STATUS, ServiceStatus
 from sembus_core.settings import Settings
+from sembus_core.span_export import configure_spans
 from sembus_core.status_client import REPLICAS, ReplicaStatus, replicas, replicas_of
 from sembus_service.discovery import Discovery, Receive
 from sembus_service.dispatcher import Dispatcher, Guard, Offer
-from sembus_service.exporting import configure_spans
 from sembus_service.health import serving
 from sembus_service.logging import configure_logs, frames, summary
 from sembus_service.restoring import yield_to_restores
