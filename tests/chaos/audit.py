@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections import Counter
 from contextlib import suppress
 
 from sembus import Unavailable
@@ -14,8 +13,8 @@ from tests.support.messages import files_under
 from tests.support.stack import eventually
 
 PROMISED_SECONDS = 60  # for erasing, and for expiring
+RAFT_SNAPSHOT_SECONDS = 120  # a cluster keeps each write in its Raft log until then
 _SECRET = re.compile(rb"secretidx\d+end")
-_INTERRUPTED = re.compile(r"erasing message (\d+) of (\S+) was interrupted")
 
 
 async def audit(work, patience, say):
@@ -52,14 +51,13 @@ async def audit(work, patience, say):
 
     async def all_erased():
         found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
-        missed = {(id, path) for id, path in found if _in_reach(id, path, found, stack.servers)}
-        history.still_on_disk = {f"{id} ({path})" for id, path in _unreported(missed, stack.logs("router"))}
-        history.out_of_reach = len(found) - len(history.still_on_disk)
+        history.still_on_disk = {f"{id} ({path})" for id, path in found}
         return not history.still_on_disk
 
     say("looking for forgotten text")
+    cutting_raft_logs = RAFT_SNAPSHOT_SECONDS if len(stack.servers) > 1 else 0
     with suppress(AssertionError):  # the checker names what is left
-        await eventually(all_erased, timeout=PROMISED_SECONDS, interval=1)
+        await eventually(all_erased, timeout=PROMISED_SECONDS + cutting_raft_logs, interval=1)
 
 
 async def _wait(history, complaint, condition, seconds):
@@ -167,25 +165,6 @@ async def _listing(bus, history, mode):
             history.incidents.append(f"a search of bucket {bucket} is degraded although all has settled")
         serials |= {hit.artifact.payload["serial"] for hit in result.hits}
     return serials
-
-
-def _in_reach(id, path, found, servers):
-    """A stream's leader overwrites a message when asked, so one that every server still has was missed."""
-    if path.parts[0] not in servers:
-        return True
-    holders = {other.parts[0] for its, other in found if its == id and other.parts[1:-1] == path.parts[1:-1]}
-    return "$SYS" not in path.parts and len(holders) == len(servers)
-
-
-def _unreported(missed, router_log):
-    """A stream may keep the text of as many messages as the routers said that they could not erase in it."""
-    reported = Counter(stream for _, stream in set(_INTERRUPTED.findall(router_log)))
-
-    def left_in(stream):
-        return len({id for id, path in missed if stream in path.parts})
-
-    excused = {stream for stream, count in reported.items() if left_in(stream) <= count}
-    return {(id, path) for id, path in missed if excused.isdisjoint(path.parts)}
 
 
 def _forgotten_on_disk(folder, history):

@@ -31,7 +31,6 @@ def figures(history):
         "deliveries": len(first),
         "repeats": len(history.received) - len(first),
         "forgotten": sum(history.forgets.values()),
-        "copies out of forget's reach": history.out_of_reach,
         "traces compared": len(history.traces) + len(history.outcomes_traced),
         "assigned or rerouted": len(history.assignments),
         "expired": sum(publish.expires for publish in acknowledged),

@@ -129,7 +129,6 @@ class History:
     outcomes_traced: dict[str, tuple[list[tuple[str, str]], list[str]]] = field(default_factory=dict)
     views: dict[str, set[int]] = field(default_factory=dict)  # the serials in each index, list and replay
     still_on_disk: set[str] = field(default_factory=set)  # forgotten ids
-    out_of_reach: int = 0  # copies that limits.md says `forget` cannot overwrite
 
     def acknowledged(self):
         return [publish for publish in self.publishes.values() if publish.revision is not None]

@@ -22,6 +22,7 @@ from tests.chaos.history import (
     Received,
     Tick,
     Trace,
+    Turn,
 )
 from tests.chaos.rules import RULES, violations
 
@@ -84,6 +85,10 @@ def sound_history():
             "t5": ([("d21", "acked")], []),
             "q": ([("d22", "acked")], ["a"]),
             "riddle": ([], []),
+        },
+        turns={
+            "a": Turn("a", 1, 0, "answer", 30, [("chat", 1.0)], streamed="yes", answer="yes"),
+            "b": Turn("b", 1, 1, "answer", 31, [("chat", 2.0), ("chat", 3.0)], streamed="no", answer="no"),
         },
         lookups=[Lookup("replaced", 1, 1), Lookup("forgotten", None, None)],
         ballots={"p": Ballot({"vera": True}, {"accepted"}, {"vera": True, "vic": True})},
@@ -192,6 +197,9 @@ IN_DELIVERIES = [
     ("wrong_answers", lambda h: h.questions["q"].outcomes.add("NoMatch")),
     ("wrong_answers", lambda h: h.questions["q"].outcomes.clear()),
     ("wrong_answers", lambda h: h.questions["riddle"].outcomes.clear()),
+    ("wrong_turns", lambda h: setattr(h.turns["a"], "answer", None)),
+    ("wrong_turns", lambda h: setattr(h.turns["a"], "streamed", "ye")),
+    ("turns_out_of_order", lambda h: h.turns["b"].handlings.insert(0, ("chat", 0.5))),
     ("missing_from_views", lambda h: h.views["index"].remove(2)),
     ("stale_in_views", lambda h: h.views["index"].add(0)),
     ("stale_in_views", lambda h: h.views["index"].add(3)),

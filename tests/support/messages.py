@@ -46,6 +46,11 @@ async def delivery_streams(bus):
     return (await bus._session.connection.jetstream.request("STREAM.LIST", {"subject": subject}))["streams"]
 
 
+async def copies_of(bus):
+    """How many copies of deliveries the store has for this agent."""
+    return sum(stream["state"]["messages"] for stream in await delivery_streams(bus))
+
+
 async def outlast_the_duplicate_window(bus):
     """The server forgets the message ids that it holds, as it does after two minutes."""
     for stream in await delivery_streams(bus):

@@ -6,13 +6,13 @@ import pytest
 
 from sembus import Batch
 from tests.client.running import running
-from tests.support.messages import delivery_streams, files_holding, own_entries, take
+from tests.support.messages import copies_of, delivery_streams, files_holding, own_entries, take
 from tests.support.stack import eventually
 
 
 async def copies_become(bus, count):
     async def counted():
-        return sum(each["state"]["messages"] for each in await delivery_streams(bus)) == count
+        return await copies_of(bus) == count
 
     await eventually(counted, interval=0.2)
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sembus_router.learning import Fit, Rows, TrainingSet, classifier
+from sembus_router.learning import Fit, TrainingSet, classifier
 
 DIMENSION = 96
 NONE = np.zeros((0, DIMENSION), dtype=np.float32)

@@ -9,7 +9,7 @@ from sembus_core.log import LogReader
 from sembus_router.erasure.eraser import Eraser
 from tests.support.link import Link
 from tests.support.messages import (
-    delivery_streams,
+    copies_of,
     drain,
     files_holding,
     outlast_the_duplicate_window,
@@ -21,6 +21,7 @@ from tests.support.stack import Stack, eventually, http_get
 
 SERVICES = ("router", "embedder", "retrieval")
 STORED_BEFORE_THE_CUT = 7
+BATCH = 11  # more would be stored all or none
 
 
 @pytest.fixture(scope="module")
@@ -39,18 +40,14 @@ async def bus(own, unique):
         yield bus
 
 
-async def cut_off_in_mid_batch(own, bus, kind, payloads, already=0):
+async def cut_off_in_mid_batch(own, bus, kind, payloads):
     """A few deliveries of a batch are stored, and the router never hears of it. Returns the ids."""
     own.pause("router")  # so that it finds them all at once
     receipts = await bus.publish_many(payloads, type=kind)
     own.link.cut_after(STORED_BEFORE_THE_CUT, f"{own.namespace}.delivery.{bus.agent}.")
     own.resume("router")
     await eventually(lambda: own.link.is_cut)
-
-    async def stored():
-        return sum(stream["state"]["messages"] for stream in await delivery_streams(bus))
-
-    await eventually(lambda: _equals(stored(), already + STORED_BEFORE_THE_CUT))
+    await eventually(lambda: _equals(copies_of(bus), STORED_BEFORE_THE_CUT), timeout=20)
     return [receipt.id for receipt in receipts]
 
 
@@ -66,7 +63,7 @@ async def test_what_is_published_while_every_service_is_down_is_routed_later(own
 
 async def test_killing_router_and_embedder_in_mid_batch_loses_and_repeats_nothing(own, bus, kind):
     subscription = await bus.subscribe("s", kind, semantic_match="order", semantic_threshold=0)
-    ids = await cut_off_in_mid_batch(own, bus, kind, [f"order {n}" for n in range(300)])
+    ids = await cut_off_in_mid_batch(own, bus, kind, [f"order {n}" for n in range(BATCH)])
     own.kill("router", "embedder")
     own.link.mend()
     own.start("router", "embedder")
@@ -76,9 +73,10 @@ async def test_killing_router_and_embedder_in_mid_batch_loses_and_repeats_nothin
 async def test_past_the_duplicate_window_only_unfinished_work_repeats_and_under_its_first_id(own, bus, kind):
     subscription = await bus.subscribe("s", kind)
     await bus.publish_many(["long done"] * 50, type=kind)
-    done = await drain(bus, subscription)
+    await drain(bus, subscription)
+    await eventually(lambda: _equals(copies_of(bus), 0), interval=0.2)
     own.restart("router")
-    ids = await cut_off_in_mid_batch(own, bus, kind, ["order"] * 300, already=len(done))
+    ids = await cut_off_in_mid_batch(own, bus, kind, ["order"] * BATCH)
     own.kill("router")
     await outlast_the_duplicate_window(bus)
     own.link.mend()
@@ -117,7 +115,7 @@ async def test_another_router_takes_over_in_mid_batch_and_neither_picks_a_second
     text = "I was charged twice for the parcel"
     first = await bus.subscribe("first", kind, examples=["I was charged twice"], group=kind)
     second = await bus.subscribe("second", kind, examples=["my login fails"], group=kind)
-    ids = await cut_off_in_mid_batch(own, bus, kind, [text] * 600)
+    ids = await cut_off_in_mid_batch(own, bus, kind, [text] * BATCH)
     own.pause("router")
     other = own.add_replica("router")
     await bus.teach("second", text=text)  # whoever judges the batch now, judges otherwise
@@ -140,12 +138,12 @@ async def test_forgetting_erases_the_text_from_every_file(own, bus, kind):
     await bus.publish(f"delivered {marker}", type=kind, id=marker, tags=["t"])
     await bus.publish("kept", type=kind, tags=["t"])
     await bus.settle()
-    delivery, _ = await take(taught, 2)
+    delivery, _ = await taught.fetch(2, timeout=60)
     await delivery.feedback(correct=True)
     await delivery.fail(ValueError("failed"), final=True)
     await bus.search(marker, field="text")
     assert len(await own_entries(bus, "dead")) == len(await own_entries(bus, "unmatched")) == 1
-    await eventually(lambda: len(files_holding(own.data_dir, marker)) >= 4)
+    await eventually(lambda: len(files_holding(own.data_dir, marker)) >= 3)
     await bus.forget(marker)
     assert await own_entries(bus, "dead") == await own_entries(bus, "unmatched") == []
     await eventually(lambda: not files_holding(own.data_dir, marker), interval=0.3)

@@ -152,7 +152,7 @@ async def test_text_past_the_passage_limit_is_refused_openly_and_still_reaches_p
         ({"semantic_mach": "a"}, "did you mean 'semantic_match'"),
         ({"where": {"a": {"$gtt": 1}}}, r"\$gt"),
         ({"examples": ["a"], "counter_examples": ["a"]}, "both an example and a counter-example"),
-        ({"group": "g"}, "needs examples"),
+        ({"group": "g"}, "needs a description"),
         ({"group": "g", "examples": ["a"], "on_degraded": "deliver"}, "on_degraded"),
         ({"group": "g", "examples": ["a"], "where": lambda _: True}, "callable"),
     ],
