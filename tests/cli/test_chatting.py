@@ -35,5 +35,7 @@ async def test_chat_answers_each_line_and_the_thread_can_be_read_back(stack, bus
         lines = "I was charged twice\n\nthe second one\n"
         chat = await asyncio.to_thread(stack.cli, "chat", group, "--thread", "t", input=lines, agent="ann")
         thread = await asyncio.to_thread(stack.cli, "thread", "t", agent="ann")
+        asked = await asyncio.to_thread(stack.cli, "ask", "my invoice", "--to", group)
+    assert (asked.stdout, asked.stderr) == ("About my invoice\n", f"Answered by {bus.agent}/billing.\n")
     assert chat.stdout.splitlines() == ["billing: About I was charged twice", "billing: About the second one"]
     assert thread.stdout.count("the second one") == 2

@@ -264,3 +264,9 @@ async def test_many_open_questions_do_not_hold_up_another(bus, kind, unique):
         await bus.unsubscribe("slow")
         ends = await asyncio.gather(*waiting, return_exceptions=True)
     assert all(isinstance(each, NoAnswer | NoMatch) for each in ends)
+
+
+async def test_a_timeout_says_where_the_question_is(bus, kind):
+    await bus.subscribe("unserved", kind)
+    with pytest.raises(NoAnswer, match="it waits for a worker of unserved"):
+        await bus.ask("Is anybody there?", type=kind, timeout=3)

@@ -12,6 +12,7 @@ import nats
 import pytest
 
 from sembus import Batch, Bus, Forbidden, NotFound, Unavailable
+from sembus._auth.files import load_roster
 from sembus._client.subscription import describe
 from sembus_core.protocol.artifacts import digest
 from sembus_core.protocol.names import shard_of
@@ -192,6 +193,8 @@ async def test_agents_are_admitted_demoted_and_revoked_while_the_bus_runs(secure
         waiting = asyncio.create_task(subscription.fetch(1, timeout=60))
         secured.passwords["cy"] = (await auth("--operator", "cy", "--env")).split("PASSWORD=")[1].strip()
         await eventually(gets_in, timeout=10, interval=0.1)
+        await auth("cy", "--env")
+        assert "cy" in load_roster(secured.folder).operators
         cy = await secured.bus("cy").connect()
         await auth("cy")
         with pytest.raises(Forbidden):

@@ -10,7 +10,7 @@ from sembus_core.protocol.artifacts import Receipt
 from sembus_core.protocol.history import Trace, TracedDelivery
 
 _GIST = 60
-_STATUSES = {"unmatched": "unmatched: no subscription took it", "routing": "still being routed"}
+_STATUSES = {"unmatched": "unmatched: no subscription took this {type}", "routing": "still being routed"}
 
 
 class Chain:
@@ -34,7 +34,8 @@ class Chain:
             return node
         if trace.status != "routed":
             due = f" until {output.cell(artifact.deliver_at)} UTC" if trace.status == "delayed" else ""
-            node.children.append(Node(_STATUSES.get(trace.status, trace.status) + due))
+            status = _STATUSES.get(trace.status, trace.status).format(type=artifact.type)
+            node.children.append(Node(status + due))
         if not trace.complete:
             node.children.append(Node("its history is gone or was never kept, so this may be incomplete"))
         node.children += map(_delivery, trace.deliveries)

@@ -21,6 +21,8 @@ from sembus_core.protocol.working import CANCEL, Cancelled, CancelRequest
 
 _SHORTEST_LOOK_SECONDS = 0.5  # in which an answer that is stored already can come
 _CANCELLING_SECONDS = 1.0  # a caller that leaves waits this long for its question to be cancelled
+_TRACING_SECONDS = 0.25  # by which a timeout may be late, so that it can name its cause
+_HOLD_UPS = {"waiting": "it waits for a worker of {}", "working": "{} is still working on it"}
 
 _News = AnswerPart | Answer
 
@@ -221,7 +223,21 @@ class Questions:
                 else:
                     yield news
                     return
-        yield so_far.model_copy(update={"reason": watch.trouble})
+        yield so_far.model_copy(update={"reason": watch.trouble or await self._hold_up(wanted.question)})
+
+    async def _hold_up(self, question: Receipt) -> str | None:
+        """Where an unanswered question is, if the router says so in time."""
+        request = TraceRequest(artifact=self._session.name_of(question))
+        with suppress(SembusError, TimeoutError):
+            async with asyncio.timeout(_TRACING_SECONDS):
+                trace = await self._session.call(TRACE, request)
+            places = [
+                _HOLD_UPS[each.state].format(each.subscription)
+                for each in trace.deliveries
+                if each.state in _HOLD_UPS
+            ]
+            return " and ".join(places) or None
+        return None
 
     async def _is_repeat(self, receipt: Receipt) -> bool:
         trace = await self._session.call(TRACE, TraceRequest(artifact=self._session.name_of(receipt)))
@@ -282,13 +298,14 @@ def _checked(news: _News, question: Receipt, type: str, patience: float, is_kept
     if news.status == "no_match":
         nearest = "".join(f" (nearest: {each.subscription}, {each.reason})" for each in news.near_misses[:1])
         why = (news.reason or "no subscription takes it").replace("takes it", f"takes this {type}")
-        raise NoMatch(f"{why}{nearest}; add one, or teach one", news.near_misses)
+        remedy = f"add one, teach one, or assign {question.id!r}"
+        raise NoMatch(f"{why}{nearest}; {remedy}", news.near_misses)
     if news.status != "open":
         raise NoAnswer(f"{news.reason}; see the trace of {question.id!r}")
     late = f"no answer after {patience:g} s ({news.reason or 'the question is still open'})"
     if is_kept:
         raise NoAnswer(f"{late}; to wait on, ask again with id={question.id!r}")
-    raise NoAnswer(f"{late}, so {question.id!r} is cancelled; to keep a question open, give it an `id`")
+    raise NoAnswer(f"{late}, so {question.id!r} is cancelled")
 
 
 async def _parts_of(news: AsyncGenerator[_News]) -> AsyncGenerator[Part]:

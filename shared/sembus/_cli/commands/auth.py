@@ -46,7 +46,9 @@ def auth(
     named = [*(agents or ()), *(operator or ())]
     if env and len(named) != 1:
         raise InvalidInput("--env prints one agent's settings; name one, as in `sembus auth alice --env`")
-    if named or revoke or setup:
+    if env and roster and not operator and named[0] in roster.passwords:
+        agents = None  # printing an operator's settings must not demote it
+    if agents or operator or revoke or setup:
         first = roster is None
         if first and setup and not named:
             operator = [_FIRST_OPERATOR]

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sembus._cli import options, output
+from sembus._cli.addressing import type_taken_by
 from sembus._cli.running import asynchronous, connect
-from sembus_core.errors import InvalidInput, NoAnswer, NoMatch, NotFound
+from sembus_core.errors import NoAnswer, NoMatch, NotFound
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from sembus import Part, SyncBus
+    from sembus import Part
 
 app = typer.Typer()
 
@@ -33,7 +34,10 @@ def chat(
 
     thread = thread or f"chat-{secrets.token_hex(4)}"
     with SyncBus() as bus:
-        type = type or _type_of(bus, group)
+        groups = bus.groups()
+        if all(each.name != group for each in groups):
+            raise NotFound(f"there is no group {group!r}; see `sembus groups`")
+        type = type or type_taken_by(group, groups) or "Message"
         output.remark(f"This is the thread {thread}.")
         while (line := _next_line()) is not None:
             if not line.strip():
@@ -44,15 +48,6 @@ def chat(
                 output.error(str(error))
             except KeyboardInterrupt:
                 output.remark("\nStopped.")
-
-
-def _type_of(bus: "SyncBus", name: str) -> str:
-    group = next((each for each in bus.groups() if each.name == name), None)
-    if group is None:
-        raise NotFound(f"there is no group {name!r}; see `sembus groups`")
-    if group.types and len(group.types) > 1:
-        raise InvalidInput(f"{name} takes {' and '.join(group.types)}; choose one with --type")
-    return group.types[0] if group.types else "Message"
 
 
 def _next_line() -> str | None:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from sembus._cli import options, output
+from sembus._cli.addressing import type_taken_by
 from sembus._cli.running import asynchronous, connect
 from sembus_core.errors import InvalidInput
 
@@ -21,7 +22,7 @@ VisibleTo = Annotated[
 @asynchronous
 async def ask(
     question: Payload,
-    type: Annotated[str, typer.Option(help="The question's type.")] = "Question",
+    type: Annotated[str | None, typer.Option(help="Default: what --to takes, or Question.")] = None,
     timeout: Annotated[float, options.duration("--timeout", "When to give up.")] = 30,
     id: Annotated[str | None, typer.Option(help="Asking again with this id gives the stored answer.")] = None,
     thread: Annotated[str | None, typer.Option(metavar="NAME", help="The conversation.")] = None,
@@ -32,9 +33,11 @@ async def ask(
     """Ask whoever subscribes to such questions, and print the first answer."""
     payload = options.parse_payload(question)
     async with connect() as bus:
+        if to and not type:
+            type = type_taken_by(to, await bus.groups())
         answer = await bus.ask(
             payload,
-            type=type,
+            type=type or "Question",
             timeout=timeout,
             id=id,
             thread=thread,
@@ -46,7 +49,7 @@ async def ask(
     lines = text.splitlines() if isinstance(text, str) else [output.to_json(answer.payload)]
     for position, line in enumerate(lines or [""]):
         output.say(line, None if position else answer)
-    output.remark(f"Answered by {answer.producer}.")
+    output.remark(f"Answered by {'/'.join(filter(None, [answer.producer, answer.origin]))}.")
 
 
 @app.command()
