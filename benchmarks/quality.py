@@ -127,20 +127,27 @@ async def clusters(stack, args):
     """A topic is found if most of one of the ten largest clusters is of that topic."""
     examples = examples_of(rows_of(args.data, "clinc150", "train_10"))
     rows = rows_of(args.data, "clinc150", args.split)
+    parts = [[row for row in rows if (row[1] == NOBODY) == is_stranger] for is_stranger in (False, True)]
     table = []
     for seed in range(args.repeats):
         missing = random.Random(f"{args.split}{seed}").sample(sorted(examples), LEFT_OUT)
+        labels, found = {}, []
         async with Trial(stack) as trial:
             await trial.declare({name: own for name, own in examples.items() if name not in missing})
-            receipts = await trial.bus.publish_many([text for text, _ in rows], type=trial.name)
-            await routed(trial, receipts)
-            report = await trial.bus.quality(trial.name, limit=100)
-        labels = {receipt.revision: label for receipt, (_, label) in zip(receipts, rows, strict=True)}
-        topics = [Counter(labels[each] for each in c.revisions).most_common(1)[0] for c in report.clusters]
-        main = [t if 2 * n > c.size else NOBODY for (t, n), c in zip(topics, report.clusters, strict=True)]
-        places = [f"{name} ({main.index(name) + 1 if name in main else '-'})" for name in missing]
-        table.append([seed, report.clustered, len(set(missing) & set(main[:10])), ", ".join(places)])
-    print_table(f"CLINC150 without {LEFT_OUT} members", ["Draw", "Clustered", "Found", "Places"], table)
+            for part in parts:
+                receipts = await trial.bus.publish_many([text for text, _ in part], type=trial.name)
+                labels |= {each.revision: label for each, (_, label) in zip(receipts, part, strict=True)}
+                await routed(trial, receipts)
+                report = await trial.bus.quality(trial.name)
+                found.append(len({topic_of(each, labels) for each in report.clusters} & set(missing)))
+        table.append([", ".join(missing), *found])
+    header = ["Left out", "Found", "With the rows that are out of scope"]
+    print_table(f"CLINC150 without {LEFT_OUT} members", header, table)
+
+
+def topic_of(cluster, labels):
+    [(label, count)] = Counter(labels[each] for each in cluster.revisions).most_common(1)
+    return label if 2 * count > cluster.size else None
 
 
 async def interval(stack, args):

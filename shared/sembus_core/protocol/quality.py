@@ -8,7 +8,7 @@ from sembus_core.protocol.base import Endpoint, Message, Request
 from sembus_core.protocol.names import Name
 from sembus_core.protocol.reviews import Member
 
-MAX_CLUSTERED = 2_000
+MAX_CLUSTERED = 3_000
 MAX_CLUSTERED_AMONG = 20_000
 MAX_QUALITY_ROWS = 100
 

@@ -14,9 +14,7 @@ import numpy as np
 from sembus_router.learning.training_set import Matrix
 
 _FEWEST_TEXTS = 2
-# Both are shares of the model's range, which `related` gives.
-_LOWEST_SCORE = 0.75  # of `related`; or unrelated texts would join for being far from every member
-_SLACK = 0.2  # of the distance from `related` to 1
+_SLACK = 0.2  # of the way from the cosine of related texts to 1
 _WORDS = 5
 _LEAST_SHARE = 0.2  # of a cluster's texts, which a word must be in to name it
 _WORD = re.compile(r"[^\W\d_]{3,30}")
@@ -39,10 +37,12 @@ def clusters_of(vectors: Matrix, scores: Matrix, related: float) -> list[list[in
 
     if len(vectors) < _FEWEST_TEXTS:
         return []
-    halves = np.maximum(scores, np.float32(_LOWEST_SCORE * related)) / 2
+    slack = _SLACK * (1 - related)
+    # Without a floor, unrelated texts would join just for being far from every member.
+    halves = np.maximum(scores, np.float32(related + slack / 2)) / 2
     distances = np.maximum(1 - vectors @ vectors.T + halves[:, None] + halves, 0)
     tree = linkage(squareform(distances, checks=False), "average")
-    labels = fcluster(tree, 1 + _SLACK * (1 - related), "distance")
+    labels = fcluster(tree, 1 + slack, "distance")
     clusters = []
     for label, size in Counter(labels.tolist()).most_common():
         if size >= _FEWEST_TEXTS:
