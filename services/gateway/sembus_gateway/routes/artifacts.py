@@ -19,6 +19,14 @@ from sembus_gateway.caller import CallerBus, CallerConnection, reply, trace_cont
 router = APIRouter()
 
 
+class PublishMany(Request):
+    artifacts: list[Artifact]
+
+
+class Receipts(Message):
+    receipts: list[Receipt] = Field(description="In the order of the artifacts")
+
+
 class Forget(Request):
     id: Id | None = None
     producer: Name | None = None
@@ -68,16 +76,32 @@ class Status(Message):
 
 
 def as_callers(artifact: Artifact, bus: Bus, request: HttpRequest) -> Artifact:
-    if artifact.producer not in (None, bus.agent):
-        raise Forbidden(f"{bus.agent} cannot publish as {artifact.producer}; leave `producer` out")
-    if artifact.traceparent:
-        return artifact
-    return artifact.model_copy(update=trace_context_of(request))
+    return all_as_callers([artifact], bus, request)[0]
+
+
+def all_as_callers(artifacts: list[Artifact], bus: Bus, request: HttpRequest) -> list[Artifact]:
+    for artifact in artifacts:
+        if artifact.producer not in (None, bus.agent):
+            raise Forbidden(f"{bus.agent} cannot publish as {artifact.producer}; leave `producer` out")
+    context = trace_context_of(request)
+    if not context:
+        return artifacts
+    return [each if each.traceparent else each.model_copy(update=context) for each in artifacts]
 
 
 @router.post("/publish", response_model=Receipt, summary="Store one artifact.")
 async def publish(bus: CallerBus, artifact: Artifact, request: HttpRequest) -> Response:
     return reply(await bus.publish(as_callers(artifact, bus, request)))
+
+
+@router.post(
+    "/publish-many",
+    response_model=Receipts,
+    summary="Store many in order. If any is invalid, none is stored.",
+)
+async def publish_many(bus: CallerBus, body: PublishMany, request: HttpRequest) -> Response:
+    artifacts = all_as_callers(body.artifacts, bus, request)
+    return reply(Receipts(receipts=await bus.publish_many(artifacts)))
 
 
 @router.post("/ingest", response_model=IngestReport, summary="Store documents, all or none.")
