@@ -10,8 +10,8 @@ from sembus_core.filters import compile_filter
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_core.protocol.finding import FindRequest
 from sembus_core.protocol.reading import ArtifactPage
+from sembus_router.delivery.sifting import candidates, is_unmatched
 from sembus_router.history.rows import BLOCK, Timed
-from sembus_router.history.sifting import candidates, is_unmatched
 from sembus_router.history.verdicts import names_of
 from sembus_router.parts import Pipeline
 
