@@ -7,7 +7,7 @@ from selenium.webdriver import Keys
 
 from tests.gateway.scenes import MARKUP, RECIPES, publish, taught, teams, working
 from tests.support.browser import needs_browser
-from tests.support.messages import texts
+from tests.support.messages import take, texts
 from tests.support.stack import eventually
 
 pytestmark = [needs_browser, pytest.mark.slow]
@@ -67,15 +67,20 @@ async def test_a_cluster_becomes_a_member_that_gets_its_messages(page, desk, kin
     )
 
 
-async def test_a_cluster_goes_to_a_member_that_learns_from_the_most_typical(page, desk, kind):
+async def test_a_cluster_goes_to_a_member_except_what_is_handled_already(page, desk, kind):
     subscriptions = await teams(desk, kind)
+    people = await desk.subscribe("people", kind)
+    await desk.configure_group(f"{kind}-desk", fallback="people")
     await publish(desk, kind, *RECIPES)
+    await take(people, 1)
+    await desk.settle()
     page.open(f"groups/{kind}-desk")
     page.press("Give to")
     page.press(f"{desk.agent}/bugs")
     page.press("Give")
-    page.shows("Queued 8 messages for bugs.", "Members took everything")
-    assert sorted(await texts(desk, subscriptions["bugs"])) == sorted(RECIPES)
+    page.shows("Queued 7 messages for bugs. 1 stayed")
+    assert sorted(await texts(desk, subscriptions["bugs"])) == sorted(RECIPES[1:])
+    assert await texts(desk, people) == []
     assert await taught(desk) == {"bugs": 5}
 
 

@@ -23,7 +23,7 @@ export async function answersAbout(call, artifact) {
   return reviews.filter((review) => review.artifact.revision === artifact.revision);
 }
 
-// `team` is null for nobody. `options` are those of the request: `teach`, `sampled` and `replaces`.
+// `team` is null for nobody. `options` are those of the request: `teach`, `deliver`, `sampled` and `replaces`.
 export const answer = (call, about, team, options) =>
   call("answer-review", { ...caseOf(about), belongs_to: team && { agent: team.agent, name: team.name }, ...options });
 
@@ -35,15 +35,15 @@ export async function undo(call, review) {
 }
 
 // It replaces an earlier answer only if the person has `seen` that, or if it said nobody.
-export async function give(call, artifact, team, { teach = true, seen = [] }) {
+export async function give(call, artifact, team, { seen = [], ...options }) {
   const about = { artifact, ...scopeOf(team) };
   const standing = (reviews) => reviews.find((review) => isIn(team, review));
   try {
-    return await answer(call, about, team, { teach, replaces: standing(seen)?.sequence });
+    return await answer(call, about, team, { ...options, replaces: standing(seen)?.sequence });
   } catch (error) {
     const earlier = error.code === "conflict" && standing(await answersAbout(call, artifact));
     if (!earlier || earlier.belongs_to) throw error;
-    return answer(call, about, team, { teach, replaces: earlier.sequence });
+    return answer(call, about, team, { ...options, replaces: earlier.sequence });
   }
 }
 

@@ -4,12 +4,12 @@ import { caller } from "../api.js";
 import { tracesOf } from "../bus.js";
 import { capital, shortened, textOf } from "../format.js";
 import { useQuery } from "../hooks.js";
-import { Composer, useTalking } from "../parts/talking.js";
 import { SendTo } from "../parts/corrections.js";
 import { Badge, Card, Empty, Loaded, Page, Pager, SubscriptionLink, Time, cursorOf } from "../parts/layout.js";
+import { Composer, useTalking } from "../parts/talking.js";
 import { Recipients, State, isRouted } from "../parts/traffic.js";
 import { artifactHref } from "../route.js";
-import { html } from "../view.js";
+import { html, useEffect } from "../view.js";
 
 const PAGE = 50;
 const SHOWN_CHARS = 20_000;
@@ -67,6 +67,8 @@ export function Thread({ route }) {
     return { artifacts, traces: await tracesOf(call, artifacts.filter((artifact) => !isAnswer(artifact))) };
   }, [request]);
   const mayTalk = owner === caller.agent && !request.before;
+  // While one writes, the field stays in view, and so does the answer that grows above it.
+  useEffect(() => document.querySelector("#composer:focus-within")?.scrollIntoView({ block: "nearest" }), [talking.turn, query.data?.artifacts.length]);
   const draw = ({ artifacts, traces }) => {
     const last = artifacts.findLast((artifact) => !isAnswer(artifact));
     const group = route.query.group ?? [...traces.values()].flatMap(({ deliveries }) => deliveries).findLast((each) => each.group)?.group ?? last?.to;

@@ -104,9 +104,9 @@ export function Trend({ days, span }) {
   const rule = (share) => html`<rect class="track" x=${left} y=${y(share)} width="590" height="1" /><text x="18" y=${y(share) + 4}>${percent(share)}</text>`;
   return html`
     <figure class="trend">
-      <svg viewBox="0 0 640 170" role="img" aria-label="Each day's traffic and shares, as in the table below">
+      <svg viewBox="0 0 640 172" role="img" aria-label="Each day's traffic and shares, as in the table below">
         ${[0, top / 2, top].map(rule)}${days.map(bar)}${Object.entries(SHARES).map(curve)}
-        <text x="18" y="144">traffic</text><text x=${left + 28} y="166">${dateOf(span - 1)}</text><text x="604" y="166">${dateOf(0)}</text>
+        <text x="24" y="144">traffic</text><text x=${left + 46} y="168">${dateOf(span - 1)}</text><text x="588" y="168">${dateOf(0)}</text>
       </svg>
     </figure>`;
 }

@@ -1,4 +1,4 @@
-// What no member of a group took, by topic. A topic can become a new member, or go to one.
+// What fits no member of a group well, by topic. A topic can become a new member, or go to one.
 
 import { caller } from "../api.js";
 import { canHave, tracesOf } from "../bus.js";
@@ -13,19 +13,30 @@ import { REPORTED_DAYS, Samples } from "./quality.js";
 import { TeamChoice, requiredTeam } from "./teams.js";
 
 const READ_AT_ONCE = 100;
+const BEGUN = ["working", "acked"];
 const TAUGHT = 5; // of a cluster's most typical messages; those at its edge may well be about something else
 
-// Each message gets a recorded answer, which Review can take back. One that somebody has answered for stays.
+// A message that a worker has begun would be handled twice. Where the caller cannot see that, it stays too.
+function isFree({ status, deliveries }, group) {
+  const inGroup = deliveries.filter((each) => each.group === group || each.via === "fallback");
+  if (!inGroup.length) return status === "unmatched";
+  return !inGroup.some(({ state }) => BEGUN.includes(state));
+}
+
+// Each message gets a recorded answer, which Review can take back. The first `taught` of them teach.
 async function giveAll(call, { revisions }, team, taught, onProgress) {
   let given = 0;
   for (let start = 0; start < revisions.length; start += READ_AT_ONCE) {
     const some = revisions.slice(start, start + READ_AT_ONCE);
     const traces = await tracesOf(call, some.map((revision) => ({ revision })));
-    const artifacts = some.map((revision) => traces.get(revision)?.artifact).filter((artifact) => artifact && canHave(team, artifact));
-    for (const artifact of artifacts) {
+    for (const [index, revision] of some.entries()) {
+      const trace = traces.get(revision);
+      if (!trace || !canHave(team, trace.artifact)) continue;
+      const options = { deliver: isFree(trace, team.group), teach: start + index < taught };
+      if (!options.deliver && !options.teach) continue;
       try {
-        await give(call, artifact, team, { teach: given < taught });
-        given += 1;
+        await give(call, trace.artifact, team, options);
+        given += Number(options.deliver);
         onProgress(given);
       } catch (error) {
         if (error.code !== "conflict") throw error;
@@ -33,12 +44,12 @@ async function giveAll(call, { revisions }, team, taught, onProgress) {
     }
   }
   const left = revisions.length - given;
-  const rest = left ? ` ${number(left)} stayed: answered for meanwhile, or not for that member to take.` : "";
+  const rest = left ? ` ${number(left)} stayed: begun by a worker, answered for, or not for that member to take.` : "";
   return `Queued ${plural(given, "message")} for ${team.name}.${rest}`;
 }
 
 function Cluster({ cluster, group, refresh }) {
-  const { size, words, nearest, examples } = cluster;
+  const { size, refused, words, nearest, examples } = cluster;
   const [given, setGiven] = useState(0);
   const finish = async (call, team, taught) => {
     const told = await giveAll(call, cluster, team, taught, setGiven);
@@ -58,7 +69,7 @@ function Cluster({ cluster, group, refresh }) {
   const isMember = (team) => team.group === group.name && team.learns;
   return html`
     <li>
-      <div class="row"><b dir="auto">${words.join(", ")}</b><span class="last soft">${plural(size, "message")}</span></div>
+      <div class="row"><b dir="auto">${words.join(", ")}</b><span class="last soft">${plural(size, "message")}, ${number(refused)} untaken</span></div>
       <${Samples} samples=${examples} />
       <div class="row">
         <${Ask} label="New member…" title="A new member of ${group.name}" verb="Create" run=${addMember}>
@@ -66,11 +77,11 @@ function Cluster({ cluster, group, refresh }) {
           <${Field} label="Description" name="description" rows="2" hint="What it does, in a sentence." />
           <${Field} label="Examples" name="examples" rows="6" value=${examples.map(({ text }) => text.replace(/\s+/g, " ")).join("\n")}
             hint="One to a line. They become part of the declaration, and stay when their messages are forgotten." />
-          <p>It also gets these ${plural(size, "message")}, which wait for its first worker.</p>${progress}
+          <p>Of these ${plural(size, "message")} it gets those that no worker has begun. They wait for its first worker.</p>${progress}
         <//>
         <${Ask} label="Give to…" title="Give ${plural(size, "message")} to a member" verb="Give" run=${(call, values) => finish(call, requiredTeam(values), TAUGHT)}>
           <${TeamChoice} fits=${isMember} near=${nearest ? [nearest] : []} />
-          <p>It learns from the ${Math.min(TAUGHT, size)} most typical.</p>${progress}
+          <p>It gets those that no worker has begun, and learns from the ${Math.min(TAUGHT, size)} most typical.</p>${progress}
         <//>
         ${nearest && html`<span class="soft">nearest: <${TeamName} ...${nearest} /></span>`}
       </div>
@@ -83,13 +94,13 @@ export function Clusters({ group }) {
   const refresh = () => setRound(round + 1);
   const query = useQuery((call) => call("quality", { group: group.name, days: REPORTED_DAYS }), [round], 0);
   const list = ({ clusters, clustered }) => {
-    if (!clusters.length) return html`<${Empty}>${clustered ? `No topic recurs among ${plural(clustered, "untaken message")}.` : "Members took everything."}<//>`;
+    if (!clusters.length) return html`<${Empty}>${clustered ? `No topic recurs among ${plural(clustered, "ill-fitting message")}.` : "Every message fits a member."}<//>`;
     return html`
-      <p class="soft">The model's grouping of the newest ${plural(clustered, "message")} that no member has.</p>
+      <p class="soft">The model's grouping of the newest ${plural(clustered, "message")} that no member took, or that one took with a poor score.</p>
       <ul class="clusters">${clusters.map((cluster) => html`<${Cluster} cluster=${cluster} group=${group} refresh=${refresh} />`)}</ul>`;
   };
   return html`
-    <${Card} id="clusters" title="What nobody takes" predicted actions=${html`<${Button} onClick=${refresh}>Refresh<//>`}>
+    <${Card} id="clusters" title="What fits no member" predicted actions=${html`<${Button} onClick=${refresh}>Refresh<//>`}>
       <${Loaded} query=${query}>${list}<//>
     <//>`;
 }

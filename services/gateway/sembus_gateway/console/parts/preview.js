@@ -33,7 +33,9 @@ export async function preview(call, agent, before, after) {
 function Moved({ rows }) {
   const traces = useQuery((call) => tracesOf(call, rows.map(({ artifact }) => artifact)), [rows.length], 0).data;
   const columns = {
-    Message: ({ artifact, verdict }) => html`<${ArtifactLink} artifact=${artifact} /><${Score} ...${verdict} />`,
+    Message: ({ artifact, verdict }) => html`
+      <${ArtifactLink} artifact=${artifact} />
+      ${verdict?.matched ? html`<${Score} ...${verdict} />` : html`<span class="meta">${verdict?.reason}</span>`}`,
     "Went to": !rows[0].to && (({ artifact }) => html`<${Recipients} trace=${traces?.get(artifact.revision)} />`),
     "Would go to": rows[0].to && (({ to }) => html`<span>${to}</span>`),
   };

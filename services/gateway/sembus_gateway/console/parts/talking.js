@@ -4,7 +4,7 @@ import { caller, emit, stream } from "../api.js";
 import { dropDraft, keepDraft, readDraft } from "../drafts.js";
 import { randomId } from "../format.js";
 import { useAction, useQuery } from "../hooks.js";
-import { html, useRef, useState } from "../view.js";
+import { html, useEffect, useRef, useState } from "../view.js";
 import { Action, Button, Field, submitting } from "./controls.js";
 import { Problem } from "./layout.js";
 
@@ -57,6 +57,7 @@ function Form({ talking: { thread, asking, stop }, groups, group, type }) {
   const [draft] = useState(() => readDraft(draftName) ?? "");
   const [chosen, setChosen] = useState(() => groups.find(({ name }) => name === group) ?? groups[0]);
   const form = useRef();
+  useEffect(() => form.current.elements.text.focus(), []);
   const types = chosen.types ?? [type ?? "Message"];
   const optionsOf = (names) => Object.fromEntries(names.map((name) => [name, name]));
   const send = async (values) => {
