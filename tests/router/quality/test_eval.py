@@ -8,7 +8,7 @@ from sembus._cli.scoring import Labels
 from sembus.errors import InvalidInput
 from sembus_core.protocol.evaluation import Evaluated
 from tests.support.messages import drain
-from tests.support.tickets import EXAMPLES, SOUP, traffic
+from tests.support.tickets import EXAMPLES, FEE, PARCEL, SOUP, traffic
 
 HARD = [("access", "the delivery fee is wrong"), ("billing", SOUP), ("shipping", "the code for my locker")]
 ROWS = [*traffic()[::3], *HARD]
@@ -39,6 +39,11 @@ async def test_eval_and_calibrate_give_the_live_groups_accuracy(bus, kind, desk,
     assert report["refused"] == live.count(None) > 0
     refused = {"label": "billing", "routed_to": None, "count": 1, "examples": [{"line": 20, "text": SOUP}]}
     assert refused in report["confusions"]
+
+
+async def test_calibrate_counts_the_declared_examples(bus, kind, desk, run):
+    rows = [("billing", FEE), ("access", "I cannot sign in"), ("shipping", PARCEL)]
+    assert run("calibrate", "-", "--json", stdin=labelled(rows)).records[0]["accuracy"] == 1
 
 
 async def test_calibrate_adds_its_rows_to_the_declared_examples(bus, kind, desk, run):

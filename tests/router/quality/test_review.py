@@ -178,3 +178,19 @@ async def test_answers_outlast_a_restart_and_stay_with_those_who_may_see_them(tm
             routes = "- {name: mine}\n- {name: theirs, agent: desk}"
             assert "operator" in stack.cli("apply", "-", input=routes, agent="shop").stderr
             assert await shop.subscriptions() == []
+
+
+async def test_answers_come_along_in_an_export(tmp_path):
+    file = str(tmp_path / "bus.jsonl")
+    with Stack(tmp_path / "old", ["router"], {"SEMBUS_EMBEDDER": "none"}) as old:
+        async with old.bus("desk") as bus:
+            await bus.publish("first", type="T", id="a")
+            await bus.subscribe("all", "T")
+            await bus.forget("a")
+            await bus.answer_review(await bus.publish(SOUP, type="T", id="b"), "all", teach=False)
+        assert old.cli("export", file).returncode == 0
+    with Stack(tmp_path / "new", ["router"], {"SEMBUS_EMBEDDER": "none"}) as new:
+        assert new.cli("import", file).returncode == 0
+        async with new.bus("desk") as bus:
+            with pytest.raises(Conflict, match="desk has answered"):
+                await bus.answer_review("b", None, teach=False)
