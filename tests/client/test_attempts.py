@@ -113,28 +113,6 @@ async def test_handles_sets_the_subscriptions_attempts(bus, kind):
     assert (await bus.subscriptions())[0].spec.max_attempts == 1
 
 
-async def test_a_message_that_is_rerouted_and_at_once_back_arrives(bus, kind):
-    front = await bus.subscribe("front", kind)
-    back = await bus.subscribe("back", kind, tags=["unused"])
-
-    async def send_back():
-        async for delivery in back:
-            await delivery.reroute("front")
-
-    sending = asyncio.create_task(send_back())
-    for number in range(10):
-        receipt = await bus.publish("The printer is on fire", type=kind, id=str(number))
-        [first] = await front.fetch(timeout=30)
-        assert not (await first.reroute("back")).taught
-        [again] = await front.fetch(timeout=30)
-        assert again.artifact.id == str(number)
-        await again.ack()
-    sending.cancel()
-    way = [(each.subscription, each.state) for each in (await bus.trace(receipt)).deliveries]
-    assert way[:2] == [("front", "rerouted"), ("back", "rerouted")]
-    assert way[2][0] == "front"
-
-
 @pytest.mark.parametrize("rate", ["fast", "0/s", "10", "10/fortnight", "5/0s", "-1/s"])
 async def test_a_rate_that_cannot_be_read_is_refused(bus, kind, rate):
     with pytest.raises(InvalidInput, match="is not a rate"):

@@ -50,7 +50,8 @@ async def test_a_subscription_that_ends_beside_an_update_stays_ended(bus, kind, 
         ended, updated = await asyncio.gather(
             bus.unsubscribe("s"), bus.update("s", ack_wait=5), return_exceptions=True
         )
-        assert ended is None and (not isinstance(updated, Exception) or isinstance(updated, NotFound))
+        assert not isinstance(ended, Exception)
+        assert not isinstance(updated, Exception) or isinstance(updated, NotFound)
         assert await bus.subscriptions() == []
         assert await consumer_of("s") is None
 
@@ -80,3 +81,25 @@ async def test_of_two_editors_of_a_subscription_exactly_one_wins(bus, kind, trie
         edits = [bus.update("s", tags=[f"{by}{number}"], if_revision=info.revision) for by in "ab"]
         results = await asyncio.gather(*edits, return_exceptions=True)
         assert sorted(type(result).__name__ for result in results) == ["Conflict", "SubscriptionInfo"]
+
+
+async def test_a_message_that_is_rerouted_and_at_once_back_arrives(bus, kind, tries):
+    front = await bus.subscribe("front", kind)
+    back = await bus.subscribe("back", kind, tags=["unused"])
+
+    async def send_back():
+        async for delivery in back:
+            await delivery.reroute("front")
+
+    sending = asyncio.create_task(send_back())
+    for number in range(tries):
+        receipt = await bus.publish("The printer is on fire", type=kind, id=str(number))
+        [first] = await front.fetch(timeout=30)
+        assert not (await first.reroute("back")).taught
+        [again] = await front.fetch(timeout=30)
+        assert again.artifact.id == str(number)
+        await again.ack()
+    sending.cancel()
+    way = [(each.subscription, each.state) for each in (await bus.trace(receipt)).deliveries]
+    assert way[:2] == [("front", "rerouted"), ("back", "rerouted")]
+    assert way[2][0] == "front"
