@@ -1,1 +1,1 @@
-"""Benchmarks. `python -m benchmarks` runs them all, and `python -m benchmarks.NAME` runs one."""
+"""Benchmarks. `python -m benchmarks` times every feature, and `python -m benchmarks NAME` runs another."""

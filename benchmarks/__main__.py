@@ -1,40 +1,25 @@
-"""Run the benchmarks of routing speed, or those named, or `all`, each in a process of its own."""
+"""`python -m benchmarks [NAME] [OPTIONS]` runs one benchmark, by default the table of all features."""
 
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
-from benchmarks.common import ROOT, hardware, options
-
-ROUTING_SPEED = ["routing", "long_text", "versus"]
+DEFAULT = "features"
 
 
 def runnable():
     folder = Path(__file__).parent
-    modules = [path for path in folder.glob("[!_]*.py") if '__name__ == "__main__"' in path.read_text()]
-    return sorted(
-        [path.stem for path in modules] + [path.parent.name for path in folder.glob("*/__main__.py")]
-    )
+    modules = [path.stem for path in folder.glob("[!_]*.py") if '__name__ == "__main__"' in path.read_text()]
+    packages = [path.parent.name for path in folder.glob("*/__main__.py")]
+    return sorted(modules + packages)
 
 
 def main():
-    parser = options(__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(runnable())}")
-    parser.set_defaults(repeats=None)  # each has its own
-    given = parser.parse_args()
-    given.names = runnable() if given.names == ["all"] else given.names or ROUTING_SPEED
-    if unknown := set(given.names) - set(runnable()):
-        parser.error(f"there is no benchmark {min(unknown)}; choose from {', '.join(runnable())}")
-    print(hardware(), flush=True)
-    failed = []
-    for name in given.names:
-        print(f"\n== {name} ==", flush=True)
-        command = ["-m", f"benchmarks.{name}", "--data", str(given.data)]
-        command += ["--repeats", str(given.repeats)] if given.repeats else []
-        if subprocess.run([sys.executable, *command], cwd=ROOT).returncode:
-            failed.append(name)
-    if failed:
-        sys.exit(f"failed: {', '.join(failed)}")
+    is_named = len(sys.argv) > 1 and not sys.argv[1].startswith("-")
+    name = sys.argv.pop(1) if is_named else DEFAULT
+    if name not in runnable():
+        sys.exit(f"there is no benchmark {name}; choose from {', '.join(runnable())}")
+    runpy.run_module(f"benchmarks.{name}", run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":

@@ -38,11 +38,13 @@ def pool_texts(data):
 
 def hardware():
     cpuinfo = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cpuinfo_text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    found = re.search(r"model name\s*: (.*)", cpuinfo_text)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     processor = found[1] if found else platform.machine()
-    return f"{cores} cores of {processor}, {memory:.0f} GiB, Python {platform.python_version()}"
+    vnni = "with" if "vnni" in cpuinfo_text else "without"
+    return f"{cores} cores of {processor} {vnni} VNNI, {memory:.0f} GiB, Python {platform.python_version()}"
 
 
 def print_table(title, header, rows):
