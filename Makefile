@@ -24,7 +24,7 @@ help:
 	@echo "make test-all     the same with the slow tests"
 	@echo "make test-lowest  the tests with the lowest allowed version of each dependency"
 	@echo "make test-deploy  build the image, and run the services as compose.yaml declares them"
-	@echo "make bench        measure routing speed against the peers (ARGS=all: every benchmark)"
+	@echo "make bench        time every feature through every interface (ARGS=routing: against the peers)"
 	@echo "make chaos        inflict faults under load, then check that nothing was lost"
 	@echo "make docs         build the manual in site/, with search; a broken link fails"
 	@echo "make generated    write docs/api.md, docs/cli.md, docs/asyncapi.json and SyncBus's types again"

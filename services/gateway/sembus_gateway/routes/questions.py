@@ -1,7 +1,7 @@
 """Routes that publish a question, and wait for its answer."""
 
-import asyncio
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from sembus import Artifact, Part
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import Message
+from sembus_core.read_ahead import in_batches
 from sembus_gateway.caller import CallerBus, reply
 from sembus_gateway.events import EVENTS, HEARTBEAT, HEARTBEAT_SECONDS, event, event_stream
 from sembus_gateway.hanging_up import unless_caller_hangs_up
@@ -48,18 +49,6 @@ async def stream(bus: CallerBus, question: Artifact, request: Request, timeout: 
 
 
 async def _events(parts: AsyncGenerator[Part]) -> AsyncGenerator[bytes]:
-    """The next part is awaited in a task, so that a heartbeat does not interrupt the wait."""
-    coming = asyncio.ensure_future(anext(parts, None))
-    try:
-        while True:
-            await asyncio.wait([coming], timeout=HEARTBEAT_SECONDS)
-            if not coming.done():
-                yield HEARTBEAT
-                continue
-            part = coming.result()
-            if part is None:
-                return
-            coming = asyncio.ensure_future(anext(parts, None))
-            yield event(part)
-    finally:
-        coming.cancel()
+    async with aclosing(in_batches(parts, HEARTBEAT_SECONDS)) as batches:
+        async for batch in batches:
+            yield b"".join(map(event, batch)) or HEARTBEAT
