@@ -55,6 +55,7 @@ class Picked(NamedTuple):
     why: Why
     member: int = 0  # who got it, or has its thread all the same; 0 for nobody
     former: int = 0  # who had its thread before
+    runner_up: int = 0  # of a thread's message: the likeliest other member that it fitted
 
 
 class Joined(NamedTuple):
