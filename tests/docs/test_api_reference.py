@@ -159,8 +159,10 @@ def entries_of(text):
     return {name: " ".join(meaning.split()) for name, meaning in ENTRY.findall(text)}
 
 
-def table(titles, rows):
-    lines = [" | ".join(cell.replace("|", r"\|") for cell in row).rstrip() for row in [titles, *rows]]
+def table(
+    titles, rows
+):  # No way to escape a bar inside code works both on the site and in a repository's viewer.
+    lines = [" | ".join(re.sub(r" ?\| ?", " or ", cell) for cell in row).rstrip() for row in [titles, *rows]]
     head, *body = (f"| {line} |" for line in lines)
     return "\n".join([head, "|---" * len(titles) + "|", *body])
 
