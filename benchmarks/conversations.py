@@ -66,7 +66,9 @@ async def order(stack, bus):
     await bus.subscribe("turns", "Turn", ack_wait=2)
     seen, total = [], THREADS * TURNS
     processes, _readers = await workers(stack, "turns", WORKERS, seen)
-    turns = [Artifact(type="Turn", payload={"n": n}, thread=f"t{t}") for n in range(TURNS) for t in range(THREADS)]
+    turns = [
+        Artifact(type="Turn", payload={"n": n}, thread=f"t{t}") for n in range(TURNS) for t in range(THREADS)
+    ]
     await bus.publish_many(turns)
     await eventually(lambda: len(seen) > total // 3, timeout=300)
     processes[0].kill()
@@ -116,7 +118,11 @@ async def waiting(stack, bus):
     await bus.subscribe("slow", "Slow")
     async with running(bus):
         firsts = []
-        plain, usual, _ = await median_ms(publish_to_handler), await median_ms(ask), await median_ms(first_part)
+        plain, usual, _ = (
+            await median_ms(publish_to_handler),
+            await median_ms(ask),
+            await median_ms(first_part),
+        )
         asked = []
         for number in range(OPEN_QUESTIONS):
             asked.append(asyncio.create_task(bus.ask("?", type="Slow", id=str(number), timeout=3600)))
@@ -134,7 +140,10 @@ async def waiting(stack, bus):
         ["Publish to handler", f"{plain:.1f} ms"],
         ["Publish to a stream's first part", f"{1000 * statistics.median(firsts):.1f} ms"],
         ["`ask`", f"{usual:.1f} ms"],
-        [f"`ask` beside {OPEN_QUESTIONS:,} open ones", f"{crowded:.1f} ms; the idle router takes {idle:.1%} of a core"],
+        [
+            f"`ask` beside {OPEN_QUESTIONS:,} open ones",
+            f"{crowded:.1f} ms; the idle router takes {idle:.1%} of a core",
+        ],
     ]
 
 
@@ -165,7 +174,9 @@ async def limited(stack, bus):
     times = sorted(at for at, _, _ in seen)
     busiest = max(sum(start <= at < start + 1 for at in times) for start in times)
     reached = total / (times[-RATE] - times[RATE])
-    return [[f"{WORKERS} workers under `{RATE}/s`", f"{reached:.0f} a second; at most {busiest} in any second"]]
+    return [
+        [f"{WORKERS} workers under `{RATE}/s`", f"{reached:.0f} a second; at most {busiest} in any second"]
+    ]
 
 
 async def measure(folder, names):

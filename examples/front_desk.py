@@ -30,7 +30,9 @@ def open_desk(bus: Bus) -> None:
     @bus.consumes("Chat", group="front-desk", description="Refunds, invoices, payments and double charges.")
     async def billing(message: dict, delivery: Delivery) -> AsyncIterator[str]:
         has_spoken = any(each.origin == "billing" for each in await delivery.history())
-        text = f"I have refunded {message['text']}." if has_spoken else "I see two charges. Which one is wrong?"
+        text = (
+            f"I have refunded {message['text']}." if has_spoken else "I see two charges. Which one is wrong?"
+        )
         async for word in typed(text):
             yield word
 

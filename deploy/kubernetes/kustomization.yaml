@@ -6,7 +6,7 @@ namespace: sembus
 resources: [namespace.yaml, ../nats, nats.yaml, network-policy.yaml, services.yaml]
 images:
   # Point it at the image that you built from deploy/Dockerfile.
-  - {name: sembus, newTag: 0.2.0}
+  - {name: sembus, newTag: 0.3.0}
 configMapGenerator:
   - name: sembus
     literals:

@@ -1,4 +1,4 @@
-"""The conversation that `sembus demo` shows. The agents' words are scripted; who speaks is the bus's choice."""
+"""The demo's first scene: two agents with a description each, and a conversation that changes topic."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -28,7 +28,9 @@ async def converse(url: str) -> None:
         for line in _CUSTOMER:
             output.write(f"you: {line}")
             try:
-                parts = [part async for part in bus.stream(line, type="Chat", thread="customer-17", timeout=120)]
+                parts = [
+                    part async for part in bus.stream(line, type="Chat", thread="customer-17", timeout=120)
+                ]
             except NoMatch as error:
                 output.write(f"nobody: {error}")
             else:
