@@ -5,6 +5,7 @@ import itertools
 import statistics
 import tempfile
 import time
+from functools import partial
 
 import psutil
 
@@ -80,26 +81,18 @@ async def converse(trial, conversations, *, threads, answers):
     return takers
 
 
-async def accuracy(stack, args):
+async def accuracy(stack, args, *, described=False, threads=True, answers=True):
     examples, conversations = load(args.data, args.part)
-    table = []
-    for given, threads, answers in [
-        ("10 examples", True, True),
-        ("10 examples", True, False),
-        ("a description", True, True),
-        ("10 examples", False, False),
-    ]:
-        async with Trial(stack) as trial:
-            for label, texts in examples.items():
-                known = (
-                    {"description": DESCRIPTIONS[label]} if given == "a description" else {"examples": texts}
-                )
-                trial.subscriptions[label] = await trial.bus.subscribe(
-                    label, trial.name, group=trial.name, **known
-                )
-            takers = await converse(trial, conversations, threads=threads, answers=answers)
-        table.append([given, threads, answers, *accuracies(conversations, takers)])
-    print_table("sembus", ["Each agent has", "Threads", "Answers", "Turns", "Topic changes"], table)
+    async with Trial(stack) as trial:
+        for label, texts in examples.items():
+            known = {"description": DESCRIPTIONS[label]} if described else {"examples": texts}
+            trial.subscriptions[label] = await trial.bus.subscribe(
+                label, trial.name, group=trial.name, **known
+            )
+        takers = await converse(trial, conversations, threads=threads, answers=answers)
+    row = ["a description" if described else "10 examples", str(threads), str(answers)]
+    header = ["Each agent has", "Threads", "Answers", "Turns", "Topic changes"]
+    print_table("sembus", header, [[*row, *accuracies(conversations, takers)]])
 
 
 async def peer(stack, args):
@@ -165,7 +158,14 @@ async def scale(stack, args):
     print_table(title, ["In a thread", "Messages a second", "CPU of all processes, µs"], table)
 
 
-PARTS = {"accuracy": accuracy, "peer": peer, "scale": scale}
+PARTS = {
+    "examples": accuracy,
+    "unanswered": partial(accuracy, answers=False),
+    "descriptions": partial(accuracy, described=True),
+    "unthreaded": partial(accuracy, threads=False, answers=False),
+    "peer": peer,
+    "scale": scale,
+}
 
 
 def main():

@@ -58,6 +58,11 @@ async def test_descriptions_are_enough(bus, kind):
     assert await takers(bus, kind, turns) == ["billing", "billing", "shipping", "shipping", "access"]
 
 
+async def test_a_short_request_with_a_number_still_moves(bus, kind, desk):
+    turns = [FEE, "it was on March 3", "where is parcel 4471?", "no", "reset my password"]
+    assert await takers(bus, kind, turns) == ["billing", "billing", "shipping", "shipping", "access"]
+
+
 async def test_threads_in_one_batch_are_routed_as_one_by_one(bus, kind, desk):
     turns = [("a", FEE), ("b", PARCEL), ("a", YES), ("b", YES), ("a", PARCEL), ("c", YES), ("a", YES)]
     await bus.publish_many([Artifact(type=kind, payload=text, thread=thread) for thread, text in turns])

@@ -14,18 +14,24 @@ from sembus_router.matching.matcher import Decision, Matcher
 from sembus_router.matching.plan import Rule
 
 # Log-odds of a move. A margin is a score less the threshold that the group's own examples gave.
-_BASE = -4.05
-_PER_RIVAL_MARGIN = 2.7
-_PER_HOLDER_MARGIN = 3.5  # a message that is like no member says little, whoever leads
-_PER_LEAD = 0.56  # in log-probability
-_PER_RIVAL_PROBABILITY = 1.5
+_BASE = -3.85
+_PER_RIVAL_MARGIN = 4.3
+_PER_HOLDER_MARGIN = 1.1  # a message that is like no member says little, whoever leads
+_PER_LEAD = 0.48  # in log-probability
+_PER_RIVAL_PROBABILITY = 1.4
 _LONGEST_LEAD = 15.0
+# A short message, or one with a number, often only gives a detail. But that never outweighs a clear request.
+_PER_LOG_LENGTH = 1.76
+_USUAL_BYTES = 40  # of UTF-8, in which scripts differ less than in characters
+_LONGEST_BYTES = 100
+_WITH_NUMBER = -1.4
+_MOST_FOR_A_DETAIL = -1.5
 # People often come back to the topic that they left last.
 _RETURN_LEAD = 2.0
 # A message that is like the last answer, or that follows a question, is probably a reply to it.
-_PER_LIKENESS_TO_ANSWER = -3.1
-_AFTER_QUESTION = -1.2
-_AFTER_ANSWER = 1.5
+_PER_LIKENESS_TO_ANSWER = -2.5
+_AFTER_QUESTION = -1.0
+_AFTER_ANSWER = 1.25
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
 _OPEN_TO_A_THREAD = (
@@ -93,7 +99,17 @@ class Contest:
             + _PER_HOLDER_MARGIN * _margin(holder)
             + _PER_LEAD * min(_log_probability(rival) - _log_probability(holder), _LONGEST_LEAD)
             + _PER_RIVAL_PROBABILITY * (rival.probability or 0)
+            + self._form_odds(rival.rule)
         )
+
+    def _form_odds(self, rival: Rule) -> float:
+        message = rival.trained and self._candidate.predictions.get(rival.trained)
+        if not message:
+            return 0.0
+        size = len(message.text.joined[:_LONGEST_BYTES].encode(errors="replace"))
+        by_length = _PER_LOG_LENGTH * math.log(min(size, _LONGEST_BYTES) / _USUAL_BYTES)
+        has_number = any(map(str.isdigit, message.start.text))
+        return max(by_length + _WITH_NUMBER * has_number, _MOST_FOR_A_DETAIL)
 
     def _answer_odds(self) -> float:
         trained = self._holder and self._holder.rule.trained
