@@ -17,11 +17,11 @@ from typing import Any
 from sembus._client.delivery import Delivery
 from sembus._client.handling import current_delivery
 from sembus_core.errors import InvalidInput, SembusError
+from sembus_core.read_ahead import in_batches
 
 Call = Callable[[], Awaitable[Any]]
 Guard = Callable[[Any], object]  # runs ahead of each call, with the object that is called
 
-_END = object()
 _GATHER_SECONDS = 0.002
 # A forked child shares its parent's epoll, and could take the parent's sockets out of it.
 _SELECTOR = getattr(selectors, "PollSelector", selectors.SelectSelector)
@@ -130,21 +130,28 @@ def blocking(value: Any, guard: Guard) -> Any:
 
 def _iterate(source: AsyncIterable[Any], guard: Guard) -> Iterator[Any]:
     guard(source)
-    items, own = aiter(source), runner()
+    batches, own = _batches_of(source), runner()
     try:
         while True:
-            item = own.wait(lambda: anext(items, _END))
-            if item is _END:
+            batch = own.wait(lambda: anext(batches, None))
+            if batch is None:
                 return
-            yield blocking(item, guard)
+            yield from blocking(batch, guard)
     finally:
         # Leaving a stream early is what cancels its question.
-        if isinstance(items, AsyncGenerator) and own is runner() and not sys.is_finalizing():
-            close = functools.partial(_close, items)
+        if own is runner() and not sys.is_finalizing():
+            close = functools.partial(_close, batches)
             if own.is_current:  # the garbage collector can run in any thread
                 own.queue(close)
             else:
                 own.wait(close)
+
+
+def _batches_of(source: AsyncIterable[Any]) -> AsyncGenerator[list[Any]]:
+    """A batch costs one turn of the other thread. A subscription is not read ahead, as others share it."""
+    if isinstance(source, AsyncGenerator):
+        return in_batches(source)
+    return ([item] async for item in source)
 
 
 async def _close(items: AsyncGenerator[Any]) -> None:

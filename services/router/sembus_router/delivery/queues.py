@@ -13,6 +13,7 @@ from sembus_router.delivery.outbox import Outbox
 
 _RESOLVED = "resolved"
 _FIRST_WINDOW = 256
+_LONGEST_GAP = 100  # entries; reading over more costs more than starting a new reader
 _AT_ONCE = 32
 
 Found = tuple[Stored, QueueEntry]
@@ -60,10 +61,11 @@ class Queues:
                 yield wanted(found, after, high)
                 high, window = after, window * (4 if len(found) < _FIRST_WINDOW else 1)
             return
-        async for page in self._read(selection.queue, selection, low, high):
-            if page:
-                yield wanted(page, low, page[-1][1].sequence)
-                low = page[-1][1].sequence
+        for after, until in _ranges(low, high, sequences):
+            async for page in self._read(selection.queue, selection, after, until):
+                if page:
+                    yield wanted(page, low, page[-1][1].sequence)
+                    low = page[-1][1].sequence
         yield wanted([], low, high)
 
     async def count(self, selection: QueueSelection) -> int:
@@ -110,6 +112,19 @@ class Queues:
                     m for m in messages if m.sequence <= until and not self._outbox.is_forgotten(m.headers)
                 )
                 yield [found for message in kept if _is_selected((found := _found(message))[1], selection)]
+
+
+def _ranges(after: int, until: int, sequences: Collection[int] | None) -> list[tuple[int, int]]:
+    """The parts of a range that hold the sequences, each as the place before it and its last place."""
+    if sequences is None:
+        return [(after, until)]
+    ranges: list[tuple[int, int]] = []
+    for sequence in sorted(each for each in sequences if after < each <= until):
+        if ranges and sequence - ranges[-1][1] <= _LONGEST_GAP:
+            ranges[-1] = (ranges[-1][0], sequence)
+        else:
+            ranges.append((sequence - 1, sequence))
+    return ranges
 
 
 def _found(message: Stored) -> Found:
