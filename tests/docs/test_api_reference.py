@@ -140,6 +140,7 @@ def classes():
     exported = [getattr(module, name) for module in (sembus, sembus.cortex) for name in module.__all__]
     found = [each for each in dict.fromkeys(exported) if is_ours(each)]
     found = [each for each in found if not issubclass(each, sembus.SembusError)]
+    found.append(type(sembus.Bus().cortex))  # it is imported only when used, so its annotation is a string
     found.sort(key=is_record)
     for owner in found:
         results = [inspect.signature(each).return_annotation for _, each, _ in public_members(owner)]

@@ -1,5 +1,6 @@
 """Assembles the commands, and turns whatever ends one into a line and an exit status."""
 
+import gc
 import importlib
 import io
 import os
@@ -29,6 +30,7 @@ _SECTIONS = {
 _SHARED = "Common options"
 _INTERRUPTED = 130  # what a shell reports for SIGINT
 _PIPE_CLOSED = 141  # and for SIGPIPE
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports make many objects, and none is garbage
 
 
 def _set_variable(parameter: typer.CallbackParam, value: str | None) -> None:
@@ -96,6 +98,7 @@ def _arrange(root: TyperGroup) -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -108,6 +111,7 @@ def main() -> NoReturn:
         # Python would complain when it flushes the rest on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = _PIPE_CLOSED
+    gc.freeze()  # or Python would search everything for garbage on its way out
     sys.exit(status)
 
 

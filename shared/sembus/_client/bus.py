@@ -4,12 +4,11 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sembus._client.asking import Questions
 from sembus._client.consensus import Consensus
 from sembus._client.coordination import Schedules
-from sembus._client.cortex import Cortex
 from sembus._client.embedding import Embeddings
 from sembus._client.groups import Groups
 from sembus._client.handlers import Handlers
@@ -26,6 +25,9 @@ from sembus._client.subscribing import Subscriptions
 from sembus._client.teaching import Teaching
 from sembus_core.protocol.names import check_name
 from sembus_core.settings import Settings
+
+if TYPE_CHECKING:
+    from sembus._client.cortex import Cortex
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,7 +60,6 @@ class Bus:
     """
 
     notes: Notes
-    cortex: Cortex
     consensus: Consensus
 
     def __init__(
@@ -121,8 +122,14 @@ class Bus:
         parts += [part(session) for part in (Reading, Retention, Queues, History, Teaching, Embeddings)]
         self._parts: dict[str, Any] = {type(part).__name__: part for part in parts}
         self.notes = Notes(session.agent, publisher, search)
-        self.cortex = Cortex(session)
         self.consensus = Consensus(session)
+
+    @functools.cached_property
+    def cortex(self) -> "Cortex":
+        """The team's shared view of its work."""
+        from sembus._client.cortex import Cortex  # with NumPy, which most programs never need
+
+        return Cortex(self._session)
 
     @property
     def agent(self) -> str:
