@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from contextlib import suppress
 
 from sembus import Unavailable
@@ -14,6 +15,7 @@ from tests.support.stack import eventually
 
 PROMISED_SECONDS = 60  # for erasing, and for expiring
 RAFT_SNAPSHOT_SECONDS = 120  # a cluster keeps each write in its Raft log until then
+_INTERRUPTED = re.compile(r"erasing message (\d+) of (\S+) was interrupted")
 _SECRET = re.compile(rb"secretidx\d+end")
 
 
@@ -51,7 +53,9 @@ async def audit(work, patience, say):
 
     async def all_erased():
         found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
-        history.still_on_disk = {f"{id} ({path})" for id, path in found}
+        missed = _unreported(found, stack.logs("router"))
+        history.still_on_disk = {f"{id} ({path})" for id, path in missed}
+        history.interrupted = len(found) - len(missed)
         return not history.still_on_disk
 
     say("looking for forgotten text")
@@ -165,6 +169,17 @@ async def _listing(bus, history, mode):
             history.incidents.append(f"a search of bucket {bucket} is degraded although all has settled")
         serials |= {hit.artifact.payload["serial"] for hit in result.hits}
     return serials
+
+
+def _unreported(found, router_log):
+    """The server cannot finish an erasure that a kill or a full disk interrupted. The router must say so."""
+    reported = Counter(stream for _, stream in set(_INTERRUPTED.findall(router_log)))
+
+    def left_in(stream):
+        return len({id for id, path in found if stream in path.parts})
+
+    explained = {stream for stream, count in reported.items() if left_in(stream) <= count}
+    return {(id, path) for id, path in found if explained.isdisjoint(path.parts)}
 
 
 def _forgotten_on_disk(folder, history):

@@ -31,6 +31,7 @@ def figures(history):
         "deliveries": len(first),
         "repeats": len(history.received) - len(first),
         "forgotten": sum(history.forgets.values()),
+        "left by an interrupted erasure": history.interrupted,
         "traces compared": len(history.traces) + len(history.outcomes_traced),
         "assigned or rerouted": len(history.assignments),
         "expired": sum(publish.expires for publish in acknowledged),

@@ -129,6 +129,7 @@ class History:
     outcomes_traced: dict[str, tuple[list[tuple[str, str]], list[str]]] = field(default_factory=dict)
     views: dict[str, set[int]] = field(default_factory=dict)  # the serials in each index, list and replay
     still_on_disk: set[str] = field(default_factory=set)  # forgotten ids
+    interrupted: int = 0  # copies whose erasure the router reported as interrupted
 
     def acknowledged(self):
         return [publish for publish in self.publishes.values() if publish.revision is not None]

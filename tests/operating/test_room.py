@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import signal
 import subprocess
 from pathlib import Path
 
@@ -58,7 +59,7 @@ async def test_in_a_full_store_forget_and_unsubscribe_work_and_make_room(tmp_pat
 
 @pytest.fixture
 def small_disk(tmp_path):
-    """`sembus up` on 48 MB, in a mount namespace of its own. Gives its address and its folder."""
+    """`sembus up` on 48 MB, in a mount namespace of its own. Gives its address, folder and process."""
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
     mount = f"mount -t tmpfs -o size=48m tmpfs {tmp_path}"
     try:
@@ -69,19 +70,39 @@ def small_disk(tmp_path):
     command = f"{mount} && exec {SEMBUS} up --json --embedder none --data {tmp_path} {ports}"
     with subprocess.Popen([*private, command], stdout=subprocess.PIPE, env=environment()) as process:
         try:
-            yield json.loads(process.stdout.readline())["url"], Path(f"/proc/{process.pid}/root{tmp_path}")
+            url = json.loads(process.stdout.readline())["url"]
+            yield url, Path(f"/proc/{process.pid}/root{tmp_path}"), process
         finally:
             process.terminate()
 
 
+def fill(folder):
+    with pytest.raises(OSError, match="No space"), (folder / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(1024 * 1024))
+
+
+async def test_a_disk_that_was_full_for_a_moment_does_not_leave_the_server_silent(small_disk):
+    url, folder, supervisor = small_disk
+    async with Bus(url) as bus:
+        await bus.publish("before", type="Small")
+        supervisor.send_signal(signal.SIGSTOP)
+        try:
+            fill(folder)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(bus.publish("x" * 100_000, type="Large"), 1)
+            (folder / "filler").unlink()
+        finally:
+            supervisor.send_signal(signal.SIGCONT)
+        await eventually(lambda: publishes(bus, "after"))
+
+
 async def test_a_full_disk_is_refused_by_name_and_the_bus_recovers_by_itself(small_disk):
-    url, folder = small_disk
+    url, folder, _ = small_disk
     async with Bus(url) as bus:
         subscription = await bus.subscribe("s", "Small")
         await bus.publish("before", type="Small")
-        with pytest.raises(OSError, match="No space"), (folder / "filler").open("wb", buffering=0) as filler:
-            while True:
-                filler.write(bytes(1024 * 1024))
+        fill(folder)
         with pytest.raises(StoreFull, match="disk"):
             await bus.publish("x" * 100_000, type="Large")
 

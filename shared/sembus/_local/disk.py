@@ -6,6 +6,7 @@ server runs without its store, and every write is answered with the error that a
 
 import asyncio
 import json
+import re
 import shutil
 import threading
 from collections.abc import Callable, Mapping
@@ -25,6 +26,8 @@ from sembus_core.settings import Settings
 
 MIN_FREE_BYTES = 16 * 1024 * 1024
 _STOP_SECONDS = 0.5
+# The first line can be lost with the log's own disk full, and the second comes with each later write.
+_FAILED_WRITE = re.compile(rb"critical write error|failed to store a msg.*no space left", re.IGNORECASE)
 _WRITES = ("$JS.API.>", *(f"*.{kind}.>" for kind in ("publish", "stage", "commit", "forget", "event")))
 _REFUSAL = json.dumps(
     {"error": {"code": 503, "err_code": STORE_FAILED, "description": "no space is left on the disk"}}
@@ -48,6 +51,7 @@ class DiskGuard:
         self._settings = Settings(**given)
         self._refusing: threading.Thread | None = None
         self._done = threading.Event()
+        self._log_read = self._log_size()
 
     def check(self) -> None:
         try:
@@ -65,6 +69,9 @@ class DiskGuard:
             self.close()
             self._restart(full=False)
             self._report("the disk has room again")
+        elif not self._refusing and self._has_failed_to_write():  # the disk was full between two checks
+            self._restart(full=False)
+            self._report("the server failed to write, and was restarted")
 
     def close(self) -> None:
         if self._refusing:
@@ -75,7 +82,21 @@ class DiskGuard:
     def _restart(self, *, full: bool) -> None:
         stop_all([self._server], _STOP_SECONDS)
         self._server.command = self._commands[full]
+        self._log_read = self._log_size()
         self._server.start()
+
+    def _log_size(self) -> int:
+        return self._server.log.stat().st_size if self._server.log.exists() else 0
+
+    def _has_failed_to_write(self) -> bool:
+        size = self._log_size()
+        if size == self._log_read:
+            return False
+        with self._server.log.open("rb") as log:
+            log.seek(self._log_read if self._log_read < size else 0)  # a shorter log was rotated
+            news = log.read()
+            self._log_read = log.tell()
+        return _FAILED_WRITE.search(news) is not None
 
     async def _refuse(self) -> None:
         async def refuse(request: Msg) -> None:
