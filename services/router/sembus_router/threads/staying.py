@@ -27,7 +27,8 @@ _LONGEST_BYTES = 100
 _WITH_NUMBER = -1.4
 _MOST_FOR_A_DETAIL = -1.5
 # People often come back to the topic that they left last.
-_RETURN_LEAD = 2.0
+_RETURN_LEAD = 3.5
+_FOR_A_RETURN = 0.7
 # A message that is like the last answer, or that follows a question, is probably a reply to it.
 _PER_LIKENESS_TO_ANSWER = -2.5
 _AFTER_QUESTION = -1.0
@@ -99,6 +100,7 @@ class Contest:
             + _PER_HOLDER_MARGIN * _margin(holder)
             + _PER_LEAD * min(_log_probability(rival) - _log_probability(holder), _LONGEST_LEAD)
             + _PER_RIVAL_PROBABILITY * (rival.probability or 0)
+            + _FOR_A_RETURN * (rival.rule is self._thread.former)
             + self._form_odds(rival.rule)
         )
 
