@@ -7,7 +7,7 @@ from sembus import Bus, Delivery, Subscription
 from sembus._client import sync
 
 PATH = Path(sync.__file__).with_suffix(".pyi")
-PARTS = Bus.__annotations__
+PARTS = {name: type(getattr(Bus(), name)) for name in ("notes", "cortex", "consensus")}
 HEAD = """\
 # Written by `python -m tests.client.sync_stub`. Each signature is the async client's own.
 # mypy: disable-error-code="overload-overlap"
