@@ -9,7 +9,8 @@ _NOT = (  # but never an inability
 )
 _CLAUSE_START = (
     r"(?:^|(?<=[,.;:!?(\n\t\u2013\u2014-])|(?<=\band )|(?<=\bbut )) ?"
-    r"(?:(?:please|just|so|oh|no|definitely|certainly|let's|lets|you can|we can) )*"
+    r"(?:(?:please|just|so|oh|no|now|ok|okay|actually|also|kindly|definitely|certainly|let's|lets|you can"
+    r"|we can|you may|feel free to) )*"
 )
 _I = r"\b(?:i|we)(?:'?m|'re|'ve| am| are| was| were| do| did| have| had)?(?: really| definitely)? ?"
 _THIS = r"\b(?:this|it|that|(?:this|my) \w+)(?:'?s| is| was| does| should| must)?(?: really| definitely)? ?"
@@ -26,9 +27,17 @@ _SPEAK = (
 )
 _SHORT_TOPIC = r"(?:(?!(?:i|we|that)\b)[\w-]++ ?){1,5}"
 _CLAUSE_ENDS = r"(?: ?(?:[,.;:!)\n\t\u2013\u2014-]|but\b|$))"
-_ON_THE_WAY_TO_ABOUT = (  # but not "told" or "heard", which complain
-    r"(?:think|believe|this|it|it's|is|be|been|being|on|to|ask|say|talk|speak|hear from you|one|trying|going"
-    r"|wish|like|meant|supposed|intended|so|much|mainly|primarily|specifically|a|message|me|asking|talking)"
+# A negation shortly before one of these speaks of the message...
+_OF_THE_MESSAGE = (
+    rf"(?:{_ABOUT}|regards? to|concerns?|relate[sd]? to|(?:help|assistance|support) (?:with|on|for)"
+    r"|(?:asking|looking|calling|writing|here) for|interest(?:ed)? in|mention|discuss|bring up"
+    rf"|{_MATTER} (?:of|with|for|on))"
+)
+# ...unless one of these is between them, as in "I was not told about the fee".
+_OF_A_LACK = (
+    r"(?:know|knew|sure|hear|told|tell|aware|happy|understand|clear|f[io]u?nd|see|get|got|receiv|remember|done"
+    r"|warn|notif|explain"
+    r"|anything|work|had|repl|respon|answer|updat|e?mail|news|word|info|idea|clue|\w+ed\b|(?:and|but|for|in)\b)"
 )
 # What follows "not" in a complaint.
 _STATE = (
@@ -64,7 +73,11 @@ _CERTAIN = (
 )
 # These are denials only beside something else that is asked for.
 _DOUBTFUL = (
-    rf"(?:{_NOT}|\bnothing)(?: {_ON_THE_WAY_TO_ABOUT}){{1,5}} {_ABOUT}(?! (?:to|it|this|that|\d+)\b)",
+    rf"(?:{_NOT}|\bnothing|\bnone|\bnor|\bno one|\bnobody)(?: (?!{_OF_A_LACK})[\w']++){{0,5}}?"
+    rf" {_OF_THE_MESSAGE}"
+    r"(?! (?:to|it|this|that|\d+)\b)",
+    rf"\b(?:need|want|require|have)s? (?:no|zero|nothing)(?: (?!{_OF_A_LACK})\w++){{0,2}}? {_OF_THE_MESSAGE}",
+    r"\b(?:might|may|probably|could) (?:think|assume|expect|guess)(?: that)? (?:this|it|i)\b",
     rf"{_NOT} (?:think|assume|suppose)(?: that)? (?:(?:this|it)(?:'s| is) (?!{_STATE})|i (?:mean|want|need))",
     rf"{_NOT}(?: wish to| going to| be)? (?:discuss|needing)",
     r"\b(?:rather not|let's not|without) (?:get|getting|go|going) into",
@@ -84,7 +97,8 @@ _DOUBTFUL = (
     rf"{_CLAUSE_START}not (?!{_STATE})",
     rf"{_CLAUSE_START}no (?={_SHORT_TOPIC}"
     rf"(?:(?<=please)|(?<=needed)|(?<=thanks)|(?<=required)){_CLAUSE_ENDS})",
-    rf"{_CLAUSE_START}(?:leave|keep|skip|drop) (?=[^,.]{{1,50}} (?:out|alone|for now|part|{_MATTER})\b)",
+    rf"{_CLAUSE_START}(?:leave|keep|skip|drop|set|put|park)"
+    rf" (?=[^,.]{{1,50}} (?:out|alone|aside|to one side|for now|part|{_MATTER})\b)",
     r"\b(?:leav|sett?|putt?)(?:e|ing)? aside|\bno need (?:for|to)|\b(?:i'?m|i am) (?:done|all set) with",
     r"\balready (?:sorted|solved|fixed|resolved|handled|dealt with|took care of|taken care of|know about)",
     r"\b(?:might|may|know (?:it|this)) (?:sounds?|looks?|seems?) like",
@@ -113,7 +127,8 @@ HINT = re.compile(
     r"|disregard|scratch|rather|instead|apart|aside|other than|regardless|opposed|already|fine|ok|okay|sorted"
     r"|resolved|solved|settled|irrelevant|unrelated|beside|can wait|stop|quit|enough|leave|keep|skip|drop"
     r"|done with|set with|without|anything|unconnected|separate|table|taken care"
-    r"|none|little|topic|(?:sound|look|seem)s? like|nada|olvida|pas|rien|nicht|niet|não|non)\b"
+    r"|none|nor|nobody|zero|think|assume|expect|guess|side"
+    r"|little|topic|(?:sound|look|seem)s? like|nada|olvida|pas|rien|nicht|niet|não|non)\b"
 )
 CERTAIN_CUE = _any_of(_CERTAIN, r"(?:\b|(?<=[ ']))")
 DOUBTFUL_CUE = _any_of(_DOUBTFUL, r"(?:\b|(?<= ))")

@@ -31,6 +31,7 @@ _LEAD_IN = re.compile(
     r"|s|m|re|ve|es|esto|ce|il)\b[ ',]*)*\Z"
 )
 _REFERS_BACK = re.compile(r"\b(?:any ?more|any longer|them|(?<!is )(?<!out of )it(?!'s| is))\b")
+_OF_A_THING = re.compile(r"want|need|fine|ok|sorted|solved|settled|instead|rather|not $")
 _TELLING_WORD = re.compile(
     r"\b(?!(?:what|if|how|why|should|can|could|do|i|you|me|with|this|that|now|so|and|but|help|please|thanks"
     r"|hi|hello)\b)\w"
@@ -40,7 +41,7 @@ _WORD = re.compile(r"\w+")
 
 class _Denial(NamedTuple):
     start: int
-    topic: int  # where the words after the cue start
+    cue: Bounds
     end: int
     certain: bool
 
@@ -51,13 +52,16 @@ def without_denials(text: str) -> str:
     if not HINT.search(lowered):
         return text
     found = list(_denials(lowered))
-    rest = _blanked(lowered, [(each.start, each.end) for each in found])
+    if _REFERS_BACK.search(_without(lowered, found)):
+        # In "my card works fine, but the machine declines it" the request needs the first clause.
+        found = [each for each in found if each.certain or not _OF_A_THING.search(lowered, *each.cue)]
+    rest = _without(lowered, found)
     words = len(_WORD.findall(rest))
-    if _TELLING_WORD.search(rest) and words >= _FEWEST_OTHER_WORDS and not _REFERS_BACK.search(rest):
-        return _blanked(text, [(each.start, each.end) for each in found])
+    if _TELLING_WORD.search(rest) and words >= _FEWEST_OTHER_WORDS:
+        return _without(text, found)
     # The cue stays where nothing else would, since a blank text cannot be compared.
     certain = [each for each in found if each.certain]
-    return _blanked(text, [(each.start if words else each.topic, each.end) for each in certain])
+    return _blanked(text, [(each.start if words else each.cue[1], each.end) for each in certain])
 
 
 def passage_texts(text: Text, passages: Sequence[Bounds]) -> list[str]:
@@ -81,13 +85,13 @@ def _denials(text: str) -> Iterator[_Denial]:
             if _WORD.search(topic) and (certain or _QUOTED.match(topic) or not _REFERS_BACK.search(topic)):
                 lead_in = _LEAD_IN.search(text[max(0, cue.start() - _TOPIC_CHARS) : cue.start()])
                 assert lead_in
-                yield _Denial(cue.start() - len(lead_in[0]), cue.end(), end, certain)
+                yield _Denial(cue.start() - len(lead_in[0]), cue.span(), end, certain)
     for cue in CLOSING_CUE.finditer(text):
         earliest = max(0, cue.start() - _TOPIC_CHARS)
         starts = [mark.end() for mark in _CLAUSE_END.finditer(text, earliest, cue.start())]
         if starts or not earliest:
             start = max(starts, default=0)
-            yield _Denial(start, start, cue.end() + 1, False)
+            yield _Denial(start, cue.span(), cue.end() + 1, False)
 
 
 def _end_of_topic(text: str, start: int) -> int:
@@ -103,6 +107,10 @@ def _end_of_topic(text: str, start: int) -> int:
         return start
     listed = _REST_OF_LIST.match(following, length)
     return start + (listed.end() if listed else length) + 1
+
+
+def _without(text: str, denials: Sequence[_Denial]) -> str:
+    return _blanked(text, [(each.start, each.end) for each in denials])
 
 
 def _blanked(text: str, stretches: Sequence[Bounds]) -> str:
