@@ -44,7 +44,8 @@ async def declarations_of(bus: Bus) -> Declarations:
             for each in teachings
             if each.text
         ]
-        if hidden := len(teachings) - len(taught[info.name]):
+        hidden = len(teachings) - len(taught[info.name])
+        if hidden:
             output.warn(
                 f"{info.name}: {output.count(hidden, 'teaching')} left out, which {bus.agent} may not see"
             )
@@ -129,7 +130,8 @@ async def _route_differences(bus: Bus, present: list[SubscriptionInfo], wanted: 
     declared: list[str] = []
     taught: list[str] = []
     for (agent, name), route in wanted.routes(bus.agent).items():
-        old, address = known.get((agent, name)), _address(bus, agent, name)
+        old = known.get((agent, name))
+        address = _address(bus, agent, name)
         spec = route.spec.in_place_of(old.spec) if old else route.spec
         declared += _difference(
             f"subscription {address}", fields_of(old.spec) if old else None, fields_of(spec)
@@ -176,7 +178,8 @@ async def _group_differences(bus: Bus, wanted: Declarations) -> list[str]:
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     for key in old | new:
-        was, now = old.get(key), new.get(key)
+        was = old.get(key)
+        now = new.get(key)
         if was == now:
             continue
         if isinstance(was, list) and isinstance(now, list):

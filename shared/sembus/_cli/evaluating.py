@@ -66,7 +66,8 @@ async def run(bus: Bus, trial: Trial, routes: Routes, limit: int) -> Evaluation:
     labels = Labels(group, trial.nobody)
     envelope = trial.envelope | {"type": trial.envelope.get("type") or _type_of(group)}
     Artifact.checked(**envelope, payload={})  # so that a mistake in an option is blamed on no row
-    due, rows = [], []
+    due = []
+    rows = []
     for row in trial.rows:
         try:
             due.append(labels.members(row.labels))

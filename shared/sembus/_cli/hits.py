@@ -43,7 +43,8 @@ def show_result(result: SearchResult) -> None:
 
 
 def _heading(rank: int, hit: Hit) -> Text:
-    artifact, newer = hit.artifact, hit.superseded_by
+    artifact = hit.artifact
+    newer = hit.superseded_by
     scores = {"score": hit.score, "similarity": hit.similarity, "bm25": hit.bm25}
     if hit.terms:
         scores |= {"confidence": hit.terms.confidence, "recency": hit.terms.recency}
@@ -76,7 +77,8 @@ def excerpt(text: str, marks: Sequence[tuple[int, int]]) -> Text:
         if start:
             start = text.find(" ", start, marks[best][0]) + 1 or start
     end = min(start + _EXCERPT, len(text))
-    line, at = Text("…" if start else ""), start
+    line = Text("…" if start else "")
+    at = start
     for first, last in marks:
         if start <= first and last <= end:
             line.append(_plain(text[at:first]))

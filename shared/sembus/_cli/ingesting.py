@@ -68,7 +68,8 @@ async def _stored_keys(bus: Bus, ids: list[str]) -> dict[str, str]:
 
 def fitting(bus: Bus, found: Documents, envelope: dict[str, Any]) -> list[Artifact]:
     """The documents that this server takes. The others are named, and count as skipped."""
-    limit, artifacts = payload_limit(bus._session.connection.nc.max_payload), []
+    limit = payload_limit(bus._session.connection.nc.max_payload)
+    artifacts = []
     for number, (id, document) in enumerate(found.by_id.items(), 1):
         artifact = as_document(document | envelope, number)
         if id in found.paths:

@@ -42,7 +42,8 @@ async def go_through(bus: Bus, cases: AsyncIterator[Case]) -> int:
 
 
 async def _answer(key: str, open: list[Case], answered: list[Case]) -> None:
-    case, owner = open[-1], None
+    case = open[-1]
+    owner = None
     if key == "o":
         output.write("  Its member's name:")
         owner = sys.stdin.readline().strip()

@@ -54,7 +54,8 @@ def _parts(rows: Sequence[TriedRow]) -> Iterator[list[int]]:
         own_size = sum(len(rows[position].encode()) for position in turns)
         if part and (len(part) + len(turns) > _REQUEST_ROWS or size + own_size > _REQUEST_BYTES):
             yield part
-            part, size = [], 0
+            part = []
+            size = 0
         part += turns
         size += own_size
     if part:

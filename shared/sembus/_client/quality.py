@@ -154,7 +154,9 @@ class Reviewing:
     def _name_of(self, case: Case, group: str | None) -> wire.CaseName:
         owner = None
         if isinstance(case, ReviewCase | Reviewed):
-            group, owner, case = case.group, case.owner, case.artifact
+            group = case.group
+            owner = case.owner
+            case = case.artifact
         revision = getattr(case, "revision", None)
         name = self._session.name_of(case)
         return wire.CaseName.checked(artifact=name, revision=revision, group=group, owner=owner)

@@ -19,7 +19,8 @@ _SPACES = " \u00a0\u202f\u2009'’"
 def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
     # No leading zero, and no plus before many digits: those are codes and telephone numbers.
     whole = rf"0|[1-9]\d*|[1-9]\d{{0,2}}(?P<mark>[{grouping}{_SPACES}])\d{{3}}(?:(?P=mark)\d{{3}})*"
-    sign, fraction = r"[-−]|\+(?!(?:\d ?){7})", rf"[{decimal}]\d+"
+    sign = r"[-−]|\+(?!(?:\d ?){7})"
+    fraction = rf"[{decimal}]\d+"
     digits = rf"(?:{whole})(?:{fraction})?|{fraction}"
     return re.compile(rf"(?:{sign})?(?:{digits})(?:[eE][-+]?\d{{1,3}})?", re.ASCII)
 

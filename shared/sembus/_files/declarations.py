@@ -101,7 +101,8 @@ def as_yaml(declared: Declarations) -> str:
         admitted.setdefault(each.group, []).append(each.agent)
     subscriptions = [fields_of(spec) for spec in declared.subscriptions]
     for fields in subscriptions:
-        if taught := declared.taught.get(fields["name"]):
+        taught = declared.taught.get(fields["name"])
+        if taught:
             fields["taught"] = [
                 each.model_dump(exclude=None if each.by_model else {"by_model"}) for each in taught
             ]
@@ -135,7 +136,8 @@ def _sections(document: Any) -> dict[str, Any]:
     sections = _keys(document)
     if "name" in sections and "subscriptions" not in sections:
         return {"subscriptions": [document]}
-    if stray := sections.keys() - set(_SECTIONS):
+    stray = sections.keys() - set(_SECTIONS)
+    if stray:
         raise unknown("section", min(stray), _SECTIONS)
     return sections
 
@@ -148,7 +150,8 @@ def _named(documents: list[dict[str, Any]], what: str, read: Callable[[dict[str,
         try:
             if not isinstance(entry, dict):
                 raise InvalidInput("it has no keys; start it with `- name:`")
-            name, agent = _keys(entry).get("name"), _keys(entry).get("agent")
+            name = _keys(entry).get("name")
+            agent = _keys(entry).get("agent")
             if isinstance(name, str):
                 which = repr(f"{agent}/{name}"[:160] if agent else name[:80])
             item = read(entry)
@@ -168,7 +171,8 @@ def _entries(section: Any, what: str) -> list[Any]:
 
 
 def _subscription(entry: dict[str, Any]) -> Route:
-    if empty := [key for key, value in entry.items() if value is None and _widens(key)]:
+    empty = [key for key, value in entry.items() if value is None and _widens(key)]
+    if empty:
         raise InvalidInput(f"{empty[0]} is empty, which would admit everything; fill it in or remove it")
     fields = _keys(entry)
     fields |= {key: _keys(fields[key]) for key in ("join", "batch") if isinstance(fields.get(key), dict)}
@@ -184,7 +188,8 @@ def _subscription(entry: dict[str, Any]) -> Route:
 
 def _schedule(entry: dict[str, Any]) -> ScheduleSpec:
     fields = _keys(entry)
-    if stray := fields.keys() - {*_TIMING, *_OF_TICKS}:
+    stray = fields.keys() - {*_TIMING, *_OF_TICKS}
+    if stray:
         raise unknown("key", min(stray), (*_TIMING, *_OF_TICKS))
     timing = {key: fields.pop(key) for key in _TIMING if key in fields}
     return ScheduleSpec.checked(**timing, artifact=Artifact.checked(**{"payload": {}} | fields))

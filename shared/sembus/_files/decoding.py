@@ -15,7 +15,8 @@ def name_of(source: str | Path) -> str:
 
 def read_lines(source: str | Path, encoding: str) -> Iterator[str]:
     """Each line with its ending, as it arrives, and without a byte order mark."""
-    name, piped = name_of(source), str(source) == STDIN
+    name = name_of(source)
+    piped = str(source) == STDIN
     try:
         with open(
             sys.stdin.fileno() if piped else source, encoding=encoding, newline="", closefd=not piped

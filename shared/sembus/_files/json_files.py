@@ -32,7 +32,9 @@ def json_lines(lines: Iterable[str]) -> Iterator[Row | BadRow]:
 
 def json_document(text: str, limit: int | None) -> list[Row | BadRow]:
     """The elements of an array, or else each value that starts a line, as jq prints them."""
-    rows, line, counted = [], 1, 0
+    rows = []
+    line = 1
+    counted = 0
     try:
         for start, end in at_most(_spans(text), limit):
             line += text.count("\n", counted, start)

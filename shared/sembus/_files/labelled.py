@@ -39,7 +39,9 @@ def read_labelled(
         source, format=format, encoding=encoding, columns=[text, label], numbers=False, report=report
     )
     spelling: dict[str, str | None] = {} if nobody is None else {loose(nobody): None}
-    found, blank, unlabelled = [], [], []
+    found = []
+    blank = []
+    unlabelled = []
     for row in rows:
         if isinstance(row, BadRow):
             raise InvalidInput(f"{rows.name}: {row}")

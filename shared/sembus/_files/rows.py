@@ -64,7 +64,8 @@ def read_rows(
     if decimal not in (None, ".", ","):
         raise InvalidInput(f"--decimal {decimal} is unknown; give . or ,")
     optional = [column for column in optional if column not in columns]
-    name, columns = name_of(source), list(dict.fromkeys([*columns, *optional]))
+    name = name_of(source)
+    columns = list(dict.fromkeys([*columns, *optional]))
     named = [*columns, *if_present], [*optional, *if_present]
     stream = read_lines(source, encoding)
     # A file is decoded whole first, so that a wrong encoding stops it before any row is used.
@@ -107,7 +108,8 @@ def _opening(stream: Iterator[str]) -> list[str]:
 
 
 def _guess(suffix: str, first: str, columns: Sequence[str]) -> str:
-    kind, first = ROW_SUFFIXES.get(suffix), first.strip()
+    kind = ROW_SUFFIXES.get(suffix)
+    first = first.strip()
     whole_object = first.startswith("{") and is_json(first)
     # Programs write JSON Lines under the name .json, and the other way round.
     if kind == "json" and whole_object:

@@ -150,7 +150,8 @@ def _name_columns(head: _Record, columns: Sequence[str], report: Report) -> list
             raise InvalidInput(f"{column!r} and {found[0]!r} name one column; spell them alike")
         names[names.index(found[0])] = column
     header: dict[str, None] = {}
-    taken, copies = set(names), Counter[str]()
+    taken = set(names)
+    copies = Counter[str]()
     for position, name in enumerate(names, 1):
         base = unique = name or f"column_{position}"
         while unique in header or (unique != name and unique in taken):

@@ -102,7 +102,8 @@ class AnswerApi:
     async def reviews(self, request: ReviewsRequest, caller: str) -> Reviews:
         await self._ledger.catch_up()
         scopes = scopes_for(self._settings, self._state, caller, request.group, request.all_agents)
-        ref, before = request.artifact.ref if request.artifact else None, request.before
+        ref = request.artifact.ref if request.artifact else None
+        before = request.before
         shown: list[Reviewed] = []
         while len(shown) < request.limit:
             page = await self._ledger.ask(lambda t: t.answers(scopes, ref, before, request.limit))  # noqa: B023
@@ -168,7 +169,8 @@ class AnswerApi:
     async def _record(
         self, scope: Scope, artifact: StoredArtifact, caller: str, said: StoredAnswer
     ) -> Answer:
-        ref, change = ref_of(artifact.producer, artifact.id), _change(scope, artifact, said)
+        ref = ref_of(artifact.producer, artifact.id)
+        change = _change(scope, artifact, said)
         sequence = await self._pipeline.log.append(TOPIC, caller, change, about=ref)
         return Answer(artifact.revision, scope, sequence, change.time_ms, caller, ref, said)
 

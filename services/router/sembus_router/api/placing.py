@@ -64,7 +64,8 @@ class Placer:
 
     async def _queue_again(self, artifact: StoredArtifact, reason: str) -> None:
         """Its new entry in `unmatched` takes the place of any earlier one."""
-        pipeline, revision = self._pipeline, artifact.revision
+        pipeline = self._pipeline
+        revision = artifact.revision
         rows = (await pipeline.history.read([revision]))[revision]
         entry = Published(revision, ref_of(artifact.producer, artifact.id), artifact)
         message = pipeline.outbox.unmatched(entry, near_misses(pipeline.state, rows, artifact), reason)

@@ -43,7 +43,8 @@ class QualityApi:
         self._misfits = Misfits(pipeline, ledger)
 
     async def quality(self, request: QualityRequest, caller: str) -> Quality:
-        pipeline, ledger = self._pipeline, self._ledger
+        pipeline = self._pipeline
+        ledger = self._ledger
         await pipeline.follower.catch_up()
         scope = group_scope(pipeline.connection.settings, pipeline.state, caller, request.group)
         await ledger.catch_up()
@@ -75,8 +76,10 @@ class QualityApi:
         named = cache(partial(member_named, self._pipeline.state))
 
         def outcome_of(each: Touched) -> _Outcome:
-            routing, answer = each.routing, each.answer
-            day, went_to = routing.decided_ms // DAY_MS, named(routing.chosen)
+            routing = each.routing
+            answer = each.answer
+            day = routing.decided_ms // DAY_MS
+            went_to = named(routing.chosen)
             if answer is None or log.is_gone(answer.ref, answer.revision):
                 has_moved = bool(routing.holder) and routing.holder != routing.chosen
                 is_corrected = each.is_assigned and routing.holder != routing.chosen

@@ -26,7 +26,9 @@ from sembus_service import Service
 def wire_quality(
     service: Service, pipeline: Pipeline, dispatch: Dispatch, declaring: SubscriptionApi, teaching: TeachApi
 ) -> None:
-    settings, follower, engine = service.settings, pipeline.follower, pipeline.engine
+    settings = service.settings
+    follower = pipeline.follower
+    engine = pipeline.engine
     handle = service.handle
     handle(SUBSCRIBE_FOR, partial(subscribe_for, pipeline, declaring), concurrency=16)
     handle(EVALUATE, EvaluateApi(settings, follower, engine).evaluate, concurrency=2, only_reads=True)

@@ -90,7 +90,8 @@ class CaseApi:
 
     async def _unrouted(self, scope: Scope, skip: set[int], caller: str) -> list[_Case]:
         """What was published before the scope's first subscription, so that a new one can be taught."""
-        log, members = self._pipeline.log, members_in(self._state, scope)
+        log = self._pipeline.log
+        members = members_in(self._state, scope)
         first = min((each.id for each in members), default=0)
         older: list[StoredArtifact] = []
         looked_at = characters = 0
@@ -121,7 +122,8 @@ class CaseApi:
         return [(case, predictions[at]) for at, case in enumerate(cases)]
 
     async def _shown(self, case: _Case, prediction: Prediction, caller: str, sampled: bool) -> ReviewCase:
-        artifact, scope = case.artifact, case.scope
+        artifact = case.artifact
+        scope = case.scope
         routing = await self._ledger.ask(lambda tables: tables.routing(scope, artifact.revision))
         holders = holders_among(self._state, await deliveries_of(self._pipeline, scope, artifact))
         reason: Reason = "unmatched"
@@ -148,7 +150,8 @@ class CaseApi:
 
 def _ranked(predicted: list[tuple[_Case, Prediction]]) -> list[tuple[_Case, Prediction]]:
     """The most worth asking first. A recorded case stays, however sure the group has become since."""
-    kept, doubts = [], []
+    kept = []
+    doubts = []
     for case, prediction in predicted:
         decisions = prediction.likeliest(2)
         doubt = doubt_of(decisions) if decisions else None

@@ -36,8 +36,10 @@ def accuracy_of(checked: Iterable[Checked]) -> Accuracy | None:
 
 
 def wilson(right: int, total: int) -> Accuracy:
-    share, weight = right / total, _Z**2 / total
+    share = right / total
+    weight = _Z**2 / total
     middle = (share + weight / 2) / (1 + weight)
     reach = _Z * math.sqrt(share * (1 - share) / total + weight / (4 * total)) / (1 + weight)
-    low, high = round(middle - reach, _DIGITS), round(middle + reach, _DIGITS)
+    low = round(middle - reach, _DIGITS)
+    high = round(middle + reach, _DIGITS)
     return Accuracy(reviewed=total, estimate=share, low=abs(low), high=high)

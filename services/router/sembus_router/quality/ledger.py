@@ -61,7 +61,8 @@ class Ledger:
         """Those that an agent may see. What is gone or replaced is noted, so that no list has it again."""
         found = await self._log.artifacts(revisions)
         gone = [each for each in revisions if each not in found and each <= self._log.position]
-        replaced, visible = [], {}
+        replaced = []
+        visible = {}
         for revision, artifact in found.items():
             row = self._log.revisions.current_row(bytes.fromhex(ref_of(artifact.producer, artifact.id)))
             if row is None:
@@ -101,7 +102,8 @@ class Ledger:
                 self._report(f"history record {message.sequence}", str(error))
             if len(rows) >= _ROWS_AT_ONCE or message is messages[-1]:
                 tables.add_rows(rows, scope_of)
-                rows, self._history_position = [], message.sequence
+                rows = []
+                self._history_position = message.sequence
 
     def _scopes(self) -> Callable[[int], str | None]:
         state = self._pipeline.state

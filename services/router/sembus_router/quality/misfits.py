@@ -84,7 +84,8 @@ class Misfits:
 
     async def _read(self, scope: Scope, misfits: dict[int, Misfit], caller: str) -> _Read:
         revisions = sorted(misfits)
-        embeddings, log = self._pipeline.engine.vectors, self._pipeline.log
+        embeddings = self._pipeline.engine.vectors
+        log = self._pipeline.log
         model = embeddings.model or (await embeddings.embed([], "bulk", caller)).model
         field = common_field(members_in(self._pipeline.state, scope))
         key = scope, caller, model, field
@@ -114,7 +115,8 @@ class Misfits:
         embedded = await self._pipeline.engine.vectors.embed([*filter(None, starts.values())], "bulk", caller)
         texts: dict[int, _Text | None] = dict.fromkeys(revisions)
         for revision, start in starts.items():
-            artifact, vector = found[revision], embedded.rows.get(start)
+            artifact = found[revision]
+            vector = embedded.rows.get(start)
             if vector is not None and vector.any():
                 ref = ref_of(artifact.producer, artifact.id)
                 texts[revision] = _Text(ref, sample_of(artifact, start), words_in(start), vector)

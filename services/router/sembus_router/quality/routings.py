@@ -87,9 +87,11 @@ class Routing:
             return
         if self.chosen:
             if not self.nearest or (scored.probability or 0) > self.runner_up:
-                self.nearest, self.runner_up = subscription, scored.probability or 0
+                self.nearest = subscription
+                self.runner_up = scored.probability or 0
         elif not self.nearest or _rank(scored) > _rank(self):
-            self.nearest, self.runner_up = subscription, self.probability or 0
+            self.nearest = subscription
+            self.runner_up = self.probability or 0
             self._take_figures(scored)
         else:
             self.runner_up = max(self.runner_up, scored.probability or 0)
@@ -125,7 +127,8 @@ def apply(
     elif isinstance(row, Delivered):
         _apply_delivery(routings, row, time_ms, scope_of(row.subscription))
     elif isinstance(row, Picked):
-        if scope := scope_of(row.unit):
+        scope = scope_of(row.unit)
+        if scope:
             routings.setdefault(scope, Routing()).pick(row, time_ms)
     elif isinstance(row, Ended) and row.state in ("declined", "rerouted"):
         routing = routings.get(scope_of(row.subscription) or "")

@@ -116,12 +116,15 @@ async def unlearn(group: Annotated[str, typer.Argument(help="The group.")]) -> N
 
 def _shown_in(bars: ExitStack) -> "Callable[[LearnProgress], None]":
     """A line for each stage, and on a terminal a bar under it."""
-    stage, done, advance = "", 0, None
+    stage = ""
+    done = 0
+    advance = None
 
     def show(progress: "LearnProgress") -> None:
         nonlocal stage, done, advance
         if advance is None or progress.stage != stage:
-            stage, done = progress.stage or "", 0
+            stage = progress.stage or ""
+            done = 0
             bars.close()
             output.remark(f"{stage.capitalize()} ...")
             advance = bars.enter_context(output.progress("", progress.total or None))

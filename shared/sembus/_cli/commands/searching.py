@@ -48,7 +48,8 @@ async def search(
     """Find artifacts by meaning and by word, and show the best passage of each."""
     from sembus._cli.hits import show_result
 
-    conditions, weights = options.parse_where(where), _profile(profile)
+    conditions = options.parse_where(where)
+    weights = _profile(profile)
     async with connect() as bus:
         result = await bus.search(
             " ".join(query),
@@ -210,7 +211,8 @@ async def notes(
     """Search one agent's notes."""
     from sembus._cli.hits import show_result
 
-    conditions, weights = options.parse_where(where), _profile(profile)
+    conditions = options.parse_where(where)
+    weights = _profile(profile)
     async with connect() as bus:
         result = await bus.notes.peek(
             of or bus.agent,
@@ -281,7 +283,8 @@ async def reindex(
         with output.progress("Embedding", status.pending) as advance:
             while wait and status.pending and not status.outage:
                 await asyncio.sleep(_POLL_SECONDS)
-                before, status = status, await bus.index_status()
+                before = status
+                status = await bus.index_status()
                 advance(before.pending - status.pending)
     _show_status(status)
     if wait and (status.outage or status.failed):

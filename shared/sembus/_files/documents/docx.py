@@ -52,7 +52,8 @@ def _as_shown(archive: zipfile.ZipFile) -> tuple[bytes, set[str]]:
     """The copy, and the kinds of images and objects in its body. Those are never unpacked."""
     parts = _unpack(archive)
     main = next(name for name, kind in _targets(parts, "").values() if kind == "officeDocument")
-    document, related = parts[main], _targets(parts, main)
+    document = parts[main]
+    related = _targets(parts, main)
     if sum(len(text.text or "") for text in document.iter("{*}t")) > MAX_PAYLOAD_BYTES:
         raise Unreadable(TOO_MUCH_TEXT)
     by_kind = {kind: parts[name] for name, kind in related.values() if name in parts}
@@ -122,7 +123,8 @@ def _simplify(root: Any, styles: _Styles) -> None:
     for sign in root.iter(*_tags("noBreakHyphen", "sym")):
         text = "-" if _name(sign) == "noBreakHyphen" else _symbol(sign)
         if text:
-            sign.tag, sign.text = sign.tag.replace(_name(sign), "t"), text
+            sign.tag = sign.tag.replace(_name(sign), "t")
+            sign.text = text
     for paragraph in list(root.iter("{*}p")):
         style = _value(paragraph, "pPr/{*}pStyle")
         shown = []
@@ -173,7 +175,9 @@ def _mark_scripts(texts: list[tuple[str | None, Any]]) -> None:
 
 def _add_margins(document: Any, parts: dict[str, Any], settings: Any) -> None:
     """Move each page header that Word shows before the body, and each footer after it, once."""
-    body, start, seen = document.find("{*}body"), 0, set()
+    body = document.find("{*}body")
+    start = 0
+    seen = set()
     has_even = _is_on(_settings(settings).get("evenAndOddHeaders"))
     for reference in list(body.iter(*_tags("headerReference", "footerReference"))):
         has_first = _is_on(_settings(reference.getparent()).get("titlePg"))

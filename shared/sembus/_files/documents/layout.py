@@ -107,7 +107,8 @@ def _side_by_side(lines: list[Line], start: int, fits: _Fits) -> tuple[int, list
     if len(lines[start]) == 1 and not _has_neighbour(lines, start):
         return start + 1, []
     columns = _merged([(cell.left, cell.right) for cell in lines[start]])
-    end, lowest = start + 1, lines[start][0].baseline
+    end = start + 1
+    lowest = lines[start][0].baseline
     while end < len(lines):
         line = lines[end]
         drop = (lowest - line[0].baseline) / (line[0].size or 1)
@@ -116,7 +117,8 @@ def _side_by_side(lines: list[Line], start: int, fits: _Fits) -> tuple[int, list
             break
         if len(line) == 1 and len(widened) > len(columns) and drop > _LEVEL:
             break  # a line of its own, such as a page number, starts no column
-        columns, lowest = widened, min(lowest, line[0].baseline)
+        columns = widened
+        lowest = min(lowest, line[0].baseline)
         end += 1
     return end, [left for left, _ in columns[1:]]
 
@@ -135,7 +137,8 @@ def _keeps_the_grid(line: Line, before: _Ranges, after: _Ranges) -> bool:
 
 def _has_neighbour(lines: list[Line], number: int) -> bool:
     """Whether the next line stands beside this one, and not below it."""
-    line, following = lines[number][0], lines[min(number + 1, len(lines) - 1)][0]
+    line = lines[number][0]
+    following = lines[min(number + 1, len(lines) - 1)][0]
     return _distance(line, following) > 0 and abs(line.baseline - following.baseline) < 1.5 * line.size
 
 
@@ -198,7 +201,8 @@ def _as_table(lines: list[Line], gutters: list[float]) -> list[Span]:
 
 def _continues(row: dict[int, Line], cells: dict[int, Span]) -> bool:
     """Whether a line is the next cell of a row that is drawn cell by cell, or more of its last cell."""
-    last, column = max(row), min(cells)
+    last = max(row)
+    column = min(cells)
     drop = (row[last][-1].baseline - cells[column].baseline) / (cells[column].size or 1)
     if column == last:
         return len(cells) == 1 and drop < _PARAGRAPH_GAP and cells[column].size == row[last][-1].size
@@ -227,7 +231,8 @@ def as_markdown(pages: list[list[Span]]) -> str:
     levels = sorted((size for size in characters if size > body * _HEADING_SIZE), reverse=True)
 
     def block(lines: list[Span]) -> str:
-        text, size = "\n".join(line.text for line in lines), lines[0].size
+        text = "\n".join(line.text for line in lines)
+        size = lines[0].size
         if size in levels and len(text) <= _HEADING_CHARACTERS and not text.startswith("|"):
             return f"{'#' * min(levels.index(size) + 1, 6)} {' '.join(_rejoined(text).split())}\n\n"
         return as_plain_text(text) + "\n\n"
@@ -273,7 +278,8 @@ def _is_compound(start: str, end: str, words: set[str]) -> bool:
     """The document's own spelling decides, where it has the word elsewhere."""
     if not (start + end).isalpha() or (end[0].isupper() and not start.isupper()):
         return True
-    start, end = start.lower(), end.lower()
+    start = start.lower()
+    end = end.lower()
     if start + end in words or f"{start}-{end}" in words:
         return start + end not in words
     are_words = start in words and end in words and min(len(start), len(end)) > 3

@@ -32,7 +32,8 @@ _UNNAMED = "has pages whose fonts do not name their letters, so that the text ma
 
 
 def read_pdf(path: Path, _encoding: str) -> Content:
-    pages, size = [], 0
+    pages = []
+    size = 0
     faults: dict[str, list[int]] = {_SCANS: [], _DRAWINGS: [], _UNNAMED: []}
     with _open(path) as document:
         title = " ".join(document.get_metadata_value("Title").split())

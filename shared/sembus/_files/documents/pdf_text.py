@@ -136,7 +136,9 @@ class PageText:
 
     def _size_and_baseline(self, at: int) -> tuple[float, float]:
         index = self._indexes[at]
-        x, y, matrix = ctypes.c_double(), ctypes.c_double(), raw.FS_MATRIX()
+        x = ctypes.c_double()
+        y = ctypes.c_double()
+        matrix = raw.FS_MATRIX()
         raw.FPDFText_GetCharOrigin(self._raw, index, x, y)
         raw.FPDFText_GetMatrix(self._raw, index, matrix)
         size = raw.FPDFText_GetFontSize(self._raw, index) * math.hypot(matrix.c, matrix.d)

@@ -119,7 +119,9 @@ def _files(path: Path, source: str | None, report: Report) -> list[_File]:
 def _documents(
     file: _File, source: str | None, format: str | None, encoding: str, converter: Converter, report: Report
 ) -> Iterator[dict[str, Any]]:
-    path, id, suffix = file.path, file.id, file.path.suffix.lower()
+    path = file.path
+    id = file.id
+    suffix = file.path.suffix.lower()
     as_text = (format or "").lower() == "text"
     kind = _KINDS.get(suffix)
     if not file.named and not (kind and path.is_file()):
@@ -132,7 +134,8 @@ def _documents(
             yield row | {"id": f"{source}/{row['id']}"} if source else row
         return
     else:
-        kind, content = _TEXT.get(suffix, "text"), Content(_text(path, encoding))
+        kind = _TEXT.get(suffix, "text")
+        content = Content(_text(path, encoding))
     if not content.text.strip():
         report(f"{path} is empty, and is skipped")
         return
