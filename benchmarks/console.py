@@ -5,6 +5,8 @@ each half is unmatched. The synthetic texts repeat, so that filling the bus take
 """
 
 import asyncio
+import math
+import os
 import statistics
 import sys
 import tempfile
@@ -17,23 +19,25 @@ from tests.support.stack import Stack
 _RUNS = 3
 _TYPES = 100
 _TURNS = 50
-_LONG_TASKS = """
-    new PerformanceObserver((tasks) => {
-        window.longest = Math.max(window.longest ?? 0, ...tasks.getEntries().map((task) => task.duration));
-    }).observe({type: "longtask"});
-"""
-# In the page, so that the driver's own round trips do not count.
-_TIME_UNTIL_SHOWN = """
-    const [texts, done] = arguments;
-    const look = () => texts.every((text) => document.body.textContent.includes(text))
-        ? done([performance.now(), window.longest ?? 0])
-        : setTimeout(look, 10);
+_NO_PAGE = "none"
+# In the page, so that the driver's own round trips do not count. Without an address it counts from the load.
+_SECONDS_UNTIL_SHOWN = """
+    const [texts, address, done] = arguments;
+    const start = address === null ? 0 : performance.now();
+    if (address !== null) location.hash = `#/${address}`;
+    const look = () => {
+        const seconds = (performance.now() - start) / 1000;
+        if (texts.every((text) => document.querySelector("main")?.textContent.includes(text))) done(seconds);
+        else if (seconds > 20) done(null);
+        else setTimeout(look, 10);
+    };
     look();
 """
 
 
 async def fill(stack: Stack, artifacts: int, subscriptions: int) -> None:
     half = artifacts // 2
+    with_traffic = (subscriptions - len(TEAMS)) // _TYPES * _TYPES  # so that a team's number tells its type
     known = [f"Hello, {text}" for examples in TEAMS.values() for text in examples]
     async with stack.bus("desk") as bus:
         for name, examples in TEAMS.items():
@@ -48,7 +52,7 @@ async def fill(stack: Stack, artifacts: int, subscriptions: int) -> None:
         await bus.publish_many(chats, type="Chat")
         for kind in range(_TYPES):
             numbers = range(kind, half, _TYPES)
-            teams = [n % (subscriptions - _TYPES) if n // _TYPES % 10 else -1 for n in numbers]
+            teams = [n % with_traffic if n // _TYPES % 10 else -1 for n in numbers]
             tickets = [{"team": team, "text": "An order was charged twice"} for team in teams]
             await bus.publish_many(tickets, type=f"Ticket{kind}")
         await bus.publish({"team": 1, "text": "The last one"}, type="Ticket1", id="last")
@@ -88,6 +92,16 @@ def pages_of(artifacts: int, subscriptions: int) -> dict[str, tuple[str, ...]]:
     }
 
 
+def seconds_until_shown(page: Page, texts: tuple[str, ...], address: str | None) -> float:
+    return page.browser.execute_async_script(_SECONDS_UNTIL_SHOWN, texts, address) or math.inf
+
+
+def seconds_to_go(page: Page, address: str, texts: tuple[str, ...]) -> float:
+    """As by a link, from a page that asks the bus nothing."""
+    seconds_until_shown(page, ("No such page",), _NO_PAGE)
+    return seconds_until_shown(page, texts, address)
+
+
 def main(artifacts: int = 100_000, subscriptions: int = 1_000) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -98,17 +112,15 @@ def main(artifacts: int = 100_000, subscriptions: int = 1_000) -> None:
         asyncio.run(fill(stack, artifacts, subscriptions))
         print(f"filled in {time.perf_counter() - started:.0f} s", flush=True)
         page = Page(browser, stack.http_url())
-        browser.set_script_timeout(60)
-        browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": _LONG_TASKS})
+        page.open(_NO_PAGE)
         for address, texts in pages_of(artifacts, subscriptions).items():
-            runs = []
-            for _ in range(_RUNS):
-                page.open(address)
-                runs.append(browser.execute_async_script(_TIME_UNTIL_SHOWN, texts))
-            seconds = [milliseconds / 1000 for milliseconds, _ in runs]
-            longest = max(blocked for _, blocked in runs)
-            figures = f"{statistics.median(seconds):5.2f} s, first {seconds[0]:5.2f} s"
-            print(f"/#/{address:38} {figures}, longest task {longest:.0f} ms", flush=True)
+            first, *again = (seconds_to_go(page, address, texts) for _ in range(1 + _RUNS))
+            page.open(address)
+            loaded = seconds_until_shown(page, texts, None)
+            figures = (
+                f"first {first:5.2f} s, then {statistics.median(again):5.2f} s, loaded anew {loaded:5.2f} s"
+            )
+            print(f"/#/{address:38} {figures}  (load {os.getloadavg()[0]:.1f})", flush=True)
 
 
 if __name__ == "__main__":
