@@ -8,6 +8,7 @@ from datetime import date, timedelta
 import pytest
 from selenium.webdriver import Keys
 
+from sembus_core.protocol.reviews import ANSWER_REVIEW
 from tests.gateway.scenes import fail_all, publish, sign_in, taught, teams, tokens
 from tests.support.browser import needs_browser
 from tests.support.messages import drain, take, texts
@@ -46,6 +47,22 @@ async def test_review_keeps_look_alikes_open_and_shows_who_has_each_and_who_answ
     page.press("Undo", "#answers")
     page.shows("Taken back. No member has it.", "3 open")
     assert await taught(desk) == {}
+
+
+async def test_an_answer_that_another_reviewer_gave_first_stands(page, desk, kind):
+    await teams(desk, kind)
+    [receipt] = await publish(desk, kind, "A recipe for lasagne?")
+    page.open(f"review?group={kind}-desk")
+    page.shows("lasagne", within=".case")
+    case = {
+        "artifact": {"producer": desk.agent, "id": receipt.id},
+        "group": f"{kind}-desk",
+        "belongs_to": None,
+    }
+    await desk._session.connection.call(ANSWER_REVIEW, ANSWER_REVIEW.request(**case))
+    page.keys("1")
+    page.shows(f"not taken: {desk.agent} has answered", f"{desk.agent} gave it to nobody", "No case waits")
+    page.shows("unmatched queue still holds")
 
 
 async def test_after_nobody_a_text_of_that_kind_goes_to_no_other_team(page, desk, kind):

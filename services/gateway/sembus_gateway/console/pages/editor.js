@@ -17,7 +17,7 @@ export const NAME_FIELD = { required: true, pattern: "\\s*[A-Za-z0-9_\\-]{1,64}\
 // Declaring a name again would replace that subscription, so the write is conditional on there being none.
 export async function create(call, agent, spec) {
   try {
-    await call("subscriptions", { ...spec, if_revision: 0 }, { agent });
+    await call("subscribe-for", { spec: { ...spec, if_revision: 0 }, agent });
   } catch (error) {
     if (error.code !== "conflict") throw error;
     throw new Error(`There is already a subscription ${agent}/${spec.name}. Choose another name, or edit that one.`);
@@ -70,7 +70,7 @@ function Form({ info }) {
       <form key=${editing.round} class="card stack" autocomplete="off" onSubmit=${submitting(submit)} onInput=${edited}>
         <${Restored} editing=${editing} />
         ${!info && html`<${Field} label="Name" name="name" value=${initial.name} ...${NAME_FIELD} />`}
-        ${!info && caller.trusting && html`
+        ${!info && caller.operator && html`
           <${Field} label="Owner" name="owner" value=${initial.owner ?? caller.agent} ...${NAME_FIELD} hint="The agent that will receive it." />`}
         ${fieldsOf(KEYS, initial, ({ rare }) => !rare)}
         ${!info && html`<${Field} label="Starts with" name="start" value=${initial.start} options=${STARTS} />`}

@@ -29,9 +29,9 @@ const idOf = ({ artifact, group, owner }) => `${artifact.revision} ${group} ${ow
 
 // The case on show and its choices stay as they are, whatever the list does, until it is answered or skipped.
 function useCases(request) {
-  const [handled, setHandled] = useState([]); // each with its `item`, and its `review` unless it was skipped
+  const [handled, setHandled] = useState([]); // each an `item` with its `review`, or `skipped`, or `taken` by another reviewer
   const shown = useRef();
-  const skip = handled.filter(({ review }) => !review).map(({ item }) => item.artifact.revision);
+  const skip = handled.filter(({ skipped }) => skipped).map(({ item }) => item.artifact.revision);
   const query = useQuery(async (call) => {
     const page = await call("review", { ...request, limit: BATCH, skip: skip.slice(-SKIPPED) });
     return { ...page, handled: handled.length };
@@ -49,8 +49,8 @@ function useCases(request) {
     item: shown.current && { ...shown.current, holders: (latest ?? shown.current).holders },
     isCurrent: query.data?.handled === handled.length,
     skipped: skip.length,
-    last: handled.at(-1),
-    close: (item, review) => setHandled((all) => [...all, { item, review }]),
+    last: handled.findLast(({ taken }) => !taken),
+    close: (item, how) => setHandled((all) => [...all, { item, ...how }]),
     reopen,
   };
 }
@@ -121,7 +121,13 @@ function Reviewing({ route }) {
   const { item, query, last } = cases;
   const acting = useAction((call, step) => step(call));
   const decideWith = async (call, team, teach = true) => {
-    cases.close(item, await answer(call, item, team, { teach, sampled: item.reason === "sample" }));
+    try {
+      cases.close(item, { review: await answer(call, item, team, { teach, sampled: item.reason === "sample" }) });
+    } catch (error) {
+      if (error.code !== "conflict") throw error;
+      cases.close(item, { taken: true });
+      notify(`Your answer was not taken: ${error.message}`, true);
+    }
   };
   const undoLast = async (call) => {
     const undone = last.review && (await undo(call, last.review));
@@ -142,7 +148,7 @@ function Reviewing({ route }) {
       <${Card} id="case" title="Whose is this?" note=${query.data && `${number(query.data.waiting)} open`} actions=${undoButton}>
         ${item && html`
           <${Case} item=${item} busy=${acting.busy} decideWith=${decideWith}
-            decide=${(team) => acting.run((call) => decideWith(call, team))} skip=${() => acting.run(() => cases.close(item))} />`}
+            decide=${(team) => acting.run((call) => decideWith(call, team))} skip=${() => acting.run(() => cases.close(item, { skipped: true }))} />`}
         <${Problem} error=${acting.error} />
         <${Loaded} query=${query}>${() => !item && (cases.isCurrent ? html`<${NoCase} skipped=${cases.skipped} />` : html`<${Empty}>Loading…<//>`)}<//>
       <//>

@@ -59,7 +59,7 @@ function Cluster({ cluster, group, refresh }) {
   const [created, setCreated] = useState(); // so that a second try goes on with the messages
   const addMember = async (call, values) => {
     const name = values.name.trim();
-    const agent = caller.trusting ? group.creator : caller.agent;
+    const agent = group.members.some((member) => member.agent === caller.agent) ? caller.agent : group.creator;
     const spec = { name, group: group.name, type: group.types, description: values.description.trim() || null, examples: lines(values.examples) };
     if (created !== name) await create(call, agent, spec);
     setCreated(name);
