@@ -26,7 +26,9 @@ class Pace:
 
 
 async def paced(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    pace, results = Pace(), []
+    """Like `map`, but other tasks run in between."""
+    pace = Pace()
+    results = []
     for item in items:
         results.append(function(item))
         if pace.is_due():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sembus_core.errors import Unavailable
 
-DEADLINE = 30.0
+DEADLINE = 30.0  # seconds that a request waits for a reader to catch up
 
 
 class Mark(NamedTuple):
@@ -18,7 +18,7 @@ class Mark(NamedTuple):
 
 
 class Position:
-    """Only the reader that owns it advances it."""
+    """`value` is the last sequence that a reader has taken in. Only that reader advances it."""
 
     def __init__(self, reader: str, value: int = 0, end: int = 0) -> None:
         self.value = value

@@ -5,7 +5,7 @@ import json
 import socket
 
 from sembus._local.ports import LOOPBACK
-from sembus_core.nats.jetstream import FULL
+from sembus_core.nats.refusals import FULL
 
 _TIMEOUT = 2.0
 

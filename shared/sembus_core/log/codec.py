@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -45,12 +46,13 @@ _SEEN = re.compile(r"([0-9]{1,18})(?: ([A-Za-z0-9_-]+))?")
 _NO_FIELDS = (VERSION_HEADER.lower(), SEEN_HEADER.lower())
 _FIELDS = {header.lower(): name for name, header in HEADERS.items()}
 _DEFAULTS = {name: Artifact.model_fields[name].get_default(call_default_factory=True) for name in HEADERS}
-_TRACE = ("traceparent", "tracestate")
+_LIST_OF_NAMES = (list, 'list, such as ["a","b"]')
 # The headers that hold JSON, each with its type and an example.
 _AS_JSON: dict[str, tuple[type, str]] = {
-    **dict.fromkeys(
-        ("tags", "visible_to", "text_fields", "decimal_fields"), (list, 'list, such as ["a","b"]')
-    ),
+    "tags": _LIST_OF_NAMES,
+    "visible_to": _LIST_OF_NAMES,
+    "text_fields": _LIST_OF_NAMES,
+    "decimal_fields": _LIST_OF_NAMES,
     "caused_by": (list, 'list, such as [{"producer":"a","id":"b","revision":1}]'),
     "supersedes": (list, 'list, such as [{"producer":"a","id":"b"}]'),
     "reply_to": (dict, 'object, such as {"producer":"a","id":"b","revision":1}'),
@@ -59,24 +61,29 @@ _PLAIN = re.compile(r"[!-$&-~]*")  # visible ASCII but the percent sign
 _MEANT_AS_JSON = re.compile(r"\s*(\[\s*)*\{|\s*\[\s*\[")
 
 # A delivery repeats the payload and adds the envelope and a passage, and must itself fit in a message.
-_DELIVERY_ROOM = 128 * 1024
+_DELIVERY_ROOM_BYTES = 128 * 1024
+# An import adds the id and the time that a bare publish left out, and must not fail for that.
+_IMPORT_ROOM_BYTES = 128
 
 
 def payload_limit(server_limit: int) -> int:
-    return min(MAX_PAYLOAD_BYTES, max(server_limit - _DELIVERY_ROOM, server_limit // 2))
+    return min(MAX_PAYLOAD_BYTES, max(server_limit - _DELIVERY_ROOM_BYTES, server_limit // 2))
 
 
 def encode_artifact(artifact: Artifact, limit: int) -> tuple[bytes, dict[str, str]]:
     """The body and headers, or an error for anything that readers would reject."""
     if artifact.if_revision is not None:
         raise InvalidInput("`if_revision` holds for one artifact that is stored by itself; use `publish`")
-    fields = {
-        name: value for name, default in _DEFAULTS.items() if (value := getattr(artifact, name)) != default
-    }
-    if check_payload(artifact.payload):
+    fields = {}
+    for name, default in _DEFAULTS.items():
+        value = getattr(artifact, name)
+        if value != default:
+            fields[name] = value
+    has_decimals = check_payload(artifact.payload)
+    if has_decimals:
         fields.setdefault("decimal_fields", decimal_paths(artifact.payload))
     _check_timing(fields)
-    trace = trace_context(*(fields.pop(name, None) for name in _TRACE)) if fields.keys() & _TRACE else {}
+    trace = _pop_trace(fields)
     try:
         body = to_json(artifact.payload)
         headers = {HEADERS[name]: _encode_header(value) for name, value in fields.items()} | trace
@@ -88,13 +95,21 @@ def encode_artifact(artifact: Artifact, limit: int) -> tuple[bytes, dict[str, st
 
 def fitting_causes(causes: Iterable[Receipt]) -> list[Receipt]:
     """The first causes, as many as `caused_by` has room for."""
-    fitting, size = [], 1
+    fitting = []
+    size = len("[")
     for cause in causes:
-        size += len(_encode_header([cause])) - 1
+        size += len(_encode_header(cause)) + len(",")
         if size > MAX_CAUSED_BY_BYTES:
             break
         fitting.append(cause)
     return fitting
+
+
+def _pop_trace(fields: dict[str, Any]) -> dict[str, str]:
+    """Take the W3C trace context out of the fields, and return what is valid of it."""
+    if "traceparent" not in fields and "tracestate" not in fields:
+        return {}
+    return trace_context(fields.pop("traceparent", None), fields.pop("tracestate", None))
 
 
 def _encode_header(value: Any) -> str:
@@ -111,17 +126,18 @@ def decode_fields(body: bytes, headers: dict[str, str], limit: int) -> dict[str,
     given: dict[str, str] = {}
     check_version(header_value(headers, VERSION_HEADER))
     for header, value in headers.items():
-        if name := _FIELDS.get(lowered := header.lower()):
+        lowered = header.lower()
+        name = _FIELDS.get(lowered)
+        if name:
             given[name] = value
             fields[name] = value if name == "tracestate" else _decode_header(name, value)
         elif lowered.startswith("sembus-") and lowered not in _NO_FIELDS:
             # Ignoring a misspelt Sembus-Visible-To would show the artifact to everyone.
             raise unknown("header", header, HEADERS.values())
-    # An import adds the id and the time that a bare publish left out.
-    _check_size(body, given, limit, spare=128 if {"id", "created_at"} <= given.keys() else 0)
+    may_be_imported = "id" in given and "created_at" in given
+    _check_size(body, given, limit, spare=_IMPORT_ROOM_BYTES if may_be_imported else 0)
     _check_timing(fields)
-    if fields.keys() & _TRACE:
-        fields |= trace_context(*(fields.pop(name, None) for name in _TRACE))
+    fields.update(_pop_trace(fields))
     fields["payload"] = decode_payload(body)
     return fields
 
@@ -146,11 +162,10 @@ def _decode_header(name: str, value: str) -> Any:
     if name not in _AS_JSON:
         return text
     kind, example = _AS_JSON[name]
-    try:
-        if isinstance(items := from_json(text), kind):
-            return items
-    except ValueError:
-        pass
+    with suppress(ValueError):
+        decoded = from_json(text)
+        if isinstance(decoded, kind):
+            return decoded
     raise InvalidInput(f"the header {HEADERS[name]} must be a JSON {example}")
 
 
@@ -186,7 +201,8 @@ def _check_size(body: bytes, headers: dict[str, str], limit: int, spare: int = 0
     header_bytes = sum(
         len(value) for name, value in headers.items() if name not in ("caused_by", "tracestate")
     )
-    if (size := len(headers.get("caused_by", ""))) > MAX_CAUSED_BY_BYTES:
+    size = len(headers.get("caused_by", ""))
+    if size > MAX_CAUSED_BY_BYTES:
         raise TooLarge(
             f"caused_by has {size:,} bytes and the limit is {MAX_CAUSED_BY_BYTES:,}; name fewer causes"
         )

@@ -5,7 +5,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = 6
+_LAYOUT = 6  # raise it with each change to the schema, so that the file is built again
 _SCHEMA = """
 CREATE TABLE meta (epoch TEXT, layout INTEGER, position INTEGER, gap INTEGER);
 CREATE TABLE records (
@@ -85,8 +85,10 @@ def open_database(path: Path, epoch: str, end: int) -> sqlite3.Connection:
     db = sqlite3.connect(path)
     try:
         meta = _tuned(db).execute("SELECT epoch, layout, position FROM meta").fetchone()
-        if meta and meta[:2] == (epoch, _LAYOUT) and meta[2] <= end:
-            return db
+        if meta:
+            its_epoch, layout, position = meta
+            if its_epoch == epoch and layout == _LAYOUT and position <= end:
+                return db
     except sqlite3.DatabaseError:
         pass
     db.close()

@@ -38,9 +38,13 @@ class Published:
 
     @classmethod
     def deferred(cls, ref: str, time_ns: int, brief: Brief, build: Callable[[], StoredArtifact]) -> Self:
+        """`artifact` is left unset, so its first use calls `__getattr__`, which builds it."""
         self = cls.__new__(cls)
-        self.sequence, self.ref, self.time_ns = brief.revision, ref, time_ns
-        self.brief, self._build = brief, build
+        self.sequence = brief.revision
+        self.ref = ref
+        self.time_ns = time_ns
+        self.brief = brief
+        self._build = build
         return self
 
     if not TYPE_CHECKING:

@@ -1,14 +1,13 @@
 """Retention in the revision index: the rules, what is due to expire, and what an expiry record removes."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sembus_core.log.database import Row, State
 from sembus_core.log.entries import Forgotten
 from sembus_core.log.revisions import Place, RevisionIndex
 from sembus_core.protocol.retention import Expiry, RetentionRule, RuleChange
 
-_SLICE = 128
+_SLICE_ROWS = 128
 _BATCH_MEMORY_NS = 3600 * 10**9  # how long a second commit is known as such
 _PAST_DUE = "type = ? AND position <= ? AND coalesce(due_ns, 0) < ?"
 
@@ -43,12 +42,14 @@ def aged(index: RevisionIndex, type: str, until: int, before_ns: int, limit: int
     if not before_ns:
         return 0, 0
     query = f"SELECT position, time_ns FROM records WHERE {_PAST_DUE} ORDER BY position LIMIT ?"
-    found = 0, 0
+    last = 0
+    count = 0
     for position, time_ns in index.db.execute(query, (type, until, before_ns, limit)):
         if time_ns >= before_ns:
             break
-        found = position, found[1] + 1
-    return found
+        last = position
+        count += 1
+    return last, count
 
 
 def surplus(index: RevisionIndex, row: Row, keep: int, until: int) -> Place | None:
@@ -72,9 +73,12 @@ def expire(
     for place in expiry.replaced:
         for row in index.rows("position = ? AND sequence = ? AND state != 0", *place):
             yield from _remove(index, sequence, row)
-    too_old = f"{_PAST_DUE} AND time_ns < ? AND position >= ? ORDER BY position LIMIT {_SLICE}"
+    too_old = f"{_PAST_DUE} AND time_ns < ? AND position >= ? ORDER BY position LIMIT {_SLICE_ROWS}"
     start = 0
-    while rows := index.rows(too_old, expiry.type, expiry.until, expiry.before_ns, expiry.before_ns, start):
+    while True:
+        rows = index.rows(too_old, expiry.type, expiry.until, expiry.before_ns, expiry.before_ns, start)
+        if not rows:
+            break
         start = rows[-1].position
         for row in rows:
             yield from _remove(index, sequence, row)
@@ -84,21 +88,22 @@ def expire(
 def _remove(index: RevisionIndex, sequence: int, row: Row) -> Iterator[tuple[list[int], list[Forgotten]]]:
     """A revision takes the earlier ones along, of any type, so that none of them becomes current again."""
     ended = []
-    condition: tuple[Any, ...]
+    values: tuple[object, ...]
     if row.state == State.CURRENT:
         index.db.execute("INSERT INTO tombstones VALUES (?, ?, 1)", (sequence, row.ref))
         ended.append(Forgotten(sequence, row.ref.hex(), expired=True))
-        condition = f"ref = ? AND state NOT IN ({State.STAGED}, {State.LASTING}, {State.REMOVED})", row.ref
-    elif row.state > 0:
-        condition = (
-            "ref = ? AND state > 0 AND state <= ? AND +sequence <= ?",
-            row.ref,
-            row.state,
-            row.sequence,
-        )
+        condition = f"ref = ? AND state NOT IN ({State.STAGED}, {State.LASTING}, {State.REMOVED})"
+        values = (row.ref,)
+    elif row.state > 0:  # a replaced revision
+        condition = "ref = ? AND state > 0 AND state <= ? AND +sequence <= ?"
+        values = (row.ref, row.state, row.sequence)
     else:
-        condition = "position = ? AND sequence = ?", row.position, row.sequence
-    while len(removed := index.remove(sequence, *condition, limit=_SLICE)) == _SLICE:
+        condition = "position = ? AND sequence = ?"
+        values = (row.position, row.sequence)
+    while True:
+        removed = index.remove(sequence, condition, *values, limit=_SLICE_ROWS)
+        if len(removed) < _SLICE_ROWS:
+            break
         yield removed, []
     yield removed, ended
 
@@ -114,15 +119,18 @@ def _supersede(index: RevisionIndex, sequence: int, expiry: Expiry) -> None:
 
 def prune(index: RevisionIndex, until: int, time_ns: int) -> Iterator[None]:
     """Drop, in slices, what is known of the records removed up to a sequence."""
-    for table, key, condition in (
-        ("records", "position, sequence", "removed <= ?"),
-        ("tombstones", "expired, sequence, ref", "expired = 1 AND sequence <= ?"),
-    ):
-        query = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {_SLICE}"
-        while keys := index.db.execute(query, (until,)).fetchall():
-            index.db.executemany(
-                f"DELETE FROM {table} WHERE ({key}) = ({', '.join('?' * len(keys[0]))})", keys
-            )
-            yield
+    yield from _delete(index, "records", "position, sequence", "removed <= ?", until)
+    yield from _delete(index, "tombstones", "expired, sequence, ref", "expired = 1 AND sequence <= ?", until)
     query = "DELETE FROM batches WHERE committed IS NOT NULL AND touched_ns < ?"
     index.db.execute(query, (time_ns - _BATCH_MEMORY_NS,))
+
+
+def _delete(index: RevisionIndex, table: str, key: str, condition: str, value: int) -> Iterator[None]:
+    query = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {_SLICE_ROWS}"
+    while True:
+        keys = index.db.execute(query, (value,)).fetchall()
+        if not keys:
+            return
+        placeholders = ", ".join("?" * len(keys[0]))
+        index.db.executemany(f"DELETE FROM {table} WHERE ({key}) = ({placeholders})", keys)
+        yield

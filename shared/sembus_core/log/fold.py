@@ -9,9 +9,10 @@ from sembus_core.log import expiry, links
 from sembus_core.log.codec import seen_in
 from sembus_core.log.database import State
 from sembus_core.log.entries import Brief, Entry, Event, Forgotten, Published, Rejected
-from sembus_core.log.records import Commit, LogRecord, Staged
-from sembus_core.log.revisions import Head, RevisionIndex
+from sembus_core.log.records import Commit, LogRecord, Staged, derived_id
+from sembus_core.log.revisions import Batch, Head, RevisionIndex
 from sembus_core.nats import Stored
+from sembus_core.nats.streams import subject_parts
 from sembus_core.protocol import changes, retention
 from sembus_core.protocol.artifacts import digest, ref_of
 
@@ -28,8 +29,10 @@ def oversize(commit: Commit) -> Rejected:
 
 
 def at_commit(entry: Published | Rejected, position: int, time_ns: int) -> Published | Rejected:
+    """A staged entry as it takes effect: at the position and the time of its commit."""
     if isinstance(entry, Published):
-        entry.sequence, entry.time_ns = position, time_ns
+        entry.sequence = position
+        entry.time_ns = time_ns
         return entry
     return replace(entry, sequence=position)
 
@@ -47,8 +50,7 @@ class Fold:
     def is_due(self, commit: Commit) -> bool:
         """Whether its messages are to be read back: a second commit commits nothing."""
         batch = self._index.batch(commit.batch)
-        fits = batch.documents <= MAX_BATCH_DOCUMENTS and batch.size <= MAX_BATCH_BYTES
-        return bool(batch.first) and batch.committed is None and fits
+        return batch.is_open and _fits(batch)
 
     def doubted(self, record: LogRecord) -> int | None:
         """The revision that a record seems to repeat, if it may have expired in a part that was not read."""
@@ -60,7 +62,7 @@ class Fold:
         return head.sequence if head and head.key == key and head.position < self._index.gap else None
 
     def add_all(self, run: list[tuple[LogRecord, Stored]]) -> bool:
-        """The usual case in two statements: new artifacts with no key. For others it returns False."""
+        """Add a run in one insert if all are new, public artifacts with no key. Return whether they were."""
         new = [
             (record, len(message.body))
             for record, message in run
@@ -72,40 +74,54 @@ class Fold:
         return True
 
     def add(self, record: LogRecord, message: Stored, repeatable: bool = True) -> Iterator[None]:
-        index, size = self._index, len(message.body)
+        """Unless a record is `repeatable`, it is a new revision even if its key is the current one's."""
         if isinstance(record, Published | Event) and self._is_overtaken(record, message):
             self._void(record, message)
             return
         match record:
             case Published():
-                self._admit(record, size, repeatable)
-                return
-            case Staged(entry=entry):
-                headers = sum(map(len, message.headers.values()))
-                index.stage(
-                    record.batch, entry.sequence, record.time_ns, size + max(0, headers - _FREE_HEADER_BYTES)
-                )
-                index.mention((entry.sequence, entry.sequence), State.STAGED, entry.ref, size)
-                return
+                self._admit(record, len(message.body), repeatable)
+            case Staged():
+                self._stage(record, message)
             case Commit():
-                batch, due = index.batch(record.batch), self.is_due(record)
-                if batch.first and batch.committed is None:
-                    index.commit(record.batch, record.sequence)
-                    if not due:
-                        yield from self.add(oversize(record), message)
-                return
+                self._commit(record, message)
             case Forgotten():
-                index.forget(record.ref, record.sequence)
+                self._index.forget(record.ref, record.sequence)
+                self.entries.append(record)
             case Rejected():
-                place = record.sequence, message.sequence
-                index.mention(place, State.OTHER, record.ref, size, message.time_ns, _type_in(record.subject))
+                self._reject(record, message)
             case Event():
-                state = State.LASTING if record.topic == changes.TOPIC else State.OTHER
-                index.mention((record.sequence, record.sequence), state, record.ref, size)
-                if record.ref is None:
-                    index.note_change(record.topic, record.sequence)
-                yield from self._retain(record, message.time_ns)
+                yield from self._add_event(record, message)
+
+    def _stage(self, record: Staged, message: Stored) -> None:
+        sequence = record.entry.sequence
+        size = len(message.body)
+        header_bytes = sum(map(len, message.headers.values()))
+        counted_bytes = size + max(0, header_bytes - _FREE_HEADER_BYTES)
+        self._index.stage(record.batch, sequence, record.time_ns, counted_bytes)
+        self._index.mention((sequence, sequence), State.STAGED, record.entry.ref, size)
+
+    def _commit(self, commit: Commit, message: Stored) -> None:
+        """Close a batch. If it was due, the reader has added its documents already."""
+        batch = self._index.batch(commit.batch)
+        if batch.is_open:
+            self._index.commit(commit.batch, commit.sequence)
+            if not _fits(batch):
+                self._reject(oversize(commit), message)
+
+    def _reject(self, record: Rejected, message: Stored) -> None:
+        place = record.sequence, message.sequence
+        type = _type_in(record.subject)
+        self._index.mention(place, State.OTHER, record.ref, len(message.body), message.time_ns, type)
         self.entries.append(record)
+
+    def _add_event(self, event: Event, message: Stored) -> Iterator[None]:
+        state = State.LASTING if event.topic == changes.TOPIC else State.OTHER
+        self._index.mention((event.sequence, event.sequence), state, event.ref, len(message.body))
+        if event.ref is None:
+            self._index.note_change(event.topic, event.sequence)
+        yield from self._retain(event, message.time_ns)
+        self.entries.append(event)
 
     def _is_overtaken(self, record: Published | Event, message: Stored) -> bool:
         """Whether it is a conditional write, and what it rests on has changed since its writer read it."""
@@ -128,23 +144,29 @@ class Fold:
             self._index.remove(record.sequence, "position = ? AND sequence = ?", *place)
 
     def _head_for(self, entry: Published) -> tuple[Head | None, bytes | None, bytes | None]:
-        """The revision that it would replace or repeat, its key and its alias."""
+        """The revision that the entry would replace or repeat, the digest of its key, and its alias.
+
+        An artifact that was published with a key and no id is known by an alias: its producer, type and key.
+        """
         artifact = entry.brief
+        ref = bytes.fromhex(entry.ref)
         if artifact.idempotency_key is None:
-            return self._index.head(bytes.fromhex(entry.ref)), None, None
+            return self._index.head(ref), None, None
         key = bytes.fromhex(digest(artifact.idempotency_key))
-        if artifact.id != f"{self._epoch}-{artifact.revision}":
-            return self._index.head(bytes.fromhex(entry.ref)), key, None
+        if artifact.id != derived_id(self._epoch, artifact.revision):
+            return self._index.head(ref), key, None
         alias = bytes.fromhex(ref_of(f"{artifact.producer} {artifact.type}", artifact.idempotency_key))
-        return self._index.head_by_alias(alias) or self._index.head(bytes.fromhex(entry.ref)), key, alias
+        return self._index.head_by_alias(alias) or self._index.head(ref), key, alias
 
     def _admit(self, entry: Published, size: int, repeatable: bool) -> None:
-        index, ref = self._index, bytes.fromhex(entry.ref)
+        index = self._index
+        ref = bytes.fromhex(entry.ref)
         head, key, alias = self._head_for(entry)
         if head and key and head.key == key and repeatable:
             index.add(entry, head.ref, State.REPEAT.value, size)
             return
-        if head and head.sequence > entry.brief.revision:  # staged before that one, and committed after
+        if head and head.sequence > entry.brief.revision:
+            # Staged before the current revision and committed after it, so it is replaced as it arrives.
             index.add(entry, ref, entry.sequence, size, key)
         else:
             if head:
@@ -153,15 +175,14 @@ class Fold:
         self.entries.append(entry)
 
     def _retain(self, event: Event, time_ns: int) -> Iterator[None]:
-        """A record that cannot be read removes nothing."""
+        """Carry out an event of retention. One that cannot be read removes nothing."""
         try:
             if event.topic == retention.TOPIC:
                 expiry.change_rule(self._index, retention.RuleChange.decode(event.body))
             if event.topic == retention.INHERITED_TOPIC:
                 recorded = retention.InheritedCorrections.decode(event.body).refs
-                links.note_recorded(
-                    self._index.db, (links.Inherited(*map(bytes.fromhex, r)) for r in recorded)
-                )
+                inherited = [links.Inherited(*map(bytes.fromhex, refs)) for refs in recorded]
+                links.note_recorded(self._index.db, inherited)
             if event.topic != retention.EXPIRY_TOPIC:
                 return
             record = retention.Expiry.decode(event.body)
@@ -174,7 +195,16 @@ class Fold:
             yield
 
 
+def _fits(batch: Batch) -> bool:
+    return batch.documents <= MAX_BATCH_DOCUMENTS and batch.size <= MAX_BATCH_BYTES
+
+
 def _type_in(subject: str) -> str | None:
-    """So that what cannot be read expires with its type."""
-    _, kind, _, rest = [*subject.split(".", 3), ""][:4]
-    return {"publish": rest, "stage": rest.partition(".")[2]}.get(kind)
+    """The type that a subject names, so that a message that cannot be read expires with its type."""
+    kind, _agent, rest = subject_parts(subject)
+    if kind == "publish":
+        return rest
+    if kind == "stage":
+        _batch, _, type = rest.partition(".")
+        return type
+    return None

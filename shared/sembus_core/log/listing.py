@@ -73,9 +73,10 @@ class Listing:
     async def count(self) -> int:
         if self._agent is not None and not self._where:
             return await self._count_rows(self._agent)
-        count, start = 0, (0, 0)
+        count = 0
+        start = (0, 0)
         while True:
-            step = await self._step(start, False, MAX_PAGE)
+            step = await self._step(start, backwards=False, size=MAX_PAGE)
             undecided = [each for each in step.listed if not each.passes]
             count += len(step.listed) - len(undecided) + len(await self._read(undecided))
             if step.is_last:
@@ -84,7 +85,8 @@ class Listing:
             await asyncio.sleep(0)
 
     async def _count_rows(self, agent: str) -> int:
-        index, count = self._log.revisions, 0
+        index = self._log.revisions
+        count = 0
         for type in set(self._types) if self._types else [None]:
             after = 0
             while after < self._until:
@@ -98,7 +100,8 @@ class Listing:
         """The artifacts among the next `size` rows, or among as many as hold `_WINDOW_BYTES`."""
         found = await self._shortlist.beyond(start, size + 1, backwards)
         listed: list[_Listed] = []
-        end, taken_bytes = start, 0
+        end = start
+        taken_bytes = 0
         for number, row in enumerate(found.rows):
             if number == size or taken_bytes > _WINDOW_BYTES:
                 return _Step(listed, end, is_last=False)
@@ -123,7 +126,8 @@ class Listing:
 
     async def _read(self, listed: list[_Listed]) -> list[tuple[Row, StoredArtifact]]:
         """Those that pass the filter."""
-        log, where = self._log, self._where
+        log = self._log
+        where = self._where
         messages = await log.messages.of([each.current for each in listed if not each.scattered])
         messages |= await log.messages.at(each.current.sequence for each in listed if each.scattered)
         listed = [each for each in listed if each.current.sequence in messages]
@@ -137,7 +141,8 @@ class Listing:
             return found
 
         def passes(each: tuple[Row, StoredArtifact]) -> bool:
-            return where.matches(each[1].payload, each[1].envelope())
+            _, artifact = each
+            return where.matches(artifact.payload, artifact.envelope())
 
         if where.costly:
             return await asyncio.to_thread(list, filter(passes, found))

@@ -1,17 +1,18 @@
-"""Fetching chosen messages of the log, each lot in the way that costs least."""
+"""Fetching chosen messages of the log: one by one, or through a consumer where that costs less."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
 
 from sembus_core.limits import MAX_PAYLOAD_BYTES
-from sembus_core.log.database import Row
+from sembus_core.log.database import Row, State
 from sembus_core.nats import Connection, Stored, StreamReader
 
-# A message costs about four times as much by its own request as through a consumer, which costs 32 to make.
-_SPARSEST = 4
-_FEWEST = 32
-_FEWEST_BYTES = 512 * 1024
-_PARALLEL = 64
+# A request for one message costs as much as reading four through a consumer.
+_READS_PER_REQUEST = 4
+# Making a consumer pays from this many messages on, or from this many bytes.
+_CONSUMER_MESSAGES = 32
+_CONSUMER_BYTES = 512 * 1024
+_PARALLEL_REQUESTS = 64
 _LARGEST_REPLY_BYTES = MAX_PAYLOAD_BYTES * 4 // 3  # it comes in base64
 
 
@@ -30,29 +31,31 @@ class LogMessages:
 
     async def at(self, sequences: Iterable[int]) -> dict[int, Stored]:
         wanted = sorted(set(sequences))
-        if len(wanted) >= _FEWEST and _is_dense(wanted):
+        if len(wanted) >= _CONSUMER_MESSAGES and _is_dense(wanted):
             return await self._read(wanted, None)
         found: list[Stored | None] = []
-        for start in range(0, len(wanted), _PARALLEL):
-            found += await asyncio.gather(*map(self._get, wanted[start : start + _PARALLEL]))
+        for start in range(0, len(wanted), _PARALLEL_REQUESTS):
+            found += await asyncio.gather(*map(self._get, wanted[start : start + _PARALLEL_REQUESTS]))
         return {message.sequence: message for message in found if message}
 
     async def of(self, rows: Sequence[Row]) -> dict[int, Stored]:
-        """For rows that are most of their types' in their range. The server then leaves out other types."""
+        """For rows that follow each other within their types. The server can then leave out other types."""
         sequences = sorted(row.sequence for row in rows)
         if _pays_a_consumer(rows) and _is_dense(sequences):
             return await self._read(sequences, None)
         subjects = self._connection.subjects
-        lots: dict[str | None, list[Row]] = {}
+        by_subject: dict[str | None, list[Row]] = {}
         for row in rows:
-            direct = row.state >= 0 and row.position == row.sequence
-            lots.setdefault(subjects.publish("*", row.type) if direct else None, []).append(row)
+            published_singly = row.state >= State.CURRENT and row.position == row.sequence
+            subject = subjects.publish("*", row.type) if published_singly else None
+            by_subject.setdefault(subject, []).append(row)
         found: dict[int, Stored] = {}
-        for subject, lot in lots.items():
-            sequences = sorted(row.sequence for row in lot)
-            found |= await (
-                self._read(sequences, subject) if subject and _pays_a_consumer(lot) else self.at(sequences)
-            )
+        for subject, its_rows in by_subject.items():
+            sequences = sorted(row.sequence for row in its_rows)
+            if subject and _pays_a_consumer(its_rows):
+                found |= await self._read(sequences, subject)
+            else:
+                found |= await self.at(sequences)
         return found
 
     async def _get(self, sequence: int) -> Stored | None:
@@ -61,17 +64,18 @@ class LogMessages:
             return await connection.jetstream.get(connection.streams.log, sequence)
 
     async def _read(self, sequences: list[int], subject: str | None) -> dict[int, Stored]:
-        wanted, found = set(sequences), dict[int, Stored]()
+        wanted = set(sequences)
+        found: dict[int, Stored] = {}
         async with self.reader(sequences[0] - 1, subject) as reader:
-            reader.pending = len(sequences)  # which spares it fetching the first to see that there is one
+            reader.pending = len(sequences)  # so that `drain` does not first look for a gap
             async for messages in reader.drain(sequences[-1]):
                 found |= {message.sequence: message for message in messages if message.sequence in wanted}
         return found
 
 
 def _pays_a_consumer(rows: Sequence[Row]) -> bool:
-    return len(rows) >= _FEWEST or sum(row.size for row in rows) >= _FEWEST_BYTES
+    return len(rows) >= _CONSUMER_MESSAGES or sum(row.size for row in rows) >= _CONSUMER_BYTES
 
 
 def _is_dense(sequences: list[int]) -> bool:
-    return sequences[-1] - sequences[0] < _SPARSEST * len(sequences)
+    return sequences[-1] - sequences[0] < _READS_PER_REQUEST * len(sequences)

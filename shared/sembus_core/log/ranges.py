@@ -18,7 +18,7 @@ class Removal(NamedTuple):
 
 
 def further(index: RevisionIndex, type: str | None, after: int, until: int, rows: int) -> int:
-    """The position that lies so many rows on, at most `until`."""
+    """The position that lies `rows` rows beyond `after`, at most `until`."""
     query = f"""SELECT position FROM records WHERE position > ?2 {"AND type = ?1" if type else ""}
         ORDER BY position LIMIT 1 OFFSET ?3"""
     return min(until, int(index.value(query, type, after, rows) or until))
@@ -28,19 +28,23 @@ def span(
     index: RevisionIndex, after: int, until: int, types: Collection[str] | None, limit: int
 ) -> tuple[list[Row], list[Forgotten], int]:
     """About `limit` of the rows that readers see after a position, the tombstones among them, and the end."""
+    # The end comes nearer until the span has few enough rows to scan, tombstones, and rows to return.
     until = further(index, None, after, until, _SCANNED_ROWS if types else limit)
-    query = """SELECT sequence FROM tombstones WHERE expired = ? AND sequence > ?
+    nth_tombstone = """SELECT sequence FROM tombstones WHERE expired = ? AND sequence > ?
         ORDER BY sequence LIMIT 1 OFFSET ?"""
-    until = min(until, *(index.value(query, expired, after, limit) or until for expired in (0, 1)))
+    for expired in (0, 1):
+        until = min(until, index.value(nth_tombstone, expired, after, limit) or until)
     seen = f"""position > ?1 AND position <= ?2 AND +removed IS NULL AND (state <= {State.OTHER}
         OR state >= 0 AND (?3 IS NULL OR +type IN (SELECT value FROM json_each(?3))))"""
-    chosen = None if types is None else json.dumps(list(types))
-    query = f"SELECT position FROM records WHERE {seen} ORDER BY position LIMIT 1 OFFSET ?4"
-    until = index.value(query, after, until, chosen, limit) or until
+    types_json = None if types is None else json.dumps(list(types))
+    nth_row = f"SELECT position FROM records WHERE {seen} ORDER BY position LIMIT 1 OFFSET ?4"
+    until = index.value(nth_row, after, until, types_json, limit) or until
+
     query = "SELECT * FROM tombstones WHERE expired IN (0, 1) AND sequence > ? AND sequence <= ?"
     found = index.db.execute(query, (after, until))
     tombstones = [Forgotten(sequence, ref.hex(), bool(expired)) for sequence, ref, expired in found]
-    return index.rows(f"{seen} ORDER BY position, sequence", after, until, chosen), tombstones, until
+    rows = index.rows(f"{seen} ORDER BY position, sequence", after, until, types_json)
+    return rows, tombstones, until
 
 
 def window(
@@ -75,9 +79,9 @@ def removals(
     """About `limit` of the rows removed after a sequence, the tombstones of `forget` there, and the end."""
     query = "SELECT removed FROM records WHERE removed > ? ORDER BY removed LIMIT 1 OFFSET ?"
     until = min(index.position, index.value(query, after, limit) or LAST)
-    tombstones = [each for each in index.tombstones(after, limit) if each[0] <= until]
+    tombstones = [(sequence, ref) for sequence, ref in index.tombstones(after, limit) if sequence <= until]
     if len(tombstones) == limit:
-        until = tombstones[-1][0]
+        until, _ = tombstones[-1]
     query = """SELECT sequence, state,
         removed = position OR EXISTS (SELECT 1 FROM tombstones WHERE expired = 0 AND sequence = removed)
         FROM records WHERE removed > ? AND removed <= ? ORDER BY removed != position, sequence"""

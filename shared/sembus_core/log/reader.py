@@ -25,14 +25,15 @@ from sembus_core.position import Position
 from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact
 from sembus_core.protocol.base import Message
 
-_FOLDED_TOGETHER = 64  # records
-_DOUBTS = 20
-_DOUBT_SECONDS = 0.5
-_OLDER_ROWS = 1024
-# The index's write-ahead log is emptied after about so many pages: one for a row, and a few for a step.
-_CHECKPOINT_PAGES = 8192
-_STEP_PAGES = 4
-_DISK = ThreadPoolExecutor(1, "log")  # its own, so that following never waits behind a filter or a fit
+_RECORDS_PER_INSERT = 64
+_STALE_LEADER_RETRIES = 20
+_STALE_LEADER_RETRY_SECONDS = 0.5
+_ROWS_PER_OLDER_PAGE = 1024
+# SQLite's write-ahead log is emptied at about this size. A changed row counts as one of its pages.
+_WAL_CHECKPOINT_PAGES = 8192
+_WAL_PAGES_PER_STEP = 4
+# Checkpoints have a thread of their own, so that following the log never waits behind a filter or a fit.
+_CHECKPOINT_THREAD = ThreadPoolExecutor(1, "log")
 
 
 class LogReader:
@@ -51,7 +52,7 @@ class LogReader:
         self._stream = connection.streams.log
         self._recent = RecentPages(revisions.position)
         self._paging: dict[object, int] = {}  # how far each reader of pages has come
-        self._written = 0
+        self._wal_pages = 0
 
     @classmethod
     async def open(cls, connection: Connection, folder: Path) -> Self:
@@ -90,7 +91,7 @@ class LogReader:
         return read and self.current(ref) is None
 
     def is_visible(self, ref: str, agent: str) -> bool:
-        """Whether the current revision lets the agent see any. Each may still hide itself."""
+        """Whether the agent may see the current revision. An older one may still be hidden from it."""
         row = self.revisions.current_row(bytes.fromhex(ref))
         return row is not None and row.is_visible_to(agent)
 
@@ -107,25 +108,30 @@ class LogReader:
 
     async def get(self, name: ArtifactName, agent: str, revision: int | None = None) -> StoredArtifact:
         """What an agent may not see does not exist for it."""
-        ref, missing = bytes.fromhex(name.ref), None
-        while True:
-            row = self.revisions.current_row(ref)
-            if row is None or row == missing or not row.is_visible_to(agent):
-                break
-            state = self.revisions.state(name.ref, min(revision, LAST)) if revision else row.state
-            if state is None or state < State.REPEAT:  # a repeat can be got, because its receipt names it
-                break
-            artifact = await self.artifact(revision or row.sequence)
-            if artifact and artifact.is_visible_to(agent):
-                return artifact
-            if artifact:
-                break
-            missing = row  # it may have been replaced, and have expired, meanwhile
-            await self.catch_up()
+        artifact = await self._find(name, agent, revision)
+        if artifact and artifact.is_visible_to(agent):
+            return artifact
         which = f" at revision {revision}" if revision else ""
         raise NotFound(
             f"{name.producer} has no artifact {name.id[:80]!r}{which}; check the id and the producer"
         )
+
+    async def _find(self, name: ArtifactName, agent: str, revision: int | None) -> StoredArtifact | None:
+        """A revision, by default the current one, of an artifact whose current revision the agent may see."""
+        tried = None
+        while True:
+            row = self.revisions.current_row(bytes.fromhex(name.ref))
+            if row is None or row == tried or not row.is_visible_to(agent):
+                return None
+            state = self.revisions.state(name.ref, min(revision, LAST)) if revision else row.state
+            if state is None or state < State.REPEAT:  # a repeat can be got, because its receipt names it
+                return None
+            artifact = await self.artifact(revision or row.sequence)
+            if artifact:
+                return artifact
+            # The message is gone. The revision may have been replaced, and have expired, meanwhile.
+            tried = row
+            await self.catch_up()
 
     async def artifact(self, revision: int) -> StoredArtifact | None:
         """For the services' own use: it asks nothing about who may see it."""
@@ -134,18 +140,22 @@ class LogReader:
     async def artifacts(self, revisions: Iterable[int]) -> dict[int, StoredArtifact]:
         wanted = set(revisions)
         messages = await self.messages.at(wanted)
-        # A leader that was cut off answers for some seconds more, and knows nothing of what came since.
-        for _ in range(_DOUBTS if self._connection.clustered else 0):
-            missing = [each for each in wanted - messages.keys() if self.revisions.holds(each)]
-            if not missing:
-                break
-            await asyncio.sleep(_DOUBT_SECONDS)
-            messages |= await self.messages.at(missing)
+        if self._connection.clustered:
+            await self._fetch_missing(wanted, messages)
         found = await paced(self._artifact_in, messages.values())
         return {artifact.revision: artifact for artifact in found if artifact}
 
+    async def _fetch_missing(self, wanted: set[int], messages: dict[int, Stored]) -> None:
+        """A leader that was cut off answers for some seconds more, and knows nothing of what came since."""
+        for _ in range(_STALE_LEADER_RETRIES):
+            missing = [revision for revision in wanted - messages.keys() if self.revisions.holds(revision)]
+            if not missing:
+                return
+            await asyncio.sleep(_STALE_LEADER_RETRY_SECONDS)
+            messages.update(await self.messages.at(missing))
+
     def artifact_of(self, row: Row, message: Stored) -> StoredArtifact | None:
-        """Of a revision that the index has listed."""
+        """Decode a revision that the index has listed. None if it was forgotten since."""
         if self.is_forgotten(row.ref.hex(), row.sequence):
             return None
         return known_artifact(message, self.epoch, payload_limit(self._connection.nc.max_payload), row.type)
@@ -217,60 +227,84 @@ class LogReader:
         """Take in the log as it grows."""
         async with self.messages.reader(self.position) as reader:
             while True:
-                short = reader.pending > BULK_ARTIFACTS and self.give_way and await self.give_way()
-                messages = await reader.follow(self.progress, BULK_ARTIFACTS if short else PAGE_ARTIFACTS)
+                size = PAGE_ARTIFACTS
+                has_backlog = reader.pending > BULK_ARTIFACTS
+                if has_backlog and self.give_way and await self.give_way():
+                    size = BULK_ARTIFACTS
+                messages = await reader.follow(self.progress, size)
                 if messages is not None:
                     await self._apply(messages, reader.position)
-                if self._written > _CHECKPOINT_PAGES:
-                    self._written = 0
-                    await asyncio.get_running_loop().run_in_executor(_DISK, checkpoint, self.revisions.path)
+                if self._wal_pages > _WAL_CHECKPOINT_PAGES:
+                    self._wal_pages = 0
+                    await asyncio.get_running_loop().run_in_executor(
+                        _CHECKPOINT_THREAD, checkpoint, self.revisions.path
+                    )
 
     async def _apply(self, messages: list[Stored], position: int) -> None:
         if self.watch:
             self.watch(messages)
         records = await paced(self._read, messages)
         # A commit is a step of its own, because its page may be large.
-        ends = {
-            end for at, record in enumerate(records) if isinstance(record, Commit) for end in (at, at + 1)
-        }
-        for start, end in itertools.pairwise(sorted({0, *ends, len(records)})):
+        cuts = {0, len(records)}
+        for number, record in enumerate(records):
+            if isinstance(record, Commit):
+                cuts.update((number, number + 1))
+        for start, end in itertools.pairwise(sorted(cuts)):
             await self._step(records[start:end], messages[start:end], messages[end - 1].sequence)
         if position > self.position:
             await self._step([], [], position)
 
     async def _step(self, records: list[LogRecord], messages: list[Stored], position: int) -> None:
-        index, pace = self.revisions, Pace()
-        fold = Fold(index, self.epoch, lambda: min(self._paging.values(), default=LAST))
-        changes, size = index.db.total_changes, sum(len(message.body) for message in messages)
+        """Fold records into the index in one transaction, and make a page of the entries that count."""
+        index = self.revisions
+        pace = Pace()
+        fold = Fold(index, self.epoch, self._slowest_page_reader)
+        changes_before = index.db.total_changes
+        size = sum(len(message.body) for message in messages)
         with index.advancing(position):
-            if position - index.position > len(messages):
+            some_are_erased = position - index.position > len(messages)
+            if some_are_erased:
                 index.gap = position
-            commit = records[0] if records else None
-            if isinstance(commit, Commit) and fold.is_due(commit):
-                async for staged in self.staged(commit.batch, position):
-                    for message, record in zip(staged, await paced(self._read, staged), strict=True):
-                        if isinstance(record, Staged) and index.unstage(message.sequence):
-                            await self._add(
-                                fold, at_commit(record.entry, position, commit.time_ns), message, pace
-                            )
-                            size += len(message.body)
+            first = records[0] if records else None
+            if isinstance(first, Commit) and fold.is_due(first):
+                size += await self._add_staged(fold, first, pace)
             pairs = list(zip(records, messages, strict=True))
-            for start in range(0, len(pairs), _FOLDED_TOGETHER):
-                run = pairs[start : start + _FOLDED_TOGETHER]
-                if not fold.add_all(run):
-                    for record, message in run:
-                        await self._add(fold, record, message, pace)
-                elif pace.is_due():
-                    await pace.pause()
-        self._written += index.db.total_changes - changes + _STEP_PAGES
+            for start in range(0, len(pairs), _RECORDS_PER_INSERT):
+                await self._add_run(fold, pairs[start : start + _RECORDS_PER_INSERT], pace)
+        self._wal_pages += index.db.total_changes - changes_before + _WAL_PAGES_PER_STEP
         self._recent.add(Page(fold.entries, position), size)
         if fold.expired:
             self._recent.drop(fold.expired)
         self.progress.advance(position)
 
+    def _slowest_page_reader(self) -> int:
+        return min(self._paging.values(), default=LAST)
+
+    async def _add_staged(self, fold: Fold, commit: Commit, pace: Pace) -> int:
+        """Read back the documents of a batch, which take effect at its commit. Return their bytes."""
+        size = 0
+        async for messages in self.staged(commit.batch, commit.sequence):
+            records = await paced(self._read, messages)
+            for record, message in zip(records, messages, strict=True):
+                if isinstance(record, Staged) and self.revisions.unstage(message.sequence):
+                    entry = at_commit(record.entry, commit.sequence, commit.time_ns)
+                    await self._add(fold, entry, message, pace)
+                    size += len(message.body)
+        return size
+
+    async def _add_run(self, fold: Fold, run: list[tuple[LogRecord, Stored]], pace: Pace) -> None:
+        added_at_once = fold.add_all(run)
+        if not added_at_once:
+            for record, message in run:
+                await self._add(fold, record, message, pace)
+        if pace.is_due():
+            await pace.pause()
+
     async def _add(self, fold: Fold, record: LogRecord, message: Stored, pace: Pace) -> None:
         doubted = fold.doubted(record)
-        repeatable = not doubted or await self._connection.jetstream.get(self._stream, doubted) is not None
+        repeatable = True
+        if doubted:  # a record cannot repeat a revision that has expired
+            repeatable = await self._connection.jetstream.get(self._stream, doubted) is not None
         for _ in fold.add(record, message, repeatable):
             if pace.is_due():
                 await pace.pause()
@@ -279,7 +313,7 @@ class LogReader:
 
     async def _older_page(self, after: int, until: int, types: Collection[str] | None) -> Page:
         """Read again what has left memory. The revision index says which messages count."""
-        rows, tombstones, until = ranges.span(self.revisions, after, until, types, _OLDER_ROWS)
+        rows, tombstones, until = ranges.span(self.revisions, after, until, types, _ROWS_PER_OLDER_PAGE)
         room = min(STEP_BYTES, LOG_CACHE_BYTES // len(self._paging))
         for row in rows:
             room -= row.size
@@ -301,7 +335,9 @@ class LogReader:
 
     def _chosen(self, entries: list[Entry], until: int, types: Collection[str] | None) -> list[Entry]:
         if types is not None:
-            entries = [e for e in entries if not isinstance(e, Published) or e.brief.type in types]
+            entries = [
+                entry for entry in entries if not isinstance(entry, Published) or entry.brief.type in types
+            ]
         return [entry for entry in entries if entry.sequence <= until and self._is_kept(entry)]
 
     def _is_kept(self, entry: Entry) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import lru_cache, partial
 from urllib.parse import unquote
 
@@ -11,6 +11,7 @@ from sembus_core.log.codec import HEADERS, decode_fields, decode_payload, header
 from sembus_core.log.entries import Brief, Entry, Event, Forgotten, Published, Rejected
 from sembus_core.nats import MESSAGE_ID, Stored
 from sembus_core.nats.store import BATCH_COMMIT, BATCH_ID, BATCH_SEQUENCE
+from sembus_core.nats.streams import subject_parts, time_of
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of, ref_of_digest
 from sembus_core.protocol.base import VERSION_HEADER, check_version
 from sembus_core.protocol.names import check_name, check_type, is_name
@@ -18,10 +19,10 @@ from sembus_core.protocol.names import check_name, check_type, is_name
 REF_HEADER = "Sembus-Ref"
 NO_AGENT = "_"  # owns what was published under a name that no agent can have
 _DIGEST = re.compile(rb"[0-9a-f]{32}")
-_ID, _KEY = HEADERS["id"], HEADERS["idempotency_key"]
+_ID = HEADERS["id"]
+_KEY = HEADERS["idempotency_key"]
 _PLAIN_HEADERS = frozenset({MESSAGE_ID, _ID, _KEY, BATCH_ID, BATCH_SEQUENCE, BATCH_COMMIT})
 _PLAIN_VALUE = re.compile(r"[!-$&-~]{1,256}")
-_UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +47,13 @@ LogRecord = Entry | Staged | Commit
 
 def read_record(message: Stored, epoch: str, limit: int) -> LogRecord:
     """Never fails: what cannot be read is a `Rejected` with the reason."""
-    _, kind, agent, rest = [*message.subject.split(".", 3), ""][:4]
+    kind, agent, rest = subject_parts(message.subject)
     if kind == "publish":
         return _read_artifact(message, epoch, limit, agent, rest)
-    if kind == "stage" and is_name(agent) and is_name(batch := rest.partition(".")[0]):
-        entry = _read_artifact(message, epoch, limit, agent, rest.partition(".")[2])
-        return Staged(f"{agent}.{batch}", entry, message.time_ns)
+    token, _, type = rest.partition(".")
+    if kind == "stage" and is_name(agent) and is_name(token):
+        entry = _read_artifact(message, epoch, limit, agent, type)
+        return Staged(f"{agent}.{token}", entry, message.time_ns)
     try:
         check_version(header_value(message.headers, VERSION_HEADER))
         check_name(agent)
@@ -59,12 +61,13 @@ def read_record(message: Stored, epoch: str, limit: int) -> LogRecord:
             ref = message.headers.get(REF_HEADER)
             if ref is not None and not _DIGEST.fullmatch(ref.encode(errors="replace")):
                 ref = None  # it names no artifact, so there is none to erase it with
-            return Event(message.sequence, ref, agent, rest, message.body, message.time)
+            # An event's subject has its topic where the others have their agent.
+            return Event(message.sequence, ref, topic=agent, agent=rest, body=message.body, time=message.time)
         if kind == "forget":
             if not _DIGEST.fullmatch(message.body):
                 raise InvalidInput("a tombstone's body is the first 32 hex digits of the SHA-256 of the id")
             return Forgotten(message.sequence, ref_of_digest(agent, message.body.decode()))
-        batch = f"{agent}.{check_name(rest.partition('.')[0])}"
+        batch = f"{agent}.{check_name(token)}"
         return Commit(message.sequence, batch, _time_ns(message), message.subject)
     except InvalidInput as error:
         return _rejected(message, epoch, agent, error)
@@ -75,7 +78,7 @@ def _read_artifact(message: Stored, epoch: str, limit: int, agent: str, type: st
         if _is_plain(message, limit) and _are_names(agent, type):
             return _read_plain(message, epoch, agent, type)
         fields = decode_fields(message.body, message.headers, limit)
-        fields.setdefault("id", _derived_id(message, epoch))
+        fields.setdefault("id", derived_id(epoch, message.sequence))
         fields.setdefault("created_at", message.time)
         artifact = StoredArtifact.checked(type=type, producer=agent, revision=message.sequence, **fields)
     except InvalidInput as error:
@@ -89,7 +92,8 @@ def _read_artifact(message: Stored, epoch: str, limit: int, agent: str, type: st
 def known_artifact(message: Stored, epoch: str, limit: int, type: str) -> StoredArtifact | None:
     """The artifact in a message that was found valid before."""
     if _is_plain(message, limit):
-        brief = _brief(message, epoch, message.subject.split(".", 3)[2], type)
+        _, agent, _ = subject_parts(message.subject)
+        brief = _brief(message, epoch, agent, type)
         return _plain_artifact(brief, message.body, message.time_ns)
     record = read_record(message, epoch, limit)
     entry = record.entry if isinstance(record, Staged) else record
@@ -120,7 +124,7 @@ def _read_plain(message: Stored, epoch: str, agent: str, type: str) -> Published
 
 
 def _brief(message: Stored, epoch: str, agent: str, type: str) -> Brief:
-    id = message.headers.get(_ID) or _derived_id(message, epoch)
+    id = message.headers.get(_ID) or derived_id(epoch, message.sequence)
     return Brief(type, agent, id, message.sequence, message.headers.get(_KEY))
 
 
@@ -137,22 +141,19 @@ def _plain_artifact(brief: Brief, body: bytes, time_ns: int) -> StoredArtifact:
     )
 
 
-def time_of(time_ns: int) -> datetime:
-    return _UNIX_EPOCH + timedelta(microseconds=time_ns // 1000)
-
-
 def _time_ns(message: Stored) -> int:
     """In whole microseconds, as a message that is fetched by its sequence has it."""
     return message.time_ns - message.time_ns % 1000
 
 
-def _derived_id(message: Stored, epoch: str) -> str:
-    return f"{epoch}-{message.sequence}"
+def derived_id(epoch: str, sequence: int) -> str:
+    """The id of an artifact that was published without one."""
+    return f"{epoch}-{sequence}"
 
 
 def _rejected(message: Stored, epoch: str, agent: str, error: InvalidInput) -> Rejected:
     producer = agent if is_name(agent) else NO_AGENT
-    id = unquote(header_value(message.headers, _ID) or _derived_id(message, epoch))
+    id = unquote(header_value(message.headers, _ID) or derived_id(epoch, message.sequence))
     return Rejected(
         message.sequence, ref_of(producer, id), producer, id, message.subject, message.body, str(error)
     )

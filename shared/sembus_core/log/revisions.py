@@ -9,9 +9,10 @@ from sembus_core.log.database import ROW, Row, State, delete_database, open_data
 from sembus_core.log.entries import Published
 from sembus_core.log.links import link_columns, pass_on_corrections
 from sembus_core.log.threads import thread_columns
+from sembus_core.nats.streams import nanoseconds
 
 Place = tuple[int, int]  # a row's position and sequence
-LAST = 2**63 - 1
+LAST = 2**63 - 1  # SQLite's largest integer, which is beyond every position
 
 _RECENT_TOMBSTONES = 50_000
 
@@ -31,8 +32,14 @@ class Batch(NamedTuple):
     documents: int = 0
     size: int = 0
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self.first) and self.committed is None
+
 
 class RevisionIndex:
+    """`database.py` describes the columns. A `+` before one in a query keeps SQLite from using its index."""
+
     def __init__(self, path: Path, epoch: str, end: int) -> None:
         self.path = path
         self.db = open_database(path, epoch, end)
@@ -84,14 +91,14 @@ class RevisionIndex:
         alias: bytes | None = None,
     ) -> None:
         artifact = entry.brief
-        readers = (
-            None
-            if artifact.visible_to is None
-            else f" {' '.join([artifact.producer, *artifact.visible_to])} "
-        )
-        due_ns = (
-            min(max(int(artifact.deliver_at.timestamp() * 1e9), 0), LAST) if artifact.deliver_at else None
-        )
+        readers = None
+        if artifact.visible_to is not None:
+            names = " ".join([artifact.producer, *artifact.visible_to])
+            readers = f" {names} "
+        due_ns = None
+        if artifact.deliver_at:
+            due_ns = nanoseconds(artifact.deliver_at.timestamp())
+            due_ns = min(max(due_ns, 0), LAST)
         self.db.execute(
             "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?)",
             (
@@ -115,14 +122,15 @@ class RevisionIndex:
         """Add public artifacts, each with its size, unless the index knows one of them already."""
         refs = [bytearray.fromhex(entry.ref) for entry, _ in entries]  # sqlite3 binds these faster than bytes
         known = f"SELECT 1 FROM records WHERE state = 0 AND ref IN ({','.join('?' * len(refs))})"
-        if len({entry.ref for entry, _ in entries}) < len(refs) or self.value(known, *refs):
+        has_repeats = len({entry.ref for entry, _ in entries}) < len(refs)
+        if has_repeats or self.value(known, *refs):
             return False
         self.db.executemany(
             "INSERT INTO records (position, sequence, state, ref, type, size, time_ns) "
             "VALUES (?1, ?1, 0, ?2, ?3, ?4, ?5)",
             [
-                (e.sequence, ref, e.brief.type, size, e.time_ns)
-                for ref, (e, size) in zip(refs, entries, strict=True)
+                (entry.sequence, ref, entry.brief.type, size, entry.time_ns)
+                for ref, (entry, size) in zip(refs, entries, strict=True)
             ],
         )
         return True
@@ -159,14 +167,15 @@ class RevisionIndex:
             "WHERE position = ?1 AND sequence = ?2",
             [(*place, sequence) for place in found],
         )
-        return [place[1] for place in found]
+        return [removed for _position, removed in found]
 
     def forget(self, ref: str, sequence: int) -> None:
         pass_on_corrections(self.db, bytes.fromhex(ref))
         self.db.execute("INSERT INTO tombstones VALUES (?, ?, 0)", (sequence, bytes.fromhex(ref)))
         self.remove(sequence, "ref = ?", bytes.fromhex(ref))
         if len(self._forgotten) >= _RECENT_TOMBSTONES:
-            self._floor, self._forgotten = max(self._forgotten.values()), {}
+            self._floor = max(self._forgotten.values())
+            self._forgotten = {}
         self._forgotten[ref] = sequence
 
     def note_change(self, topic: str, sequence: int) -> None:
@@ -188,28 +197,32 @@ class RevisionIndex:
         self.db.execute("UPDATE batches SET committed = ? WHERE batch = ?", (sequence, batch))
 
     def drop_batch(self, batch: str) -> None:
-        """Saved with the next records."""
+        """The change is committed with the next step of the fold."""
         self.db.execute("DELETE FROM batches WHERE batch = ?", (batch,))
 
     # Reading.
 
     def head(self, ref: bytes) -> Head | None:
         query = "SELECT position, sequence, ref, key FROM records WHERE ref = ? AND state = 0"
-        return Head._make(found) if (found := self.db.execute(query, (ref,)).fetchone()) else None
+        found = self.db.execute(query, (ref,)).fetchone()
+        return Head._make(found) if found else None
 
     def head_by_alias(self, alias: bytes) -> Head | None:
         query = "SELECT position, sequence, ref, key FROM records WHERE alias = ?"
-        return Head._make(found) if (found := self.db.execute(query, (alias,)).fetchone()) else None
+        found = self.db.execute(query, (alias,)).fetchone()
+        return Head._make(found) if found else None
 
     def current(self, ref: str) -> int | None:
-        return head.sequence if (head := self.head(bytes.fromhex(ref))) else None
+        head = self.head(bytes.fromhex(ref))
+        return head.sequence if head else None
 
     def current_row(self, ref: bytes) -> Row | None:
         return next(iter(self.rows("ref = ? AND state = 0", ref)), None)
 
     def state(self, ref: str, revision: int) -> int | None:
-        """Of a message of this artifact that is not removed."""
+        """The `state` column of one of the artifact's messages. None if there is none, or it is removed."""
         query = "SELECT state FROM records WHERE ref = ?1 AND sequence = ?2 AND removed IS NULL"
+        # Most messages are not staged, and the primary key finds those at once.
         found: int | None = self.value(f"{query} AND position = ?2", bytes.fromhex(ref), revision)
         return self.value(query, bytes.fromhex(ref), revision) if found is None else found
 
@@ -227,7 +240,8 @@ class RevisionIndex:
 
     def counted(self, ref: str, revision: int) -> bool:
         """Whether it is a revision, current or not, and no repeat."""
-        return (state := self.state(ref, revision)) is not None and state >= State.CURRENT
+        state = self.state(ref, revision)
+        return state is not None and state >= State.CURRENT
 
     def history(self, ref: bytes, agent: str, before: int, limit: int) -> list[tuple[int, str, int]]:
         """The revisions that an agent may see, newest first, each with its type and time."""
@@ -252,14 +266,15 @@ class RevisionIndex:
         return bool(self.value(query, bytes.fromhex(ref), sequence))
 
     def tombstones(self, after: int, limit: int) -> list[tuple[int, str]]:
-        """Those of `forget`."""
+        """The sequences and refs of the tombstones that `forget` wrote. Those of expiry are left out."""
         query = """SELECT sequence, ref FROM tombstones WHERE expired = 0 AND sequence > ?
             ORDER BY sequence LIMIT ?"""
         return [(sequence, ref.hex()) for sequence, ref in self.db.execute(query, (after, limit))]
 
     def batch(self, batch: str) -> Batch:
         query = "SELECT first, committed, count, size FROM batches WHERE batch = ?"
-        return Batch(*self.db.execute(query, (batch,)).fetchone() or ())
+        found = self.db.execute(query, (batch,)).fetchone()
+        return Batch._make(found) if found else Batch()
 
     def abandoned(self, before_ns: int) -> list[str]:
         query = "SELECT batch FROM batches WHERE committed IS NULL AND touched_ns < ?"

@@ -19,7 +19,8 @@ from sembus_core.nats.budget import ByteBudget
 from sembus_core.nats.connect import open_connection, without_secrets
 from sembus_core.settings import Settings
 
-LOST = (nats.errors.Error, OSError, RuntimeError)  # the last is uvloop's, for a socket that has just closed
+# What a broken connection raises. RuntimeError is uvloop's, for a socket that has just closed.
+LOST = (nats.errors.Error, OSError, RuntimeError)
 _GATHER_SECONDS = 0.05
 _LAST_LOOK_SECONDS = 0.02
 
@@ -45,22 +46,26 @@ class Inbox:
 
     def interrupt(self, error: SembusError | None = None) -> None:
         """What was asked so far may never be answered."""
-        self._interrupted, self._error = True, error
+        self._interrupted = True
+        self._error = error
         self._woken.set()
 
     async def take(self, timeout: float, wanted: int = 1) -> list[Msg]:
         """All that has arrived; nothing after `timeout` seconds of silence or an interruption.
 
-        It waits a moment for as many as are `wanted`, which spares a turn of the loop for each.
+        It first waits a moment for `wanted` messages, which spares a turn of the event loop for each.
         """
         if wanted > 1:
             await self._wait_for(wanted, _GATHER_SECONDS)
         await self._wait_for(1, timeout)
         # If this process was the one held up, the answer is waiting in the socket.
         await self._wait_for(1, _LAST_LOOK_SECONDS)
-        taken, self.messages = self.messages, []
+        taken = self.messages
+        self.messages = []
         if not taken:
-            error, self._error, self._interrupted = self._error, None, False
+            error = self._error
+            self._error = None
+            self._interrupted = False
             if error:
                 raise error
         return taken
@@ -123,7 +128,8 @@ class Channel:
     def inbox(self, asked: str, address: str | None = None) -> Iterator[Inbox]:
         """Collect what is sent to the inbox's address, or below it."""
         token = str(next(self._tokens))
-        box = self._inboxes[token] = Inbox(address or f"{self._replies}.{token}", asked)
+        box = Inbox(address or f"{self._replies}.{token}", asked)
+        self._inboxes[token] = box
         try:
             yield box
         finally:

@@ -8,11 +8,14 @@ from typing import Any
 import nats.errors
 from nats.aio.client import Client
 
-from sembus_core.errors import Forbidden, InvalidInput, Unavailable
+from sembus_core.errors import Forbidden, InvalidInput, SembusError, Unavailable
 from sembus_core.nats.versions import OLDEST_SERVER, is_at_least
 from sembus_core.protocol.names import inbox_prefix
 from sembus_core.settings import Settings
 
+_PING_SECONDS = 5
+_CLUSTER_PING_SECONDS = 2  # a silent server is left sooner where there are others
+_UNSENT_BYTES = 32 * 1024 * 1024
 # A status, as at the end of a pull, comes first and has no colon.
 _PLAIN_HEADERS = re.compile(rb"(?:[ -9;-~]*\r\n)?((?:[!-9;-~]+: [!-~]*\r\n)*)\r\n")
 
@@ -30,7 +33,8 @@ class _Client(Client):
     @staticmethod
     def _parse_header_lines(raw: bytes) -> dict[str, str]:
         # The stock parser looks at each character in Python, which is a tenth of reading a message.
-        if not (plain := _PLAIN_HEADERS.fullmatch(raw)):
+        plain = _PLAIN_HEADERS.fullmatch(raw)
+        if not plain:
             return Client._parse_header_lines(raw)
         return dict([line.split(": ") for line in plain[1].decode().splitlines()])
 
@@ -80,29 +84,13 @@ async def open_connection(
             connect_timeout=4,
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
-            ping_interval=2
-            if len(servers) > 1
-            else 5,  # a silent server is left sooner where there are others
+            ping_interval=_CLUSTER_PING_SECONDS if len(servers) > 1 else _PING_SECONDS,
             max_outstanding_pings=4,
-            pending_size=32 * 1024 * 1024,
+            pending_size=_UNSENT_BYTES,
             **_security(settings),
         )
     except (nats.errors.Error, OSError, ValueError) as error:
-        cause = first_errors[-1] if first_errors else error
-        if any("authorization" in str(each).lower() for each in (error, *first_errors)):
-            raise Forbidden(
-                f"the NATS server at {where} refused the credentials; check SEMBUS_AGENT and SEMBUS_PASSWORD"
-            ) from None
-        if isinstance(cause, ssl.SSLError):
-            raise Unavailable(f"TLS with {where} failed ({cause.reason}); check SEMBUS_TLS_CA") from None
-        # Over TLS the server's hang-up can overtake its reason.
-        if isinstance(cause, ConnectionResetError | BrokenPipeError | nats.errors.Error):
-            raise Unavailable(
-                f"the server at {where} hung up; check the credentials and SEMBUS_URL"
-            ) from None
-        raise Unavailable(
-            f"cannot reach a NATS server at {where}; start one with `sembus up`, or set SEMBUS_URL"
-        ) from None
+        raise _failure_to_connect(where, [error, *first_errors]) from None
     version = server_version(client)
     if not is_at_least(version, OLDEST_SERVER):
         await client.close()
@@ -113,6 +101,23 @@ async def open_connection(
     client.options.update(max_reconnect_attempts=-1, reconnect_time_wait=0.25)
     report = on_error
     return client
+
+
+def _failure_to_connect(where: str, errors: list[Exception]) -> SembusError:
+    """The last of the errors is the nearest to the cause."""
+    if any("authorization" in str(error).lower() for error in errors):
+        return Forbidden(
+            f"the NATS server at {where} refused the credentials; check SEMBUS_AGENT and SEMBUS_PASSWORD"
+        )
+    cause = errors[-1]
+    if isinstance(cause, ssl.SSLError):
+        return Unavailable(f"TLS with {where} failed ({cause.reason}); check SEMBUS_TLS_CA")
+    # Over TLS the server's hang-up can overtake its reason.
+    if isinstance(cause, ConnectionResetError | BrokenPipeError | nats.errors.Error):
+        return Unavailable(f"the server at {where} hung up; check the credentials and SEMBUS_URL")
+    return Unavailable(
+        f"cannot reach a NATS server at {where}; start one with `sembus up`, or set SEMBUS_URL"
+    )
 
 
 def _security(settings: Settings) -> dict[str, Any]:
@@ -129,9 +134,10 @@ def _security(settings: Settings) -> dict[str, Any]:
         options["user_credentials"] = str(settings.credentials)
     if settings.tls_ca or settings.tls_cert:
         try:
-            context = options["tls"] = ssl.create_default_context(cafile=settings.tls_ca)
+            context = ssl.create_default_context(cafile=settings.tls_ca)
             if settings.tls_cert:
                 context.load_cert_chain(settings.tls_cert, settings.tls_key)
         except OSError as error:
             raise InvalidInput(f"cannot load the TLS files ({error}); check SEMBUS_TLS_*") from None
+        options["tls"] = context
     return options

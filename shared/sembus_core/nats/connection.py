@@ -20,13 +20,13 @@ from sembus_core.settings import Settings
 # An empty part says that the service is still at work, so that a slow one is not taken for a dead one.
 MORE_HEADER = "Sembus-More"
 ERROR_HEADER = "Nats-Service-Error-Code"
-# It can only lower a caller's rights, so a service need not know who set it.
+# Says that the caller is no operator. That can only lower its rights, so a service need not know who set it.
 NO_OPERATOR_HEADER = "Sembus-No-Operator"
 # A caller that stops waiting sends this header's value to the service's GIVE_UP endpoint.
 REQUEST_HEADER = "Sembus-Request"
 GIVE_UP = "give_up"
-HEADER_ROOM = 1024
-_SILENCE = 10.0
+HEADER_ROOM = 1024  # bytes
+_SILENCE_SECONDS = 10.0
 
 MAKE_ROOM = Endpoint("router", "make_room", Empty, Empty, "In a full store, release the room for tombstones.")
 
@@ -46,20 +46,21 @@ class Connection(Channel):
         return other
 
     async def call(
-        self, endpoint: Endpoint[RequestT, ResponseT], request: RequestT, *, silence: float = _SILENCE
+        self, endpoint: Endpoint[RequestT, ResponseT], request: RequestT, *, silence: float = _SILENCE_SECONDS
     ) -> ResponseT:
         """Ask a service, and wait for as long as it shows signs of life every `silence` seconds."""
         body = request.encode()
-        if len(body) > (limit := self.nc.max_payload - HEADER_ROOM):
+        limit = self.nc.max_payload - HEADER_ROOM
+        if len(body) > limit:
             raise TooLarge(f"the request has {len(body):,} bytes and the server takes {limit:,}; send less")
         subject = self.subjects.api(endpoint.service, endpoint.name, self.settings.agent)
-        asking = {MORE_HEADER: "1"}
+        request_headers = {MORE_HEADER: "1"}
         if not self.settings.is_operator(self.settings.agent):
-            asking[NO_OPERATOR_HEADER] = "1"
+            request_headers[NO_OPERATOR_HEADER] = "1"
         with self.inbox(subject) as box:
-            asking[REQUEST_HEADER] = box.address
+            request_headers[REQUEST_HEADER] = box.address
             try:
-                await self.send(subject, body, box.address, asking)
+                await self.send(subject, body, box.address, request_headers)
                 reply = await _whole_reply(box, endpoint.service, silence)
             except asyncio.CancelledError:
                 await self._give_up(endpoint.service, box)
@@ -110,7 +111,10 @@ class Connection(Channel):
 async def _whole_reply(box: Inbox, service: str, silence: float) -> bytes | None:
     """The reply's parts, joined; None if the service falls silent first."""
     parts = []
-    while replies := await box.take(silence):
+    while True:
+        replies = await box.take(silence)
+        if not replies:
+            return None
         for reply in replies:
             if status_of(reply):
                 raise Unavailable(
@@ -123,4 +127,3 @@ async def _whole_reply(box: Inbox, service: str, silence: float) -> bytes | None
             parts.append(reply.data)
             if reply.data and MORE_HEADER not in headers:
                 return b"".join(parts)
-    return None

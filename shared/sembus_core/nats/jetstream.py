@@ -10,29 +10,21 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from sembus_core.errors import Conflict, InvalidInput, NotFound, SembusError, StoreFull, TooLarge, Unavailable
+from sembus_core.errors import Conflict, InvalidInput, NotFound, SembusError, StoreFull, Unavailable
 from sembus_core.nats.channel import Channel, status_of
+from sembus_core.nats.refusals import error_from
 from sembus_core.nats.streams import Stored, Stream, StreamState
 from sembus_core.position import Mark
 
-__all__ = ["FULL", "Conflict", "JetStream", "StreamReplaced", "error_from"]
-
-FULL = "the store is full"
-_TIMEOUT = 5.0
-_READS, _CLUSTER_TRIES = ("STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.INFO"), 5
-_LEADER_NS = 3 * 10**9  # the others wait 4 s before an election
+REQUEST_TIMEOUT_SECONDS = 5.0
+_READ_OPERATIONS = ("STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.INFO")
+_CLUSTER_TRIES = 5
+_LEADER_SILENCE_NS = 3 * 10**9  # the other servers wait 4 s before an election
 _CATCH_UP_SECONDS = 10
 # Where each stream must state its size, the log gets half of the account's storage, and others a small part.
 _SMALL_STREAMS = 256
-_UNSTATED_STORAGE = 16 * 1024**3
-_CONFLICTS = {10058, 10071, 10164}  # a name in use; a lost compare-and-set, on one server and in a cluster
-_HEADERS_TOO_LARGE = 10097
-_LOG_CLOSED = 10054  # a message is larger than its stream takes, which is how the reserve closes the log
-_NO_ROOM = {10002, 10023, 10028, 10047, _LOG_CLOSED}
-STORE_FAILED = 10077
-_NO_PEERS = 10005
-_DELETE_FAILED = {10043, 10057}
-_GONE = ("found", "EOF", "deleted message")
+_ASSUMED_STORAGE_BYTES = 16 * 1024**3  # of an account that states no limit
+_HEADER_LINE = re.compile(rb"\s*([!-9;-~]*)\s*:(.*)", re.DOTALL)
 
 logger = logging.getLogger("sembus")
 
@@ -41,33 +33,15 @@ class StreamReplaced(SembusError):
     """The stream is not the one that was being read, so every position in it is void."""
 
 
-def error_from(reported: dict[str, Any]) -> SembusError:
-    code, description = reported.get("err_code"), reported.get("description", "")
-    no_room = any(sign in description for sign in ("exceeded", "space", "insufficient"))
-    if code in _NO_ROOM or (code in (STORE_FAILED, _NO_PEERS) and no_room):
-        cause = "only its reserve is left" if code == _LOG_CLOSED else description
-        return StoreFull(f"{FULL} ({cause}); give the NATS server more room, or forget artifacts")
-    if code == _HEADERS_TOO_LARGE:
-        return TooLarge(f"the server refused the message ({description}); send less")
-    if code in _CONFLICTS:
-        return Conflict(description)
-    if code == _NO_PEERS:
-        return Unavailable(f"the cluster cannot place a stream ({description}); start every server")
-    already_deleted = code in _DELETE_FAILED and any(sign in description for sign in _GONE)
-    if reported.get("code") == 404 or already_deleted:
-        return NotFound(description)
-    if reported.get("code") == 400:
-        return InvalidInput(f"JetStream refused the request: {description}")
-    return Unavailable(f"JetStream is unavailable ({description}); see the NATS server's log")
-
-
-def is_from_a_leader(info: dict[str, Any]) -> bool:
-    """One that has not heard from most servers lately may have been replaced, and not know it yet."""
-    if not (cluster := info.get("cluster")):
+def _is_from_a_leader(info: dict[str, Any]) -> bool:
+    """A leader that has not heard from most servers lately may have been replaced, and not know it yet."""
+    cluster = info.get("cluster")
+    if not cluster:
         return True
     peers = cluster.get("replicas") or ()
-    heard = sum(0 < peer.get("active", 0) < _LEADER_NS for peer in peers)
-    return bool(cluster.get("leader")) and 2 * (1 + heard) > 1 + len(peers)
+    heard = sum(0 < peer.get("active", 0) < _LEADER_SILENCE_NS for peer in peers)
+    servers = len(peers) + 1  # the leader counts too
+    return bool(cluster.get("leader")) and heard + 1 > servers / 2
 
 
 class JetStream:
@@ -77,11 +51,11 @@ class JetStream:
         self.guards: list[Callable[[], Awaitable[None]]] = []  # awaited before each write
 
     async def request(
-        self, operation: str, body: dict[str, Any] | None = None, timeout: float = _TIMEOUT
+        self, operation: str, body: dict[str, Any] | None = None, timeout: float = REQUEST_TIMEOUT_SECONDS
     ) -> dict[str, Any]:
         subject = f"$JS.API.{operation}"
         # During an election a cluster drops requests, and one that only reads can be asked again.
-        tries = _CLUSTER_TRIES if operation.startswith(_READS) and self.channel.clustered else 1
+        tries = _CLUSTER_TRIES if operation.startswith(_READ_OPERATIONS) and self.channel.clustered else 1
         with self.channel.inbox(subject) as box:
             for _ in range(tries):
                 await self.channel.send(subject, json.dumps(body).encode() if body else b"", box.address)
@@ -93,7 +67,7 @@ class JetStream:
                     reply: dict[str, Any] = json.loads(message.data)
                     if "error" in reply:
                         raise error_from(reply["error"])
-                    if tries == 1 or is_from_a_leader(reply):
+                    if tries == 1 or _is_from_a_leader(reply):
                         return reply
                     await asyncio.sleep(timeout / tries)
         raise self.channel.lost()
@@ -124,7 +98,8 @@ class JetStream:
                 except NotFound:
                     raise refusal from None
         # Copies are never reduced: one service started without the setting must not cost the others theirs.
-        wanted = stream.adjustable(max(self.channel.settings.replicas, info["config"]["num_replicas"]))
+        replicas = max(self.channel.settings.replicas, info["config"]["num_replicas"])
+        wanted = stream.adjustable(replicas)
         if adjust and info["config"] | wanted != info["config"]:
             await self.update(stream, **wanted, duplicate_window=0)
         return _state(info)
@@ -132,15 +107,13 @@ class JetStream:
     async def new_config(self, stream: Stream) -> dict[str, Any]:
         """The stream's configuration, within the limits of the account."""
         replicas = self.channel.settings.replicas
-        config, account = stream.config(replicas), await self.request("INFO")
+        config = stream.config(replicas)
+        account = await self.request("INFO")
         limits = account.get("tiers", {}).get(f"R{replicas}", account)["limits"]
         if limits["max_consumers"] > 0:
             config["max_consumers"] = min(config["max_consumers"], limits["max_consumers"])
         if limits.get("max_bytes_required"):
-            storage = limits["max_storage"] // replicas if limits["max_storage"] > 0 else _UNSTATED_STORAGE
-            share = storage // (2 if stream.name.endswith("~log") else _SMALL_STREAMS)
-            most = limits.get("storage_max_stream_bytes", 0)
-            config["max_bytes"] = min(share, most) if most > 0 else share
+            config["max_bytes"] = _share_of_storage(stream, limits, replicas)
         return config
 
     async def update(self, stream: Stream, **changes: object) -> None:
@@ -157,8 +130,10 @@ class JetStream:
         if mark is None:
             return
         # A cluster's new leader may answer before it has caught up.
-        for waited in range(_CATCH_UP_SECONDS if self.channel.settings.replicas > 1 else 1):
-            await asyncio.sleep(min(waited, 1))
+        looks = _CATCH_UP_SECONDS if self.channel.settings.replicas > 1 else 1
+        for look in range(looks):
+            if look > 0:
+                await asyncio.sleep(1)
             if (await self.state(stream)).end >= mark.sequence:
                 found = await self.get(stream, mark.sequence)
                 if found is None or found.time_ns // 1000 == mark.time_ns // 1000:
@@ -175,12 +150,13 @@ class JetStream:
     async def consumers(self, stream: str) -> list[dict[str, Any]]:
         return await self._listed(f"CONSUMER.LIST.{stream}", "consumers")
 
-    async def _listed(self, operation: str, what: str, **which: str) -> list[Any]:
+    async def _listed(self, operation: str, key: str, **filters: str) -> list[Any]:
+        """What the pages of a listing hold under `key`."""
         found: list[Any] = []
         while True:
-            page = await self.request(operation, {**which, "offset": len(found)})
-            found += page[what] or []
-            if not page[what] or len(found) >= page["total"]:
+            page = await self.request(operation, {**filters, "offset": len(found)})
+            found += page[key] or []
+            if not page[key] or len(found) >= page["total"]:
                 return found
 
     async def get(self, stream: Stream, sequence: int) -> Stored | None:
@@ -224,13 +200,31 @@ class JetStream:
             raise
 
 
+def _share_of_storage(stream: Stream, limits: dict[str, Any], replicas: int) -> int:
+    storage = _ASSUMED_STORAGE_BYTES
+    if limits["max_storage"] > 0:
+        storage = limits["max_storage"] // replicas
+    parts = 2 if stream.name.endswith("~log") else _SMALL_STREAMS
+    share = storage // parts
+    largest_stream = limits.get("storage_max_stream_bytes", 0)
+    return min(share, largest_stream) if largest_stream > 0 else share
+
+
 def _headers(block: bytes) -> dict[str, str]:
-    """As nats-py reads a pulled message's. Its `get_msg` takes them for an e-mail's, and would disagree."""
-    lines = (re.fullmatch(rb"\s*([!-9;-~]*)\s*:(.*)", line, re.DOTALL) for line in block.split(b"\r\n")[1:])
-    return {line[1].decode(): line[2].strip().decode(errors="replace") for line in lines if line}
+    """Parse headers as nats-py does for a pulled message. Its `get_msg` takes them for an e-mail's."""
+    _version, *lines = block.split(b"\r\n")
+    headers = {}
+    for line in lines:
+        found = _HEADER_LINE.fullmatch(line)
+        if found:
+            name, value = found.groups()
+            headers[name.decode()] = value.strip().decode(errors="replace")
+    return headers
 
 
 def _state(info: dict[str, Any]) -> StreamState:
     return StreamState(
-        info["config"].get("description", ""), info["state"]["last_seq"], info["state"]["first_seq"]
+        epoch=info["config"].get("description", ""),
+        end=info["state"]["last_seq"],
+        first=info["state"]["first_seq"],
     )

@@ -23,7 +23,7 @@ _ENVELOPE_BYTES = 16 * 1024  # the server counts the subjects too
 # On a secured bus the server keeps 0.85 kB a pull, for ten minutes or until nobody listens for its reply.
 _PULLS_PER_ADDRESS = 256
 _OUT_OF_BYTES = "Message Size Exceeds MaxBytes"
-_NO_MORE = ("404", "408")
+_NO_MORE = ("404", "408")  # the statuses for "no messages" and "request timeout"
 
 
 class Metadata(NamedTuple):
@@ -37,9 +37,11 @@ class Metadata(NamedTuple):
 
 
 def metadata_of(message: Msg) -> Metadata:
+    """The subject is `$JS.ACK.STREAM.CONSUMER` and the five numbers, or has a domain and an account too."""
     tokens = message.reply.split(".")
-    # Newer servers may put a domain and an account after `$JS.ACK`.
-    return Metadata(*map(int, tokens[4:9] if len(tokens) == 9 else tokens[6:11]))
+    has_domain = len(tokens) > 9
+    numbers = tokens[6:11] if has_domain else tokens[4:9]
+    return Metadata(*map(int, numbers))
 
 
 class Stalled(Unavailable):
@@ -70,7 +72,8 @@ class Puller:
                 except Stalled:
                     if not self._received:
                         raise
-            taken, self._received = self._received[:batch], self._received[batch:]
+            taken = self._received[:batch]
+            self._received = self._received[batch:]
             return taken
 
     async def close(self) -> list[Msg]:
@@ -84,14 +87,17 @@ class Puller:
     async def _listen_at(self, address: str) -> None:
         """The last address is kept until the next change, since a cancelled pull may still be answered."""
         fresh = await self._connection.subscribe(f"{address}.*", self._box.put)
-        stale, self._previous, self._subscription = self._previous, self._subscription, fresh
+        stale = self._previous
+        self._previous = self._subscription
+        self._subscription = fresh
         if stale:
             with suppress(*LOST):
                 await stale.unsubscribe()
 
     async def _fill(self, batch: int, wait: float) -> None:
         """Wait with a small request, and take more bytes only within the connection's budget."""
-        if await self._request(batch, wait, WAITING_PULL_BYTES):
+        cut_short = await self._request(batch, wait, WAITING_PULL_BYTES)
+        if cut_short:
             size = max(STEP_BYTES, self._connection.nc.max_payload + _ENVELOPE_BYTES)
             async with self._connection.budget.hold(size):
                 await self._request(batch, _BRIEF_WAIT_SECONDS, size)

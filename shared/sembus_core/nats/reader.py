@@ -8,7 +8,7 @@ from typing import Self
 from sembus_core.errors import Unavailable
 from sembus_core.fairness import PAGE_ARTIFACTS
 from sembus_core.nats.connection import Connection
-from sembus_core.nats.jetstream import StreamReplaced
+from sembus_core.nats.jetstream import REQUEST_TIMEOUT_SECONDS, StreamReplaced
 from sembus_core.nats.pull import Puller, Stalled, metadata_of
 from sembus_core.nats.streams import Stored, Stream, nanoseconds
 from sembus_core.position import Mark, Position
@@ -17,7 +17,7 @@ _CONSUMER_IDLE_SECONDS = 30.0
 _BACKLOG_WAIT_SECONDS = 0.2
 _IDLE_WAIT_SECONDS = 2.0
 _RETRIES = 2
-_PLACING_SECONDS = (0.5, 1.0, 2.0)
+_PLACING_TIMEOUTS_SECONDS = (0.5, 1.0, 2.0)
 
 
 class StreamReader:
@@ -63,16 +63,22 @@ class StreamReader:
         return await self._read(wait, batch)
 
     async def follow(self, position: Position, batch: int = PAGE_ARTIFACTS) -> list[Stored] | None:
-        """One step for a reader that stays at the end: None if it has not moved, [] if over a gap."""
+        """One step for a reader that stays at the end of the stream. It tells `position` where that is.
+
+        Returns:
+            The next messages; [] if the reader only skipped erased ones; None if it has not moved.
+        """
         self._mark = self._mark or position.mark
         behind = self.position < position.end
         messages = await self.read(_BACKLOG_WAIT_SECONDS if behind else _IDLE_WAIT_SECONDS, batch)
         position.mark = self._mark
         position.end = max(position.end, self.position)
         position.estimate = self.position + (self.pending if messages else 0)
-        if messages or not behind:
-            return messages or None
-        return [] if await self.skip_gap(await self._end()) else None
+        if messages:
+            return messages
+        if behind and await self.skip_gap(await self._end()):
+            return []
+        return None
 
     async def drain(self, until: int | None = None) -> AsyncIterator[list[Stored]]:
         """Read at least up to `until`, by default the stream's present end."""
@@ -96,7 +102,8 @@ class StreamReader:
 
     async def close(self) -> None:
         if self._puller:
-            puller, self._puller = self._puller, None
+            puller = self._puller
+            self._puller = None
             await puller.close()
             with suppress(Unavailable):  # an idle consumer also removes itself
                 subject = f"$JS.API.CONSUMER.DELETE.{self._stream.name}.{self._consumer}"
@@ -111,12 +118,13 @@ class StreamReader:
         for message in await puller.pull(batch, wait):
             place = metadata_of(message)
             if place.consumer_sequence != self._delivered + 1:
-                await self.close()  # one was lost on the way
+                await self.close()  # a message was lost on the way
                 break
             self._delivered += 1
             if place.sequence <= self.position:
                 continue  # a server that is behind starts a consumer at its own end
-            self.position, self.pending = place.sequence, place.pending
+            self.position = place.sequence
+            self.pending = place.pending
             stored.append(
                 Stored(place.sequence, place.time_ns, message.subject, message.data, message.headers or {})
             )
@@ -132,13 +140,15 @@ class StreamReader:
             raise StreamReplaced(f"the stream {self._stream.name} was deleted, or deleted and made anew")
         await jetstream.require_mark(self._stream, self._mark)
         # A cluster may place the consumer on a server that is down, and then nobody answers.
-        for timeout in _PLACING_SECONDS if self._connection.clustered else ():
-            with suppress(Unavailable):
-                return await self._create_consumer(timeout=timeout)
+        if self._connection.clustered:
+            for timeout in _PLACING_TIMEOUTS_SECONDS:
+                with suppress(Unavailable):
+                    return await self._create_consumer(timeout)
         return await self._create_consumer()
 
-    async def _create_consumer(self, **limits: float) -> Puller:
-        self._consumer, self._delivered = secrets.token_hex(8), 0
+    async def _create_consumer(self, timeout: float = REQUEST_TIMEOUT_SECONDS) -> Puller:
+        self._consumer = secrets.token_hex(8)
+        self._delivered = 0
         config = {
             "name": self._consumer,
             "deliver_policy": "by_start_sequence",
@@ -152,7 +162,7 @@ class StreamReader:
         }
         body = {"stream_name": self._stream.name, "config": config}
         await self._connection.jetstream.request(
-            f"CONSUMER.CREATE.{self._stream.name}.{self._consumer}", body, **limits
+            f"CONSUMER.CREATE.{self._stream.name}.{self._consumer}", body, timeout
         )
         self._puller = Puller(self._connection, self._stream.name, self._consumer)
         return self._puller

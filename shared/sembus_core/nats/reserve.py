@@ -8,23 +8,23 @@ below the log's size makes the server delete the oldest records.
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sembus_core.errors import NotFound, StoreFull
-from sembus_core.nats.jetstream import Conflict, JetStream
+from sembus_core.errors import Conflict, NotFound, StoreFull
+from sembus_core.nats.jetstream import JetStream
 from sembus_core.nats.store import store_all
-from sembus_core.nats.streams import Outgoing, Stream
+from sembus_core.nats.streams import Outgoing, Stream, subject_parts
 from sembus_core.protocol.names import Subjects
 
-# In bytes. The first that the store has room for is taken.
-_SIZES = [2 * 1024 * 1024 >> halvings for halvings in range(7)]
-_PARTS = 16
-_PROBE = bytes(1024)
+_SIZES_KIB = (2048, 1024, 512, 256, 128, 64, 32)  # the reserve is the first that the store has room for
+_PARTS = 16  # messages of filler
+_PROBE = bytes(1024)  # written to see whether the store is full
+_NO_LIMIT = -1
 _TOMBSTONE_BYTES = 96
 _TRIES = 5
 
 
 def makes_room(message: Outgoing) -> bool:
     """Tombstones, and the events that end subscriptions or bound a type."""
-    kind, topic = [*message.subject.split("."), ""][1:3]
+    kind, topic, _ = subject_parts(message.subject)
     return kind == "forget" or (kind == "event" and topic != "cortex")
 
 
@@ -45,14 +45,15 @@ class Reserve:
             return
         if info["state"]["messages"] <= _PARTS:
             part = bytes(info["config"]["max_bytes"] // 2 // _PARTS)
+            filler = {str(number): part for number in range(_PARTS)}
             try:
-                await self._write({str(number): part for number in range(_PARTS)} | {"probe": _PROBE})
+                await self._write(filler | {"probe": _PROBE})
             except StoreFull:
                 await self._purge()
                 raise
         await self._write({"probe": _PROBE})
         with suppress(NotFound):
-            await self._jetstream.update(self._log, max_msg_size=-1)
+            await self._jetstream.update(self._log, max_msg_size=_NO_LIMIT)
 
     async def release(self) -> None:
         """Only if the store is full, since any agent may ask for it."""
@@ -78,7 +79,8 @@ class Reserve:
     async def _create(self) -> None:
         """At most a quarter of the store. The server tells its limit only by refusing a larger stream."""
         config = await self._jetstream.new_config(self._stream)
-        for size in _SIZES:
+        for kib in _SIZES_KIB:
+            size = kib * 1024
             with suppress(StoreFull):
                 with suppress(Conflict):
                     create = f"STREAM.CREATE.{self._stream.name}"

@@ -9,15 +9,18 @@ from typing import Any
 from sembus_core.errors import NotFound, Unavailable
 from sembus_core.nats.channel import LOST, status_of
 from sembus_core.nats.connection import Connection
-from sembus_core.nats.jetstream import error_from
+from sembus_core.nats.refusals import error_from
 from sembus_core.nats.streams import Stream
 
 CHUNK_BYTES = 128 * 1024
 STOPPED = b"stopped"
-_SILENCE = 30.0
-_UNPACKING = 3600.0
-_FIRST_ANSWER = 2.0
-_TRIES, _PAUSE = 20, 0.1
+_SILENCE_SECONDS = 30.0
+_UNPACKING_SECONDS = 3600.0
+_FIRST_ANSWER_SECONDS = 2.0
+_TRIES = 20
+_RETRY_SECONDS = 0.1
+_END_OF_SNAPSHOT = "204"
+_NO_RESPONDERS = "503"
 
 
 async def snapshot(connection: Connection, name: str, write: Callable[[bytes], object]) -> dict[str, Any]:
@@ -26,11 +29,14 @@ async def snapshot(connection: Connection, name: str, write: Callable[[bytes], o
         subscription = await connection.subscribe(box.address, box.put)
         try:
             request = {"deliver_subject": box.address, "chunk_size": CHUNK_BYTES}
-            info = await connection.jetstream.request(f"STREAM.SNAPSHOT.{name}", request, _SILENCE)
-            while chunks := await box.take(_SILENCE):
+            info = await connection.jetstream.request(f"STREAM.SNAPSHOT.{name}", request, _SILENCE_SECONDS)
+            while True:
+                chunks = await box.take(_SILENCE_SECONDS)
+                if not chunks:
+                    raise connection.lost()
                 for chunk in chunks:
                     if not chunk.data:
-                        if status_of(chunk) not in (None, "204"):
+                        if status_of(chunk) not in (None, _END_OF_SNAPSHOT):
                             raise Unavailable(f"the server gave up the copy of {name}; see its log")
                         return {"config": info["config"], "state": info["state"]}
                     write(chunk.data)
@@ -39,14 +45,12 @@ async def snapshot(connection: Connection, name: str, write: Callable[[bytes], o
         finally:
             with suppress(*LOST):
                 await subscription.unsubscribe()
-    raise connection.lost()
 
 
 async def restore(connection: Connection, info: dict[str, Any], chunks: Iterable[bytes]) -> None:
     name = info["config"]["name"]
-    subject = (await connection.jetstream.request(f"STREAM.RESTORE.{name}", info, _SILENCE))[
-        "deliver_subject"
-    ]
+    accepted = await connection.jetstream.request(f"STREAM.RESTORE.{name}", info, _SILENCE_SECONDS)
+    subject = accepted["deliver_subject"]
 
     async def send(chunk: bytes, timeout: float) -> None:
         # In a cluster, this server may hear of the subject before it hears who listens to it.
@@ -54,17 +58,18 @@ async def restore(connection: Connection, info: dict[str, Any], chunks: Iterable
             with connection.inbox(subject) as box:
                 await connection.send(subject, chunk, box.address)
                 replies = await box.take(timeout)
-            if not replies or status_of(replies[0]) != "503":
+            if not replies or status_of(replies[0]) != _NO_RESPONDERS:
                 break
-            await asyncio.sleep(_PAUSE)
+            await asyncio.sleep(_RETRY_SECONDS)
         if not replies or status_of(replies[0]) or replies[0].data.startswith(b"-ERR"):
             raise Unavailable(f"the server gave up restoring {name}; see its log")
-        if replies[0].data and "error" in (reply := json.loads(replies[0].data)):
+        reply = json.loads(replies[0].data or b"{}")
+        if "error" in reply:
             raise error_from(reply["error"])
 
     for chunk in chunks:
-        await send(chunk, _SILENCE)
-    await send(b"", _UNPACKING)
+        await send(chunk, _SILENCE_SECONDS)
+    await send(b"", _UNPACKING_SECONDS)
 
 
 class RestoreLock:
@@ -90,8 +95,10 @@ class RestoreLock:
         with self._connection.inbox(self.subject) as box:
             await self._connection.send(self.subject, b"", box.address)
             while True:
-                stopping = len(heard) > 2 * heard.count(STOPPED)
-                replies = await box.take(_SILENCE if stopping else _FIRST_ANSWER)
+                stopped = heard.count(STOPPED)
+                named = len(heard) - stopped
+                stopping = named > stopped
+                replies = await box.take(_SILENCE_SECONDS if stopping else _FIRST_ANSWER_SECONDS)
                 if not replies and stopping:
                     raise Unavailable("a service does not stop for the restore; stop it, and try again")
                 if not replies or status_of(replies[0]):

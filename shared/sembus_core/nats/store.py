@@ -13,10 +13,11 @@ from contextlib import suppress
 from nats.aio.msg import Msg
 from pydantic_core import from_json
 
-from sembus_core.errors import Forbidden, NotFound, TooLarge, Unavailable
+from sembus_core.errors import Conflict, Forbidden, NotFound, TooLarge, Unavailable
 from sembus_core.fairness import STEP_BYTES
 from sembus_core.nats.channel import Channel, Inbox, status_of
-from sembus_core.nats.jetstream import Conflict, JetStream, error_from
+from sembus_core.nats.jetstream import JetStream
+from sembus_core.nats.refusals import error_from
 from sembus_core.nats.streams import Outgoing, Stream
 
 # The server stores these headers with each message of a batch.
@@ -54,12 +55,15 @@ async def store_all(
 def _windows(messages: Sequence[Outgoing], sizes: list[int]) -> Iterator[slice]:
     """Two revisions of an id are never under way together: a resent first would replace the second."""
     ids: set[str | None] = set()
-    start = size = 0
+    start = 0
+    size = 0
     for index, message in enumerate(messages):
         id = message.headers.get(_ID_HEADER)
         if index - start == _WINDOW_MESSAGES or size >= STEP_BYTES or (id and id in ids):
             yield slice(start, index)
-            ids, start, size = set(), index, 0
+            ids = set()
+            start = index
+            size = 0
         ids.add(id)
         size += sizes[index]
     if messages:
@@ -87,7 +91,7 @@ class _Window:
                 if self._channel.nc.is_closed or time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(_RETRY_SECONDS)
-            batches = {}
+            batches = {}  # a retry sends singly
         return [self._sequences[index] for index in range(len(self._messages))]
 
     def _batches(self) -> dict[int, list[int]]:
@@ -106,15 +110,21 @@ class _Window:
         return len(batch) >= _FEWEST_IN_A_BATCH and fits and small
 
     def _singles(self, batches: dict[int, list[int]]) -> list[int]:
-        """A stream that is coming up would drop the first messages and store the rest, so it gets one."""
+        """The messages to send one by one.
+
+        A stream that is starting would drop the first messages and store the rest, out of order. So until
+        a stream has answered on this connection, it gets a single message as a probe.
+        """
         reconnects = self._channel.reconnects
         batched = {self._messages[last].stream.name for last in batches}
-        singles, probed = [], set()
+        singles = []
+        probed = set()
         for index, message in enumerate(self._messages):
             name = message.stream.name
             if name in batched or index in self._sequences:
                 continue
-            if self._jetstream.answering.get(name) == reconnects or name not in probed:
+            is_answering = self._jetstream.answering.get(name) == reconnects
+            if is_answering or name not in probed:
                 singles.append(index)
                 probed.add(name)
         return singles
@@ -128,7 +138,8 @@ class _Window:
             await guard()
         singles = self._singles(batches)
         reconnects = channel.reconnects
-        with channel.inbox(self._messages[min([*singles, *batches])].subject) as box:
+        first = self._messages[min([*singles, *batches])]
+        with channel.inbox(first.subject) as box:
             for index in singles:
                 message = self._messages[index]
                 await channel.send(message.subject, message.body, f"{box.address}.{index}", message.headers)

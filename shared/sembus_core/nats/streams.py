@@ -17,11 +17,25 @@ _ANSWER_REPORTS = (
     "$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.>",
     f"{FAILURE_REPORTS}.>",
 )
+_HEADER_FRAME_BYTES = len("NATS/1.0\r\n\r\n")
+_HEADER_LINE_BYTES = len(": \r\n")
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def nanoseconds(seconds: float) -> int:
     return int(seconds * 1e9)
+
+
+def subject_parts(subject: str) -> tuple[str, str, str]:
+    """Split NAMESPACE.KIND.NAME.REST into the last three. NAME is an agent, or the topic of an event."""
+    _namespace, _, tail = subject.partition(".")
+    kind, _, tail = tail.partition(".")
+    name, _, rest = tail.partition(".")
+    return kind, name, rest
+
+
+def time_of(time_ns: int) -> datetime:
+    return _UNIX_EPOCH + timedelta(microseconds=time_ns // 1000)
 
 
 @dataclass(frozen=True)
@@ -34,7 +48,7 @@ class Stream:
     own_ages: bool = False  # a message may say how long it is kept
 
     def config(self, replicas: int) -> dict[str, Any]:
-        return {
+        config = {
             "name": self.name,
             # The epoch: a recreated stream restarts its sequences, and only this tells the two apart.
             "description": secrets.token_hex(8),
@@ -47,18 +61,18 @@ class Stream:
             "max_consumers": 1_000_000,
             # No duplicate_window: the server takes two minutes, or less to fit its limit and max_age.
             **self.adjustable(replicas),
-            # The server has this mode only for a stream with one copy, and only from its creation.
-            **({} if self.synced or replicas > 1 else {"persist_mode": "async"}),
         }
+        # The server has this mode only for a stream with one copy, and only from its creation.
+        if not self.synced and replicas == 1:
+            config["persist_mode"] = "async"
+        return config
 
     def adjustable(self, replicas: int) -> dict[str, int]:
         """The part of the configuration that follows the settings."""
-        return {
-            "num_replicas": replicas,
-            "max_age": nanoseconds(self.max_age),
-            "allow_atomic": self.synced,
-            **({"allow_msg_ttl": True} if self.own_ages else {}),
-        }
+        config = {"num_replicas": replicas, "max_age": nanoseconds(self.max_age), "allow_atomic": self.synced}
+        if self.own_ages:
+            config["allow_msg_ttl"] = True
+        return config
 
 
 @dataclass(frozen=True)
@@ -72,7 +86,8 @@ class Streams:
     """The streams that every bus has."""
 
     def __init__(self, settings: Settings) -> None:
-        self._subjects = subjects = Subjects(settings.namespace)
+        subjects = Subjects(settings.namespace)
+        self._subjects = subjects
         self.log = Stream(
             subjects.stream("log"),
             (
@@ -98,7 +113,7 @@ class Streams:
         return Stream(self._subjects.delivery_stream(agent, shard), (subject,))
 
     def deliveries_named(self, name: str) -> Stream:
-        agent, shard = name.split("~")[2:]
+        _namespace, _kind, agent, shard = name.split("~")
         return self.deliveries(agent, int(shard))
 
 
@@ -117,7 +132,9 @@ class Outgoing:
 
     @property
     def header_size(self) -> int:
-        return 12 + sum(len(key) + len(value) + 4 for key, value in self.headers.items())
+        """In bytes, as they are sent."""
+        lines = sum(len(key) + len(value) + _HEADER_LINE_BYTES for key, value in self.headers.items())
+        return _HEADER_FRAME_BYTES + lines
 
 
 @dataclass(slots=True)
@@ -132,4 +149,4 @@ class Stored:
 
     @property
     def time(self) -> datetime:
-        return _UNIX_EPOCH + timedelta(microseconds=self.time_ns // 1000)
+        return time_of(self.time_ns)

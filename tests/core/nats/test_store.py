@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from sembus_core.errors import InvalidInput, Unavailable
+from sembus_core.errors import Conflict, InvalidInput, Unavailable
 from sembus_core.nats import Connection, Outgoing, Stream, StreamReader
-from sembus_core.nats.jetstream import Conflict, error_from
+from sembus_core.nats.refusals import error_from
 from sembus_core.settings import Settings
 from tests.support.stack import Stack
 

@@ -11,9 +11,9 @@ from sembus_core.log.codec import encode_artifact, payload_limit
 from sembus_core.log.conditional import require_revision
 from sembus_core.log.database import State
 from sembus_core.log.listing import Listing
-from sembus_core.log.records import time_of
 from sembus_core.log.revisions import LAST
 from sembus_core.nats import Connection, Outgoing
+from sembus_core.nats.streams import time_of
 from sembus_core.protocol import reading as wire
 from sembus_core.protocol.artifacts import PUBLISH_IF, Artifact, ArtifactName, Receipt, StoredArtifact, digest
 from sembus_service import Service

@@ -8,7 +8,7 @@ from sembus_router.subscriptions.state import Subscription, Unit
 
 class LaneKind(NamedTuple):
     types: frozenset[str] | None
-    waits_for: str
+    waits_for: str  # "plain" needs no embedder, and "degradable" goes on without; see `_waits_for`
     collects: bool  # joins and batches, which take a further write
     only_unit: int | None  # a unit whose fit or filter could be slow has a lane to itself
 

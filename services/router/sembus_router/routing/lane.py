@@ -29,6 +29,8 @@ from sembus_router.routing.kinds import LaneKind
 from sembus_router.sharing.checkpoint import Cursor
 from sembus_router.subscriptions.state import Unit, Version
 
+_STAGES = 3  # reading, embedding and delivering
+
 
 @dataclass(slots=True, eq=False)
 class Span:
@@ -55,7 +57,7 @@ class Host(Protocol):
 
 @dataclass(slots=True)
 class _Step:
-    """Once it is delivered, the lane stands at `cursor`."""
+    """A batch that is being scored, or only a move of the cursor. After it the lane stands at `cursor`."""
 
     cursor: Cursor
     batch: Batch = field(default_factory=list)
@@ -69,13 +71,14 @@ class Lane:
         self.cursor = cursor  # all before it is delivered and recorded
         self.wanted = wanted  # the sequence up to which there is work
         self.spans: dict[int, Span] = {}  # by unit
-        self.waiting: str | None = None
+        self.waiting: str | None = None  # why the lane stands still, for `sembus status`
         self.changed_at = time.monotonic()
         self.outdated = 0  # units that are in the plan, and have left the lane
         self._pipeline = pipeline
         self._host = host
         self._by_subscription: dict[int, Span] = {}
         self._prepared: PreparedPlan | None = None
+        # How far a bus of format 1 had delivered; for any other bus, the start of the log.
         self._sent_before = pipeline.lease.checkpoint.delivered.get(kind.waits_for, Cursor())
 
     @property
@@ -96,10 +99,13 @@ class Lane:
         del self.spans[span.unit.id]
         for member in span.version.members:
             del self._by_subscription[member.id]
-        self.outdated += self.is_planned
+        if self.is_planned:
+            self.outdated += 1
 
     def replan(self) -> None:
-        self._prepared, self.outdated, self.changed_at = None, 0, time.monotonic()
+        self._prepared = None
+        self.outdated = 0
+        self.changed_at = time.monotonic()
 
     def prepared(self) -> PreparedPlan:
         if self._prepared is None:
@@ -116,11 +122,18 @@ class Lane:
             steps: asyncio.Queue[_Step | None] = asyncio.Queue(BATCHES_AHEAD)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._read(steps, tasks))
-                while step := await steps.get():
-                    if step.scoring:
-                        await self._deliver(step.batch, await self._scored(step, step.scoring))
-                    self.cursor = max(self.cursor, step.cursor)
-                    self._host.advanced(self)
+                await self._take_steps(steps)
+
+    async def _take_steps(self, steps: asyncio.Queue[_Step | None]) -> None:
+        while True:
+            step = await steps.get()
+            if step is None:
+                return
+            if step.scoring:
+                matcher = await self._scored(step, step.scoring)
+                await self._deliver(step.batch, matcher)
+            self.cursor = max(self.cursor, step.cursor)
+            self._host.advanced(self)
 
     async def _wait_for_earlier_units(self) -> None:
         """A subscription that has changed its group gets its deliveries from the old unit first."""
@@ -134,8 +147,9 @@ class Lane:
         after = self.cursor.after
         while after < self._work_until():
             until = self._work_until()
-            # Large batches cost less, but with fewer than three the stages would not overlap.
-            size = min(BACKLOG_ARTIFACTS, max(PAGE_ARTIFACTS, (until - after) // 3))
+            # Large batches cost less, but the stages overlap only if there is a batch for each.
+            size = max(PAGE_ARTIFACTS, (until - after) // _STAGES)
+            size = min(size, BACKLOG_ARTIFACTS)
             async for page, entries in self._pipeline.due.pages(after, until, self.kind.types, size):
                 await self._score([entry for entry in entries if self._is_due(entry)], steps, tasks)
                 await steps.put(_Step(Cursor(page.position)))
@@ -150,6 +164,7 @@ class Lane:
         if not entries:
             return
         if len(entries) > BULK_ARTIFACTS:
+            # Let the rest of a burst be read first, so that the other lanes find what lies behind it.
             log = self._pipeline.log.progress
             await log.until(lambda: log.end - log.value < BULK_ARTIFACTS, GIVE_WAY_SECONDS)
         prepared = self.prepared()
@@ -158,7 +173,7 @@ class Lane:
             await steps.put(_Step(Cursor.at(last), batch, tasks.create_task(scoring), prepared.plan.rules))
 
     def _work_until(self) -> int:
-        """`wanted`, or less if every span ends before it."""
+        """The sequence at which to stop: `wanted`, or earlier if every span ends before that."""
         if any(span.end is None for span in self.spans.values()):
             return self.wanted
         return min(self.wanted, max((span.end or 0 for span in self.spans.values()), default=0))
@@ -171,7 +186,10 @@ class Lane:
         self.waiting = reason
 
     async def _scored(self, step: _Step, scoring: asyncio.Task[Matcher]) -> Matcher:
-        """While a batch is slow and more is waiting, those whose cheap checks reject all of it go ahead."""
+        """Wait for a batch's scores. If they are slow and more work waits, split the lane.
+
+        The units whose cheap checks reject the whole batch then go ahead in a new lane.
+        """
         while not scoring.done() and len(self.spans) > 1:
             await asyncio.wait([scoring], timeout=SLOW_BATCH_SECONDS)
             more_waits = step.cursor.after + 1 < self.wanted
@@ -200,9 +218,7 @@ class Lane:
                 await collecting.enter_async_context(
                     pipeline.collectors.routing(self._by_subscription, entries)
                 )
-            placed, rows = await deliver_batch(
-                pipeline, batch, matcher, self._own, self._group()
-            )
+            placed, rows = await deliver_batch(pipeline, batch, matcher, self._own, self._group())
         self._host.judged(placed, rows)
 
     async def _record_sent(self, batch: Batch, matcher: Matcher) -> Batch:

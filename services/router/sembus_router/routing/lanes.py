@@ -22,7 +22,10 @@ class Lanes:
         return chain.from_iterable(self.by_kind.values())
 
     def wanting(self, types: Iterable[str]) -> set[Lane]:
-        return {lane for type in types for key in (type, None) for lane in self._by_type.get(key, ())}
+        lanes: set[Lane] = set()
+        for type in types:
+            lanes.update(self._by_type.get(type, ()), self._by_type.get(None, ()))
+        return lanes
 
     def open(self, lane: Lane) -> None:
         self.by_kind.setdefault(lane.kind, []).append(lane)

@@ -11,6 +11,8 @@ from sembus_router.delivery.delivering import Match
 from sembus_router.delivery.outbox import origin_of
 from sembus_router.engine.match_engine import PreparedPlan
 from sembus_router.history.rows import Delivered
+from sembus_router.matching.batches import Batch
+from sembus_router.matching.matcher import Matcher
 from sembus_router.matching.plan import plan_for
 from sembus_router.parts import Pipeline
 from sembus_router.routing.kinds import LaneKind, kind_of
@@ -65,7 +67,13 @@ class Replays:
                 self._tasks.create_task(self._replay(cohort, kind.types))
 
     def _due(self) -> list[tuple[int, int]]:
-        return [(id, n) for n, share in self._held.items() for id in share.replays if id not in self._running]
+        """The subscriptions whose replay is to be started, each with the number of its share."""
+        return [
+            (id, number)
+            for number, share in self._held.items()
+            for id in share.replays
+            if id not in self._running
+        ]
 
     def _is_own(self, subscription: Subscription, number: int) -> bool:
         """A checkpoint of version 1 gives its replays to every share."""
@@ -73,9 +81,11 @@ class Replays:
         return not migrated or self._state.unit_of(subscription).share == number
 
     async def _replay(self, cohort: list[Subscription], types: frozenset[str] | None) -> None:
-        pipeline, group = self._pipeline, cohort[0].spec.group
+        pipeline = self._pipeline
+        group = cohort[0].spec.group
         own = {each.id for each in cohort}
-        async with self._group_turns.setdefault(group, asyncio.Lock()) if group else nullcontext():
+        turn = self._group_turns.setdefault(group, asyncio.Lock()) if group else nullcontext()
+        async with turn:
             known = self._state.groups.get(group or "")
             if known:
                 # What live routing gives to a group's older members must be known first.
@@ -89,37 +99,40 @@ class Replays:
         pipeline.lease.position.advance()
 
     async def _pass(self, cohort: list[Subscription], types: frozenset[str] | None) -> None:
-        pipeline, own = self._pipeline, {each.id for each in cohort}
-        members = {each.key: each for one in cohort for each in (*pipeline.follower.rivals(one), one)}
+        """Read the log once for the whole cohort, from where the checkpoint says that its replay stands."""
+        pipeline = self._pipeline
+        own = {each.id for each in cohort}
+        members = {}
+        for subscription in cohort:
+            for member in (*pipeline.follower.rivals(subscription), subscription):
+                members[member.key] = member
         grouped = {each.id: each for each in members.values() if each.spec.group}
+        # A group gives an artifact to one member, so a replay leaves out what the group has handed out.
         taken = await self._in_streams_of(grouped.values())
         prepared = PreparedPlan(plan_for(members.values()))
         shares = [share for share in self._held.values() if own & share.replays.keys()]
-        after = min(after for share in shares for id, after in share.replays.items() if id in own)
-        async for page, entries in pipeline.due.pages(after, max(own), types):
-            current = [e for e in entries if pipeline.log.current(e.ref) == e.artifact.revision]
-            recorded = await pipeline.history.read(e.artifact.revision for e in current if grouped)
-            for revision, rows in recorded.items():
-                if any(
-                    isinstance(row, Delivered) and row.subscription in grouped.keys() - own for _, row in rows
-                ):
-                    taken.add(revision)
-            open = [entry for entry in current if entry.artifact.revision not in taken]
-            async for batch, scoring in pipeline.engine.match(prepared, open, self._report):
+        start = min(after for share in shares for id, after in share.replays.items() if id in own)
+        async for page, entries in pipeline.due.pages(start, max(own), types):
+            current = [entry for entry in entries if pipeline.log.current(entry.ref) == entry.brief.revision]
+            if grouped:
+                taken |= await self._in_history_of(grouped.keys() - own, current)
+            untaken = [entry for entry in current if entry.brief.revision not in taken]
+            async for batch, scoring in pipeline.engine.match(prepared, untaken, self._report):
                 matcher = await scoring
-                await pipeline.deliverer.deliver(
-                    [
-                        Match(entry, decision.rule.subscription, decision, "replay")
-                        for entry, candidate in batch
-                        for decision in matcher.matches(candidate)
-                        if decision.rule.subscription.id in own
-                        and _is_in_range(entry, decision.rule.subscription)
-                    ]
-                )
+                await pipeline.deliverer.deliver(_matches(batch, matcher, own))
             for share in shares:
                 share.replays.update(dict.fromkeys(own & share.replays.keys(), page.position))
-            if own.isdisjoint(self._state.by_id):
+            if own.isdisjoint(self._state.by_id):  # all have unsubscribed
                 return
+
+    async def _in_history_of(self, members: set[int], entries: list[Published]) -> set[int]:
+        """The revisions among the entries that the history shows as delivered to one of the members."""
+        recorded = await self._pipeline.history.read(entry.brief.revision for entry in entries)
+        return {
+            revision
+            for revision, rows in recorded.items()
+            if any(isinstance(row, Delivered) and row.subscription in members for _, row in rows)
+        }
 
     def _report(self, reason: str | None) -> None:
         self.waiting = reason
@@ -138,8 +151,19 @@ class Replays:
         return taken
 
 
+def _matches(batch: Batch, matcher: Matcher, own: set[int]) -> list[Match]:
+    matches = []
+    for entry, candidate in batch:
+        for decision in matcher.matches(candidate):
+            subscription = decision.rule.subscription
+            if subscription.id in own and _is_in_range(entry, subscription):
+                matches.append(Match(entry, subscription, decision, "replay"))
+    return matches
+
+
 def _is_in_range(entry: Published, subscription: Subscription) -> bool:
+    """A subscription's id is the sequence of its declaration, where its replay ends."""
+    if entry.sequence >= subscription.id:
+        return False
     start = subscription.start
-    return entry.sequence < subscription.id and not (
-        isinstance(start, datetime) and entry.artifact.created_at < start
-    )
+    return not isinstance(start, datetime) or entry.artifact.created_at >= start

@@ -7,6 +7,7 @@ import asyncio
 import bisect
 import time
 from contextlib import suppress
+from operator import itemgetter
 
 from sembus_core.errors import Unavailable
 from sembus_core.fairness import LANES_OF_A_KIND
@@ -20,7 +21,7 @@ from sembus_router.routing.unmatched import Unmatched
 from sembus_router.sharing.checkpoint import Behind, Cursor, ShareProgress
 from sembus_router.subscriptions.state import Unit
 
-_SMALL_LANE_UNITS = 32  # a plan of so few is made again for each change, and a larger one is left alone
+_SMALL_LANE_UNITS = 32  # a smaller lane is planned again for a new unit, and a larger one is left alone
 _PREPARE_AFTER_SECONDS = 0.3  # without a change to the lane
 _MERGE_AFTER_SECONDS = 5.0
 _OUTDATED_PART = 0.25  # of a plan's rules; with more, it is made again
@@ -30,8 +31,9 @@ class Scheduler:
     def __init__(self, pipeline: Pipeline, tasks: asyncio.TaskGroup) -> None:
         self._pipeline = pipeline
         self._state = pipeline.state
-        self._held = pipeline.lease.held
+        self._held = pipeline.lease.held  # this router's shares, by number
         self._tasks = tasks
+        # By share: the position at which the checkpoint stood when this router took the share.
         self._resumed = {number: share.after for number, share in self._held.items()}
         self._head = min(min(share.routed(), share.unmatched) for share in self._held.values())
         self._lanes = Lanes()
@@ -118,8 +120,9 @@ class Scheduler:
         ]
 
     def _take_in(self, page: Page, entries: list[Published]) -> None:
+        """Apply the changes to units, wake the lanes that want the page's types, and move the head."""
         changes = self._state.changes
-        first = bisect.bisect_right(changes, self._changed_at, key=lambda change: change[0])
+        first = bisect.bisect_right(changes, self._changed_at, key=itemgetter(0))
         for sequence, unit in changes[first:]:
             if unit.share in self._held:
                 self._change(unit, sequence)
@@ -148,13 +151,9 @@ class Scheduler:
 
     def _place(self, unit: Unit, cursor: Cursor) -> None:
         """Put a unit into a lane, as it was declared at that place in the log, or next after it."""
-        versions = unit.versions
-        first = max(bisect.bisect_right(versions, cursor.after, key=lambda each: each.sequence) - 1, 0)
-        at = next((at for at in range(first, len(versions)) if versions[at].members), None)
-        if at is None:
+        span = _span_at(unit, cursor)
+        if span is None:
             return
-        end = versions[at + 1].sequence if at + 1 < len(versions) else None
-        span = Span(unit, versions[at], max(cursor, Cursor(versions[at].sequence)), end)
         kind = kind_of(unit, [self._state.as_taught_now(member) for member in span.version.members])
         lane = self._lane_for(kind, span)
         self._lanes.put(span, lane)
@@ -162,10 +161,10 @@ class Scheduler:
             self._wake(lane, self._head)
 
     def _lane_for(self, kind: LaneKind, span: Span) -> Lane:
-        if not span.version.follows:  # else its wait for the earlier unit would hold up the lane
+        if not span.version.follows:  # a unit that waits for an earlier one would hold up a shared lane
             for lane in self._lanes.by_kind.get(kind, ()):
-                cheap = not lane.is_planned or len(lane.spans) < _SMALL_LANE_UNITS
-                if cheap and lane not in self._running and self._cursor_of(lane) <= span.start:
+                cheap_to_replan = not lane.is_planned or len(lane.spans) < _SMALL_LANE_UNITS
+                if cheap_to_replan and lane not in self._running and self._cursor_of(lane) <= span.start:
                     return lane
         return self._new_lane(kind, min(span.start, Cursor(self._head)))
 
@@ -217,8 +216,9 @@ class Scheduler:
         settled = [lane for lane in idle if now - lane.changed_at > _MERGE_AFTER_SECONDS]
         merged = quiet if len(lanes) > LANES_OF_A_KIND else settled
         if len(merged) > 1:
-            for lane in merged[1:]:
-                self._lanes.move(lane.spans.values(), merged[0])
+            kept, *others = merged
+            for lane in others:
+                self._lanes.move(lane.spans.values(), kept)
             return
         for lane in quiet:
             if lane.outdated > _OUTDATED_PART * len(lane.spans):
@@ -229,5 +229,18 @@ class Scheduler:
     async def _prepare(self, lane: Lane) -> None:
         engine, prepared = self._pipeline.engine, lane.prepared()
         if engine.semantic and lane.kind.waits_for != "plain" and lane.spans:
-            with suppress(Unavailable):  # then the first artifact does it
+            with suppress(Unavailable):  # the lane then prepares itself for its first artifact
                 await prepared.scorer(engine)
+
+
+def _span_at(unit: Unit, cursor: Cursor) -> Span | None:
+    """The version in force at the cursor, or the next one with members. None if the unit has ended."""
+    versions = unit.versions
+    declared = bisect.bisect_right(versions, cursor.after, key=lambda version: version.sequence)
+    for number in range(max(declared - 1, 0), len(versions)):
+        version = versions[number]
+        if version.members:
+            is_last = number == len(versions) - 1
+            end = None if is_last else versions[number + 1].sequence
+            return Span(unit, version, max(cursor, Cursor(version.sequence)), end)
+    return None

@@ -80,7 +80,8 @@ class ShareProgress(BaseModel):
 
     def rewind(self, end: int) -> None:
         """After a power loss the log may have lost its end, and have grown anew from there."""
-        self.after, self.unmatched = min(self.after, end), min(self.unmatched, end)
+        self.after = min(self.after, end)
+        self.unmatched = min(self.unmatched, end)
         self.upkeep = min(self.upkeep, end)
         self.behind = [each for each in self.behind if each.cursor.after < end]
         self.winners = [each for each in self.winners if each.sequence <= end]
@@ -88,8 +89,8 @@ class ShareProgress(BaseModel):
 
 
 class Router(NamedTuple):
-    beat: int  # rises while it lives
-    reads_all: bool
+    beat: int  # a heartbeat, which rises while the router lives
+    reads_all: bool  # False if the log has declarations that are too new for this router
 
 
 class Checkpoint(BaseModel):
@@ -110,28 +111,37 @@ class Checkpoint(BaseModel):
         stored = from_json(body)
         if stored["version"] != 2:
             check_version(str(stored["version"]))
-        return cls.model_validate(from_version_1(stored) if stored["version"] == 1 else stored)
+        if stored["version"] == 1:
+            stored = from_version_1(stored)
+        return cls.model_validate(stored)
 
     def encode(self) -> bytes:
         return self.model_dump_json(exclude_defaults=True).encode()
 
     @property
     def routed(self) -> int:
-        return min(self.shares[0].upkeep, *(min(each.routed(), each.unmatched) for each in self.shares))
+        """The position up to which every share has routed, and decided what is unmatched."""
+        slowest = min(min(share.routed(), share.unmatched) for share in self.shares)
+        return min(slowest, self.shares[0].upkeep)
 
     @property
     def routed_for_good(self) -> int:
-        """Nor does a replay still need what came before."""
+        """The position up to which neither routing nor any replay still needs the log."""
         return min([self.routed, *(after for share in self.shares for after in share.replays.values())])
 
     @property
     def history_from(self) -> int:
+        """The last sequence that a bus of format 1 had routed; 0 for any other bus."""
         return max((cursor.after + bool(cursor.within) for cursor in self.delivered.values()), default=0)
 
     def due_to(self, router: str) -> set[int]:
         """Shares are dealt out in turn. A router that cannot read all records gets none while others can."""
-        able = sorted(name for name, each in self.routers.items() if each.reads_all) or sorted(self.routers)
-        return set(range(able.index(router), SHARES, len(able))) if router in able else set()
+        able = sorted(name for name, each in self.routers.items() if each.reads_all)
+        if not able:
+            able = sorted(self.routers)
+        if router not in able:
+            return set()
+        return set(range(able.index(router), SHARES, len(able)))
 
     def remove(self, router: str) -> None:
         self.routers.pop(router, None)

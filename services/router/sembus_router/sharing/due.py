@@ -16,7 +16,8 @@ from sembus_core.protocol.artifacts import ref_of
 from sembus_core.protocol.changes import DUE_TOPIC, Due
 
 _RETRY_SECONDS = 0.2
-_LOOKS = 50
+_LEADER_RETRIES = 50
+_CACHED_RECORDS = 1_024
 
 
 class DueLog:
@@ -24,7 +25,7 @@ class DueLog:
         self._connection = connection
         self._log = log
         self._report = report
-        self._read: LRUCache[int, list[int]] = LRUCache(1_024)
+        self._cache: LRUCache[int, list[int]] = LRUCache(_CACHED_RECORDS)
 
     async def pages(
         self,
@@ -47,8 +48,8 @@ class DueLog:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def revisions(self, event: Event) -> list[int]:
-        """Those that a record makes due. One from a router that had been replaced counts for nothing."""
-        revisions = self._read.get(event.sequence)
+        """The revisions that a record makes due. A record from a replaced router counts for nothing."""
+        revisions = self._cache.get(event.sequence)
         if revisions is None:
             try:
                 due = Due.decode(event.body)
@@ -56,14 +57,18 @@ class DueLog:
                 self._report(f"log record {event.sequence}", "delayed artifacts are due; upgrade the router")
                 return []
             revisions = [] if await self._is_preceded(event, due.seen) else sorted(due.revisions)
-            self._read[event.sequence] = revisions
+            self._cache[event.sequence] = revisions
         return revisions
 
     async def _is_preceded(self, event: Event, after: int) -> bool:
-        """In a cluster this router may have read the record from a server that is ahead of the leader."""
+        """Whether another such record lies between `after`, which its writer had read, and this one.
+
+        In a cluster this router may have read the record from a server that is ahead of the leader,
+        so it asks until the leader has the record too.
+        """
         connection = self._connection
         subject = connection.subjects.event(DUE_TOPIC, event.agent)
-        for _ in range(_LOOKS):
+        for _ in range(_LEADER_RETRIES):
             first = await connection.jetstream.next(connection.streams.log, after, subject)
             if first and first.sequence <= event.sequence:
                 return first.sequence < event.sequence

@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from sembus_core.errors import SembusError
+from sembus_core.errors import Conflict, SembusError
 from sembus_core.log import LogReader
 from sembus_core.nats import Connection, Outgoing, StreamReplaced
-from sembus_core.nats.jetstream import Conflict
 from sembus_core.position import Mark, Position
 from sembus_router.sharing.checkpoint import Checkpoint, Router, ShareProgress
 
 _TAKEOVER_SECONDS = 5.0
 _HEARTBEAT_SECONDS = 1.0
-_LONGEST_LOOK_SECONDS = 0.4  # so much of the time between two looks counts as another router's silence
-_INTERVAL_SECONDS = 0.2  # so much work is done again after a crash
+_LONGEST_LOOK_SECONDS = 0.4  # the most that one look at the checkpoint adds to another router's silence
+_INTERVAL_SECONDS = 0.2  # between two saves; the work since the last one is done again after a crash
+_RELEASE_SECONDS = 1.0
 
 
 class SharesMoved(SembusError):
@@ -34,11 +34,11 @@ class Lease:
         self._log = log
         self._reads_all = reads_all
         self._subject = connection.subjects.checkpoint("router")
-        self._sequence = 0
-        self._stored = b""
+        self._sequence = 0  # of the stored checkpoint
+        self._stored = b""  # its body
         self._heard: dict[str, tuple[int, float]] = {}  # each router's beat, and for how long it has stood
         self._looked_at = 0.0
-        self._rested = 0.0  # seconds since then in which it chose not to look
+        self._rested = 0.0  # seconds since the last look in which this router chose not to look
         self._silent: frozenset[str] = frozenset()
         self._beat_at = 0.0
         self._watchers = 0
@@ -55,7 +55,8 @@ class Lease:
                 due = self.checkpoint.due_to(self.identity)
                 for number, share in enumerate(self.checkpoint.shares):
                     if share.holder in (None, self.identity):
-                        share.holder, share.waiting = self.identity if number in due else None, None
+                        share.holder = self.identity if number in due else None
+                        share.waiting = None
                 with suppress(Conflict):
                     await self._store()
                     break
@@ -107,7 +108,7 @@ class Lease:
     async def release(self) -> None:
         """Let the others take over at once."""
         with suppress(SembusError, TimeoutError):
-            async with asyncio.timeout(1), self._lock:
+            async with asyncio.timeout(_RELEASE_SECONDS), self._lock:
                 while True:
                     await self._load()
                     self.checkpoint.remove(self.identity)
@@ -134,7 +135,8 @@ class Lease:
 
     async def _last_before(self, mark: Mark) -> int:
         """The sequence of the last record that is no newer than the mark, by bisection."""
-        low, high = 0, min(mark.sequence, await self._log.end())
+        low = 0
+        high = min(mark.sequence, await self._log.end())
         while low < high:
             middle = (low + high + 1) // 2
             found = await self._connection.jetstream.next(self._connection.streams.log, middle - 1)
@@ -156,11 +158,14 @@ class Lease:
         )
 
     def _holds_all(self) -> bool:
+        """`_load` keeps the object of a held share for as long as the stored checkpoint names this router."""
         return all(self.checkpoint.shares[number] is share for number, share in self.held.items())
 
     def _beat(self) -> None:
-        checkpoint, self._beat_at = self.checkpoint, time.monotonic()
-        own = checkpoint.routers.get(self.identity, Router(0, True))
+        """Raise this router's heartbeat, and free the shares of the routers that have fallen silent."""
+        self._beat_at = time.monotonic()
+        checkpoint = self.checkpoint
+        own = checkpoint.routers.get(self.identity, Router(beat=0, reads_all=True))
         checkpoint.routers[self.identity] = Router(own.beat + 1, self._reads_all())
         for name in checkpoint.routers.keys() & self._silent:
             checkpoint.remove(name)
@@ -184,22 +189,27 @@ class Lease:
                 checkpoint = Checkpoint.empty(self._log.epoch)
             for number, share in self.held.items():
                 if checkpoint.shares[number].holder == self.identity:
-                    share.holder, checkpoint.shares[number] = self.identity, share
+                    share.holder = self.identity
+                    checkpoint.shares[number] = share
             self.checkpoint = checkpoint
-            self._sequence, self._stored = (stored.sequence, stored.body) if stored else (0, b"")
+            self._sequence = stored.sequence if stored else 0
+            self._stored = stored.body if stored else b""
             self.position.advance()
-        self._listen()
+        self._count_silence()
 
-    def _listen(self) -> None:
+    def _count_silence(self) -> None:
         """While this router could not look, for want of a server or of CPU, others may not have written."""
         now = time.monotonic()
         step = min(now - self._looked_at, _LONGEST_LOOK_SECONDS + self._rested)
-        self._looked_at, self._rested = now, 0
-        earlier, self._heard = self._heard, {}
+        self._looked_at = now
+        self._rested = 0
+        earlier = self._heard
+        self._heard = {}
         for name in self.checkpoint.routers.keys() - {self.identity}:
             beat, silence = earlier.get(name, (-1, 0))
             latest = self.checkpoint.routers[name].beat
-            self._heard[name] = latest, silence + step if latest == beat else 0
+            silence = silence + step if latest == beat else 0
+            self._heard[name] = (latest, silence)
         self._silent = frozenset(
             name for name, (_, silence) in self._heard.items() if silence > _TAKEOVER_SECONDS
         )

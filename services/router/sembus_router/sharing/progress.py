@@ -7,6 +7,8 @@ from typing import Protocol
 from sembus_router.sharing.lease import Lease
 from sembus_router.subscriptions.state import SubscriptionState, Unit
 
+_EVERYTHING = 2**63  # beyond every sequence: a type that nobody wants is always routed
+
 
 class Running(Protocol):
     def routed(self, type: str) -> int: ...
@@ -30,13 +32,14 @@ class RoutingProgress:
 
     def routed(self, type: str) -> int:
         """The sequence up to which every subscription that wants the type has its verdicts recorded."""
-        lease, running = self._lease, self._running
+        lease = self._lease
+        running = self._running
         wanting = self._state.shares.wanting(type)
         saved = wanting - lease.held.keys() if running else wanting
         reached = [lease.checkpoint.shares[number].routed(type) for number in saved]
         if running and saved != wanting:
             reached.append(running.routed(type))
-        return min(reached, default=2**63)
+        return min(reached, default=_EVERYTHING)
 
     def note(self) -> None:
         if self._running:
@@ -59,7 +62,8 @@ class RoutingProgress:
         if self.routed(type) < sequence:
             return False
         self.note()
-        return self._lease.checkpoint.shares[self._state.shares.home(type, sequence)].unmatched >= sequence
+        home = self._state.shares.home(type, sequence)
+        return self._lease.checkpoint.shares[home].unmatched >= sequence
 
     def lagging(self, position: int) -> str | None:
         """What has not yet reached a sequence, and why."""
