@@ -5,7 +5,8 @@ from types import MappingProxyType
 from typing import Any
 
 from sembus_core.filters.compiling import compile_node
-from sembus_core.filters.parsing import as_json, parse
+from sembus_core.filters.json_form import as_json
+from sembus_core.filters.parsing import parse
 from sembus_core.filters.tree import ENVELOPE_FIELDS, And, Condition, ElemMatch, Node, Not, Or
 from sembus_core.filters.typed import DECIMAL_FIELDS, decimal_paths, with_decimals
 
@@ -34,7 +35,7 @@ class Filter:
 
     def __init__(self, tree: Node) -> None:
         self.tree = tree
-        # Its time grows with the text. Run it in a thread, where it leaves the interpreter to others.
+        # A costly filter's time grows with the text. In a thread it leaves the interpreter to others.
         self.costly = _reads_text(tree)
         self._decide = compile_node(tree)
 
@@ -48,7 +49,9 @@ class Filter:
 def _reads_text(node: Node) -> bool:
     if isinstance(node, Condition):
         return node.op in ("$regex", "$text")
-    return any(map(_reads_text, node.children if isinstance(node, And | Or) else (node.child,)))
+    if isinstance(node, And | Or):
+        return any(map(_reads_text, node.children))
+    return _reads_text(node.child)
 
 
 def compile_filter(where: Mapping[str, Any]) -> Filter:

@@ -100,8 +100,10 @@ def _test(condition: Condition) -> Test:
     op, operand = condition.op, condition.operand
     test = _plain_test(op, operand)
     several = op in ("$in", "$between")
-    numbers = [as_decimal(each) for each in (operand if several else [operand]) if bracket(each) == NUMBER]
-    if not numbers or not (several or op == "$eq" or op in _ORDERINGS):
+    is_comparison = several or op == "$eq" or op in _ORDERINGS
+    operands = operand if several else [operand]
+    numbers = [as_decimal(each) for each in operands if bracket(each) == NUMBER]
+    if not (is_comparison and numbers):
         return test
     exact = _converted(op, tuple(numbers) if several else numbers[0])
     return lambda value: test(value) or (type(value) is DecimalText and exact(value))
@@ -110,10 +112,12 @@ def _test(condition: Condition) -> Test:
 def _converted(op: str, operand: Any) -> Test:
     convert = converter_for(operand[0] if isinstance(operand, tuple) else operand)
     if op == "$between":
-        return _after(convert, lambda found: operand[0] <= found <= operand[1])
+        low, high = operand
+        return _after(convert, lambda found: low <= found <= high)
     if op in _ORDERINGS:
         return _after(convert, lambda found: _ORDERINGS[op](found, operand))
-    return _after(convert, frozenset(operand if op == "$in" else [operand]).__contains__)
+    wanted = frozenset(operand if op == "$in" else [operand])
+    return _after(convert, lambda found: found in wanted)
 
 
 def _after(convert: Callable[[Any], Any], test: Test) -> Test:
@@ -137,7 +141,9 @@ def _plain_test(op: Operator, operand: Any) -> Test:
         case "$gt" | "$gte" | "$lt" | "$lte":
             return _ordered(_ORDERINGS[op], operand)
         case "$between":
-            above, below = _ordered(operator.ge, operand[0]), _ordered(operator.le, operand[1])
+            low, high = operand
+            above = _ordered(operator.ge, low)
+            below = _ordered(operator.le, high)
             return lambda value: above(value) and below(value)
         case "$exists":
             return lambda value: value is not ABSENT
@@ -200,6 +206,8 @@ def _has_element(node: ElemMatch) -> Test:
         if not node.of_objects or isinstance(element, dict):
             return inner(element, no_envelope)
         # MongoDB reads an inner array as an object whose keys are its positions.
-        return isinstance(element, list) and inner({str(n): v for n, v in enumerate(element)}, no_envelope)
+        if isinstance(element, list):
+            return inner({str(position): item for position, item in enumerate(element)}, no_envelope)
+        return False
 
     return lambda value: isinstance(value, list) and any(map(passes, value))

@@ -1,16 +1,15 @@
 """Checks a filter and builds its tree. Every mistake is refused here, so none becomes a non-match."""
 
 import difflib
-import math
 import reprlib
-from collections.abc import Iterable, Mapping
-from datetime import date, datetime
+from collections.abc import Iterable
+from datetime import datetime
 from decimal import Decimal
-from enum import Enum
 from typing import Any
 
 from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.filters import limits, patterns, words
+from sembus_core.filters.json_form import as_json
 from sembus_core.filters.tree import (
     ENVELOPE_FIELDS,
     Condition,
@@ -24,7 +23,6 @@ from sembus_core.filters.tree import (
 )
 from sembus_core.filters.typed import DATE, DECIMAL, as_decimal, as_instant, typed_operand
 from sembus_core.filters.values import INSTANT, NUMBER, STRING, bracket
-from sembus_core.times import in_utc, is_date_alone, zoned
 
 _LOGICAL = ("$and", "$or", "$nor")
 _COMPARISONS: dict[str, Operator] = {"$eq": "$eq", "$gt": "$gt", "$gte": "$gte", "$lt": "$lt", "$lte": "$lte"}
@@ -36,22 +34,20 @@ _ON_FIELDS = (
     *("$contains", "$between", "$null", "$empty", "$text"),
 )
 # Other languages' spellings, for which the nearest by letters would mislead.
-_FOREIGN = {"$ge": "$gte", "$le": "$lte", "$neq": "$ne", "$like": "$regex", "$match": "$regex"}
-_FOREIGN |= {"$not_in": "$nin", "$equals": "$eq", "$range": "$between", "$search": "$text"}
+_FOREIGN = {
+    "$ge": "$gte",
+    "$le": "$lte",
+    "$neq": "$ne",
+    "$like": "$regex",
+    "$match": "$regex",
+    "$not_in": "$nin",
+    "$equals": "$eq",
+    "$range": "$between",
+    "$search": "$text",
+}
 _CREATED_AT = ("@created_at",)
 
 _show = reprlib.repr
-
-
-def as_json(where: Any, *, stored: bool = False) -> dict[str, Any]:
-    """The filter as it is sent and stored. Plain JSON would turn its times and decimals into mere text.
-
-    A time without a zone is refused, but in a `stored` filter, where it is in UTC.
-    """
-    if not isinstance(where, Mapping):
-        raise InvalidInput(f'a filter is an object such as {{"priority": "high"}}, not {_show(where)}')
-    plain: dict[str, Any] = _Parser(stored).plain(where, depth=1)
-    return plain
 
 
 def parse(where: Any) -> Node:
@@ -59,58 +55,11 @@ def parse(where: Any) -> Node:
 
 
 class _Parser:
-    """Counts what one filter uses against the limits."""
-
-    def __init__(self, stored: bool = False) -> None:
-        self._stored = stored
-        self._used: dict[str, int] = {}
-
-    def _spend(self, what: str, amount: int, limit: int) -> None:
-        self._used[what] = self._used.get(what, 0) + amount
-        if self._used[what] > limit:
-            raise TooLarge(f"the filter has more than {limit:,} {what}; simplify or split it")
-
-    def plain(self, value: Any, depth: int, on_time: bool = False) -> Any:
-        """A copy in JSON's types, as the value would arrive over the wire."""
-        self._spend("values", 1, limits.MAX_VALUES)
-        if isinstance(value, Enum):
-            value = value.value
-        if isinstance(value, str):
-            self._spend("characters", len(value), limits.MAX_CHARACTERS)
-            return self._with_zone(value) if on_time else value
-        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-            return value
-        if isinstance(value, datetime):
-            time = self._with_zone(value.isoformat())
-            return time if on_time else {DATE: time}
-        if isinstance(value, Decimal) and value.is_finite():
-            return {DECIMAL: str(value)}
-        if isinstance(value, date):
-            return value.isoformat()
-        if depth > limits.MAX_DEPTH:
-            raise TooLarge(f"the filter is nested more than {limits.MAX_DEPTH} deep; flatten it")
-        if isinstance(value, list | tuple):
-            return [self.plain(item, depth + 1, on_time) for item in value]
-        if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-            self._spend("characters", sum(map(len, value)), limits.MAX_CHARACTERS)
-            return {
-                key: self.plain(item, depth + 1, on_time or key in (DATE, *_CREATED_AT))
-                for key, item in value.items()
-            }
-        raise InvalidInput(
-            f"the filter holds {_show(value)}, which is not JSON; use text, finite numbers, true, false, "
-            "null, lists and objects with text keys"
-        )
-
-    def _with_zone(self, text: str) -> str:
-        if as_instant(text) is None or is_date_alone(text):
-            return text
-        time = datetime.fromisoformat(text)
-        if time.tzinfo:
-            return text
-        return (in_utc(time) if self._stored else zoned(time)).isoformat()
+    def __init__(self) -> None:
+        self._usage = limits.Usage()
 
     def document(self, where: dict[str, Any], top: bool) -> Node:
+        """`top` is False inside $elemMatch, where no path names the envelope."""
         return all_of([self._clause(key, value, top) for key, value in where.items()])
 
     def _clause(self, key: str, value: Any, top: bool) -> Node:
@@ -139,22 +88,21 @@ class _Parser:
     def _operators(self, path: Path, operators: dict[str, Any]) -> Node:
         if "$options" in operators and "$regex" not in operators:
             raise InvalidInput("$options needs a $regex beside it; add one or drop $options")
-        return all_of(
-            [
-                self._regex(path, operand, operators.get("$options", ""))
-                if name == "$regex"
-                else self._operator(path, name, operand)
-                for name, operand in operators.items()
-                if name != "$options"
-            ]
-        )
+        nodes = []
+        for name, operand in operators.items():
+            if name == "$regex":
+                nodes.append(self._regex(path, operand, operators.get("$options", "")))
+            elif name != "$options":
+                nodes.append(self._operator(path, name, operand))
+        return all_of(nodes)
 
     def _operator(self, path: Path, name: str, operand: Any) -> Node:
-        self._spend("conditions", 1, limits.MAX_CONDITIONS)
+        self._usage.add("conditions", 1, limits.MAX_CONDITIONS)
         node = self._positive(path, _OPPOSITES.get(name, name), name, operand)
         return negated(node) if name in _OPPOSITES else node
 
     def _positive(self, path: Path, op: str, name: str, operand: Any) -> Node:
+        """`op` is the operator without its negation, and `name` is what the user wrote, for errors."""
         match op:
             case _ if op in _COMPARISONS:
                 return _compared(path, _COMPARISONS[op], operand)
@@ -187,12 +135,10 @@ class _Parser:
                 return negated(self._operators(path, operand))
             case "$elemMatch":
                 return self._element(path, operand)
-        if name in (DATE, DECIMAL):
-            raise _wrong(
-                name,
-                'text such as "2030-01-31T09:00:00Z"' if name == DATE else 'text such as "9.90"',
-                operand,
-            )
+        if name == DATE:
+            raise _wrong(name, 'text such as "2030-01-31T09:00:00Z"', operand)
+        if name == DECIMAL:
+            raise _wrong(name, 'text such as "9.90"', operand)
         if name in _LOGICAL:
             raise InvalidInput(f'{name} joins whole filters, as in {{"{name}": [{{"a": 1}}, {{"a": 2}}]}}')
         if not name.startswith("$"):
@@ -207,7 +153,7 @@ class _Parser:
             raise _wrong("$regex", "a pattern as text", pattern)
         if not isinstance(options, str):
             raise _wrong("$options", 'flags such as "i"', options)
-        self._spend("regular expressions", 1, limits.MAX_PATTERNS)
+        self._usage.add("regular expressions", 1, limits.MAX_PATTERNS)
         return Condition(path, "$regex", patterns.translate(pattern, options))
 
     def _all(self, path: Path, operand: Any) -> Node:
@@ -258,10 +204,15 @@ def _compared(path: Path, op: Operator, operand: Any) -> Node:
 
 
 def _among(path: Path, operands: list[Any]) -> Node:
-    kinds: dict[type | None, list[Any]] = {}
-    for value in (_comparable(path, operand) for operand in operands):
-        kinds.setdefault(type(value) if isinstance(value, datetime | Decimal) else None, []).append(value)
-    return any_of([_condition(path, "$in", tuple(values)) for values in kinds.values() or [[]]])
+    """Times, decimals and plain values are compared in different ways, so each kind gets its own $in."""
+    if not operands:
+        return _condition(path, "$in", ())
+    by_kind: dict[type | None, list[Any]] = {}
+    for operand in operands:
+        value = _comparable(path, operand)
+        kind = type(value) if isinstance(value, datetime | Decimal) else None
+        by_kind.setdefault(kind, []).append(value)
+    return any_of([_condition(path, "$in", tuple(values)) for values in by_kind.values()])
 
 
 def _refuse_on_time(path: Path, name: str) -> None:

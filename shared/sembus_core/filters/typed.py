@@ -15,8 +15,9 @@ DECIMAL = "$numberDecimal"
 DECIMAL_FIELDS = "@decimal_fields"
 
 _NUMERAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
-_LONGEST = 256
-_PATHS_CHARS = 1024
+_LONGEST_CHARACTERS = 256
+_PATHS_BYTES = 1024  # the room for the paths in the envelope
+_BYTES_AROUND_A_KEY = 4
 
 
 class DecimalText(str):
@@ -28,7 +29,7 @@ class DecimalText(str):
 def as_instant(value: Any) -> datetime | None:
     if isinstance(value, dict) and len(value) == 1:
         value = value.get(DATE)
-    if isinstance(value, str) and len(value) <= _LONGEST:
+    if isinstance(value, str) and len(value) <= _LONGEST_CHARACTERS:
         try:
             value = datetime.fromisoformat(value)
         except ValueError:
@@ -42,7 +43,7 @@ def as_decimal(value: Any) -> Decimal | None:
     if isinstance(value, dict) and len(value) == 1:
         value = value.get(DECIMAL)
     if isinstance(value, str):
-        return Decimal(value) if len(value) <= _LONGEST and _NUMERAL.fullmatch(value) else None
+        return Decimal(value) if len(value) <= _LONGEST_CHARACTERS and _NUMERAL.fullmatch(value) else None
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return Decimal(repr(value) if isinstance(value, float) else value)  # 0.1 means 0.1
@@ -62,11 +63,13 @@ def converter_for(operand: datetime | Decimal) -> Callable[[Any], Any]:
 def decimal_paths(payload: dict[str, Any]) -> list[str]:
     """The dotted paths of the Decimals, without positions. Too many give way to their parents."""
     found = set(_decimals(payload, ()))
-    for depth in range(max(map(len, found), default=0), 0, -1):
+    deepest = max(map(len, found), default=0)
+    for depth in range(deepest, 0, -1):
         paths = {path[:depth] for path in found}
-        if sum(len(key.encode(errors="replace")) + 4 for path in paths for key in path) <= _PATHS_CHARS:
+        size = sum(len(key.encode(errors="replace")) + _BYTES_AROUND_A_KEY for path in paths for key in path)
+        if size <= _PATHS_BYTES:
             return sorted(map(".".join, paths))
-    return [""] if found else []
+    return [""] if found else []  # the empty path is the whole payload
 
 
 def _decimals(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
@@ -82,7 +85,8 @@ def _decimals(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 
 def with_decimals(payload: Any, paths: Sequence[str]) -> Any:
     """A copy in which the numerals at or under `paths` are DecimalText."""
-    wanted, longest = frozenset(paths), max(map(len, paths))
+    wanted = frozenset(paths)
+    longest = max(map(len, paths))
 
     def mark(value: Any, prefix: str, chosen: bool) -> Any:
         if isinstance(value, str):

@@ -1,5 +1,6 @@
 """MongoDB's order of values, and the values that a dotted path reaches."""
 
+import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,8 @@ ABSENT: Any = object()
 
 # Values compare only within a bracket. The order of brackets matters inside arrays and objects.
 NULL, NUMBER, STRING, OBJECT, ARRAY, BOOLEAN, INSTANT = range(7)
+
+_POSITION = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
 def bracket(value: Any) -> int:
@@ -70,7 +73,7 @@ def _from_array(array: list[Any], path: Path, at: int, by_element: bool, found: 
         if isinstance(element, dict):
             _from_object(element, path, at, by_element, found)
     part = path[at]
-    if not (part.isdecimal() and len(part) < 10 and str(int(part)) == part and int(part) < len(array)):
+    if not _POSITION.fullmatch(part) or int(part) >= len(array):
         return
     element = array[int(part)]
     if at + 1 == len(path):

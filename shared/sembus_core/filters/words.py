@@ -16,7 +16,10 @@ _UNSPACED = (
     (0xF900, 0xFAFF),
     (0x20000, 0x3FFFF),
 )
-_GAP, _LETTER, _SIGN = range(3)
+# The kinds of characters.
+_GAP = 0
+_LETTER = 1
+_SIGN = 2  # of an unspaced script, which counts as a word by itself
 
 
 def _kind(character: str) -> int:
@@ -32,8 +35,8 @@ class _Spacing(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
-        spaced = (" ", character, f" {character} ")[_kind(character)]
-        if code <= 0xFFFF:
+        spaced = {_GAP: " ", _LETTER: character, _SIGN: f" {character} "}[_kind(character)]
+        if code <= 0xFFFF:  # the rarer planes would let the table grow too large
             self[code] = spaced
         return spaced
 
@@ -49,7 +52,8 @@ def _fold(text: str) -> str:
 def haystack(text: str) -> str:
     """The text with a space around each word, and around each sign of an unspaced script."""
     # In slices, because each call keeps every other thread waiting.
-    return f" {''.join([_fold(part).translate(_SPACING) for part in slices(text)])} "
+    spaced = "".join([_fold(part).translate(_SPACING) for part in slices(text)])
+    return f" {spaced} "
 
 
 def needles(query: str) -> list[str]:
