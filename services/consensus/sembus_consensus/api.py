@@ -19,6 +19,8 @@ from sembus_core.protocol.consensus import ConsensusLevel
 from sembus_core.protocol.consensus_records import ProposalRecord, Question, VoteRecord, VoterRecord
 from sembus_core.protocol.cortex import STATE, StateRequest
 
+_NAMES_IN_AN_ERROR = 5
+
 logger = structlog.get_logger()
 
 
@@ -51,13 +53,14 @@ class ConsensusApi:
         )
         if request.id not in self._state.proposals and self._state.has_pool(record):
             record = await self._with_cortex(record)
-            if self._state.has_pool(record):
+            if self._state.has_pool(record):  # a voter may have left while the cortex was asked
                 self._publisher.check(self._state.draft(record, datetime.now(UTC)))
                 await self._records.append(record)
         self._records.refuse_withheld(request.id)
         proposal = self._state.proposals.get(request.id)
         if proposal is None:
-            missing = ", ".join(sorted(set(record.voters or ()) - self._state.voters.keys())[:5])
+            unregistered = sorted(set(record.voters or ()) - self._state.voters.keys())
+            missing = ", ".join(unregistered[:_NAMES_IN_AN_ERROR])
             cause = f"not registered as voters: {missing}" if missing else "there are no voters"
             raise InvalidInput(f"{cause}; register each first, as with `sembus voters add NAME`")
         if _asked(proposal.record) != _asked(record):
@@ -99,7 +102,9 @@ class ConsensusApi:
         if not self._state.importing:
             await expire(self._records, self._state.open.values())
         proposals = self._state.in_order
-        end = len(proposals) if request.before is None else (await self._proposal(request.before)).number
+        end = len(proposals)
+        if request.before is not None:
+            end = (await self._proposal(request.before)).number
         newest_first = (proposals[number] for number in reversed(range(end)))
         known = (proposal for proposal in newest_first if proposal.id in self._state.proposals)
         wanted = (proposal for proposal in known if request.status in (None, proposal.tally.status))
@@ -134,7 +139,8 @@ class ConsensusApi:
             influences = {name: Decimal(repr(agent.global_influence)) for name, agent in state.agents.items()}
             return record.model_copy(update={"influences": influences})
         # Rounded, so that a team of one mind has a bar of exactly a half.
-        coherence = Decimal(f"{min(max(state.global_coherence, 0.0), 1.0):.9f}")
+        clamped = min(max(state.global_coherence, 0.0), 1.0)
+        coherence = Decimal(f"{clamped:.9f}")
         return record.model_copy(update={"coherence": coherence})
 
     async def _proposal(self, id: str) -> ProposalState:

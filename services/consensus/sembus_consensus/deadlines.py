@@ -9,8 +9,8 @@ from sembus_consensus.record_log import RecordLog
 from sembus_consensus.state import ProposalState
 from sembus_core.protocol.consensus_records import ExpiryRecord
 
-_INTERVAL = 0.25
-_BATCH = 64
+_INTERVAL_SECONDS = 0.25
+_ANNOUNCED_AT_ONCE = 64
 # The replica that took a request announces its result; the others step in only after this long.
 _HEAD_START = timedelta(seconds=2)
 
@@ -28,10 +28,10 @@ async def sweep(records: RecordLog, publisher: Publisher) -> None:
     """Finish what nobody asks about: deadlines, and artifacts that a dead replica had yet to publish."""
     state = records.state
     while True:
-        await asyncio.sleep(_INTERVAL)
+        await asyncio.sleep(_INTERVAL_SECONDS)
         if not state.importing:
             due = await expire(records, state.open.values())
             overdue = datetime.now(UTC) - _HEAD_START
             due += [state.proposals[id] for id, since in state.unannounced.items() if since < overdue]
-            for start in range(0, len(due), _BATCH):
-                await asyncio.gather(*map(publisher.announce, due[start : start + _BATCH]))
+            for start in range(0, len(due), _ANNOUNCED_AT_ONCE):
+                await asyncio.gather(*map(publisher.announce, due[start : start + _ANNOUNCED_AT_ONCE]))

@@ -17,14 +17,15 @@ from sembus_core.protocol.artifacts import Artifact, digest
 from sembus_core.protocol.consensus_records import AnnouncedRecord
 
 PRODUCER = "consensus"
-_TYPES = ("Proposal", "Decision")
+_TYPES = ("Proposal", "Decision")  # of a proposal's two artifacts, in the order in which they are published
 _SURELY_DEDUPLICATED = timedelta(seconds=30)
 _BYTES_PER_VOTE = 80
 _AS_OPENED = {"status": "open", "ratio": 0.0, "votes": {}, "reasons": {}, "decided_at": None}
 
 
 def artifact_of(proposal: ProposalState, type: str) -> Artifact:
-    view, request = proposal.view(), proposal.record.request
+    view = proposal.view()
+    request = proposal.record.request
     if type == "Proposal":
         view = view.model_copy(update=_AS_OPENED)
     id = f"{type}-{proposal.id}"
@@ -47,8 +48,8 @@ class Publisher:
         self._records = records
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._searching = asyncio.Lock()
-        self._searched = 0
-        self._found: set[str | None] = set()
+        self._searched = 0  # how far the log has been searched
+        self._found: set[str | None] = set()  # the ids of this service's artifacts there
 
     def check(self, draft: ProposalState) -> None:
         """Refuse a proposal whose decision could not be published."""
@@ -61,7 +62,8 @@ class Publisher:
             return
         unannounced = self._records.state.unannounced
         async with self._locks.setdefault(proposal.id, asyncio.Lock()):
-            while (due := proposal.due) > proposal.announced and proposal.id in unannounced:
+            while proposal.due > proposal.announced and proposal.id in unannounced:
+                due = proposal.due  # it may be decided while its first artifact is published
                 missing = _TYPES[proposal.announced : due]
                 if datetime.now(UTC) - unannounced[proposal.id] > _SURELY_DEDUPLICATED:
                     await self._search_log()

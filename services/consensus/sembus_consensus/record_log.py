@@ -33,21 +33,24 @@ class RecordLog:
 
     async def open(self) -> None:
         state = await self._connection.ensure_stream(self._stream)
-        self._epoch, self.position.end = state.epoch, state.end
+        self._epoch = state.epoch
+        self.position.end = state.end
 
     async def append(self, *records: AnyRecord) -> None:
         """Store records, and return once the state includes them."""
         subject = self._connection.subjects.consensus()
         messages = [Outgoing(self._stream, subject, each.encode(), each.headers) for each in records]
-        await self.position.reach(max(await self._connection.store_many(messages), default=0))
+        sequences = await self._connection.store_many(messages)
+        await self.position.reach(max(sequences, default=0))
 
     async def catch_up(self, id: str | None = None) -> None:
         """Return once the state includes all that any replica has written so far."""
-        await self.position.reach((await self._connection.jetstream.state(self._stream)).end)
+        stream = await self._connection.jetstream.state(self._stream)
+        await self.position.reach(stream.end)
         self.refuse_withheld(id)
 
     def refuse_withheld(self, id: str | None) -> None:
-        if self.state.withheld & {id, None}:
+        if id in self.state.withheld or None in self.state.withheld:  # None stands for all proposals
             raise Unavailable("a newer release wrote records that this needs; upgrade the consensus service")
 
     async def follow(self) -> None:
@@ -62,7 +65,8 @@ class RecordLog:
     def _apply(self, message: Stored) -> None:
         name = f"consensus record {message.sequence}"
         try:
-            if (head := _AnyVersion.model_validate_json(message.body)).version > LATEST:
+            head = _AnyVersion.model_validate_json(message.body)
+            if head.version > LATEST:
                 self.state.withhold(head.id)
                 self._unreadable(name, f"it has version {head.version}; upgrade this service")
                 return

@@ -36,7 +36,8 @@ class ProposalState:
         return 1 if self.is_open else 2
 
     def view(self) -> Proposal:
-        request, tally = self.record.request, self.tally
+        request = self.record.request
+        tally = self.tally
         return Proposal(
             id=request.id,
             kind=request.kind,
@@ -65,8 +66,8 @@ class ConsensusState:
         # Each proposal with an artifact yet to publish, and since when.
         self.unannounced: dict[str, datetime] = {}
         self.withheld: set[str | None] = set()  # see `withhold`
-        self.importing = False
-        self._pool: Pool | None = None
+        self.importing = False  # whether the last record came from an import, which brings its own times
+        self._pool: Pool | None = None  # of all the voters, which proposals share until those change
 
     def apply(self, record: stored.AnyRecord, stored_at: datetime) -> None:
         """Take in the next record. One that comes too late, or repeats another, changes nothing."""
@@ -83,8 +84,10 @@ class ConsensusState:
         elif isinstance(record, stored.ProposalRecord):
             id = record.request.id
             if self.has_pool(record) and id not in self.proposals and id not in self.withheld:
-                self.proposals[id] = self.open[id] = self.draft(record, time)
-                self.in_order.append(self.open[id])
+                proposal = self.draft(record, time)
+                self.proposals[id] = proposal
+                self.open[id] = proposal
+                self.in_order.append(proposal)
                 self.unannounced[id] = time
         elif isinstance(record, stored.VoteRecord | stored.ExpiryRecord) and record.id in self.open:
             self._count(self.open[record.id], record, time)
@@ -97,7 +100,8 @@ class ConsensusState:
     def withhold(self, id: str | None) -> None:
         """Give no outcome for a proposal that a newer record names, or for any if it names none."""
         self.withheld.add(id)
-        for each in list(self.proposals) if id is None else [id]:
+        ids = list(self.proposals) if id is None else [id]
+        for each in ids:
             for table in (self.proposals, self.open, self.unannounced):
                 table.pop(each, None)
 
@@ -114,11 +118,11 @@ class ConsensusState:
         elif record.voters:
             pool = Pool(voters)
         else:
-            pool = self._pool = self._pool or Pool(self.voters)
+            self._pool = self._pool or Pool(self.voters)
+            pool = self._pool
         tally = Tally(pool, level, Fraction(record.coherence))
-        return ProposalState(
-            record, len(self.in_order), tally, time, time + timedelta(seconds=record.request.timeout)
-        )
+        deadline = time + timedelta(seconds=record.request.timeout)
+        return ProposalState(record, len(self.in_order), tally, created_at=time, deadline=deadline)
 
     def _count(
         self, proposal: ProposalState, record: stored.VoteRecord | stored.ExpiryRecord, time: datetime

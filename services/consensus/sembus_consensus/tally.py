@@ -38,7 +38,8 @@ class Tally:
             self.bar -= coherence / 4
         self.status: Status = "open"
         self.votes: dict[str, bool] = {}
-        self._yes = self._no = Fraction(0)
+        self._yes = Fraction(0)
+        self._no = Fraction(0)
 
     @property
     def ratio(self) -> Fraction:
