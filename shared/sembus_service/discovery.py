@@ -36,15 +36,18 @@ def semantic_version(version: str) -> str:
     """Discovery demands SemVer, where Python writes 0.2.0rc1 or 1.0.dev3."""
     found = re.match(r"(?:\d+!)?(\d+)\.?(\d*)\.?(\d*)([^+]*)", version)
     assert found
-    suffix = re.sub(r"\W", "", found[4])
-    return ".".join(str(int(part or 0)) for part in found.groups()[:3]) + (f"-{suffix}" if suffix else "")
+    *numbers, rest = found.groups()
+    release = ".".join(str(int(number or 0)) for number in numbers)
+    suffix = re.sub(r"\W", "", rest)
+    return f"{release}-{suffix}" if suffix else release
 
 
 class Discovery:
     def __init__(self, connection: Connection, service: str, version: str) -> None:
         self._connection = connection
         self._service = service
-        self._name, self._id = f"sembus-{service}", secrets.token_hex(11)
+        self._name = f"sembus-{service}"
+        self._id = secrets.token_hex(11)
         self._version = semantic_version(version)
         self._started = datetime.now(UTC)
         self._stats: dict[str, EndpointStats] = {}
@@ -52,12 +55,10 @@ class Discovery:
 
     async def start(self) -> None:
         for verb in ("PING", "INFO", "STATS"):
-            for subject in (
-                f"$SRV.{verb}{whom}" for whom in ("", f".{self._name}", f".{self._name}.{self._id}")
-            ):
-                self._subscriptions[subject] = await self._connection.subscribe(
-                    subject, partial(self._tell, verb)
-                )
+            tell = partial(self._tell, verb)
+            to_all = f"$SRV.{verb}"
+            for subject in (to_all, f"{to_all}.{self._name}", f"{to_all}.{self._name}.{self._id}"):
+                self._subscriptions[subject] = await self._connection.subscribe(subject, tell)
 
     def stats(self, endpoint: str) -> EndpointStats:
         subject = self._connection.subjects.api(self._service, endpoint, "*")
@@ -76,15 +77,16 @@ class Discovery:
 
     async def withdraw(self, endpoint: str) -> None:
         """Requests that are under way are still taken."""
-        if subscription := self._subscriptions.pop(endpoint, None):
-            try:
-                if not self._connection.nc.is_connected:
-                    raise ConnectionError
+        subscription = self._subscriptions.pop(endpoint, None)
+        if subscription is None:
+            return
+        if self._connection.nc.is_connected:
+            with suppress(*LOST):  # a timeout is among these
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     await subscription.drain()  # type: ignore[no-untyped-call]
-            except LOST:
-                with suppress(*LOST):
-                    await subscription.unsubscribe()
+                return
+        with suppress(*LOST):
+            await subscription.unsubscribe()
 
     async def stop(self) -> None:
         await asyncio.gather(*map(self.withdraw, list(self._subscriptions)))

@@ -36,7 +36,8 @@ Guard = Callable[[], Awaitable[None]]
 
 _SIGN_OF_LIFE_SECONDS = 1.0
 _REMEMBERED_GIVE_UPS = 4096
-_LONGEST_REQUEST_ID = 256
+_LONGEST_REQUEST_ID = 256  # bytes
+_LONGEST_ERROR_CHARACTERS = 4000
 # The server gives a reply subject this prefix when the caller is in another account.
 _CROSSES_ACCOUNTS = "_R_."
 _REQUESTS = prometheus_client.Counter("sembus_requests", "Requests answered", ["endpoint", "code"])
@@ -103,7 +104,8 @@ class Dispatcher:
 
         async def receive(request: Msg) -> None:
             stats.num_requests += 1
-            call = _Call(offer, request, _caller_of(request), (request.headers or {}).get(REQUEST_HEADER))
+            headers = request.headers or {}
+            call = _Call(offer, request, _caller_of(request), headers.get(REQUEST_HEADER))
             task = asyncio.create_task(answer(call))
             self._in_flight[task] = call
             task.add_done_callback(self._in_flight.pop)
@@ -133,8 +135,9 @@ class Dispatcher:
                 await asyncio.sleep(_SIGN_OF_LIFE_SECONDS)
             # The server answers in place of a caller whose connection has ended.
             for bounced in filter(status_of, box.messages):
-                self._abandon(slow[int(bounced.subject.rpartition(".")[2])])
-            slow = earlier
+                number = int(bounced.subject.rpartition(".")[2])
+                self._abandon(slow[number])
+            slow = earlier  # those that are still in flight have now taken a whole interval
 
     def _abandon(self, task: asyncio.Task[None]) -> None:
         """A write that has begun runs to its end, so that it is never left half done."""
@@ -147,7 +150,7 @@ class Dispatcher:
     def _stop_counting(self, call: _Call) -> None:
         if call.awaited:
             call.awaited = False
-            self._awaited -= Counter([call.caller])
+            self._awaited -= Counter([call.caller])  # unlike `-= 1`, this drops a caller that has none left
 
     async def finish(self, grace: float) -> None:
         if self._in_flight:
@@ -157,7 +160,9 @@ class Dispatcher:
             await asyncio.gather(*late, return_exceptions=True)
 
     async def _answer(self, stats: EndpointStats, guards: Sequence[Guard], call: _Call) -> None:
-        offer, request, caller = call.offer, call.request, call.caller
+        offer = call.offer
+        request = call.request
+        caller = call.caller
         endpoint = offer.endpoint
         started = time.perf_counter()
         headers = request.headers or {}
@@ -169,7 +174,8 @@ class Dispatcher:
             check_version(headers.get(VERSION_HEADER))
             for guard in guards:
                 await guard()
-            response = await offer.handler(endpoint.request.decode(request.data), check_name(caller))
+            asked = endpoint.request.decode(request.data)
+            response = await offer.handler(asked, check_name(caller))
             await self._reply(call, response.encode())
         except SembusError as error:
             await self._fail(stats, call, error)
@@ -201,7 +207,7 @@ class Dispatcher:
         stats.num_errors += 1
         stats.last_error = error.code
         logger.debug("request_refused", code=error.code)
-        body = Failure(code=error.code, message=str(error)[:4000]).encode()
+        body = Failure(code=error.code, message=str(error)[:_LONGEST_ERROR_CHARACTERS]).encode()
         await self._send(call, body, {ERROR_HEADER: error.code, "Nats-Service-Error": error.code})
         await self._end(call)
 

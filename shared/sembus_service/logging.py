@@ -55,4 +55,5 @@ def summary(error: BaseException) -> str:
 
 def frames(error: BaseException) -> list[str]:
     """Where an error came from, without the values involved."""
-    return [f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(_first(error).__traceback__)]
+    stack = traceback.extract_tb(_first(error).__traceback__)
+    return [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in stack]

@@ -8,7 +8,7 @@ from pathlib import Path
 from sembus_core.nats import Connection, StreamReplaced
 from sembus_core.position import Mark, Position
 
-_SAVE_EVERY = 1.0
+_SAVE_INTERVAL_SECONDS = 1.0
 
 
 class RewindCheck:
@@ -41,17 +41,19 @@ class RewindCheck:
 
     async def check(self) -> None:
         """Before a request or a write: after a reconnect the reader may not have looked yet."""
-        if (reconnects := self._connection.reconnects) != self._checked:
+        reconnects = self._connection.reconnects
+        if reconnects != self._checked:
             await self._connection.jetstream.require_mark(self._connection.streams.log, self._position.mark)
             self._checked = reconnects
 
     async def keep_saved(self) -> None:
         while True:
             self.save()
-            await asyncio.sleep(_SAVE_EVERY)
+            await asyncio.sleep(_SAVE_INTERVAL_SECONDS)
 
     def save(self) -> None:
-        if (mark := self._position.mark) and mark != self._saved:
+        mark = self._position.mark
+        if mark and mark != self._saved:
             with suppress(OSError):  # a full disk is reported by what writes more
                 draft = self._file.with_suffix(".new")
                 draft.write_text(f"{mark.sequence} {mark.time_ns}")

@@ -9,7 +9,7 @@ from sembus_core.nats.connection import MAKE_ROOM
 from sembus_core.protocol.base import Empty
 from sembus_service.service import Service
 
-_CHECK_EVERY = 2.0
+_CHECK_INTERVAL_SECONDS = 2.0
 _FULL = prometheus_client.Gauge("sembus_store_full", "1 while the store refuses publishes for want of room")
 
 
@@ -28,7 +28,7 @@ async def keep_reserve(service: Service) -> None:
 
     async def keep() -> None:
         while True:
-            await asyncio.sleep(_CHECK_EVERY)
+            await asyncio.sleep(_CHECK_INTERVAL_SECONDS)
             await check()
 
     async def make_room(_request: Empty, _caller: str) -> Empty:

@@ -32,9 +32,9 @@ from sembus_service.syncing import offer_sync_check
 
 Wire = Callable[[Service], Awaitable[None]]
 
-_REQUEST_GRACE = 2.0
-_STOP_LIMIT = 20.0
-_OFFER_EVERY = 0.1
+_REQUEST_GRACE_SECONDS = 2.0
+_STOP_LIMIT_SECONDS = 20.0
+_OFFER_INTERVAL_SECONDS = 0.1
 _WITH_STREAMS = ("router", "retrieval", "consensus")
 
 logger = structlog.get_logger()
@@ -67,22 +67,27 @@ async def _run(service: Service, wire: Wire) -> str | None:
         working = asyncio.create_task(_work(service, wire))
         await service.stopping.wait()
         # A thread stuck in a library must not keep the process alive.
-        watchdog = threading.Timer(_STOP_LIMIT, os._exit, [1])
+        watchdog = threading.Timer(_STOP_LIMIT_SECONDS, os._exit, [1])
         watchdog.daemon = True
         watchdog.start()
-        for tasks in ([working], service.tasks):
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        await _cancel([working])  # first, since the requests that it lets finish may need the loops
+        await _cancel(service.tasks)
     logger.info("stopped")
     return service.failure
 
 
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 async def _work(service: Service, wire: Wire) -> None:
     try:
-        service.connection = connection = await service.attempt(
+        connection = await service.attempt(
             "connecting", lambda: Connection.connect(service.settings, f"sembus-{service.name}")
         )
+        service.connection = connection
         service.resources.push_async_callback(connection.close)
         await _answer_requests(service, wire)
         service.stop("the NATS server closed the connection; see its log")
@@ -135,19 +140,22 @@ async def _answer_requests(service: Service, wire: Wire) -> None:
         await connection.closed.wait()
     finally:
         await discovery.stop()
-        await dispatcher.finish(_REQUEST_GRACE)
+        await dispatcher.finish(_REQUEST_GRACE_SECONDS)
 
 
 async def _offer_if_due(service: Service, discovery: Discovery, endpoints: Mapping[str, Receive]) -> None:
     """While no replica is ready, all take requests: a slow answer or a reason is better than none."""
     others = await replicas(service.connection, service.name) if service.problem() else []
-    due = not (service.problem() and any(other.ready for other in others))
+    leaves_to_others = service.problem() and any(other.ready for other in others)
     for name, receive in endpoints.items():
-        await (discovery.offer(name, receive) if due else discovery.withdraw(name))
+        if leaves_to_others:
+            await discovery.withdraw(name)
+        else:
+            await discovery.offer(name, receive)
 
 
 async def _keep_offering(service: Service, discovery: Discovery, endpoints: Mapping[str, Receive]) -> None:
     while True:
-        await asyncio.sleep(_OFFER_EVERY)
+        await asyncio.sleep(_OFFER_INTERVAL_SECONDS)
         if service.connection.nc.is_connected and not service.stopping.is_set():
             await _offer_if_due(service, discovery, endpoints)

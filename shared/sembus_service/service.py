@@ -29,7 +29,9 @@ from sembus_service.rewinding import RewindCheck
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE = 2.0
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 2.0  # also how long an action must run to count as working again
+_UNREADABLE_IN_STATUS = 10
 _READY = prometheus_client.Gauge("sembus_ready", "1 while the service is ready")
 _INFO = prometheus_client.Info("sembus_service", "Which service this is")
 _LAG = prometheus_client.Gauge("sembus_lag_records", "Records of the log not yet worked through")
@@ -116,14 +118,15 @@ class Service:
 
     async def attempt(self, what: str, action: Callable[[], Awaitable[T]]) -> T:
         """Try until it works. While it keeps failing, the service is not ready and says why."""
-        pause = 0.1
-        clock, caller = asyncio.get_running_loop(), asyncio.current_task()
+        pause = _FIRST_PAUSE_SECONDS
+        clock = asyncio.get_running_loop()
+        caller = asyncio.current_task()
         assert caller
         cancelled = caller.cancelling()
         try:
             while True:
                 started = clock.time()
-                recovery = clock.call_later(_LONGEST_PAUSE, self._troubles.pop, what, None)
+                recovery = clock.call_later(_LONGEST_PAUSE_SECONDS, self._troubles.pop, what, None)
                 try:
                     # In a task of its own, since a TaskGroup that fails counts as cancelling its parent.
                     return await asyncio.ensure_future(action())
@@ -133,7 +136,8 @@ class Service:
                     self._report(what, error)
                 finally:
                     recovery.cancel()
-                pause = 0.1 if clock.time() - started > _LONGEST_PAUSE else min(pause * 2, _LONGEST_PAUSE)
+                had_recovered = clock.time() - started > _LONGEST_PAUSE_SECONDS
+                pause = _FIRST_PAUSE_SECONDS if had_recovered else min(pause * 2, _LONGEST_PAUSE_SECONDS)
                 await asyncio.sleep(pause)
         finally:
             self._troubles.pop(what, None)
@@ -144,7 +148,7 @@ class Service:
             expected = isinstance(error, SembusError | OSError)
             logger.warning("retrying", what=what, error=reason, frames=None if expected else frames(error))
         self._troubles[what] = reason
-        if ExceptionGroup("", [error]).subgroup(StreamReplaced):
+        if ExceptionGroup("", [error]).subgroup(StreamReplaced):  # by itself, or from a TaskGroup
             self.restart(reason)
 
     def stop(self, failure: str | None = None) -> None:
@@ -187,6 +191,7 @@ class Service:
 
     def status(self) -> ServiceStatus:
         reason = self.problem() or (None if self.started else "starting")
+        unreadable = itertools.islice(self._unreadable.items(), _UNREADABLE_IN_STATUS)
         return ServiceStatus(
             service=self.name,
             version=self.version,
@@ -195,7 +200,7 @@ class Service:
             semantic=self.settings.embedder != "none",
             lag=self.lag(),
             shares=self.shares(),
-            unreadable=[": ".join(each) for each in itertools.islice(self._unreadable.items(), 10)],
+            unreadable=[f"{record}: {why}" for record, why in unreadable],
         )
 
     def problem(self) -> str | None:
@@ -206,5 +211,8 @@ class Service:
             return "the connection to NATS is lost"
         for what, trouble in self._troubles.items():
             return f"{what}: {trouble}"
-        reasons = (reason for check in self._checks if (reason := check()))
-        return next(reasons, None)
+        for check in self._checks:
+            reason = check()
+            if reason:
+                return reason
+        return None
