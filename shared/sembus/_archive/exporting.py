@@ -15,7 +15,7 @@ from sembus_core.errors import InvalidInput, TooLarge
 from sembus_core.log import Event, LogReader, Published
 from sembus_core.log.codec import HEADERS, encode_artifact, payload_limit
 from sembus_core.log.delays import due_ns
-from sembus_core.nats import Connection, StreamReader
+from sembus_core.nats import Connection, Stored, StreamReader
 from sembus_core.protocol import changes, cortex, retention, working
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.base import FORMAT_VERSION
@@ -25,16 +25,16 @@ _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(AnyRecord)
 _CORTEX: TypeAdapter[cortex.AnyChange] = TypeAdapter(cortex.AnyChange)
 # These belong to the old bus's sequences and history, which do not come along.
 _LEFT_OUT = (changes.DUE_TOPIC, retention.EXPIRY_TOPIC, working.NOTE_TOPIC)
-_READ_TOGETHER = 64  # artifacts
+_ARTIFACTS_PER_READ = 64
 _ENVELOPE = {header.lower() for header in HEADERS.values()}
 
 
 async def export_lines(connection: Connection) -> AsyncIterator[Line]:
     # Noted first, so that every decision which these records call published is in the log's part.
-    votes_end = (await connection.jetstream.ensure_stream(connection.streams.consensus, adjust=False)).end
+    votes = await connection.jetstream.ensure_stream(connection.streams.consensus, adjust=False)
     yield Line(sembus_export=FORMAT_VERSION)
     count = 0
-    for part in (_log_lines(connection), _consensus_lines(connection, votes_end)):
+    for part in (_log_lines(connection), _consensus_lines(connection, votes.end)):
         async for line in part:
             count += 1
             yield line
@@ -78,8 +78,8 @@ async def _log_lines(connection: Connection) -> AsyncIterator[Line]:
         async for event in log.events("*", until=end):
             if event.topic not in (cortex.TOPIC, changes.SCHEDULE_TOPIC, *_LEFT_OUT):
                 yield _event_line(event)
-        for start in range(0, len(pending), _READ_TOGETHER):
-            artifacts = await log.artifacts(pending[start : start + _READ_TOGETHER])
+        for start in range(0, len(pending), _ARTIFACTS_PER_READ):
+            artifacts = await log.artifacts(pending[start : start + _ARTIFACTS_PER_READ])
             for revision in sorted(artifacts):
                 yield await _artifact_line(connection, artifacts[revision])
         async for event in log.events(changes.SCHEDULE_TOPIC, until=end):
@@ -123,11 +123,14 @@ async def _consensus_lines(connection: Connection, end: int) -> AsyncIterator[Li
         async for messages in reader.drain(end):
             for message in messages:
                 if message.sequence <= end:
-                    try:
-                        record = _RECORD.validate_json(message.body)
-                    except ValidationError:
-                        raise InvalidInput(
-                            f"record {message.sequence} of the votes cannot be read; upgrade sembus, "
-                            "or use `sembus backup`"
-                        ) from None
-                    yield Line(consensus=record.model_copy(update={"at": record.at or message.time}))
+                    yield _consensus_line(message)
+
+
+def _consensus_line(message: Stored) -> Line:
+    try:
+        record = _RECORD.validate_json(message.body)
+    except ValidationError:
+        raise InvalidInput(
+            f"record {message.sequence} of the votes cannot be read; upgrade sembus, or use `sembus backup`"
+        ) from None
+    return Line(consensus=record.model_copy(update={"at": record.at or message.time}))

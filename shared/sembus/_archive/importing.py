@@ -20,7 +20,7 @@ from sembus_core.protocol.base import check_version
 from sembus_core.protocol.consensus_records import ConsensusRecord, ResumeRecord
 from sembus_core.protocol.subscriptions import SUBSCRIBE
 
-_WINDOW = 1000
+_MESSAGES_PER_WRITE = 1000
 _REF = re.compile("[0-9a-f]{32}")
 
 
@@ -59,7 +59,10 @@ async def import_lines(
 async def _store(
     connection: Connection, messages: Iterator[Outgoing], advance: Callable[[int], None]
 ) -> None:
-    while window := list(islice(messages, _WINDOW)):
+    while True:
+        window = list(islice(messages, _MESSAGES_PER_WRITE))
+        if not window:
+            return
         await connection.store_many(window, advance)
 
 
@@ -67,7 +70,8 @@ def _messages(
     connection: Connection, texts: Iterable[str], revisions: dict[int, int]
 ) -> Iterator[tuple[Line, Outgoing]]:
     """`revisions` is filled: from each exported number to the new one, which is its place in the log."""
-    count = end = None
+    count = None  # of the lines between the first and the last; None before the first
+    end = None  # the count that the last line states
     place = 0
     for number, text in enumerate(texts, 1):
         if not text.strip():
@@ -83,7 +87,8 @@ def _messages(
                 end = line.end
             else:
                 count += 1
-                place += not line.consensus
+                if not line.consensus:  # votes go to a stream of their own
+                    place += 1
                 if line.artifact:
                     revisions[line.artifact.revision] = place
                 yield line, _message(connection, line, revisions)
@@ -94,45 +99,51 @@ def _messages(
 
 
 def _message(connection: Connection, line: Line, revisions: dict[int, int]) -> Outgoing:
-    log, subjects = connection.streams.log, connection.subjects
-    artifact, change = line.artifact, line.subscription
+    log = connection.streams.log
+    subjects = connection.subjects
+    artifact = line.artifact
     if artifact:
         limit = payload_limit(connection.nc.max_payload)
         body, headers = _encoded(_renumbered(artifact, revisions), line.original, limit)
         return Outgoing(log, subjects.publish(artifact.producer, artifact.type), body, headers)
     if line.consensus:
         return _to_consensus(connection, line.consensus)
-    if line.cortex:
-        topic, body = cortex.TOPIC, line.cortex.encode()
-    elif change:
-        if change.subscribe:  # it has had its replay
-            change = change.model_copy(
-                update={"subscribe": change.subscribe.model_copy(update={"start": "now"})}
-            )
-        topic, body = changes.TOPIC, change.encode()
-    elif line.event and line.event.topic == reviews.TOPIC:
-        review = reviews.ReviewChange.decode(line.event.body.encode())
-        anew = review.model_copy(update={"revision": revisions.get(review.revision, review.revision)})
-        topic, body = reviews.TOPIC, anew.encode()
-    elif line.event:
-        topic, body = line.event.topic, line.event.body.encode()
-    else:
-        raise InvalidInput("it is no artifact, change or vote")
+    topic, body = _event_in(line, revisions)
     if line.agent is None:
         raise InvalidInput("a change needs an `agent`")
     if line.about is not None and not _REF.fullmatch(line.about):
         raise InvalidInput("`about` is not a ref, which has 32 hex digits")
-    return Outgoing(
-        log, subjects.event(topic, line.agent), body, {REF_HEADER: line.about} if line.about else {}
-    )
+    headers = {REF_HEADER: line.about} if line.about else {}
+    return Outgoing(log, subjects.event(topic, line.agent), body, headers)
+
+
+def _event_in(line: Line, revisions: dict[int, int]) -> tuple[str, bytes]:
+    """The topic and the body."""
+    if line.cortex:
+        return cortex.TOPIC, line.cortex.encode()
+    change = line.subscription
+    if change:
+        if change.subscribe:  # it has had its replay
+            from_now = change.subscribe.model_copy(update={"start": "now"})
+            change = change.model_copy(update={"subscribe": from_now})
+        return changes.TOPIC, change.encode()
+    if line.event is None:
+        raise InvalidInput("it is no artifact, change or vote")
+    body = line.event.body.encode()
+    if line.event.topic == reviews.TOPIC:
+        review = reviews.ReviewChange.decode(body)
+        revision = revisions.get(review.revision, review.revision)
+        body = review.model_copy(update={"revision": revision}).encode()
+    return line.event.topic, body
 
 
 def _renumbered(artifact: StoredArtifact, revisions: dict[int, int]) -> StoredArtifact:
     def anew(receipt: Receipt) -> Receipt:
         return receipt.model_copy(update={"revision": revisions.get(receipt.revision, receipt.revision)})
 
-    causes, question = [anew(cause) for cause in artifact.caused_by], artifact.reply_to
-    return artifact.model_copy(update={"caused_by": causes, "reply_to": question and anew(question)})
+    causes = [anew(cause) for cause in artifact.caused_by]
+    question = anew(artifact.reply_to) if artifact.reply_to else None
+    return artifact.model_copy(update={"caused_by": causes, "reply_to": question})
 
 
 def _encoded(artifact: StoredArtifact, original: Original | None, limit: int) -> tuple[bytes, dict[str, str]]:
@@ -141,7 +152,8 @@ def _encoded(artifact: StoredArtifact, original: Original | None, limit: int) ->
         return encode_artifact(artifact, limit)
     except TooLarge:
         original = original or _shortest(artifact, limit)
-    body, headers = original.body.encode(), dict(original.headers)
+    body = original.body.encode()
+    headers = dict(original.headers)
     for name, value in (("id", artifact.id), ("created_at", artifact.created_at.isoformat())):
         if header_value(headers, HEADERS[name]) is None:
             headers[HEADERS[name]] = value
@@ -167,8 +179,9 @@ def _shortest(artifact: StoredArtifact, limit: int) -> Original:
             text = value if isinstance(value, str) else to_json(value).decode()
             headers[header] = re.sub(r"%|[\r\n]|^\s|\s$", lambda found: quote(found[0]), text)
     body = to_json(artifact.payload).decode()
-    if artifact.payload.keys() == {"text"} and isinstance(text := artifact.payload["text"], str):
-        body = text if len(body.encode()) > limit else body
+    is_text_alone = artifact.payload.keys() == {"text"} and isinstance(artifact.payload["text"], str)
+    if is_text_alone and len(body.encode()) > limit:
+        body = artifact.payload["text"]
     return Original(body=body, headers=headers)
 
 

@@ -28,7 +28,7 @@ async def released_revisions(log: LogReader, end: int) -> set[int]:
     previous = 0
     async for event in log.events(DUE_TOPIC, until=end):
         due = Due.decode(event.body)
-        if previous <= due.seen:
+        if previous <= due.seen:  # else a router that had been replaced wrote it
             released.update(due.revisions)
         previous = event.sequence
     return released

@@ -16,6 +16,7 @@ from sembus_core.nats.versions import is_at_least
 from sembus_core.status_client import statuses
 
 _RESTART_SECONDS = 60.0
+_POLL_SECONDS = 0.2
 _NEW_SNAPSHOTS_SINCE = "2.15"
 
 
@@ -30,11 +31,13 @@ async def restore_bus(
             "To move to another, use `sembus export`"
         )
     _require_readable(manifest, server_version(connection.nc))
-    lock, log = RestoreLock(connection), connection.streams.log
-    *others, last = manifest.snapshots
+    lock = RestoreLock(connection)
+    log = connection.streams.log
+    *others, log_snapshot = manifest.snapshots
+    restored_epoch = log_snapshot.config["description"]
     if not await lock.is_held():
         await _require_empty(connection, log, connection.streams.consensus)
-    elif await connection.jetstream.epoch(log) == last.config["description"]:
+    elif await connection.jetstream.epoch(log) == restored_epoch:
         await lock.release()  # an earlier run was cut short at its very end
         return manifest, set()
     try:
@@ -51,10 +54,10 @@ async def restore_bus(
             await _mend_consumers(connection, deliveries)
         await _require_empty(connection, log)
         await connection.jetstream.delete(log.name)
-        await _restore(connection, folder, last, advance)
+        await _restore(connection, folder, log_snapshot, advance)
     except SembusError as error:
         with suppress(SembusError):  # else the lock stays, and the next run clears up
-            if await connection.jetstream.epoch(log) != last.config["description"]:
+            if await connection.jetstream.epoch(log) != restored_epoch:
                 await _delete_all_but_log(connection)
             await lock.release()
         raise type(error)(f"the restore failed, and can be run again: {error}") from None
@@ -70,7 +73,7 @@ async def services_back(connection: Connection, services: set[str]) -> list[str]
         late = [status.service for status in found if status.service in services and not status.ready]
         if not late or time.monotonic() > deadline:
             return late
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def _require_readable(manifest: Manifest, server: str) -> None:
@@ -106,7 +109,10 @@ async def _restore(
 ) -> None:
     def chunks() -> Iterator[bytes]:
         with (folder / snapshot.file).open("rb") as file:
-            while chunk := file.read(CHUNK_BYTES):
+            while True:
+                chunk = file.read(CHUNK_BYTES)
+                if not chunk:
+                    return
                 yield chunk
                 advance(len(chunk))
 
@@ -119,7 +125,8 @@ async def _mend_consumers(connection: Connection, deliveries: Consumers) -> None
 
     So a consumer may be past its stream's end, where it would skip what is routed again, or be missing.
     """
-    jetstream, name = connection.jetstream, deliveries.stream["name"]
+    jetstream = connection.jetstream
+    name = deliveries.stream["name"]
     try:
         info = await jetstream.request(f"STREAM.INFO.{name}")
     except NotFound:
@@ -129,8 +136,10 @@ async def _mend_consumers(connection: Connection, deliveries: Consumers) -> None
     end = info["state"]["last_seq"]
     restored = {each["name"]: each for each in await jetstream.consumers(name)}
     for config in deliveries.consumers:
-        consumer, done = config["durable_name"], end
-        if found := restored.get(consumer):
+        consumer = config["durable_name"]
+        done = end
+        found = restored.get(consumer)
+        if found:
             if found["delivered"]["stream_seq"] <= end:
                 continue
             start = found["config"].get("opt_start_seq", 1) - 1

@@ -17,8 +17,8 @@ from sembus_core.nats import Connection
 from sembus_core.nats.connect import server_version
 from sembus_core.nats.snapshots import RestoreLock, snapshot
 
-# Any other stream comes before the deliveries.
-_ORDER = ("checkpoints", "coordination", "history", "", "deliveries", "queues", "log")
+_ANY_OTHER = ""
+_ORDER = ("checkpoints", "coordination", "history", _ANY_OTHER, "deliveries", "queues", "log")
 _LEFT_OUT = ("probe", "reserve", "restoring")
 _ROUNDS = 5
 
@@ -32,7 +32,12 @@ async def bus_streams(connection: Connection) -> list[str]:
     subjects = connection.subjects
     names = await connection.jetstream.stream_names(f"{subjects.namespace}.>")
     own = (name for name in names if name.startswith(subjects.stream("")) and kind_of(name) not in _LEFT_OUT)
-    return sorted(own, key=lambda name: _ORDER.index(kind_of(name) if kind_of(name) in _ORDER else ""))
+    return sorted(own, key=_place_in_order)
+
+
+def _place_in_order(stream: str) -> int:
+    kind = kind_of(stream)
+    return _ORDER.index(kind if kind in _ORDER else _ANY_OTHER)
 
 
 async def back_up(connection: Connection, folder: Path, advance: Callable[[int], None]) -> Manifest:
@@ -43,7 +48,7 @@ async def back_up(connection: Connection, folder: Path, advance: Callable[[int],
     taken_at = datetime.now(UTC)
     with writing(folder) as draft:
         copier = _Copier(connection, draft, advance)
-        await copier.copy(lambda kind: kind not in _ORDER[-3:])
+        await copier.copy(lambda kind: kind not in ("deliveries", "queues", "log"))
         # A retry moves an entry from the queues to the deliveries, and might slip between their copies.
         for _ in range(_ROUNDS):
             removed = await _removed_from_queues(connection)

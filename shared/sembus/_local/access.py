@@ -33,7 +33,8 @@ def access_for(settings: Settings, host: str, cert: Path | None, key: Path | Non
         raise InvalidInput(
             f"on {host} anyone could act as any agent; run `sembus auth` first, or leave out --host"
         )
-    config, env = open_accounts(), {}
+    config = open_accounts()
+    env = {}
     if roster:
         data = settings.data_dir
         save_roster(data, roster)  # the permissions are this release's

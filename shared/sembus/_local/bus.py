@@ -25,8 +25,11 @@ Report = Callable[[str], None]
 
 _QUIET_START_SECONDS = 15.0
 _FAULT_SECONDS = 5.0
-_MAX_RESTART_DELAY = 30.0
-_STEADY_SECONDS = 10.0
+_SUPERVISING_INTERVAL_SECONDS = 0.2
+_STEADY_SECONDS = 10.0  # a process that ran this long is restarted at once
+_FIRST_DELAY_SECONDS = 0.25
+_LONGEST_DELAY_SECONDS = 30.0
+_MOST_DOUBLINGS = 10
 _BETWEEN_SIGNALS_SECONDS = 0.02
 
 
@@ -66,13 +69,7 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
             "matched by meaning (--embedder none)"
         )
         embedder = False
-    ports = {
-        name: plan.http_port + offset
-        for offset, name in enumerate(SERVICES)
-        if embedder or name != "embedder"
-    }
-    # Further routers take the ports after the services'.
-    ports |= {f"router-{n}": plan.http_port + len(SERVICES) + n - 2 for n in range(2, plan.routers + 1)}
+    ports = _http_ports(plan, embedder)
     url = f"nats://{_bracketed(reachable(plan.access.host))}:{plan.port}"
     env = {
         **given,
@@ -120,11 +117,11 @@ def running(plan: Plan, report: Report) -> Iterator[LocalBus]:
 
 
 @contextmanager
-def throwaway(env: Mapping[str, str] | None = None, report: Report = lambda line: None) -> Iterator[LocalBus]:
-    """A bus on free ports, with its data in a temporary folder. `env` adds SEMBUS_* settings."""
+def throwaway(report: Report = lambda line: None) -> Iterator[LocalBus]:
+    """A bus on free ports, with its data in a temporary folder."""
     with TemporaryDirectory(prefix="sembus-") as folder:
-        whole_env = {**detached_environment(), **(env or {})}
-        with running(Plan(Path(folder), free_port(), free_port(len(SERVICES)), whole_env), report) as bus:
+        plan = Plan(Path(folder), free_port(), free_port(len(SERVICES)), detached_environment())
+        with running(plan, report) as bus:
             yield bus
 
 
@@ -143,13 +140,28 @@ def supervise(bus: LocalBus, report: Report) -> None:
             if process.running:
                 continue
             if name not in due:
-                failures[name] = 0 if now - started[name] > _STEADY_SECONDS else min(failures[name] + 1, 10)
-                due[name] = now + min(0.25 * (2 ** failures[name] - 1), _MAX_RESTART_DELAY)
+                was_steady = now - started[name] > _STEADY_SECONDS
+                failures[name] = 0 if was_steady else failures[name] + 1
+                due[name] = now + _restart_delay(failures[name])
                 report(f"{name} {process.ending}; restarting it (see {process.log})")
             if now >= due[name]:
                 process.start()
                 started[name] = due.pop(name)
-        time.sleep(0.2)
+        time.sleep(_SUPERVISING_INTERVAL_SECONDS)
+
+
+def _restart_delay(failures: int) -> float:
+    doublings = min(failures, _MOST_DOUBLINGS)
+    return min(_FIRST_DELAY_SECONDS * (2.0**doublings - 1), _LONGEST_DELAY_SECONDS)
+
+
+def _http_ports(plan: Plan, embedder: bool) -> dict[str, int]:
+    """By process. Further routers take the ports after the services'."""
+    further_routers = [f"router-{number}" for number in range(2, plan.routers + 1)]
+    ports = {name: plan.http_port + offset for offset, name in enumerate([*SERVICES, *further_routers])}
+    if not embedder:
+        del ports["embedder"]
+    return ports
 
 
 def _reloader(server: Process, accounts: Path) -> Callable[[], None]:

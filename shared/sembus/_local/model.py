@@ -6,7 +6,8 @@ from pathlib import Path
 
 from sembus_core.errors import InvalidInput
 
-_MODEL, _PROVIDER = "SEMBUS_MODEL", "SEMBUS_EMBEDDING_URL"
+_MODEL = "SEMBUS_MODEL"
+_PROVIDER = "SEMBUS_EMBEDDING_URL"
 _NAMES = (_MODEL, _PROVIDER, "SEMBUS_EMBEDDING_MODEL")
 # These change the vectors too. The provider's key is a secret, and is never written down.
 _OPTIONS = ("_PROMPT", "_DIMENSIONS", "_WINDOW_BYTES")
@@ -21,7 +22,8 @@ def _choice(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_kept_model(folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    path, given = folder / "model.json", _choice(env)
+    path = folder / "model.json"
+    given = _choice(env)
     if _MODEL in given or _PROVIDER in given or not path.exists():
         return dict(env)
     try:
@@ -33,7 +35,8 @@ def with_kept_model(folder: Path, env: Mapping[str, str]) -> dict[str, str]:
 
 def keep_model(folder: Path, env: Mapping[str, str]) -> None:
     """Call it once the model has loaded, so that a misspelt name is not kept."""
-    if choice := _choice(env):
+    choice = _choice(env)
+    if choice:
         if _MODEL in choice and Path(choice[_MODEL]).is_dir():
             choice[_MODEL] = str(Path(choice[_MODEL]).resolve())
         draft = folder / "model.json.new"

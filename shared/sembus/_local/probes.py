@@ -7,13 +7,13 @@ import socket
 from sembus._local.ports import LOOPBACK
 from sembus_core.nats.refusals import FULL
 
-_TIMEOUT = 2.0
+_TIMEOUT_SECONDS = 2.0
 
 
 def server_problem(port: int, host: str = LOOPBACK) -> str | None:
     """nats-server greets clients only once JetStream has recovered its streams."""
     try:
-        with socket.create_connection((host, port), _TIMEOUT) as connection:
+        with socket.create_connection((host, port), _TIMEOUT_SECONDS) as connection:
             greeting = connection.recv(4)
     except OSError:
         return "starting"
@@ -21,7 +21,7 @@ def server_problem(port: int, host: str = LOOPBACK) -> str | None:
 
 
 def service_problem(port: int, host: str = LOOPBACK) -> str | None:
-    connection = http.client.HTTPConnection(host, port, timeout=_TIMEOUT)
+    connection = http.client.HTTPConnection(host, port, timeout=_TIMEOUT_SECONDS)
     try:
         connection.request("GET", "/readyz")
         response = connection.getresponse()
@@ -30,8 +30,11 @@ def service_problem(port: int, host: str = LOOPBACK) -> str | None:
         return "starting"
     finally:
         connection.close()
+    if response.status == 200:
+        return None
+    reason = _reason(body)
     # A bus with a full store has started: only through it can room be made.
-    return None if response.status == 200 or _reason(body).startswith(FULL) else _reason(body)
+    return None if reason.startswith(FULL) else reason
 
 
 def _reason(body: str) -> str:

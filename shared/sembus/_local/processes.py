@@ -13,7 +13,11 @@ from pathlib import Path
 from sembus_core.errors import Unavailable
 
 _MAX_LOG_BYTES = 16 * 1024 * 1024
+_LAST_WORDS_BYTES = 4096
 _GRACE_SECONDS = 15.0
+_SHORTEST_POLL_SECONDS = 0.005
+_LONGEST_POLL_SECONDS = 0.1
+_POLL_SHARE_OF_WAIT = 0.05
 
 
 class ProcessGroup:
@@ -93,7 +97,8 @@ class Process:
 
     def last_words(self) -> str:
         with self.log.open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
+            size = log.seek(0, os.SEEK_END)
+            log.seek(max(0, size - _LAST_WORDS_BYTES))
             lines = log.read().decode(errors="replace").strip().splitlines()
         return lines[-1] if lines else "no output"
 
@@ -126,15 +131,23 @@ def wait_ready(
     processes = list(processes)
     started = time.monotonic()
     for process in processes:
-        while (reason := process.probe()) is not None:
-            for ended in (other for other in processes if not other.running):
-                raise Unavailable(
-                    f"{ended.name} {ended.ending} while starting: {ended.last_words()} (see {ended.log})"
-                )
+        while True:
+            reason = process.probe()
+            if reason is None:
+                break
+            _require_running(processes)
             waited = time.monotonic() - started
             if timeout is not None and waited > timeout:
                 raise Unavailable(
                     f"{process.name} is not ready after {timeout:g} s: {reason} (see {process.log})"
                 )
             on_wait(process.name, reason)
-            time.sleep(min(0.005 + waited / 20, 0.1))
+            time.sleep(min(_SHORTEST_POLL_SECONDS + waited * _POLL_SHARE_OF_WAIT, _LONGEST_POLL_SECONDS))
+
+
+def _require_running(processes: list[Process]) -> None:
+    for process in processes:
+        if not process.running:
+            raise Unavailable(
+                f"{process.name} {process.ending} while starting: {process.last_words()} (see {process.log})"
+            )

@@ -14,7 +14,7 @@ from sembus._local.processes import Process, ProcessGroup
 from sembus_core.errors import Unavailable
 from sembus_core.nats.versions import OLDEST_SERVER, is_at_least
 
-_MAX_PAYLOAD = 8 * 1024 * 1024
+_MAX_PAYLOAD_BYTES = 8 * 1024 * 1024
 _SHARE_OF_FREE_DISK = 0.75
 _LEAST_ROOM_BYTES = 64 * 1024 * 1024
 
@@ -67,7 +67,7 @@ def server_process(
         f"server_name: {json.dumps(name)}\n"
         f"host: {json.dumps(host)}\n"
         f"port: {port}\n"
-        f"max_payload: {_MAX_PAYLOAD}\n"
+        f"max_payload: {_MAX_PAYLOAD_BYTES}\n"
         f'jetstream {{ store_dir: {quoted(store)}, max_file_store: {limit}, sync_interval: "{sync}" }}\n'
         f"{extra}\n",
         encoding="utf-8",

@@ -42,7 +42,8 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THRE
 
 def require_packages(services: Iterable[str]) -> None:
     needed = {*_RUNTIME_NEEDS, *(package for name in services for package in _NEEDS[name])}
-    if missing := sorted(package for package in needed if find_spec(package) is None):
+    missing = sorted(package for package in needed if find_spec(package) is None)
+    if missing:
         raise Unavailable(
             f"the services need the `server` extra ({', '.join(missing)} missing); "
             'run `pip install ".[server]"` in the sembus checkout'
