@@ -8,10 +8,12 @@ from sembus_router.parts import Pipeline
 
 
 async def follow_for_the_bus(pipeline: Pipeline, timers: Timers) -> None:
-    share, outbox = pipeline.lease.held[0], pipeline.outbox
+    share = pipeline.lease.held[0]
+    outbox = pipeline.outbox
     async for page, routed in pipeline.due.pages(share.upkeep):
         published = [entry for entry in page.entries if isinstance(entry, Published)]
-        if rejected := [outbox.rejected(entry) for entry in page.entries if isinstance(entry, Rejected)]:
+        rejected = [outbox.rejected(entry) for entry in page.entries if isinstance(entry, Rejected)]
+        if rejected:
             await outbox.store(rejected)
         rows: list[Row] = [row for entry in published for row in _causes(pipeline, entry)]
         rows += [Released(each.brief.revision, each.sequence) for each in routed if each.brief.deliver_at]
@@ -22,7 +24,8 @@ async def follow_for_the_bus(pipeline: Pipeline, timers: Timers) -> None:
 
 
 def _causes(pipeline: Pipeline, entry: Published) -> list[Caused]:
-    artifact, log = entry.brief, pipeline.log
+    artifact = entry.brief
+    log = pipeline.log
     if isinstance(artifact, Brief) or not (artifact.caused_by or artifact.reply_to):
         return []
     rows = []

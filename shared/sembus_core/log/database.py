@@ -72,6 +72,10 @@ class Row(NamedTuple):
     readers: str | None
     time_ns: int
 
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.position, self.sequence
+
     def is_visible_to(self, agent: str) -> bool:
         return self.readers is None or f" {agent} " in self.readers
 

@@ -1,11 +1,13 @@
-"""Fetching chosen messages of the log: one by one, or through a consumer where that costs less."""
+"""The messages of the log: making an artifact's, and fetching chosen ones in the way that costs least."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
 
 from sembus_core.limits import MAX_PAYLOAD_BYTES
+from sembus_core.log.codec import encode_artifact, payload_limit
 from sembus_core.log.database import Row, State
-from sembus_core.nats import Connection, Stored, StreamReader
+from sembus_core.nats import Connection, Outgoing, Stored, StreamReader
+from sembus_core.protocol.artifacts import Artifact
 
 # A request for one message costs as much as reading four through a consumer.
 _READS_PER_REQUEST = 4
@@ -14,6 +16,12 @@ _CONSUMER_MESSAGES = 32
 _CONSUMER_BYTES = 512 * 1024
 _PARALLEL_REQUESTS = 64
 _LARGEST_REPLY_BYTES = MAX_PAYLOAD_BYTES * 4 // 3  # it comes in base64
+
+
+def artifact_message(connection: Connection, producer: str, artifact: Artifact) -> Outgoing:
+    body, headers = encode_artifact(artifact, payload_limit(connection.nc.max_payload))
+    subject = connection.subjects.publish(producer, artifact.type)
+    return Outgoing(connection.streams.log, subject, body, headers)
 
 
 class LogMessages:

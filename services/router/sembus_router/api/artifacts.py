@@ -7,12 +7,12 @@ from functools import partial
 
 from sembus_core.errors import Forbidden, InvalidInput
 from sembus_core.log import LogReader
-from sembus_core.log.codec import encode_artifact, payload_limit
 from sembus_core.log.conditional import require_revision
 from sembus_core.log.database import State
 from sembus_core.log.listing import Listing
-from sembus_core.log.revisions import LAST
-from sembus_core.nats import Connection, Outgoing
+from sembus_core.log.messages import artifact_message
+from sembus_core.log.revisions import LAST, Place
+from sembus_core.nats import Connection
 from sembus_core.nats.streams import time_of
 from sembus_core.protocol import reading as wire
 from sembus_core.protocol.artifacts import PUBLISH_IF, Artifact, ArtifactName, Receipt, StoredArtifact, digest
@@ -39,7 +39,8 @@ class ArtifactApi:
             raise InvalidInput("a conditional publish needs an `id` and an `if_revision`; give both")
         if artifact.producer not in (None, agent):
             raise Forbidden(f"{agent} cannot publish as {artifact.producer}; leave `producer` out")
-        name, index = ArtifactName(producer=agent, id=artifact.id), self._log.revisions
+        name = ArtifactName(producer=agent, id=artifact.id)
+        index = self._log.revisions
         key = artifact.idempotency_key and bytes.fromhex(digest(artifact.idempotency_key))
         current = 0
 
@@ -57,9 +58,7 @@ class ArtifactApi:
             return True
 
         unconditional = artifact.model_copy(update={"if_revision": None})
-        body, headers = encode_artifact(unconditional, payload_limit(connection.nc.max_payload))
-        subject = connection.subjects.publish(agent, artifact.type)
-        message = Outgoing(connection.streams.log, subject, body, headers)
+        message = artifact_message(connection, agent, unconditional)
         written = await self._log.conditional.revision(name.ref, message, decide)
         return Receipt(producer=agent, id=name.id, revision=written or current)
 
@@ -72,40 +71,52 @@ class ArtifactApi:
         current = await self.get(wire.GetRequest(id=request.id, producer=request.producer), agent)
         ref = bytes.fromhex(ArtifactName(producer=current.producer, id=current.id).ref)
         found = self._log.revisions.history(ref, agent, request.before or LAST, request.limit)
-        return wire.RevisionList(
-            revisions=[
-                wire.RevisionInfo(
-                    revision=revision,
-                    type=type,
-                    stored_at=time_of(time_ns),
-                )
-                for revision, type, time_ns in found
-            ]
-        )
+        revisions = [
+            wire.RevisionInfo(revision=revision, type=type, stored_at=time_of(time_ns))
+            for revision, type, time_ns in found
+        ]
+        return wire.RevisionList(revisions=revisions)
 
     async def count(self, request: wire.Selection, agent: str) -> wire.Count:
-        return wire.Count(count=await Listing(self._log, request, agent, await self._log.catch_up()).count())
+        until = await self._log.catch_up()
+        listing = Listing(self._log, request, agent, until)
+        return wire.Count(count=await listing.count())
 
     async def page(self, request: wire.ListRequest, agent: str) -> wire.ArtifactPage:
-        until, start = await self._log.catch_up(), None
+        until = await self._log.catch_up()
+        start: Place | None = None
         if request.cursor is not None:
-            if not (given := _CURSOR.fullmatch(request.cursor)) or int(given[1]) > until:
-                raise InvalidInput("the cursor is not from a page of this bus; start again without one")
-            until, start = int(given[1]), (int(given[2]), int(given[3]))
+            until, start = _read_cursor(request.cursor, until)
         artifacts: list[StoredArtifact] = []
-        size, deadline = 0, time.monotonic() + _PAGE_SECONDS
-        windows = Listing(self._log, request, agent, until).windows(
-            start, request.newest_first, request.limit
-        )
+        size = 0
+        deadline = time.monotonic() + _PAGE_SECONDS
+        listing = Listing(self._log, request, agent, until)
+        windows = listing.windows(start, request.newest_first, request.limit)
         async with aclosing(windows):
             async for window in windows:
                 taken = window.found[: request.limit - len(artifacts)]
                 artifacts += [artifact for _, artifact in taken]
                 size += sum(row.size for row, _ in taken)
                 if len(taken) < len(window.found):
-                    start = taken[-1][0][:2]
+                    last_row, _ = taken[-1]
+                    start = last_row.place
                     break
                 start = None if window.is_last else window.end
                 if len(artifacts) == request.limit or size > _PAGE_BYTES or time.monotonic() > deadline:
                     break
-        return wire.ArtifactPage(artifacts=artifacts, cursor=start and f"{until}-{start[0]}-{start[1]}")
+        return wire.ArtifactPage(artifacts=artifacts, cursor=_cursor(until, start) if start else None)
+
+
+def _cursor(until: int, start: Place) -> str:
+    """The position at which the listing began, and the place after which its next page starts."""
+    position, sequence = start
+    return f"{until}-{position}-{sequence}"
+
+
+def _read_cursor(cursor: str, log_end: int) -> tuple[int, Place]:
+    found = _CURSOR.fullmatch(cursor)
+    if found:
+        until, position, sequence = map(int, found.groups())
+        if until <= log_end:
+            return until, (position, sequence)
+    raise InvalidInput("the cursor is not from a page of this bus; start again without one")

@@ -28,8 +28,8 @@ _CONDITIONS = (
     *("type", "from_agents", "tags", "where", "semantic_match", "semantic_exclude", "semantic_threshold"),
     *("examples_field", "group", "join", "batch", "deadline", "escalate_to"),
 )
-_CHANGES = "change another agent's subscription"
-_AT_ONCE = 32
+_CHANGE_ANOTHERS = "change another agent's subscription"
+_DESCRIBED_AT_ONCE = 32
 _UNUSED_SECONDS = 600
 
 Decision = Callable[[], SubscriptionChange | None]
@@ -87,7 +87,7 @@ class SubscriptionApi:
         return info_of(declared, dropped=_dropped(replaced.spec, declared.spec) if replaced else {})
 
     async def update(self, request: UpdateRequest, caller: str) -> SubscriptionInfo:
-        agent = owner_for(self._settings, caller, request.owner, _CHANGES)
+        agent = owner_for(self._settings, caller, request.owner, _CHANGE_ANOTHERS)
         key = agent, request.name
 
         def decide() -> SubscriptionChange | None:
@@ -125,7 +125,7 @@ class SubscriptionApi:
             await self._delete_if_unused(self._stream_of(key), subscription.id)
 
     async def delete_unused_streams(self) -> None:
-        """Those that were kept for a worker's late answer, or that an earlier release left."""
+        """The streams that were kept for a worker's late answer, or that an earlier release left."""
         connection = self._pipeline.connection
         while True:
             await asyncio.sleep(_UNUSED_SECONDS)
@@ -148,10 +148,9 @@ class SubscriptionApi:
             ]
         found.sort(key=lambda each: each.key)
         listed: list[SubscriptionInfo] = []
-        for start in range(0, len(found), _AT_ONCE):
-            listed += await asyncio.gather(
-                *(self._describe(e, request.counts) for e in found[start:][:_AT_ONCE])
-            )
+        for start in range(0, len(found), _DESCRIBED_AT_ONCE):
+            batch = found[start : start + _DESCRIBED_AT_ONCE]
+            listed += await asyncio.gather(*(self._describe(each, request.counts) for each in batch))
         return SubscriptionList(subscriptions=listed)
 
     async def admit(self, request: AdmitRequest, agent: str) -> Empty:
@@ -178,8 +177,9 @@ class SubscriptionApi:
 
     async def _change(self, key: Key, decide: Decision) -> None:
         """Write a change to one subscription, and make its consumer agree with the log."""
+        agent, _ = key
         try:
-            await self._write(key[0], decide)
+            await self._write(agent, decide)
         except (Conflict, Forbidden, InvalidInput):
             if key not in self._state.members:  # a new one's consumer is made before its record
                 await self._follow_with_consumer(key)
@@ -211,7 +211,8 @@ class SubscriptionApi:
         return self._locks.setdefault(self._stream_of(key), asyncio.Lock())
 
     def _stream_of(self, key: Key) -> str:
-        return self._consumers.address(key)[0].name
+        stream, _ = self._consumers.address(key)
+        return stream.name
 
     async def _delete_if_unused(self, stream: str, after: int) -> None:
         await self._consumers.delete_if_unused(stream)
@@ -230,7 +231,8 @@ class SubscriptionApi:
         return SubscriptionChange.checked(subscribe=spec.model_dump())
 
     async def _set_paused(self, request: Named, caller: str, change: SubscriptionChange) -> Subscription:
-        key = owner_for(self._settings, caller, request.owner, _CHANGES), request.name
+        agent = owner_for(self._settings, caller, request.owner, _CHANGE_ANOTHERS)
+        key = agent, request.name
 
         def decide() -> SubscriptionChange | None:
             return None if self._follower.member(*key).paused == bool(change.pause) else change
@@ -244,9 +246,8 @@ class SubscriptionApi:
 
     async def _describe(self, subscription: Subscription, counts: bool) -> SubscriptionInfo:
         more: dict[str, Any] = {}
-        if (
-            group := self._state.groups.get(subscription.spec.group or "")
-        ) and group.creator == subscription.agent:
+        group = self._state.groups.get(subscription.spec.group or "")
+        if group and group.creator == subscription.agent:
             more["admitted"] = sorted(group.admitted - {group.creator})
         if counts and subscription.collects:
             more["open"] = (await self._pipeline.collectors.open_in(subscription)).open
@@ -264,7 +265,8 @@ class SubscriptionApi:
 
     def _check_consistent(self, draft: Subscription) -> None:
         spec = draft.spec
-        for rival in self._follower.rivals(draft) if spec.examples_field else ():
+        rivals = self._follower.rivals(draft) if spec.examples_field else ()
+        for rival in rivals:
             if rival.spec.examples_field not in (None, spec.examples_field):
                 raise InvalidInput(
                     f"a group reads one field, and {rival.spec.name} has the examples_field "
@@ -276,12 +278,19 @@ class SubscriptionApi:
                 f"deliveries expire after {max_age:g} s, before that deadline; shorten it, "
                 "or raise SEMBUS_DELIVERY_MAX_AGE"
             )
-        chain, target = [draft.key], draft.escalates_to
+        self._check_escalation(draft)
+
+    def _check_escalation(self, draft: Subscription) -> None:
+        chain = [draft.key]
+        target = draft.escalates_to
         if target and target != draft.key and target not in self._state.members:
-            raise NotFound(f"there is no subscription {spec.escalate_to!r} to escalate to; declare it first")
+            raise NotFound(
+                f"there is no subscription {draft.spec.escalate_to!r} to escalate to; declare it first"
+            )
         while target and target not in chain:
             chain.append(target)
-            target = known.escalates_to if (known := self._state.members.get(target)) else None
+            known = self._state.members.get(target)
+            target = known.escalates_to if known else None
         if target:
             circle = " to ".join(name for _, name in [*chain, target])
             raise InvalidInput(f"escalation would go in a circle, from {circle}; end it somewhere")

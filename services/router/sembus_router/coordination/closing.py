@@ -19,7 +19,7 @@ from sembus_router.subscriptions.state import Subscription
 
 _INTERVAL_SECONDS = 0.1
 _LONGEST_PULL_SECONDS = 5.0
-_NOTICES = 4_096  # read at a time
+_RECORDS_PER_READ = 4_096
 
 
 class Closer:
@@ -49,25 +49,29 @@ class Closer:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._watch_records(reader))
                     tasks.create_task(self._watch_subscriptions())
-                    tasks.create_task(self._tend())
+                    tasks.create_task(self._close_when_due())
         finally:
             self._collectors.loaded.clear()
 
     async def _watch_records(self, reader: StreamReader) -> None:
         """Other routers add members too, such as those that are assigned."""
         while True:
-            self._note_records(await reader.read(_LONGEST_PULL_SECONDS, _NOTICES))
+            self._note_records(await reader.read(_LONGEST_PULL_SECONDS, _RECORDS_PER_READ))
             await asyncio.sleep(_INTERVAL_SECONDS)
 
     def _note_records(self, messages: list[Stored]) -> None:
-        names = {message.subject.rpartition(".")[2]: message.sequence for message in messages}
-        latest = {int(name): sequence for name, sequence in names.items() if name.isdigit()}
+        latest = {}
+        for message in messages:
+            name = message.subject.rpartition(".")[2]
+            if name.isdigit():  # a subscription's id; the timers share the stream
+                latest[int(name)] = message.sequence
         self._latest |= latest
         self._collectors.note_change(id for id in latest if self._is_stale(id))
 
     def _is_stale(self, id: int) -> bool:
         collector = self._collectors.by_id.get(id)
-        return (collector.fold.position if collector else 0) < self._latest.get(id, 0)
+        folded = collector.fold.position if collector else 0
+        return folded < self._latest.get(id, 0)
 
     async def _watch_subscriptions(self) -> None:
         while True:
@@ -75,7 +79,7 @@ class Closer:
             self._collectors.note_change([*self._latest, *self._collectors.by_id])
             await self._follower.position.until(lambda: self._state.version != version, None)  # noqa: B023
 
-    async def _tend(self) -> None:
+    async def _close_when_due(self) -> None:
         collectors = self._collectors
         while True:
             now = time.time_ns()
@@ -111,7 +115,9 @@ class Closer:
         await self._collectors.write({id: change for id, change in changes.items() if change})
 
     async def _note_times(self, own: list[tuple[Subscription, Collector]]) -> None:
-        now, overdue = time.time_ns(), None
+        """Note when each is due next, and for those that are due now, where the log ends."""
+        now = time.time_ns()
+        overdue = None
         for subscription, collector in own:
             due = collector.fold.state.next_due_ns
             if due is None:
@@ -122,13 +128,16 @@ class Closer:
                 collector.overdue = overdue
 
     def _change_for(self, subscription: Subscription, collector: Collector) -> Change | None:
-        fold, unit = collector.fold.state, self._state.unit_of(subscription)
+        """What to record for a subscription now; None if there is nothing."""
+        fold = collector.fold.state
+        unit = self._state.unit_of(subscription)
         if unit.share not in self._held or not (fold.members or fold.results):
             return None
         routed = self._held[unit.share].cursor_of(unit.id).after
         until_ns = 0
         if collector.overdue and routed >= collector.overdue.log_end:
-            until_ns, collector.overdue = collector.overdue.time_ns, None
+            until_ns = collector.overdue.time_ns
+            collector.overdue = None
         spec = None
         if fold.members and terms_of(subscription.spec, fold.terms) != fold.terms:
             # A new declaration holds only for what follows it, so it waits for what came before.

@@ -8,11 +8,13 @@ from sembus_core.protocol.coordination import MAX_WAITING_MEMBERS
 from sembus_router.coordination.records import Arrival, CollectorRecord, Terms
 
 REPLACED = "a later revision replaced it"
-_IN_ORDER = ("match", "replay")
+_IN_ORDER = ("match", "replay")  # the ways by which artifacts arrive in the order of the log
+
+ResultKind = Literal["whole", "partial", "dead", "removed"]
 
 
 class Result(NamedTuple):
-    kind: Literal["whole", "partial", "dead", "removed"]
+    kind: ResultKind
     revisions: list[int]
     reason: str = ""
 
@@ -21,23 +23,29 @@ class Result(NamedTuple):
 class _Member:
     ref: str
     revision: int
-    slot: int
+    slot: int  # its type's place in a join; 0 in a batch
     key: str
     since_ns: int
 
 
 class Collecting:
+    """Members wait in a queue for each key and slot.
+
+    A join is whole when each slot of a key has a member. A batch has no types and only the slot 0,
+    and is whole when that holds `terms.size` members.
+    """
+
     record_type = CollectorRecord
 
     def __init__(self, limit: int = MAX_WAITING_MEMBERS) -> None:
         self.terms = Terms()
         self.members: OrderedDict[str, _Member] = OrderedDict()  # by ref, the oldest first
         self.results: list[Result] = []  # not yet known to be delivered
-        self.stored = 0  # how many came before those
-        self.open = 0
+        self.stored = 0  # the number of earlier results, which are delivered
+        self.open = 0  # the number of joins or batches
         self._limit = limit
         self._queues: dict[tuple[str, int], list[_Member]] = {}  # by key and slot
-        self._reached: dict[str, tuple[int, int]] = {}
+        self._reached: dict[str, tuple[int, int]] = {}  # by way: the sequence and revision that came last
 
     def __len__(self) -> int:
         return len(self.members)
@@ -46,7 +54,7 @@ class Collecting:
     def next_due_ns(self) -> int | None:
         if not self.members or self.terms.wait_ns is None:
             return None
-        return next(iter(self.members.values())).since_ns + self.terms.wait_ns
+        return self._oldest().since_ns + self.terms.wait_ns
 
     def waits_for(self, ref: str) -> list[str]:
         """The types that the join of a waiting member still lacks."""
@@ -58,8 +66,9 @@ class Collecting:
         return [type for slot, type in types if len(self._queues.get((member.key, slot), ())) <= ahead]
 
     def apply(self, record: CollectorRecord, time_ns: int) -> None:
-        del self.results[: max(record.stored - self.stored, 0)]
-        self.stored = max(self.stored, record.stored)
+        newly_delivered = max(record.stored - self.stored, 0)
+        del self.results[:newly_delivered]
+        self.stored += newly_delivered
         for ref, below, reason in record.removals:
             self._remove(ref, below, reason)
         if record.terms != self.terms:
@@ -70,7 +79,7 @@ class Collecting:
                 continue
             if arrival.via in _IN_ORDER:
                 if (arrival.sequence, arrival.revision) <= self._reached.get(arrival.via, (0, 0)):
-                    continue
+                    continue  # routed again after a crash
                 self._reached[arrival.via] = arrival.sequence, arrival.revision
             self._pass_time(arrival.time_ns)
             if arrival.key and arrival.former_key:
@@ -79,12 +88,15 @@ class Collecting:
         self._pass_time(record.until_ns)
 
     def dump(self) -> tuple[Any, list[Any]]:
-        members = [(m.ref, m.revision, m.slot, m.key, m.since_ns) for m in self.members.values()]
+        members = [
+            (each.ref, each.revision, each.slot, each.key, each.since_ns) for each in self.members.values()
+        ]
         return (self.terms, self.results, self.stored, self._reached), members
 
     def load(self, head: Any, rows: list[Any]) -> None:
         terms, results, self.stored, reached = head
-        self.terms = Terms(*terms)._replace(types=tuple(terms[1]))
+        from_json = Terms(*terms)
+        self.terms = from_json._replace(types=tuple(from_json.types))
         self.results = [Result(*each) for each in results]
         self._reached = {via: (sequence, revision) for via, (sequence, revision) in reached.items()}
         for row in rows:
@@ -98,8 +110,9 @@ class Collecting:
     def _change_terms(self, terms: Terms) -> None:
         while self.members and terms.shape != self.terms.shape:
             self._close_oldest("its subscription changed")
-        earlier, self.terms = self.terms, terms
-        if self.members and terms.types != earlier.types:  # they are in another order
+        earlier = self.terms
+        self.terms = terms
+        if self.members and terms.types != earlier.types:  # the same types in another order
             slots = [terms.types.index(type) for type in earlier.types]
             self._queues = {(key, slots[slot]): queue for (key, slot), queue in self._queues.items()}
             for member in self.members.values():
@@ -129,7 +142,7 @@ class Collecting:
     def _arrive(self, arrival: Arrival, time_ns: int) -> None:
         old = self.members.get(arrival.ref)
         if old:
-            newer, older = max(old.revision, arrival.revision), min(old.revision, arrival.revision)
+            older, newer = sorted((old.revision, arrival.revision))
             if newer != older:
                 self.results.append(Result("removed", [older], f"revision {newer} replaced it"))
             if arrival.revision <= old.revision or (old.key, old.slot) == (arrival.key, arrival.slot):
@@ -155,11 +168,18 @@ class Collecting:
             return all((key, slot) in self._queues for slot in range(len(self.terms.types)))
         return len(self._queues.get((key, 0), ())) >= self.terms.size
 
+    def _oldest(self) -> _Member:
+        return next(iter(self.members.values()))
+
     def _close_oldest(self, why: str) -> None:
-        members, types = self._next_of(next(iter(self.members.values())).key), self.terms.types
-        lacking = [type for slot, type in enumerate(types) if all(each.slot != slot for each in members)]
-        reason = f"the join still lacked {', '.join(lacking)} when {why}" if lacking else ""
-        kind: Any = "whole" if not lacking else "partial" if self.terms.deliver_late else "dead"
+        members = self._next_of(self._oldest().key)
+        filled = {member.slot for member in members}
+        lacking = [type for slot, type in enumerate(self.terms.types) if slot not in filled]
+        kind: ResultKind = "whole"
+        reason = ""
+        if lacking:
+            kind = "partial" if self.terms.deliver_late else "dead"
+            reason = f"the join still lacked {', '.join(lacking)} when {why}"
         self.results.append(Result(kind, self._take(members), reason))
 
     def _next_of(self, key: str) -> list[_Member]:
@@ -170,6 +190,7 @@ class Collecting:
         return [queue[0] for queue in queues if queue]
 
     def _open_with(self, key: str) -> int:
+        """The number of joins or batches that are open under a key."""
         if not self.terms.types:
             return int((key, 0) in self._queues)
         return max(len(self._queues.get((key, slot), ())) for slot in range(len(self.terms.types)))

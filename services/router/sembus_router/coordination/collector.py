@@ -42,7 +42,9 @@ class Collector:
             self.removals[ref] = below, reason
 
     def drop_stored_removals(self) -> None:
-        self.removals = {ref: why for ref, why in self.removals.items() if self._waits(ref, why[0])}
+        self.removals = {
+            ref: (below, reason) for ref, (below, reason) in self.removals.items() if self._waits(ref, below)
+        }
 
     def record(self, change: Change) -> CollectorRecord:
         terms = self.fold.state.terms

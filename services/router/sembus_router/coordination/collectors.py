@@ -55,7 +55,10 @@ class Collectors:
                 own[subscription.id].append(arrival_of(subscription.spec, via, entry))
         await self.write({id: Change(specs[id], self._with_replacements(id, own[id])) for id in specs})
         # A tombstone that was read during the write did not find these among the members.
-        self.forget({e.ref for e, _, _ in arrivals if self._log.is_forgotten(e.ref, e.brief.revision)})
+        entries = [entry for entry, _, _ in arrivals]
+        self.forget(
+            {entry.ref for entry in entries if self._log.is_forgotten(entry.ref, entry.brief.revision)}
+        )
 
     async def remove(self, subscription: Subscription, refs: Mapping[str, int], reason: str) -> None:
         """Take out the waiting revisions of each ref that are under its number."""
@@ -91,7 +94,9 @@ class Collectors:
     def forget(self, refs: Iterable[str]) -> None:
         """Have the members with these refs leave, if they are forgotten or have expired."""
         gone = dict.fromkeys(refs)
-        for id, collector in self.by_id.items() if gone else ():
+        if not gone:
+            return
+        for id, collector in self.by_id.items():
             self._drop_gone(id, collector.fold.state.members.keys() & gone.keys())
 
     async def open_in(self, subscription: Subscription) -> Collecting:
@@ -104,7 +109,7 @@ class Collectors:
         async with collector.fold.lock:
             before = collector.fold.state
             await collector.fold.refresh()
-            if collector.fold.state is not before:
+            if collector.fold.state is not before:  # it was loaded anew
                 self._drop_gone(id, collector.fold.state.members)
         self.note_change([id])
         return collector
@@ -122,10 +127,11 @@ class Collectors:
             before = {id: each.fold.state for id, each in collectors.items()}
             makers = {each.fold: partial(each.record, changes[id]) for id, each in collectors.items()}
             await RecordedFold.append_all(self._connection, makers)
-            live = self._state.by_id
-            results = [
-                (live[id], r) for id, each in collectors.items() if id in live for r in each.undelivered()
-            ]
+            results = []
+            for id, collector in collectors.items():
+                subscription = self._state.by_id.get(id)
+                if subscription:
+                    results += [(subscription, result) for result in collector.undelivered()]
             await deliver_results(self._outbox, self._history, results)
             for id, collector in collectors.items():
                 collector.note_delivered()
@@ -153,11 +159,10 @@ class Collectors:
         if not routed or any(each.via != "match" for each in arrivals):
             return arrivals
         matched = {each.revision for each in arrivals}
-        refs = (self._collector(id).fold.state.members.keys() & routed.keys()) | {
-            each.ref for each in arrivals
-        }
+        waiting = self._collector(id).fold.state.members.keys() & routed.keys()
+        refs = waiting | {each.ref for each in arrivals}
         replacements = [
-            Arrival("replace", entry.sequence, entry.brief.revision, ref, 0, None)
+            Arrival("replace", entry.sequence, entry.brief.revision, ref, slot=0, key=None)
             for ref in refs
             for entry in routed.get(ref, ())
             if entry.brief.revision not in matched

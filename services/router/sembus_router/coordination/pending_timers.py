@@ -1,12 +1,19 @@
 """The delayed artifacts that are not yet due: a pure fold."""
 
 import heapq
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sembus_core.protocol.changes import Whole
 
 # The log's sequence, and then a ref with its revision and time, or with neither to end its timer.
 Step = tuple[int, str, int, int]
+
+_SPARE_HEAP_ENTRIES = 1_000
+
+
+class Timer(NamedTuple):
+    due_ns: int
+    revision: int
 
 
 class TimerRecord(Whole):
@@ -22,9 +29,9 @@ class PendingTimers:
     record_type = TimerRecord
 
     def __init__(self) -> None:
-        self.by_ref: dict[str, tuple[int, int]] = {}  # time and revision
+        self.by_ref: dict[str, Timer] = {}
         self.refs: dict[int, str] = {}  # by revision
-        self._heap: list[tuple[int, int]] = []
+        self._heap: list[Timer] = []  # ended timers stay in it until they are popped, or it is rebuilt
         self._reached = 0
 
     def __len__(self) -> int:
@@ -36,12 +43,12 @@ class PendingTimers:
                 self._reached = sequence
                 self._set(ref, revision, due)
 
-    def earliest(self, limit: int) -> list[tuple[int, int]]:
-        """The time and the revision of the next timers."""
-        found: list[tuple[int, int]] = []
+    def earliest(self, limit: int) -> list[Timer]:
+        found: list[Timer] = []
         while self._heap and len(found) < limit:
             timer = heapq.heappop(self._heap)
-            if timer[1] in self.refs and timer not in found[-1:]:
+            is_repeat = bool(found) and timer == found[-1]
+            if timer.revision in self.refs and not is_repeat:
                 found.append(timer)
         for timer in found:
             heapq.heappush(self._heap, timer)
@@ -58,9 +65,11 @@ class PendingTimers:
     def _set(self, ref: str, revision: int, due: int) -> None:
         old = self.by_ref.pop(ref, None)
         if old:
-            del self.refs[old[1]]
+            del self.refs[old.revision]
         if revision:
-            self.by_ref[ref], self.refs[revision] = (due, revision), ref
-            heapq.heappush(self._heap, self.by_ref[ref])
-        if len(self._heap) > 2 * len(self.by_ref) + 1_000:
+            timer = Timer(due, revision)
+            self.by_ref[ref] = timer
+            self.refs[revision] = ref
+            heapq.heappush(self._heap, timer)
+        if len(self._heap) > 2 * len(self.by_ref) + _SPARE_HEAP_ENTRIES:
             self._heap = sorted(self.by_ref.values())

@@ -8,7 +8,7 @@ import asyncio
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -21,6 +21,17 @@ _SNAPSHOT = b'["snapshot",'
 _ROWS_PER_PART = 4_000
 _LEAST_BYTES = 32 * 1024  # of records, before a snapshot pays
 _BYTES_PER_ROW = 200
+
+
+class _SnapshotPart(NamedTuple):
+    """Stored format, as a JSON list."""
+
+    tag: str  # "snapshot"
+    upto: int  # the sequence of the last record that the snapshot covers
+    number: int
+    parts: int
+    head: Any  # only in the first part
+    rows: list[Any]
 
 
 class Fold(Protocol):
@@ -95,7 +106,9 @@ class RecordedFold(Generic[FoldT]):
             await fold._snapshot_if_due()
 
     async def purge(self, before: int | None = None) -> None:
-        which = {"filter": self._subject} | ({"seq": before} if before else {})
+        which: dict[str, object] = {"filter": self._subject}
+        if before:
+            which["seq"] = before
         await self._connection.jetstream.request(f"STREAM.PURGE.{self._stream.name}", which)
 
     def _outgoing(self, body: bytes, id: str | None = None) -> Outgoing:
@@ -111,10 +124,11 @@ class RecordedFold(Generic[FoldT]):
         head, rows = self.state.dump()
         starts = range(0, max(len(rows), 1), _ROWS_PER_PART)
         with suppress(Conflict):  # then the next append tries again
-            for part, start in enumerate(starts):
-                own = rows[start : start + _ROWS_PER_PART]
-                body = to_json(["snapshot", upto, part, len(starts), None if part else head, own])
-                self.position = await self._connection.store(self._outgoing(body))
+            for number, start in enumerate(starts):
+                its_head = head if number == 0 else None
+                its_rows = rows[start : start + _ROWS_PER_PART]
+                part = _SnapshotPart("snapshot", upto, number, len(starts), its_head, its_rows)
+                self.position = await self._connection.store(self._outgoing(to_json(list(part))))
             self._bytes = 0
             await self.purge(upto + 1)
 
@@ -132,17 +146,28 @@ class RecordedFold(Generic[FoldT]):
         self.position = messages[-1].sequence if messages else 0
 
     def _folded(self, messages: list[Stored]) -> tuple[FoldT, int]:
-        snapshots: dict[int, dict[int, Any]] = {}
-        for message in messages:
-            if message.body.startswith(_SNAPSHOT):
-                _, upto, part, count, head, rows = from_json(message.body)
-                snapshots.setdefault(upto, {})[part] = count, head, rows
-        whole = [upto for upto, parts in snapshots.items() if 0 in parts and len(parts) == parts[0][0]]
-        state, upto = self._empty(), max(whole, default=0)
-        if whole:
-            parts = snapshots[upto]
-            state.load(parts[0][1], [row for part in sorted(parts) for row in parts[part][2]])
-        return state, _apply_all(state, [each for each in messages if each.sequence > upto])
+        """The state, and the size of the records since its snapshot."""
+        state = self._empty()
+        snapshot = _last_whole_snapshot(messages)
+        if snapshot:
+            first = snapshot[0]
+            state.load(first.head, [row for part in snapshot for row in part.rows])
+            messages = [message for message in messages if message.sequence > first.upto]
+        return state, _apply_all(state, messages)
+
+
+def _last_whole_snapshot(messages: list[Stored]) -> list[_SnapshotPart]:
+    """Its parts in order, or none. A router may have died while it wrote a later one."""
+    snapshots: dict[int, dict[int, _SnapshotPart]] = {}
+    for message in messages:
+        if message.body.startswith(_SNAPSHOT):
+            part = _SnapshotPart._make(from_json(message.body))
+            snapshots.setdefault(part.upto, {})[part.number] = part
+    for upto in sorted(snapshots, reverse=True):
+        found = snapshots[upto]
+        if 0 in found and len(found) == found[0].parts:
+            return [found[number] for number in sorted(found)]
+    return []
 
 
 def _apply_all(state: Fold, messages: list[Stored]) -> int:

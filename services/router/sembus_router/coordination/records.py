@@ -47,7 +47,7 @@ class CollectorRecord(Whole):
     arrivals: tuple[Arrival, ...] = ()
     removals: tuple[tuple[str, int, str], ...] = ()  # a ref's revisions under this one leave, and why
     until_ns: int = 0  # all that the log took before this time has arrived
-    stored: int = 0  # so many results are delivered
+    stored: int = 0  # the number of results that are delivered
     written_ns: int = 0  # in version 2, the time of the record's message stands for this
 
 
@@ -57,19 +57,23 @@ def terms_of(spec: SubscriptionSpec, earlier: Terms) -> Terms:
         return Terms(_shape(spec.batch.by), size=spec.batch.size, wait_ns=_nanoseconds(spec.batch.wait))
     if spec.join is None:
         return Terms()
-    join, types = spec.join, tuple(spec.type or ())
+    join = spec.join
+    types = tuple(spec.type or ())
     by = join.by if isinstance(join.by, str) else dict(sorted(join.by.items()))
     shape = _shape((tuple(sorted(types)), by))
     # Version 2 made a shape of the types and the paths in their declared order.
     if shape != earlier.shape and set(types) == set(earlier.types):
         as_declared = (_shape((earlier.types, each)) for each in _orders_of(join.by))
-        shape = earlier.shape if earlier.shape in as_declared else shape
+        if earlier.shape in as_declared:
+            shape = earlier.shape
     return Terms(shape, types, wait_ns=_nanoseconds(join.within), deliver_late=join.on_timeout == "deliver")
 
 
 def arrival_of(spec: SubscriptionSpec, via: str, entry: Published) -> Arrival:
-    artifact, types = entry.artifact, spec.type or []
-    key, slot = Key(""), 0
+    artifact = entry.artifact
+    types = spec.type or []
+    key = Key("")  # a batch without `by` has this one key
+    slot = 0
     if spec.join and artifact.type not in types:
         key = Key(None, "its type is not among the join's")
     elif spec.join:

@@ -10,6 +10,8 @@ from sembus_router.history.rows import Ended, Joined, Row
 from sembus_router.history.store import History
 from sembus_router.subscriptions.state import Subscription
 
+_NO_COPY = 0  # the sequence in the history of a member that was never delivered
+
 
 def joined_id(first: int, subscription: int) -> str:
     """Each artifact is used once, so the first member names a join or a batch."""
@@ -25,7 +27,7 @@ async def deliver_results(
     rows: list[Row] = []
     for subscription, (kind, revisions, reason) in results:
         if kind == "removed":
-            rows.append(Ended(revisions[0], subscription.id, 0, "discarded", reason))
+            rows.append(Ended(revisions[0], subscription.id, _NO_COPY, "discarded", reason))
             continue
         record = JoinedRecord(
             members=revisions,
@@ -35,7 +37,7 @@ async def deliver_results(
         )
         if kind == "dead":
             dead.append(outbox.dead(subscription.agent, record, reason, "open"))
-            rows += [Ended(revision, subscription.id, 0, "dead", reason) for revision in revisions]
+            rows += [Ended(revision, subscription.id, _NO_COPY, "dead", reason) for revision in revisions]
         else:
             sent.append((subscription.id, revisions))
             deliveries.append(outbox.delivery(subscription.key, record.id, record.encode()))

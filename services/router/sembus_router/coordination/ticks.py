@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 
 from sembus_core.log import LogReader
-from sembus_core.log.codec import encode_artifact, payload_limit
+from sembus_core.log.messages import artifact_message
 from sembus_core.nats import Connection, Outgoing
 from sembus_core.protocol.artifacts import Artifact, ref_of
 from sembus_router.sharing.lease import Lease
@@ -20,20 +20,16 @@ def tick_id(name: str, tick: datetime) -> str:
 
 def tick_message(connection: Connection, schedule: Schedule, tick: datetime) -> Outgoing:
     id = tick_id(schedule.name, tick)
-    artifact = Artifact.checked(
-        **schedule.stored.artifact | {"id": id, "idempotency_key": id, "created_at": tick}
-    )
-    body, headers = encode_artifact(artifact, payload_limit(connection.nc.max_payload))
-    return Outgoing(
-        connection.streams.log, connection.subjects.publish(schedule.agent, artifact.type), body, headers
-    )
+    fields = schedule.stored.artifact | {"id": id, "idempotency_key": id, "created_at": tick}
+    return artifact_message(connection, schedule.agent, Artifact.checked(**fields))
 
 
 async def publish_ticks(
     connection: Connection, log: LogReader, follower: SubscriptionFollower, lease: Lease
 ) -> None:
-    schedules, share = follower.schedules, lease.held[0]
-    version = -1
+    schedules = follower.schedules
+    share = lease.held[0]
+    version = -1  # of the schedules, when `soonest` was worked out
     soonest: datetime | None = None
     while True:
         if soonest is None:
@@ -45,7 +41,8 @@ async def publish_ticks(
         await follower.catch_up()  # a schedule may have been ended, or ticked by an earlier holder
         if not lease.is_fresh():
             continue
-        version, current = schedules.version, list(schedules.by_key.values())
+        version = schedules.version
+        current = list(schedules.by_key.values())
         ticks = {each.id: share.ticks[each.id] for each in current if each.id in share.ticks}
         messages = []
         for schedule in current:
@@ -57,4 +54,5 @@ async def publish_ticks(
                 messages.append(tick_message(connection, schedule, tick))
         await connection.store_many(messages)
         share.ticks = ticks
-        soonest = min(filter(None, (each.next_tick(now) for each in current)), default=None)
+        next_ticks = [schedule.next_tick(now) for schedule in current]
+        soonest = min(filter(None, next_ticks), default=None)

@@ -75,7 +75,9 @@ class Timers:
 
     def _seconds_to_next(self) -> float:
         earliest = self._fold.state.earliest(1)
-        return (earliest[0][0] - time.time_ns()) / 1e9 if earliest else _LONGEST_SLEEP_SECONDS
+        if not earliest:
+            return _LONGEST_SLEEP_SECONDS
+        return (earliest[0].due_ns - time.time_ns()) / 1e9
 
     async def _release(self) -> None:
         # All that was stored by now comes first, since it may replace or forget what is due.
@@ -85,7 +87,8 @@ class Timers:
             earliest = self._fold.state.earliest(_ARTIFACTS_PER_EVENT)
             event = Due(seen=self._seen, revisions=[revision for due, revision in earliest if due <= now])
         if event.revisions and self._lease.is_fresh():
-            await self._reach(await self._log.append(DUE_TOPIC, _AGENT, event))
+            sequence = await self._log.append(DUE_TOPIC, _AGENT, event)
+            await self._reach(sequence)
         else:
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -108,7 +111,7 @@ class Timers:
                     refused.append(entry)
             elif isinstance(entry, Published | Forgotten):
                 if entry.ref in pending.by_ref or entry.ref in added:
-                    steps.append((entry.sequence, entry.ref, 0, 0))
+                    steps.append(_end_of_timer(entry.sequence, entry.ref))
             elif isinstance(entry, Event) and entry.topic == DUE_TOPIC:
                 steps += await self._ends_at(entry, added)
         return steps, refused
@@ -122,5 +125,9 @@ class Timers:
         for revision in revisions:
             ref = refs.get(revision) or self._fold.state.refs.get(revision)
             if ref and added.get(ref, revision) == revision:
-                steps.append((event.sequence, ref, 0, 0))
+                steps.append(_end_of_timer(event.sequence, ref))
         return steps
+
+
+def _end_of_timer(sequence: int, ref: str) -> Step:
+    return sequence, ref, 0, 0

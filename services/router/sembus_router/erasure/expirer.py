@@ -18,8 +18,8 @@ from sembus_core.protocol.retention import (
 
 _AGENT = "router"
 _RECORD_ROWS = 2_000
-_WINDOW = 256
-_WINDOWS = 200  # in one pass, so that a long search holds up no erasure
+_WINDOW_ROWS = 256
+_WINDOWS_PER_PASS = 200  # so that a long search holds up no erasure
 
 
 class Expirer:
@@ -32,14 +32,12 @@ class Expirer:
     async def expire(self, erased: int) -> bool:
         """Write at most one record for each rule. Return whether more is due at once."""
         await self._record_corrections()
-        now, more = time.time_ns(), False
+        now = time.time_ns()
+        more = False
         routed = min(self._routed(), self._log.position)
         rules = expiry.rules(self._log.revisions)
-        self._trimmed = {
-            key: self._trimmed.get(key, (0, 0))
-            for rule in rules
-            if (key := (rule.type, rule.revisions or 0))[1]
-        }
+        bounded = [(rule.type, rule.revisions) for rule in rules if rule.revisions]
+        self._trimmed = {bound: self._trimmed.get(bound, (0, 0)) for bound in bounded}
         for rule in rules:
             before_ns = max(now - nanoseconds(rule.max_age), 0) if rule.max_age else 0
             until, count = expiry.aged(self._log.revisions, rule.type, routed, before_ns, _RECORD_ROWS)
@@ -74,13 +72,15 @@ class Expirer:
         """Old revisions and repeats past the bound, how far the search came, and whether that is all."""
         if not rule.revisions:
             return [], (0, 0), True
-        index, place, found = self._log.revisions, self._trimmed[rule.type, rule.revisions], list[Place]()
-        for _ in range(_WINDOWS):
-            rows = ranges.window(index, [rule.type], place, until, _WINDOW)
+        index = self._log.revisions
+        place = self._trimmed[rule.type, rule.revisions]
+        found: list[Place] = []
+        for _ in range(_WINDOWS_PER_PASS):
+            rows = ranges.window(index, [rule.type], place, until, _WINDOW_ROWS)
             found += filter(None, (expiry.surplus(index, row, rule.revisions, until) for row in rows))
-            if len(rows) < _WINDOW:
+            if len(rows) < _WINDOW_ROWS:
                 return found, max(place, (until, LAST)), True
-            place = rows[-1][:2]
+            place = rows[-1].place
             if len(found) >= _RECORD_ROWS:
                 break
             await asyncio.sleep(0)

@@ -33,7 +33,8 @@ class Schedule:
         after = max(after, self.declared_at)
         if self.stored.every:
             every = timedelta(seconds=self.stored.every)
-            return self.declared_at + every * ((after - self.declared_at) // every + 1)
+            passed = (after - self.declared_at) // every
+            return self.declared_at + every * (passed + 1)
         ticks = (tick.astimezone(UTC) for tick in cron_ticks(self.stored, after))
         return next((tick for tick in ticks if tick > after), None)
 
@@ -50,7 +51,8 @@ class Schedule:
             tick = max(tick, recent.astimezone(UTC))
         later = self.next_tick(tick)
         while later and later <= now:
-            tick, later = later, self.next_tick(later)
+            tick = later
+            later = self.next_tick(tick)
         return tick
 
 

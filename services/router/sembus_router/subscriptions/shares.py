@@ -6,23 +6,23 @@ Subscriptions of one type keep together, so that an artifact is read and embedde
 from collections import Counter
 
 SHARES = 16
-_SPREAD = 4  # the first ones get a share each, so that a small bus uses several routers too
-_TOGETHER = 32
+_SPREAD_UNITS = 4  # the first units get a share each, so that a small bus uses several routers too
+_UNITS_TOGETHER = 32  # of one type in one share; further ones go to the emptiest
 
 
 class Shares:
     def __init__(self) -> None:
-        self.sizes = [0] * SHARES
+        self.sizes = [0] * SHARES  # the number of subscriptions in each
         self._placed: dict[str | None, Counter[int]] = {}  # by first type
         self._wanting: dict[str | None, set[int]] = {}  # the shares that have ever wanted a type
-        self._homes: dict[str, tuple[int, int]] = {}
+        self._homes: dict[str, tuple[int, int]] = {}  # by type: when it was first wanted, and by which share
 
     def choose(self, types: list[str] | None) -> int:
         placed = self._placed.setdefault(types[0] if types else None, Counter())
-        roomy = [share for share in sorted(placed) if min(placed[share], self.sizes[share]) < _TOGETHER]
-        if sum(self.sizes) < _SPREAD or not roomy:
+        roomy = [share for share in sorted(placed) if min(placed[share], self.sizes[share]) < _UNITS_TOGETHER]
+        if sum(self.sizes) < _SPREAD_UNITS or not roomy:
             roomy = list(range(SHARES))
-        share = min(roomy, key=self.sizes.__getitem__)
+        share = min(roomy, key=lambda number: self.sizes[number])
         placed[share] += 1
         return share
 

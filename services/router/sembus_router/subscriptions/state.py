@@ -7,6 +7,7 @@ A unit is what is routed as one: a group, or a subscription that is in none.
 import bisect
 from collections import deque
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import NamedTuple
 
 from sembus_core.log.entries import Entry, Event, Forgotten
@@ -43,6 +44,11 @@ class Group:
     members: set[Key] = field(default_factory=set)
 
 
+class _Retired(NamedTuple):
+    sequence: int  # at which the unit ended
+    unit: int
+
+
 class SubscriptionState:
     def __init__(self) -> None:
         self.members: dict[Key, Subscription] = {}
@@ -54,7 +60,7 @@ class SubscriptionState:
         self.changes: list[tuple[int, Unit]] = []  # the sequence of each change to a unit
         self.unreadable: dict[int, str] = {}  # why, by sequence
         self.version = 0  # rises with every change
-        self._retired: deque[tuple[int, int]] = deque()  # the sequence at which a unit ended, and its id
+        self._retired: deque[_Retired] = deque()
 
     def may_join(self, agent: str, group: str | None) -> bool:
         return group is None or group not in self.groups or agent in self.groups[group].admitted
@@ -70,18 +76,22 @@ class SubscriptionState:
 
     def trim(self, routed: int) -> None:
         """Drop what no artifact after that sequence needs."""
-        done = bisect.bisect_right(self.changes, routed, key=lambda change: change[0])
+        done = bisect.bisect_right(self.changes, routed, key=itemgetter(0))
         for _, unit in self.changes[:done]:
-            del unit.versions[: max(sum(each.sequence <= routed for each in unit.versions) - 1, 0)]
+            begun = sum(version.sequence <= routed for version in unit.versions)
+            if begun > 1:
+                del unit.versions[: begun - 1]  # the last one that has begun is still in force
         del self.changes[:done]
-        while self._retired and self._retired[0][0] <= routed:
-            self.units.pop(self._retired.popleft()[1], None)
+        while self._retired and self._retired[0].sequence <= routed:
+            self.units.pop(self._retired.popleft().unit, None)
 
     def apply(self, entry: Entry) -> None:
         """Take in an entry of any kind."""
         if isinstance(entry, Forgotten) and not entry.expired:
-            for each in [each for each in self.members.values() if each.teachings]:
-                self._keep(each, [one for one in each.teachings if one.ref != entry.ref], entry.sequence)
+            taught = [each for each in self.members.values() if each.teachings]
+            for subscription in taught:
+                kept = [teaching for teaching in subscription.teachings if teaching.ref != entry.ref]
+                self._set_teachings(subscription, kept, entry.sequence)
         elif isinstance(entry, Event) and entry.topic == TOPIC:
             self.version += 1
             try:
@@ -90,52 +100,79 @@ class SubscriptionState:
             except ValueError:
                 # Its earlier declaration may admit what this one forbids, so that is not routed by either.
                 self.unreadable[entry.sequence] = f"{entry.agent} changed a subscription; upgrade the router"
-                change, spec = SubscriptionChange(unsubscribe=declared_name(entry.body)), None
+                change = SubscriptionChange(unsubscribe=declared_name(entry.body))
+                spec = None
             if spec:
                 self._subscribe(entry, spec)
             else:
                 self._change(entry, change)
 
     def _change(self, event: Event, change: SubscriptionChange) -> None:
-        def named(name: str | None) -> Subscription | None:
-            return self.members.get((event.agent, name or ""))
+        """A change to a subscription or a group that no longer exists changes nothing."""
+        if change.unsubscribe:
+            self._unsubscribe(event, change.unsubscribe)
+        if change.teach:
+            self._teach(
+                event, change.teach.name, change.teach.text, change.teach.belongs, change.teach.by_model
+            )
+        if change.unteach:
+            self._unteach(event, change.unteach.name, change.unteach.digest)
+        if change.pause:
+            self._set_paused(event, change.pause, paused=True)
+        elif change.resume:
+            self._set_paused(event, change.resume, paused=False)
+        if change.admit and change.admit.group in self.groups:
+            self.groups[change.admit.group].admitted.add(change.admit.agent)
+        if change.expel and change.expel.group in self.groups:
+            self.groups[change.expel.group].admitted.discard(change.expel.agent)
 
-        if known := named(change.unsubscribe):
-            del self.members[known.key], self.by_id[known.id]
+    def _unsubscribe(self, event: Event, name: str) -> None:
+        known = self.members.pop((event.agent, name), None)
+        if known:
+            del self.by_id[known.id]
             self.ended[known.id] = Ended(*known.key, known.spec.group, event.time, known.since)
             self._leave(known, event.sequence)
-            self._retired.append((event.sequence, known.id))
-        if (taught := change.teach) and (known := named(taught.name)):
-            teaching = Teaching(event.sequence, event.ref, taught.text, taught.belongs, taught.by_model)
-            self._keep(known, [*known.teachings, teaching], event.sequence)
-        if (untaught := change.unteach) and (known := named(untaught.name)):
+            self._retired.append(_Retired(event.sequence, known.id))
+
+    def _teach(self, event: Event, name: str, text: str, belongs: bool, by_model: bool) -> None:
+        known = self.members.get((event.agent, name))
+        if known:
+            teaching = Teaching(event.sequence, event.ref, text, belongs, by_model)
+            self._set_teachings(known, [*known.teachings, teaching], event.sequence)
+
+    def _unteach(self, event: Event, name: str, text_digest: str) -> None:
+        """An event that is about an artifact takes back only what was taught from that artifact."""
+        known = self.members.get((event.agent, name))
+        if known:
             kept = [
                 each
                 for each in known.teachings
-                if digest(each.text) != untaught.digest or event.ref not in (None, each.ref)
+                if digest(each.text) != text_digest or event.ref not in (None, each.ref)
             ]
-            self._keep(known, kept, event.sequence)
-        if known := named(change.pause or change.resume):
-            self._set(replace(known, paused=bool(change.pause)))
-        if change.admit and (group := self.groups.get(change.admit.group)):
-            group.admitted.add(change.admit.agent)
-        if change.expel and (group := self.groups.get(change.expel.group)):
-            group.admitted.discard(change.expel.agent)
+            self._set_teachings(known, kept, event.sequence)
+
+    def _set_paused(self, event: Event, name: str, paused: bool) -> None:
+        known = self.members.get((event.agent, name))
+        if known:
+            self._set(replace(known, paused=paused))
 
     def _subscribe(self, event: Event, spec: SubscriptionSpec) -> None:
-        agent, sequence = event.agent, event.sequence
+        agent = event.agent
+        sequence = event.sequence
         # Decided here and not only by the request's handler, because two agents can race for a new group.
         if not self.may_join(agent, spec.group):
             return
         old = self.members.get((agent, spec.name))
-        new = (
-            replace(old, spec=spec, revision=sequence)
-            if old
-            else Subscription(agent, spec, sequence, spec.start, since=event.time, revision=sequence)
-        )
+        if old:
+            new = replace(old, spec=spec, revision=sequence)
+        else:
+            new = Subscription(agent, spec, sequence, spec.start, since=event.time, revision=sequence)
         self._set(new)
         moved = old is not None and old.spec.group != spec.group
-        follows = self._leave(old, sequence).id if old and moved else 0
+        follows = 0
+        if old and moved:
+            former_unit = self._leave(old, sequence)
+            follows = former_unit.id
         if spec.group and spec.group not in self.groups:
             self.groups[spec.group] = Group(agent, {agent}, self._new_unit(-sequence, spec))
         if spec.group:
@@ -143,23 +180,28 @@ class SubscriptionState:
         elif new.id not in self.units:
             self._new_unit(new.id, spec)
         unit = self.unit_of(new)
-        self.shares.sizes[unit.share] += old is None or moved
+        if old is None or moved:
+            self.shares.sizes[unit.share] += 1
         self.shares.want(unit.share, spec.type, sequence)
         keys = sorted(self.groups[spec.group].members) if spec.group else [new.key]
         self._add_version(unit, Version(sequence, tuple(self.members[key] for key in keys), follows))
 
     def _new_unit(self, id: int, spec: SubscriptionSpec) -> Unit:
-        unit = self.units[id] = Unit(id, self.shares.choose(spec.type))
+        unit = Unit(id, self.shares.choose(spec.type))
+        self.units[id] = unit
         return unit
 
     def _leave(self, subscription: Subscription, sequence: int) -> Unit:
-        unit, rest = self.unit_of(subscription), set[Key]()
-        if name := subscription.spec.group:
+        """Take a subscription out of its unit, and return that unit."""
+        unit = self.unit_of(subscription)
+        rest: set[Key] = set()
+        name = subscription.spec.group
+        if name:
             rest = self.groups[name].members
             rest.discard(subscription.key)
             if not rest:
                 del self.groups[name]
-                self._retired.append((sequence, unit.id))
+                self._retired.append(_Retired(sequence, unit.id))
         self.shares.sizes[unit.share] -= 1
         self._add_version(unit, Version(sequence, tuple(self.members[key] for key in sorted(rest))))
         return unit
@@ -168,7 +210,7 @@ class SubscriptionState:
         unit.versions.append(version)
         self.changes.append((version.sequence, unit))
 
-    def _keep(self, subscription: Subscription, teachings: list[Teaching], sequence: int) -> None:
+    def _set_teachings(self, subscription: Subscription, teachings: list[Teaching], sequence: int) -> None:
         if len(teachings) != len(subscription.teachings):
             self.revise(replace(subscription, teachings=tuple(teachings)), sequence)
 
@@ -179,4 +221,5 @@ class SubscriptionState:
         self.version += 1
 
     def _set(self, subscription: Subscription) -> None:
-        self.members[subscription.key] = self.by_id[subscription.id] = subscription
+        self.members[subscription.key] = subscription
+        self.by_id[subscription.id] = subscription
