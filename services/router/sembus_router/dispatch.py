@@ -48,7 +48,8 @@ class Dispatch:
         async def answer(request: RequestT, caller: str) -> ResponseT:
             deadline = time.monotonic() + DEADLINE
             while not self._is_here():
-                if (passed := await self._pass_on(endpoint, request, caller)) is not None:
+                passed = await self._pass_on(endpoint, request, caller)
+                if passed is not None:
                     return passed
                 if time.monotonic() > deadline:
                     raise Unavailable("no router hands out deliveries now; see `sembus status`")

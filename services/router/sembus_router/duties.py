@@ -40,7 +40,10 @@ async def route(service: Service, pipeline: Pipeline, dispatch: Dispatch) -> Non
 
 
 async def _work(service: Service, pipeline: Pipeline, dispatch: Dispatch) -> None:
-    connection, log, follower, lease = pipeline.connection, pipeline.log, pipeline.follower, pipeline.lease
+    connection = pipeline.connection
+    log = pipeline.log
+    follower = pipeline.follower
+    lease = pipeline.lease
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(lease.keep(pipeline.progress.note))
         if not lease.held:
@@ -82,7 +85,9 @@ async def _adjust_consumers(pipeline: Pipeline) -> None:
     await pipeline.progress.until(lambda: pipeline.gates.is_open, None)  # they may pause a consumer
     for id in list(pipeline.state.by_id):
         adjusted = None
-        while (subscription := pipeline.state.by_id.get(id)) not in (None, adjusted):
-            assert subscription
+        while True:  # it may be changed while its consumer is adjusted
+            subscription = pipeline.state.by_id.get(id)
+            if subscription is None or subscription == adjusted:
+                break
             await pipeline.consumers.adjust(subscription.key, subscription.spec, subscription.paused)
             adjusted = subscription

@@ -76,7 +76,8 @@ class Handlers:
         """
         if conditions.get("ack_wait") is None:
             conditions["ack_wait"] = _ACK_WAIT
-        test = where if callable(where := conditions.get("where")) else None
+        where = conditions.get("where")
+        test = where if callable(where) else None
         _check_concurrency(concurrency)
 
         def register(function: Function) -> Function:
@@ -143,7 +144,8 @@ class Handlers:
         """
         if not self._defined or self._changed:
             raise InvalidInput("`run` is called once at a time, after `@bus.consumes` has added a handler")
-        patience, grace = None if idle is None else seconds(idle), seconds(grace)
+        patience = None if idle is None else seconds(idle)
+        grace = seconds(grace)
         with sigterm() as terminated:
             try:
                 while not terminated.done():
@@ -169,11 +171,13 @@ class Handlers:
                 await self.stop()
 
     async def stop(self, grace: float = 0) -> None:
-        workers, self._workers = self._workers, {}
+        workers = self._workers
+        self._workers = {}
         await asyncio.gather(*(worker.stop(grace) for worker in workers.values()))
 
     def _define(self, name: str, new: _Definition) -> None:
-        if (old := self._defined.get(name)) and _identity(old) != _identity(new):
+        old = self._defined.get(name)
+        if old and _identity(old) != _identity(new):
             logger.warning(
                 "the handler %s is replaced by a different one; to keep both, name them apart", name
             )

@@ -1,7 +1,6 @@
 """Hearing from the router while deliveries are in hand: of cancellations, and of a new `ack_wait`."""
 
 import asyncio
-from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
 
@@ -37,26 +36,35 @@ class Holding(Background):
                 self._patience.reschedule(0)
 
     async def run(self) -> None:
-        while not self.connection.nc.is_closed and (request := self._request()):
+        while not self.connection.nc.is_closed:
+            request = self._request()
+            if request is None:
+                return
             try:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(None) as self._patience:
-                        news = await self.connection.call(HOLDING, request)
-                    for holder in list(self._holders):
-                        cancelled = [sequence for name, sequence in news.cancelled if name == holder.name]
-                        holder._hear(cancelled, news.ack_waits.get(holder.name))
+                await self._ask(request)
+            except TimeoutError:
+                pass  # `add` cut it short, so that the next request names the new holder
             except SembusError:
-                self._patience = None
                 await asyncio.sleep(_PAUSE_SECONDS)
-            finally:
-                self._patience = None
+
+    async def _ask(self, request: HoldingRequest) -> None:
+        try:
+            async with asyncio.timeout(None) as timeout:
+                self._patience = timeout
+                news = await self.connection.call(HOLDING, request)
+        finally:
+            self._patience = None
+        for holder in list(self._holders):
+            cancelled = [sequence for name, sequence in news.cancelled if name == holder.name]
+            holder._hear(cancelled, news.ack_waits.get(holder.name))
 
     def _request(self) -> HoldingRequest | None:
         """None once nothing is in hand."""
         sequences: dict[str, list[int]] = {}
         ack_waits: dict[str, float] = {}
         for holder in self._holders:
-            own, ack_waits[holder.name] = holder._in_hand()
+            own, ack_wait = holder._in_hand()
+            ack_waits[holder.name] = ack_wait
             sequences[holder.name] = [*sequences.get(holder.name, ()), *own][:MAX_FETCH]
         if not any(sequences.values()):
             return None

@@ -10,8 +10,8 @@ from sembus_core.protocol.deliveries import DeliveryRecord
 
 def readers_of(artifacts: Sequence[StoredArtifact]) -> list[str] | None:
     """The agents that may see them all; None for everyone."""
-    each = [{one.producer, *one.visible_to} for one in artifacts if one.visible_to is not None]
-    return sorted(set.intersection(*each)) if each else None
+    readers = [{each.producer, *each.visible_to} for each in artifacts if each.visible_to is not None]
+    return sorted(set.intersection(*readers)) if readers else None
 
 
 def receipt_of(artifact: StoredArtifact) -> Receipt:
@@ -29,7 +29,8 @@ def inheriting(artifact: Artifact, record: DeliveryRecord, inherit_visibility: b
         "origin": record.subscription if own else None,
         "depth": max(cause.depth for cause in causes) + 1,
     }
-    if not artifact.traceparent and (traced := next((each for each in causes if each.traceparent), None)):
+    traced = next((cause for cause in causes if cause.traceparent), None)
+    if traced and not artifact.traceparent:
         fields |= {"traceparent": traced.traceparent, "tracestate": traced.tracestate}
     if artifact.visible_to is None and inherit_visibility:
         fields["visible_to"] = readers_of(causes)

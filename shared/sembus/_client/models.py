@@ -124,7 +124,8 @@ def _readable(value: Any, annotation: Any) -> Any:
         return value
     if isinstance(value, list):
         return [_readable(item, annotation) for item in value]
-    if (inner := _value_type(annotation)) is not None:
+    inner = _value_type(annotation)
+    if inner is not None:
         return {key: _readable(item, inner) for key, item in value.items()}
     model = min(models, key=lambda model: len(value.keys() ^ _keys(model)))
     if model.__pydantic_root_model__:
@@ -132,17 +133,23 @@ def _readable(value: Any, annotation: Any) -> Any:
     rest = {key: item for key, item in value.items() if key not in _computed(model)}
     fields = {}
     for name, field in model.model_fields.items():
-        if (key := _written(name, field)) in rest:
+        key = _written(name, field)
+        if key in rest:
             fields[_read(name, field)] = _readable(rest.pop(key), field.annotation)
     return rest | fields
 
 
 def _value_type(annotation: Any) -> Any:
     """Of a mapping, which may be optional or stand in a list."""
-    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    origin = typing.get_origin(annotation)
+    parts = typing.get_args(annotation)
     if isinstance(origin, type) and issubclass(origin, Mapping):
         return parts[-1]
-    return next((found for part in parts if (found := _value_type(part)) is not None), None)
+    for part in parts:
+        found = _value_type(part)
+        if found is not None:
+            return found
+    return None
 
 
 def _computed(model: Model) -> set[str]:
@@ -162,8 +169,10 @@ def _follow(annotation: Any, path: str) -> tuple[str, Any]:
     """The path as the payload spells it, and the annotation of what it reaches."""
     keys = []
     for part in path.split("."):
-        if (inner := _value_type(annotation)) is not None:
-            key, annotation = part, inner
+        inner = _value_type(annotation)
+        if inner is not None:
+            key = part
+            annotation = inner
         elif part.isdecimal():
             key = part
         else:
@@ -176,10 +185,12 @@ def _field(models: Sequence[Model], part: str) -> tuple[str, Any]:
     found: dict[str, list[Any]] = {}
     for model in models:
         fields = model.model_fields.items()
-        meant = [pair for pair in fields if part == _written(*pair)]
-        for name, field in meant or [pair for pair in fields if part in (pair[0], _read(*pair))]:
+        by_written_name = [(name, field) for name, field in fields if part == _written(name, field)]
+        by_other_name = [(name, field) for name, field in fields if part in (name, _read(name, field))]
+        for name, field in by_written_name or by_other_name:
             found.setdefault(_written(name, field), []).append(field.annotation)
-        if (computed := model.model_computed_fields.get(part)) and not meant:
+        computed = model.model_computed_fields.get(part)
+        if computed and not by_written_name:
             found.setdefault(computed.alias or part, []).append(computed.return_type)
     if len(found) > 1:
         spellings = " and ".join(map(repr, found))

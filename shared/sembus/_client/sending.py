@@ -8,6 +8,7 @@ from sembus._client.background import Background
 from sembus_core.errors import SembusError
 from sembus_core.nats import Connection
 from sembus_core.protocol.working import SEND, SendRequest, SentPart
+from sembus_core.waiting import wait_until_set
 
 PART_CHARS = 32_000  # a longer text is sent in several parts
 
@@ -25,15 +26,18 @@ class Sender(Background):
 
     def add(self, part: SentPart) -> asyncio.Event:
         """The event is set once the part has gone."""
-        self._parts.append((part, sent := asyncio.Event()))
+        sent = asyncio.Event()
+        self._parts.append((part, sent))
         return sent
 
     async def run(self) -> None:
         while self._parts:
-            taken, size = [], 0
+            taken = []
+            size = 0
             while self._parts and size < _REQUEST_CHARS:
-                taken.append(self._parts.popleft())
-                size += len(taken[-1][0].text) + _ROOM_PER_PART
+                part, sent = self._parts.popleft()
+                taken.append((part, sent))
+                size += len(part.text) + _ROOM_PER_PART
             with suppress(SembusError):
                 await self.connection.call(SEND, SendRequest(parts=[part for part, _ in taken]))
             for _, sent in taken:
@@ -42,6 +46,4 @@ class Sender(Background):
 
 async def flushed(sent: asyncio.Event | None) -> None:
     if sent:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_FLUSH_SECONDS):
-                await sent.wait()
+        await wait_until_set(sent, _FLUSH_SECONDS)

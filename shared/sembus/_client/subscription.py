@@ -148,7 +148,8 @@ class Subscription:
 
     def _hear(self, cancelled: list[int], ack_wait: float | None) -> None:
         for sequence in cancelled:
-            if delivery := self._taken.get(self._receiver.unanswered.get(sequence, "")):
+            delivery = self._taken.get(self._receiver.unanswered.get(sequence, ""))
+            if delivery:
                 delivery._cancel()
         if ack_wait:
             self.spec = self.spec.model_copy(update={"ack_wait": ack_wait})

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_CLEAN_UP = 5.0  # seconds that a program has to end by itself once `run` has returned
+_CLEAN_UP_SECONDS = 5.0  # the time that a program has to end by itself once `run` has returned
 
 # A process may run several buses, and has one signal handler.
 _deferring: set[object] = set()
@@ -22,7 +22,8 @@ def deferring_sigterm() -> Iterator[None]:
     if not free or threading.current_thread() is not threading.main_thread():
         yield
         return
-    _deferring.add(token := object())
+    token = object()
+    _deferring.add(token)
     if not _received.is_set():
         signal.signal(signal.SIGTERM, _on_signal)
     try:
@@ -33,7 +34,7 @@ def deferring_sigterm() -> Iterator[None]:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if not _deferring and _received.is_set():
             # The program may go on, as when `run` is a background task, but it was told to end.
-            timer = threading.Timer(_CLEAN_UP, os.kill, (os.getpid(), signal.SIGTERM))
+            timer = threading.Timer(_CLEAN_UP_SECONDS, os.kill, (os.getpid(), signal.SIGTERM))
             timer.daemon = True
             timer.start()
 
@@ -41,7 +42,8 @@ def deferring_sigterm() -> Iterator[None]:
 @contextmanager
 def sigterm() -> Iterator[asyncio.Future[None]]:
     """A future that is done once SIGTERM has come."""
-    _waiting.add(future := asyncio.get_running_loop().create_future())
+    future = asyncio.get_running_loop().create_future()
+    _waiting.add(future)
     try:
         with deferring_sigterm():
             yield future

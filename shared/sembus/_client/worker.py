@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -26,8 +27,12 @@ from sembus_core import spans
 from sembus_core.errors import InvalidInput, StoreFull, Unavailable
 from sembus_core.protocol.artifacts import Artifact
 from sembus_core.protocol.base import describe
+from sembus_core.waiting import wait_until_set
 
 WITHOUT_ROOM = 2.0  # seconds between tries
+
+_PULL_SECONDS = 5
+_KEEP_ALIVES_PER_ACK_WAIT = 4
 
 _END = object()
 
@@ -81,8 +86,9 @@ class Worker:
     async def _take(self) -> None:
         while True:
             # Taking no more than can start at once leaves the rest to other workers.
-            if free := self.handler.concurrency - len(self._running):
-                for delivery in await self._subscription._pull(free, 5):
+            free = self.handler.concurrency - len(self._running)
+            if free:
+                for delivery in await self._subscription._pull(free, _PULL_SECONDS):
                     task = asyncio.create_task(self._handle(delivery))
                     self._running[task] = delivery
                     task.add_done_callback(self._done)
@@ -92,16 +98,15 @@ class Worker:
     def _done(self, task: asyncio.Task[None]) -> None:
         del self._running[task]
         self._last_busy = time.monotonic()
-        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, Exception):
             name = self._subscription.name
             logger.warning("%s could not report a result, so it comes again: %s", name, error)
 
     async def _keep_alive(self) -> None:
         changed = self._subscription._ack_wait_changed
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._subscription.spec.ack_wait / 4):
-                    await changed.wait()
+            await wait_until_set(changed, self._subscription.spec.ack_wait / _KEEP_ALIVES_PER_ACK_WAIT)
             changed.clear()
             with suppress(Unavailable):
                 for delivery in list(self._running.values()):
@@ -142,8 +147,9 @@ class Worker:
             if self._stopping or isinstance(error, KeyboardInterrupt | GeneratorExit):
                 raise
             if not delivery.cancelled:
-                name, attempt = delivery.subscription, delivery.attempt
-                logger.exception("the handler %s failed, in attempt %d", name, attempt)
+                logger.exception(
+                    "the handler %s failed, in attempt %d", delivery.subscription, delivery.attempt
+                )
                 await delivery.fail(error, final=is_final)
             if isinstance(error, SystemExit):
                 raise
@@ -164,7 +170,8 @@ class Worker:
 
     async def _call(self, arguments: list[Any], delivery: Delivery) -> Any:
         """What the handler returns. A generator's texts are streamed, and its other items returned."""
-        function, context = self.handler.function, contextvars.copy_context()
+        function = self.handler.function
+        context = contextvars.copy_context()
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             result = function(*arguments)
         else:
@@ -185,14 +192,18 @@ class Worker:
         self, items: Generator[Any, Any, Any], context: contextvars.Context
     ) -> AsyncGenerator[Any]:
         try:
-            while (item := await self._in_thread(context, next, items, _END)) is not _END:
+            while True:
+                item = await self._in_thread(context, next, items, _END)
+                if item is _END:
+                    return
                 yield item
         finally:
             if not self._stopping:
                 await self._in_thread(context, items.close)
 
-    async def _in_thread(self, context: contextvars.Context, *call: Any) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, context.run, *call)
+    async def _in_thread(self, context: contextvars.Context, function: Callable[..., Any], *args: Any) -> Any:
+        call = partial(context.run, function, *args)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, call)
 
 
 async def _streamed(items: AsyncGenerator[Any, Any], delivery: Delivery) -> list[Any]:

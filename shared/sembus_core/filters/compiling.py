@@ -97,7 +97,8 @@ def _at(path: Path, test: Test, by_element: bool) -> Decide:
 
 def _test(condition: Condition) -> Test:
     """Numeric operands also see the text that was a Decimal."""
-    op, operand = condition.op, condition.operand
+    op = condition.op
+    operand = condition.operand
     test = _plain_test(op, operand)
     several = op in ("$in", "$between")
     is_comparison = several or op == "$eq" or op in _ORDERINGS

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sembus_core.errors import Forbidden, NotFound, TooLarge
@@ -12,6 +11,7 @@ from sembus_core.protocol.artifacts import Receipt, StoredArtifact
 from sembus_core.protocol.base import Empty
 from sembus_core.protocol.coordination import MAX_OPEN_QUESTIONS, Answer, AnswerPart
 from sembus_core.protocol.working import SEND
+from sembus_core.waiting import wait_until_set
 from sembus_router.api.drafts import Draft, Drafts
 from sembus_router.api.open_questions import OpenQuestions
 from sembus_router.api.places import routed_revision
@@ -66,7 +66,8 @@ class AskApi:
 
     async def answer(self, request: wire.AnswerRequest, caller: str) -> Answer:
         deadline = time.monotonic() + request.wait
-        question, listener = await self._question(request.question, caller), _Listener()
+        question = await self._question(request.question, caller)
+        listener = _Listener()
         watch = self._add(listener, wire.Watched(question=request.question, all=request.all), question)
         watch.told = -1  # so that it also hears that the question is open
         try:
@@ -136,7 +137,8 @@ class AskApi:
     def _add(self, listener: _Listener, wanted: wire.Watched, question: StoredArtifact) -> _Watch:
         watch = _Watch(listener, wanted, question.revision)
         self._watches.setdefault(question.revision, set()).add(watch)
-        if earlier := listener.watches.get(wanted.question.revision):
+        earlier = listener.watches.get(wanted.question.revision)
+        if earlier:
             self._remove(earlier)
         listener.watches[wanted.question.revision] = watch
         self._questions.open(question)
@@ -165,7 +167,8 @@ class AskApi:
                 self._unwatch(watch)
             elif len(own.artifacts) == watch.told:
                 continue
-            watch.answer, watch.told = own, len(own.artifacts)
+            watch.answer = own
+            watch.told = len(own.artifacts)
             _wake(watch)
         if revision not in self._watches:
             self._drafts.drop(revision)
@@ -179,15 +182,18 @@ class AskApi:
         """A watch keeps its draft, so that a slow reader gets every part after the answer is stored."""
         draft = self._drafts.of(watch.revision) if watch.wanted.parts else None
         if draft and draft is not watch.draft:
-            watch.draft, watch.parts = draft, 0
+            watch.draft = draft
+            watch.parts = 0
         return draft is not None
 
     def _new_parts(self, watch: _Watch) -> list[AnswerPart]:
-        draft, start = watch.draft, watch.parts
+        draft = watch.draft
+        start = watch.parts
         if draft is None:
             return []
         watch.parts = len(draft.parts)
-        question, name = watch.wanted.question.revision, draft.sender[1]
+        question = watch.wanted.question.revision
+        _, name = draft.sender
         return [
             AnswerPart(question=question, subscription=name, attempt=draft.attempt, index=index, text=text)
             for index, text in enumerate(draft.parts[start:], start)
@@ -222,9 +228,7 @@ def _wake(watch: _Watch) -> None:
 
 async def _woken(listener: _Listener, seconds: float) -> None:
     listener.woken.clear()
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await listener.woken.wait()
+    await wait_until_set(listener.woken, seconds)
 
 
 def _unknown_listener() -> NotFound:

@@ -9,12 +9,10 @@ from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.history import Assigned, AssignRequest
 from sembus_core.protocol.teaching import UnteachRequest
 from sembus_core.settings import OPERATOR_REMEDY
-from sembus_router.api.assignments import assign, recorded_deliveries, withdraw
+from sembus_router.api.assignments import give, recorded_deliveries, withdraw
 from sembus_router.api.places import place_of, routed_revision
 from sembus_router.api.teach import TeachApi
 from sembus_router.delivery.queues import Queues
-from sembus_router.delivery.states import UNFINISHED
-from sembus_router.groups.passing import move_thread
 from sembus_router.history.rows import Delivered, Queued
 from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
@@ -35,7 +33,8 @@ class AssignApi:
         artifact = await routed_revision(pipeline.log, request.artifact, caller, request.revision)
         self._check(artifact, request.artifact.ref, target, source)
         # Routing comes first, or a group could still choose another member afterwards.
-        if not (sequence := (await place_of(pipeline, artifact)).sequence):
+        sequence = (await place_of(pipeline, artifact)).sequence
+        if not sequence:
             raise InvalidInput(
                 "the artifact is delayed and not yet due; assign it then, or publish it again now"
             )
@@ -80,13 +79,11 @@ class AssignApi:
                 owners = " and ".join(agent for agent, _ in mates)
                 raise InvalidInput(f"{owners} each have a subscription {request.name!r}; name the owner")
             key = mates[0]
-        if (
-            key[0] != caller
-            and key not in mates
-            and not self._pipeline.connection.settings.is_operator(caller)
-        ):
+        owner, _ = key
+        is_operator = self._pipeline.connection.settings.is_operator(caller)
+        if not (owner == caller or key in mates or is_operator):
             raise Forbidden(
-                f"only {key[0]}, an agent in that subscription's group, or an operator assigns to it; "
+                f"only {owner}, an agent in that subscription's group, or an operator assigns to it; "
                 f"{OPERATOR_REMEDY}"
             )
         return self._pipeline.follower.member(*key)
@@ -110,15 +107,14 @@ class AssignApi:
         self, entry: Published, target: Subscription, source: Subscription | None
     ) -> tuple[bool, list[str]]:
         """Give it to the target, and take it from the source and the rest of the group."""
-        pipeline, artifact = self._pipeline, entry.artifact
+        pipeline = self._pipeline
+        artifact = entry.artifact
         recorded = await recorded_deliveries(pipeline, artifact)
-        own = [outcome.state for delivery, outcome in recorded if delivery.origin.subscription == target.id]
-        is_new = not any(state in (*UNFINISHED, "acked") for state in own)
-        await move_thread(pipeline, artifact, target)
-        if is_new:
-            await assign(pipeline, entry, target, f"-assigned-{len(own)}" if own else "")
+        is_new = await give(pipeline, entry, target, recorded)
         rivals = {each.id for each in [*pipeline.follower.rivals(target), source] if each}
-        theirs = [each for each in recorded if each[0].origin.subscription in rivals]
+        theirs = [
+            (delivery, outcome) for delivery, outcome in recorded if delivery.origin.subscription in rivals
+        ]
         detail = f"it was assigned to {target.spec.name}"
         return is_new, await withdraw(pipeline, artifact, theirs, "reroute", detail)
 

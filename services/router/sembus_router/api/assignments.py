@@ -7,14 +7,28 @@ from sembus_core.protocol.artifacts import StoredArtifact, ref_of
 from sembus_router.delivery.delivering import Match, delivery_id
 from sembus_router.delivery.life import UNFINISHED, Event
 from sembus_router.delivery.states import Outcome, RecordedDelivery, deliveries_in
+from sembus_router.groups.passing import move_thread
 from sembus_router.history.rows import Assigning, Delivered, Timed
 from sembus_router.history.store import messages_on
 from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Subscription
 
-_STORED_WITHIN = 300  # seconds after its announcement
+_STORED_WITHIN_SECONDS = 300  # of its announcement
 
 Recorded = tuple[RecordedDelivery, Outcome]
+
+
+async def give(pipeline: Pipeline, entry: Published, target: Subscription, recorded: list[Recorded]) -> bool:
+    """Move the artifact's thread to the target, and deliver the artifact unless the target has it already.
+
+    Returns whether it was delivered now.
+    """
+    own = [outcome.state for delivery, outcome in recorded if delivery.origin.subscription == target.id]
+    await move_thread(pipeline, entry.artifact, target)
+    if any(state in (*UNFINISHED, "acked") for state in own):
+        return False
+    await assign(pipeline, entry, target, f"-assigned-{len(own)}" if own else "")
+    return True
 
 
 async def assign(pipeline: Pipeline, entry: Published, target: Subscription, occasion: str) -> None:
@@ -63,7 +77,8 @@ async def with_unrecorded(pipeline: Pipeline, artifact: StoredArtifact, rows: li
         elif isinstance(row, Delivered) and row.via == "assign":
             announced.pop(row.subscription, None)
     for time_ns, row in announced.values():
-        if sequence := await _stored_at(pipeline, artifact, row, time_ns):
+        sequence = await _stored_at(pipeline, artifact, row, time_ns)
+        if sequence:
             found = Delivered(row.revision, row.subscription, sequence, "assign")
             await pipeline.history.write([found], time_ns)
             rows = [*rows, (time_ns, found)]
@@ -73,12 +88,13 @@ async def with_unrecorded(pipeline: Pipeline, artifact: StoredArtifact, rows: li
 async def _stored_at(
     pipeline: Pipeline, artifact: StoredArtifact, row: Assigning, time_ns: int
 ) -> int | None:
-    if (target := pipeline.state.by_id.get(row.subscription)) is None:
+    target = pipeline.state.by_id.get(row.subscription)
+    if target is None:
         return None
     id = delivery_id(ref_of(artifact.producer, artifact.id), row.revision, target.id)
     async for message in messages_on(pipeline.connection, *pipeline.consumers.address(target.key), row.after):
         if message.headers.get(MESSAGE_ID, "").partition("-assigned-")[0] == id:
             return message.sequence
-        if message.time_ns > time_ns + nanoseconds(_STORED_WITHIN):
+        if message.time_ns > time_ns + nanoseconds(_STORED_WITHIN_SECONDS):
             break
     return None

@@ -49,7 +49,8 @@ class Drafts:
         copies = [((caller, part.subscription), part.ack) for part in request.parts]
         await asyncio.gather(*(self._look_up(*each) for each in set(copies) if each not in self._revisions))
         for copy, part in zip(copies, request.parts, strict=True):
-            if revision := self._revisions.get(copy):
+            revision = self._revisions.get(copy)
+            if revision:
                 self._add(revision, copy[0], part)
         return Empty()
 

@@ -59,7 +59,8 @@ class OpenQuestions:
         self._mark([question.revision])
 
     def close(self, revision: int) -> None:
-        if question := self._open.pop(revision, None):
+        question = self._open.pop(revision, None)
+        if question:
             for copy in question.copies:
                 self._by_copy.pop(copy, None)
 
@@ -121,7 +122,8 @@ class OpenQuestions:
                 self._has_unrouted.clear()
 
     async def _place(self, question: OpenQuestion) -> None:
-        artifact, pipeline = question.artifact, self._pipeline
+        artifact = question.artifact
+        pipeline = self._pipeline
         is_first_look = not question.sequence
         if is_first_look and artifact.deliver_at:
             question.sequence = (await place_of(pipeline, artifact)).sequence  # its release is a row
@@ -239,7 +241,8 @@ class OpenQuestions:
     async def _final(
         self, question: OpenQuestion, rows: list[Timed], takers: list[RecordedDelivery], ends: list[Outcome]
     ) -> Answer:
-        if answers := self._answers(question, takers):
+        answers = self._answers(question, takers)
+        if answers:
             return Answer(status="answered", artifact=answers[0], artifacts=answers)
         if any(each.state == "cancelled" for each in ends):
             return Answer(status="cancelled", reason="it was cancelled")

@@ -15,8 +15,10 @@ class Place(NamedTuple):
 
 
 async def place_of(pipeline: Pipeline, artifact: StoredArtifact) -> Place:
-    connection, sequence = pipeline.connection, artifact.revision
-    if (stored := await connection.jetstream.get(connection.streams.log, sequence)) is None:
+    connection = pipeline.connection
+    sequence = artifact.revision
+    stored = await connection.jetstream.get(connection.streams.log, sequence)
+    if stored is None:
         return Place(sequence, 0)
     _, kind, agent, token, *_ = stored.subject.split(".")
     if kind == "stage":
@@ -26,9 +28,11 @@ async def place_of(pipeline: Pipeline, artifact: StoredArtifact) -> Place:
         # Once the history of its release is gone, it is long since routed.
         due = nanoseconds(artifact.deliver_at.timestamp())
         waits = due > stored.time_ns and due > pipeline.history.kept_from_ns
-        sequence = next(
-            (row.sequence for _, row in rows if isinstance(row, Released)), 0 if waits else sequence
-        )
+        releases = [row.sequence for _, row in rows if isinstance(row, Released)]
+        if releases:
+            sequence = releases[0]
+        elif waits:
+            sequence = 0
     return Place(sequence, stored.time_ns)
 
 

@@ -30,7 +30,7 @@ from sembus_router.matching.evidence import evidence_of
 from sembus_router.matching.reasons import reason_of
 from sembus_router.parts import Pipeline
 
-_ROUTING_WAIT = 2.0  # so that the trace of what was just published is seldom half done
+_ROUTING_WAIT_SECONDS = 2.0  # so that the trace of what was just published is seldom half done
 _HELD_IN_THREAD = "it waits for its turn in its thread"
 _HELD_UNDER_LIMIT = "it waits for room under its subscription's limits"
 
@@ -46,32 +46,32 @@ class TraceApi:
         pipeline = self._pipeline
         await pipeline.follower.catch_up()
         artifact = await routed_revision(self._log, request.artifact, caller, request.revision)
-        end, progress = self._log.position, pipeline.progress
-        await progress.until(lambda: pipeline.lease.checkpoint.shares[0].upkeep >= end, _ROUTING_WAIT)
-        if sequence := (await place_of(pipeline, artifact)).sequence:
-            await progress.reach(artifact.type, sequence, _ROUTING_WAIT)
+        end = self._log.position
+        progress = pipeline.progress
+        await progress.until(lambda: pipeline.lease.checkpoint.shares[0].upkeep >= end, _ROUTING_WAIT_SECONDS)
+        place = await place_of(pipeline, artifact)
+        if place.sequence:
+            await progress.reach(artifact.type, place.sequence, _ROUTING_WAIT_SECONDS)
         return (await self.of([artifact], caller))[0]
 
     async def traces(self, request: TracesRequest, caller: str) -> Traces:
         await self._pipeline.follower.catch_up()
         found = await self._log.artifacts(request.revisions)
-        visible = [
-            each for r in request.revisions if (each := found.get(r)) and self._is_visible(each, caller)
-        ]
+        artifacts = [found[revision] for revision in request.revisions if revision in found]
+        visible = [artifact for artifact in artifacts if self._is_visible(artifact, caller)]
         return Traces(traces=await self.of(visible, caller))
 
     async def of(self, artifacts: Sequence[StoredArtifact], caller: str) -> list[Trace]:
         pipeline = self._pipeline
         # First, so that the rows of what counts as routed are all there.
         places = await asyncio.gather(*(place_of(pipeline, each) for each in artifacts))
-        routed = [
-            0 < at.sequence <= pipeline.progress.routed(e.type)
-            for e, at in zip(artifacts, places, strict=True)
-        ]
-        since_ns, first = pipeline.history.kept_from_ns, pipeline.lease.checkpoint.history_from
-        kept = [
-            at.stored_ns >= since_ns and e.revision > first for e, at in zip(artifacts, places, strict=True)
-        ]
+        since_ns = pipeline.history.kept_from_ns
+        first = pipeline.lease.checkpoint.history_from
+        routed = []
+        kept = []  # whether the history still has all its rows
+        for artifact, place in zip(artifacts, places, strict=True):
+            routed.append(0 < place.sequence <= pipeline.progress.routed(artifact.type))
+            kept.append(place.stored_ns >= since_ns and artifact.revision > first)
         rows = await pipeline.history.read(each.revision for each in artifacts)
         for artifact in artifacts:
             rows[artifact.revision] = await with_unrecorded(pipeline, artifact, rows[artifact.revision])
@@ -79,8 +79,7 @@ class TraceApi:
             (artifact, delivery)
             for artifact in artifacts
             for delivery in deliveries_in(rows[artifact.revision])
-            if (names := names_of(self._state, delivery.origin.subscription))
-            and (self._is_operator(caller) or caller in (names[0], artifact.producer))
+            if self._is_shown(artifact, delivery, caller)
         ]
         outcomes = await pipeline.outcomes.of([delivery for _, delivery in shown])
         deliveries: dict[int, list[TracedDelivery]] = {}
@@ -102,13 +101,21 @@ class TraceApi:
 
     def near_misses(self, artifact: StoredArtifact, rows: list[Timed], caller: str) -> list[Verdict]:
         """A producer learns how near others' subscriptions came, but not what they ask for."""
-        return [
-            miss
-            if self._is_operator(caller) or miss.agent == caller
-            else miss.model_copy(update={"scores": []})
-            for miss in near_misses(self._state, rows, artifact)
-            if self._is_operator(caller) or caller in (miss.agent, artifact.producer)
-        ]
+        shown = []
+        for miss in near_misses(self._state, rows, artifact):
+            if self._is_operator(caller) or caller == miss.agent:
+                shown.append(miss)
+            elif caller == artifact.producer:
+                shown.append(miss.model_copy(update={"scores": []}))
+        return shown
+
+    def _is_shown(self, artifact: StoredArtifact, delivery: RecordedDelivery, caller: str) -> bool:
+        """A delivery is shown to its subscriber, to the artifact's producer and to operators."""
+        names = names_of(self._state, delivery.origin.subscription)
+        if names is None:
+            return False
+        subscriber, _, _ = names
+        return self._is_operator(caller) or caller in (subscriber, artifact.producer)
 
     def _is_visible(self, artifact: StoredArtifact, caller: str) -> bool:
         ref = ref_of(artifact.producer, artifact.id)
@@ -122,9 +129,11 @@ class TraceApi:
         outcome: Outcome,
         caller: str,
     ) -> TracedDelivery:
-        row, ref = delivery.origin, ref_of(artifact.producer, artifact.id)
+        row = delivery.origin
+        ref = ref_of(artifact.producer, artifact.id)
         agent, name, group = names_of(self._state, row.subscription) or ("", "", None)
-        known, own = self._state.by_id.get(row.subscription), self._is_operator(caller) or agent == caller
+        known = self._state.by_id.get(row.subscription)
+        own = self._is_operator(caller) or agent == caller
         fields: dict[str, Any] = {"id": delivery_id(ref, row.revision, row.subscription, row.source)}
         if delivery.first:
             fields["id"] = joined_id(delivery.first, row.subscription)
@@ -137,7 +146,8 @@ class TraceApi:
             lacking = (await self._pipeline.collectors.open_in(known)).waits_for(ref)
             detail = f"its join waits for {', '.join(lacking)}" if lacking else "its batch is still open"
             fields |= {"id": None, "waits_for": lacking, "detail": detail}
-        if own and (scored := row.scored):
+        scored = row.scored
+        if own and scored:
             fields |= {
                 "check": scored.check,
                 "score": scored.score,
@@ -166,10 +176,12 @@ class TraceApi:
         return f"{reason}; {outcome.detail}" if reason else outcome.detail
 
     def _reason(self, row: Delivered, artifact: StoredArtifact, own: bool) -> str:
-        if source := names_of(self._state, row.source):
+        source = names_of(self._state, row.source)
+        if source:
+            _, name, _ = source
             if row.via == "handover":
-                return f"{source[1]} ended, and handed its work over"
-            return f"{source[1]} did not acknowledge it by its deadline"
+                return f"{name} ended, and handed its work over"
+            return f"{name} did not acknowledge it by its deadline"
         if row.via == "decline":
             return "a likelier member declined it"
         if row.via == "assign":

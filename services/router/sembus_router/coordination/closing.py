@@ -6,10 +6,10 @@ It looks only at subscriptions that have changed or are due, so idle ones cost n
 import asyncio
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 
 from sembus_core.log import LogReader
 from sembus_core.nats import Connection, Stored, StreamReader
+from sembus_core.waiting import wait_until_set
 from sembus_router.coordination.collector import Change, Collector, Overdue
 from sembus_router.coordination.collectors import Collectors
 from sembus_router.coordination.records import terms_of
@@ -90,9 +90,7 @@ class Closer:
             collectors.loaded.set()
             await asyncio.sleep(_INTERVAL_SECONDS)
             wait = (min(self._due_ns.values()) - time.time_ns()) / 1e9 if self._due_ns else None
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await collectors.has_changed.wait()
+            await wait_until_set(collectors.has_changed, wait)
 
     async def _look_at(self, ids: set[int]) -> None:
         own: list[tuple[Subscription, Collector]] = []

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from functools import partial
 
 from sembus_core.log import Event, Forgotten, LogReader, Page, Published
@@ -10,6 +9,7 @@ from sembus_core.log.delays import due_ns
 from sembus_core.nats import Connection
 from sembus_core.protocol.changes import DUE_TOPIC, Due
 from sembus_core.protocol.coordination import MAX_TIMERS
+from sembus_core.waiting import wait_until_set
 from sembus_router.coordination.pending_timers import PendingTimers, Step, TimerRecord
 from sembus_router.coordination.recorded import RecordedFold
 from sembus_router.delivery.delivering import Deliverer
@@ -69,9 +69,7 @@ class Timers:
             if wait <= 0:
                 await self._release()
                 continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(wait, _LONGEST_SLEEP_SECONDS)):
-                    await self._changed.wait()
+            await wait_until_set(self._changed, min(wait, _LONGEST_SLEEP_SECONDS))
 
     def _seconds_to_next(self) -> float:
         earliest = self._fold.state.earliest(1)

@@ -109,8 +109,9 @@ Row = Delivered | Assigning | Missed | Picked | Joined | Issued | Ended | Queued
 Timed = tuple[int, Row]  # with the time in nanoseconds
 StoredRow = list[Any]  # the letter of its kind, its revision, and its other fields
 
+# A kind is stored as the first letter of its name, so no two may begin alike.
 _KINDS: dict[str, Any] = {kind.__name__[0]: kind for kind in get_args(Row)}
-_SCORED_AT = {"D": Delivered._fields.index("scored") + 1, "M": Missed._fields.index("scored") + 1}
+_SCORED_AT = {"D": Delivered._fields.index("scored"), "M": Missed._fields.index("scored")}
 _LENGTHS = {
     letter: range(len(kind._fields) - len(kind._field_defaults), len(kind._fields) + 1)
     for letter, kind in _KINDS.items()
@@ -121,9 +122,12 @@ _LETTERS = {kind: letter for letter, kind in _KINDS.items()}
 def encode(rows: Iterable[Row], time_ns: int) -> bytes:
     stored = []
     for row in rows:
-        fields = [letter := _LETTERS[type(row)], *row]
-        if (at := _SCORED_AT.get(letter)) and fields[at]:
-            fields[at] = tuple(fields[at])  # a named tuple takes several times as long to write
+        letter = _LETTERS[type(row)]
+        fields: StoredRow = [letter, *row]
+        if letter in _SCORED_AT:
+            at = _SCORED_AT[letter] + 1  # after the letter
+            if fields[at]:
+                fields[at] = tuple(fields[at])  # a named tuple takes several times as long to write
         stored.append(fields)
     return to_json([VERSION, time_ns, stored])
 
@@ -143,7 +147,9 @@ def decode(body: bytes) -> tuple[int, list[StoredRow]]:
 
 def row_of(stored: StoredRow) -> Row:
     letter, *fields = stored
-    if (at := _SCORED_AT.get(letter)) and len(fields) >= at and fields[at - 1]:
-        fields[at - 1] = Scored(*fields[at - 1][: len(Scored._fields)])
+    at = _SCORED_AT.get(letter)
+    if at is not None and at < len(fields) and fields[at]:
+        known_fields = fields[at][: len(Scored._fields)]  # a later release may have added some
+        fields[at] = Scored(*known_fields)
     row: Row = _KINDS[letter](*fields)
     return row

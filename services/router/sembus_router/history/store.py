@@ -14,7 +14,8 @@ from sembus_router.history.rows import BLOCK, Row, StoredRow, Timed, decode, enc
 _CACHED_BLOCKS = 64
 _ROWS_PER_MESSAGE = 1_500
 _WRITTEN_BYTES = 4 * 1024**2
-_SINGLY = 4  # messages; for more, a consumer is quicker
+_MESSAGE_OVERHEAD_BYTES = 300
+_MESSAGES_FETCHED_SINGLY = 4  # for more, a consumer is quicker
 
 
 async def messages_on(
@@ -23,23 +24,27 @@ async def messages_on(
     """One subject's messages after a sequence, up to its present end. Those `known` are not fetched."""
     jetstream = connection.jetstream
     last = await jetstream.last(stream, subject)
-    while last and after < last.sequence and (message := known.get(after + 1)):
+    if last is None:
+        return
+    while after < last.sequence:
+        message = known.get(after + 1)
+        if message is None:
+            break
         after += 1
         if message.subject == subject:
             yield message
-    if last and last.sequence == after + 1:
+    if last.sequence == after + 1:
         yield last
         return
-    for _ in range(_SINGLY):
-        if (
-            last is None
-            or last.sequence <= after
-            or not (message := await jetstream.next(stream, after, subject))
-        ):
+    for _ in range(_MESSAGES_FETCHED_SINGLY):
+        if after >= last.sequence:
+            return
+        message = await jetstream.next(stream, after, subject)
+        if message is None:
             return
         after = message.sequence
         yield message
-    if last and after < last.sequence:
+    if after < last.sequence:
         async with StreamReader(connection, stream, after=after, subject=subject) as reader:
             async for messages in reader.drain(last.sequence):
                 for message in messages:
@@ -60,7 +65,9 @@ class History:
         self._stream = connection.streams.history
         self._report = report
         self._blocks: LRUCache[int, _Block] = LRUCache(_CACHED_BLOCKS)
-        self._written: FIFOCache[int, Stored] = FIFOCache(_WRITTEN_BYTES, lambda each: len(each.body) + 300)
+        self._written: FIFOCache[int, Stored] = FIFOCache(
+            _WRITTEN_BYTES, lambda each: len(each.body) + _MESSAGE_OVERHEAD_BYTES
+        )
 
     @property
     def kept_from_ns(self) -> int:
@@ -86,7 +93,8 @@ class History:
 
     async def read(self, revisions: Iterable[int]) -> dict[int, list[Timed]]:
         """Each revision's rows, in the order in which they were written."""
-        wanted, since = list(revisions), self.kept_from_ns
+        wanted = list(revisions)
+        since = self.kept_from_ns
         blocks = {number: await self._block(number) for number in {each // BLOCK for each in wanted}}
         return {
             revision: [
@@ -107,7 +115,8 @@ class History:
                 try:
                     time_ns, rows = decode(message.body)
                     for row in rows:
-                        block.rows.setdefault(row[1], []).append((time_ns, row))
+                        revision = row[1]  # after the letter of its kind
+                        block.rows.setdefault(revision, []).append((time_ns, row))
                 except ValueError as error:
                     self._report(f"history record {message.sequence}", str(error))
         return block

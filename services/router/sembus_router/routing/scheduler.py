@@ -227,7 +227,8 @@ class Scheduler:
                 self._tasks.create_task(self._prepare(lane))
 
     async def _prepare(self, lane: Lane) -> None:
-        engine, prepared = self._pipeline.engine, lane.prepared()
+        engine = self._pipeline.engine
+        prepared = lane.prepared()
         if engine.semantic and lane.kind.waits_for != "plain" and lane.spans:
             with suppress(Unavailable):  # the lane then prepares itself for its first artifact
                 await prepared.scorer(engine)
