@@ -1,4 +1,8 @@
-"""The `auth` folder: the roster, and the files that servers, services and agents are given."""
+"""The `auth` folder. `roster.json` is its source, and every other file is written from that.
+
+`accounts.conf` is for the NATS server, `services.env` for the services, and `agents/NAME.env` for each agent.
+The containers' servers also read `one-account.conf` and `route-password`; see `deploy/nats/start.sh`.
+"""
 
 import os
 from collections.abc import Mapping
@@ -31,7 +35,7 @@ def agent_file(data: Path, agent: str) -> Path:
 
 
 def load_roster(data: Path) -> Roster | None:
-    """None for a bus that is not secured. A damaged roster is an error, so that it never opens a bus."""
+    """None for a bus that is not secured. A damaged roster is an error, so the bus never starts unsecured."""
     folder = auth_folder(data)
     if not folder.exists():
         return None
@@ -57,7 +61,7 @@ def save_roster(data: Path, roster: Roster) -> None:
     for agent in roster.passwords:
         _write_secret(agent_file(data, agent), as_env(roster.agent_settings(agent)))
     for path in (folder / "agents").glob("*.env"):
-        if path.stem not in roster.passwords:
+        if path.stem not in roster.passwords:  # the agent was revoked
             path.unlink()
 
 

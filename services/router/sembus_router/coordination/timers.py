@@ -1,4 +1,9 @@
-"""Keeping the timers of delayed artifacts, and saying in the log when they are due."""
+"""Keeping the timers of delayed artifacts, and saying in the log when they are due.
+
+Only the router with the first share runs this. `upkeep.py` gives `take_in` each page of the log, where a
+delayed artifact starts a timer, and a later revision or a tombstone ends it. `run` appends a `Due` event when
+timers run out. Nothing is routed here: each router routes the artifacts at that event (`sharing/due.py`).
+"""
 
 import asyncio
 import time
@@ -40,7 +45,7 @@ class Timers:
         self._released: dict[int, int] = {}  # by the sequence at which some became due: the oldest of them
 
     def expirable(self) -> int:
-        """The sequence up to which all is routed, but for what is not yet due."""
+        """The sequence up to which artifacts may expire: all are routed, or not yet due."""
         routed = self._lease.checkpoint.routed_for_good
         self._released = {at: oldest for at, oldest in self._released.items() if at > routed}
         if not self._loaded or self._seconds_to_next() <= 0:
@@ -62,6 +67,7 @@ class Timers:
             self._seen = page.position
 
     async def run(self) -> None:
+        # An empty page loads the stored timers, which may be due although the log has nothing new.
         await self.take_in(Page([], max(self._seen, self._lease.held[0].upkeep)))
         while True:
             self._changed.clear()
