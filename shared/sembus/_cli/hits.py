@@ -11,8 +11,8 @@ from sembus._cli import output
 from sembus_core.protocol.passages import Passage
 from sembus_core.protocol.search import Hit, SearchResult
 
-_EXCERPT = 400  # characters; --json has the whole passage
-_LEAD = 60  # before the first marked word
+_EXCERPT_CHARACTERS = 400  # --json has the whole passage
+_LEAD_CHARACTERS = 60  # before the first marked word
 
 
 def show_result(result: SearchResult) -> None:
@@ -34,7 +34,8 @@ def show_result(result: SearchResult) -> None:
         for rank, hit in enumerate(result.hits, 1):
             screen.print(_heading(rank, hit))
             for number, passage in enumerate(hit.passages or [hit.passage]):
-                text = excerpt(passage.text, [] if number else hit.highlights)
+                marks = hit.highlights if number == 0 else []  # they are places in the best passage
+                text = excerpt(passage.text, marks)
                 place = citation(passage)
                 if place:
                     text = Text.assemble((place, "dim"), "\n", text)
@@ -69,14 +70,8 @@ def citation(passage: Passage) -> str:
 
 def excerpt(text: str, marks: Sequence[tuple[int, int]]) -> Text:
     """The stretch of the text with the most marks, on one line and safe for a terminal."""
-    start = 0
-    if len(text) > _EXCERPT and marks:
-        ends = [end for _, end in marks]
-        best = max(range(len(marks)), key=lambda n: bisect_right(ends, marks[n][0] + _EXCERPT - _LEAD) - n)
-        start = max(min(marks[best][0] - _LEAD, len(text) - _EXCERPT), 0)
-        if start:
-            start = text.find(" ", start, marks[best][0]) + 1 or start
-    end = min(start + _EXCERPT, len(text))
+    start = _best_start(text, marks) if marks and len(text) > _EXCERPT_CHARACTERS else 0
+    end = min(start + _EXCERPT_CHARACTERS, len(text))
     line = Text("…" if start else "")
     at = start
     for first, last in marks:
@@ -85,6 +80,22 @@ def excerpt(text: str, marks: Sequence[tuple[int, int]]) -> Text:
             line.append(_plain(text[first:last]), "bold yellow")
             at = last
     return line.append(_plain(text[at:end]) + ("…" if end < len(text) else ""))
+
+
+def _best_start(text: str, marks: Sequence[tuple[int, int]]) -> int:
+    """A word's start, shortly before the mark that has the most marks within an excerpt's length."""
+    ends = [end for _, end in marks]
+
+    def marks_shown_from(number: int) -> int:
+        first, _ = marks[number]
+        return bisect_right(ends, first + _EXCERPT_CHARACTERS - _LEAD_CHARACTERS) - number
+
+    first, _ = marks[max(range(len(marks)), key=marks_shown_from)]
+    start = min(first - _LEAD_CHARACTERS, len(text) - _EXCERPT_CHARACTERS)
+    if start <= 0:
+        return 0
+    space = text.find(" ", start, first)
+    return start if space == -1 else space + 1
 
 
 def _plain(text: str) -> str:

@@ -8,10 +8,9 @@ from sembus_core.protocol.artifacts import ArtifactName, StoredArtifact, ref_of
 from sembus_core.protocol.deliveries import QueueSelection
 from sembus_core.protocol.history import AssignRequest
 from sembus_router.api.assign import AssignApi
-from sembus_router.api.assignments import assign, recorded_deliveries, withdraw
+from sembus_router.api.assignments import give, recorded_deliveries, withdraw
 from sembus_router.delivery.queues import Queues
 from sembus_router.delivery.states import UNFINISHED
-from sembus_router.groups.passing import move_thread
 from sembus_router.history.rows import Queued
 from sembus_router.history.verdicts import near_misses
 from sembus_router.parts import Pipeline
@@ -56,11 +55,8 @@ class Placer:
 
     async def _give_to_fallback(self, artifact: StoredArtifact, fallback: Subscription) -> None:
         recorded = await recorded_deliveries(self._pipeline, artifact)
-        own = [outcome.state for delivery, outcome in recorded if delivery.origin.subscription == fallback.id]
-        await move_thread(self._pipeline, artifact, fallback)
-        if not any(state in (*UNFINISHED, "acked") for state in own):
-            entry = Published(artifact.revision, ref_of(artifact.producer, artifact.id), artifact)
-            await assign(self._pipeline, entry, fallback, f"-assigned-{len(own)}" if own else "")
+        entry = Published(artifact.revision, ref_of(artifact.producer, artifact.id), artifact)
+        await give(self._pipeline, entry, fallback, recorded)
 
     async def _queue_again(self, artifact: StoredArtifact, reason: str) -> None:
         """Its new entry in `unmatched` takes the place of any earlier one."""
