@@ -19,7 +19,10 @@ from sembus_router.matching.fitted_group import FittedGroup, Predicted
 from sembus_router.matching.passages import EXAMPLE_UNITS, Bounds, split
 from sembus_router.matching.plan import TrainedGroup
 
-_excerpt = lru_cache(256)(Excerpt)  # every group that wants a text reads it
+_SHORT_CHARS = 500
+# Every group that wants a text reads it, so each cache must hold a few whole batches.
+_short_excerpt = lru_cache(4096)(Excerpt)
+_long_excerpt = lru_cache(512)(Excerpt)
 
 
 class GroupScorer:
@@ -35,7 +38,8 @@ class GroupScorer:
     def read(self, fitted: FittedGroup) -> list[str]:
         """The texts to embed for `score`."""
         for candidate in self._candidates:
-            excerpt = _excerpt(as_example(candidate.passages[self._view].text))
+            text = as_example(candidate.passages[self._view].text)
+            excerpt = _short_excerpt(text) if len(text) <= _SHORT_CHARS else _long_excerpt(text)
             self._read[candidate] = excerpt, excerpt.start(fitted.texts.boilerplate)
         return self.starts()
 
