@@ -239,5 +239,5 @@ async def test_each_form_of_a_generic_model_is_a_type_of_its_own(bus):
     await bus.publish(Wrapped[int](data=1))
     await bus.settle()
     await bus.run(idle=0.2)
-    assert got == [Wrapped[int](data=1)] and await bus.count_queue("dead") == 0
+    assert got == [Wrapped[int](data=1)] and await bus.count_queue("dead", agent=bus.agent) == 0
     assert (await bus.get(other)).type == "Wrapped.Union.list.str.NoneType"

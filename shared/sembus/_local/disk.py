@@ -21,7 +21,7 @@ from sembus._local.server import without_store
 from sembus._local.services import CONNECTION_SETTINGS
 from sembus_core.errors import SembusError
 from sembus_core.nats import Connection
-from sembus_core.nats.jetstream import STORE_FAILED
+from sembus_core.nats.refusals import STORE_FAILED
 from sembus_core.settings import Settings
 
 MIN_FREE_BYTES = 16 * 1024 * 1024
