@@ -12,8 +12,8 @@ from sembus_core.protocol.names import SERVICES
 from sembus_core.protocol.progress import STATUS, ServiceStatus
 
 REPLICAS = "replicas"
-_SILENCE = 5.0
-_STRAGGLERS = 0.4
+_SILENCE_SECONDS = 5.0
+_STRAGGLERS_SECONDS = 0.4
 
 
 class ReplicaStatus(ServiceStatus):
@@ -37,7 +37,7 @@ async def statuses(connection: Connection, *, every_replica: bool = False) -> li
     async def ask(service: str) -> list[ServiceStatus]:
         try:
             found = await replicas(connection, service) if every_replica else []
-            return [*found] or [await connection.call(STATUS[service], Empty(), silence=_SILENCE)]
+            return [*found] or [await connection.call(STATUS[service], Empty(), silence=_SILENCE_SECONDS)]
         except Unavailable as error:
             return [ServiceStatus(service=service, version="", ready=False, reason=str(error))]
 
@@ -52,6 +52,9 @@ async def replicas(connection: Connection, service: str) -> list[ReplicaStatus]:
     found: list[ReplicaStatus] = []
     with connection.inbox(subject) as box:
         await connection.send(subject, b"", box.address)
-        while (replies := await box.take(_STRAGGLERS if found else _SILENCE)) and not status_of(replies[0]):
+        while True:
+            replies = await box.take(_STRAGGLERS_SECONDS if found else _SILENCE_SECONDS)
+            if not replies or status_of(replies[0]):
+                break
             found += [ReplicaStatus.decode(reply.data) for reply in replies if not reply.headers]
     return sorted(found, key=lambda status: status.replica)

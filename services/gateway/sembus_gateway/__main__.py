@@ -9,7 +9,8 @@ from sembus_service import Service, run_service
 
 
 async def wire(service: Service) -> None:
-    settings, tokens = service.settings, GatewaySettings.load().http_tokens
+    settings = service.settings
+    tokens = GatewaySettings.load().http_tokens
     # Where NATS asks for passwords, the gateway must be no way around them.
     secured = tokens or settings.auth_file or settings.operators is not None
     policy = Policy(tokens, not secured and is_loopback(settings.http_host), settings.auth_file)

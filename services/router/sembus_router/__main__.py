@@ -32,7 +32,8 @@ from sembus_service import Service, run_service
 
 
 async def wire(service: Service) -> None:
-    connection, streams = service.connection, service.connection.streams
+    connection = service.connection
+    streams = service.connection.streams
     log = await service.log()
     for stream in (streams.queues, streams.history, streams.coordination, streams.held):
         await service.attempt("opening the streams", partial(connection.ensure_stream, stream))
@@ -50,7 +51,8 @@ async def wire(service: Service) -> None:
 def _answer_requests(service: Service, pipeline: Pipeline, dispatch: Dispatch) -> None:
     handle = service.handle
     progress = ProgressApi(pipeline)
-    service.lag, service.shares = progress.lag, progress.shares
+    service.lag = progress.lag
+    service.shares = progress.shares
     service.before_metrics.append(BacklogMetrics(pipeline).refresh)
     handle(ROUTER_PROGRESS, progress.progress, concurrency=256)
     handle(ROUTER_READING, progress.reading, concurrency=256)

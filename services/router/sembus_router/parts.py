@@ -56,7 +56,8 @@ class Pipeline:
 def pipeline_of(
     service: Service, log: LogReader, follower: SubscriptionFollower, engine: MatchEngine
 ) -> Pipeline:
-    connection, state = service.connection, follower.state
+    connection = service.connection
+    state = follower.state
     lease = Lease(connection, log, service.replica, lambda: follower.reads_all)
     consumers = Consumers(connection)
     outbox = Outbox(connection, log, state, consumers)

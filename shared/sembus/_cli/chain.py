@@ -26,7 +26,8 @@ class Chain:
         return node
 
     async def _node(self, relation: str, trace: Trace, forward: bool) -> Node:
-        artifact, gist = trace.artifact, output.gist(trace.artifact)
+        artifact = trace.artifact
+        gist = output.gist(trace.artifact)
         text = gist if len(gist) <= _GIST else gist[: _GIST - 1] + "…"
         node = Node(f"{relation}{artifact.type} {output.cell(artifact.id)} by {artifact.producer}: {text}")
         if not forward:

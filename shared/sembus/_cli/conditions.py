@@ -7,7 +7,8 @@ import typer
 from sembus._cli import options
 from sembus_core.errors import InvalidInput
 
-_MEANING, _CHECKS = "Meaning", "Cheap checks"
+_MEANING = "Meaning"
+_CHECKS = "Cheap checks"
 
 
 def _option(panel: str, flag: str, metavar: str, help: str) -> Any:

@@ -10,7 +10,8 @@ import typer
 from sembus._cli import conditions, options
 from sembus_core.errors import InvalidInput
 
-DELIVERY, _TOGETHER = "Delivery", "Joins and batches"
+DELIVERY = "Delivery"
+_TOGETHER = "Joins and batches"
 
 
 def option(panel: str, flag: str, metavar: str | None, help: str) -> Any:

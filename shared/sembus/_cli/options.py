@@ -38,7 +38,8 @@ def _seconds(text: str) -> float:
     from sembus_core.protocol.durations import seconds
 
     try:
-        if not (value := seconds(text)) >= 0:
+        value = seconds(text)
+        if not value >= 0:
             raise InvalidInput("a duration is 0 or more")
     except InvalidInput as error:
         raise typer.BadParameter(f"{error}.") from None

@@ -34,7 +34,8 @@ def arguments_of(function: Callable[..., Any], spec: SubscriptionSpec, types: An
     if not 1 <= len(required) <= 2:
         what = "a list of artifacts" if spec.batch else "the artifact"
         raise InvalidInput(f"a handler takes {what}, and optionally the Delivery after it")
-    first, rest = required[0], [_itself for _ in required[1:]]
+    first = required[0]
+    rest = [_itself for _ in required[1:]]
     if first.annotation is Delivery:
         return [_itself, *rest]
     is_list = _kind(first.annotation) in _LISTS
@@ -114,7 +115,8 @@ def _of_join(parameters: list[Parameter], spec: SubscriptionSpec, types: Any) ->
     """A parameter takes the type that its model names, and the others take the other types in order."""
     joined = list(spec.type or ())
     misfit = f"the handler of this join takes one parameter for each of {', '.join(joined)}"
-    members, extra = parameters[: len(joined)], parameters[len(joined) :]
+    members = parameters[: len(joined)]
+    extra = parameters[len(joined) :]
     extra = [each for each in extra if each.default is each.empty or _kind(each.annotation) is Delivery]
     if (
         len(members) < len(joined)

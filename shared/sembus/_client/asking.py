@@ -214,7 +214,10 @@ class Questions:
         deadline = clock.time() + patience
         so_far = Answer(status="open")
         with watching(self._session.connection, wanted) as watch:
-            while (news := await _next_of(watch, deadline)) is not None:
+            while True:
+                news = await _next_of(watch, deadline)
+                if news is None:
+                    break
                 if isinstance(news, AnswerPart):
                     yield news
                     deadline = clock.time() + patience
@@ -244,7 +247,8 @@ class Questions:
         return trace.artifact.revision < receipt.revision and not trace.deliveries
 
     async def _abandon(self, receipt: Receipt) -> None:
-        if task := self._start_cancelling(receipt):
+        task = self._start_cancelling(receipt)
+        if task:
             await asyncio.wait([task], timeout=_CANCELLING_SECONDS)
 
     async def _abandon_all(self) -> None:
@@ -311,7 +315,8 @@ def _checked(news: _News, question: Receipt, type: str, patience: float, is_kept
 async def _parts_of(news: AsyncGenerator[_News]) -> AsyncGenerator[Part]:
     """Each part once. The last holds what the reader has missed of the answer."""
     texts: list[str] = []
-    subscription, attempt = "", 0
+    subscription = ""
+    attempt = 0
     async with aclosing(news):
         async for each in news:
             if isinstance(each, Answer):
@@ -319,7 +324,9 @@ async def _parts_of(news: AsyncGenerator[_News]) -> AsyncGenerator[Part]:
                 last = _last_part(each.artifact, "".join(texts), subscription, attempt)
                 continue
             if (each.subscription, each.attempt) != (subscription, attempt):
-                texts, subscription, attempt = [], each.subscription, each.attempt
+                texts = []
+                subscription = each.subscription
+                attempt = each.attempt
             if each.index == len(texts):
                 texts.append(each.text)
                 yield Part(text=each.text, subscription=subscription, attempt=attempt)

@@ -98,7 +98,8 @@ class _Listener(Background):
     async def _tell(self, name: str, first: bool) -> None:
         revisions = list(itertools.islice(self._added, MAX_WATCHED_PER_REQUEST))
         added = [self._added.pop(revision) for revision in revisions]
-        dropped, self._dropped = self._dropped, []
+        dropped = self._dropped
+        self._dropped = []
         request = wire.WatchRequest(
             listener=name, first=first, add=[each.wanted for each in added], drop=dropped
         )

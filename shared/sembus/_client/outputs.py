@@ -29,7 +29,8 @@ def outputs_of(result: Any, delivery: Delivery) -> list[Artifact]:
             continue
         reply_to = question
         if answered and isinstance(item, dict | str):
-            item, reply_to = Artifact.checked(type=ANSWER_TYPE, payload=item), answered
+            item = Artifact.checked(type=ANSWER_TYPE, payload=item)
+            reply_to = answered
         elif question:
             item = as_answer(item)
         if not isinstance(item, BaseModel):

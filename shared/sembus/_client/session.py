@@ -30,7 +30,8 @@ class Session:
     async def close(self) -> None:
         for close in list(self.on_close):
             await close()
-        connection, self.opened = self.opened, None
+        connection = self.opened
+        self.opened = None
         if connection and connection is not self._borrowed:
             await connection.close()
 

@@ -74,7 +74,8 @@ async def _correct(
     if not wrong:
         return
     ticket = max(wrong, key=lambda ticket: ticket["id"] in routed)
-    id, team = ticket["id"], ticket["team"]
+    id = ticket["id"]
+    team = ticket["team"]
     _heading(f'Why did {team} not get "{ticket["text"]}"?')
     output.show(
         await bus.explain(ticket["text"]), {"team": "subscription", "score": "score", "why": "reason"}

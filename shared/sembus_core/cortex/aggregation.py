@@ -62,7 +62,9 @@ def aggregate(
     settings = settings or CortexSettings()
     agents = _judged(states, settings, at)
     active = [name for name, agent in agents.items() if agent.active]
-    centre, coherence, resonance = None, 0.0, 0.0
+    centre = None
+    coherence = 0.0
+    resonance = 0.0
     if active:
         vectors = unit(np.array([agents[name].state_vector for name in active]))
         influences = np.array([agents[name].global_influence for name in active])
@@ -137,7 +139,8 @@ def unregistered(agent: str) -> NotFound:
 
 def _judged(states: States, settings: CortexSettings, at: datetime | None) -> dict[str, AgentState]:
     at = zoned(at) if at else datetime.now(UTC)
-    agents, dimension = {}, None
+    agents = {}
+    dimension = None
     # Sorted, so that sums are rounded alike however the states were stored.
     for name, given in sorted(states.items()):
         what = f"the state of {name!r}"

@@ -172,7 +172,8 @@ def attend(states: Array, priors: Array, beta: float, projections: Projections |
             "fit them again"
         )
     else:
-        queries, keys = states @ projections.query, states @ projections.key
+        queries = states @ projections.query
+        keys = states @ projections.key
         values = states @ projections.value @ projections.value.T
     logits = beta * (queries @ keys.T) + np.log(np.maximum(priors, np.finfo(np.float64).tiny))
     attention = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -181,7 +182,8 @@ def attend(states: Array, priors: Array, beta: float, projections: Projections |
 
 
 def _histories(inputs: Iterable[Iterable[ArrayLike]]) -> list[Array]:
-    histories, dimension = [], None
+    histories = []
+    dimension = None
     for history in inputs:
         rows = []
         for vector in history:

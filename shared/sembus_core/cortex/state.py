@@ -89,7 +89,8 @@ def fold(inputs: Sequence[Input], automatic: Array | None = None) -> tuple[Array
     weights = np.zeros(len(inputs))
     total = np.zeros(vectors.shape[1])
     for position, step in enumerate(inputs):
-        kept, added = DECAY, 1.0
+        kept = DECAY
+        added = 1.0
         if step.kind in _BLENDS:
             kept, added = _blend(total, vectors[position], *_BLENDS[step.kind])
         weights *= kept

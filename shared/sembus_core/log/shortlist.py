@@ -35,7 +35,9 @@ class Shortlist:
 
     async def beyond(self, start: Place, limit: int, backwards: bool) -> Rows:
         """The next `limit` rows, whatever their state. Fewer are the last."""
-        index, types, until = self._log.revisions, self._selection.type, self._until
+        index = self._log.revisions
+        types = self._selection.type
+        until = self._until
         candidates = await self._candidates(start, limit, backwards)
         if candidates is None:
             return Rows(ranges.window(index, types, start, until, limit, backwards))

@@ -116,7 +116,8 @@ class Request(Message):
     @model_validator(mode="before")
     @classmethod
     def _suggest_key(cls, data: Any) -> Any:
-        if isinstance(data, dict) and (stray := data.keys() - cls.model_fields.keys()):
+        stray = data.keys() - cls.model_fields.keys() if isinstance(data, dict) else None
+        if stray:
             raise unknown("key", min(map(str, stray)), cls.model_fields)
         return data
 

@@ -42,8 +42,10 @@ def _decimal_text(weight: object) -> str:
     """A number as it was written, so that 0.1 is a tenth. The bounds keep the fractions small."""
     text = str(weight) if isinstance(weight, str | Real | Decimal) else ""
     try:
-        if len(text) <= 64 and Decimal("1e-324") <= (number := Decimal(text)) < Decimal("1e309"):
-            return str(number)
+        if len(text) <= 64:
+            number = Decimal(text)
+            if Decimal("1e-324") <= number < Decimal("1e309"):  # the range of a float
+                return str(number)
     except InvalidOperation:
         pass
     raise InvalidInput("must be a positive and finite decimal number, such as 1 or 0.25")

@@ -46,7 +46,8 @@ class Join(_Option):
     @model_validator(mode="before")
     @classmethod
     def _type_names(cls, data: Any) -> Any:
-        if isinstance(data, dict) and isinstance(by := data.get("by"), dict):
+        by = data.get("by") if isinstance(data, dict) else None
+        if isinstance(by, dict):
             return data | {"by": {type_name(kind): path for kind, path in by.items()}}
         return data
 

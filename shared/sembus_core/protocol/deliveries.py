@@ -75,7 +75,8 @@ class JoinedRecord(Message):
         return body.startswith(b'{"members"')
 
     def with_artifacts(self, found: Mapping[int, StoredArtifact]) -> DeliveryRecord | None:
-        if not (artifacts := [found[revision] for revision in self.members if revision in found]):
+        artifacts = [found[revision] for revision in self.members if revision in found]
+        if not artifacts:
             return None
         return DeliveryRecord(
             id=self.id,

@@ -166,7 +166,8 @@ class SubscriptionSpec(Request):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if both := set(self.examples) & set(self.counter_examples):
+        both = set(self.examples) & set(self.counter_examples)
+        if both:
             raise InvalidInput(f"{min(both)[:80]!r} is both an example and a counter-example; remove one")
         # Unnamed examples may be stored. The router checks again, with those.
         may_have_examples = self.examples or "examples" not in self.model_fields_set
@@ -250,10 +251,12 @@ class UpdateRequest(Named):
     @field_validator("changes")
     @classmethod
     def _known(cls, changes: dict[str, Any]) -> dict[str, Any]:
-        if fixed := changes.keys() & {"name", "start"}:
+        fixed = changes.keys() & {"name", "start"}
+        if fixed:
             raise InvalidInput(f"a subscription's {min(fixed)} cannot change; declare another subscription")
         fields = SubscriptionSpec.model_fields.keys() - {"if_revision"}
-        if stray := changes.keys() - fields:
+        stray = changes.keys() - fields
+        if stray:
             raise unknown("field", min(stray), fields)
         where = changes.get("where")
         return changes | {"where": as_json(where)} if isinstance(where, dict) else changes

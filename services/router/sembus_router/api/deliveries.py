@@ -100,7 +100,8 @@ class DeliveryApi:
         return wire.Cancelled(withdrawn=task.result() if task.done() else [], routing=not task.done())
 
     async def holding(self, request: wire.HoldingRequest, caller: str) -> wire.Holding:
-        members, start = self._pipeline.state.members, self._changes.value
+        members = self._pipeline.state.members
+        start = self._changes.value
         held = {(name, sequence) for name, sequences in request.sequences.items() for sequence in sequences}
 
         def news() -> wire.Holding | None:
@@ -150,7 +151,8 @@ class DeliveryApi:
 
     async def _pass_on(self, entry: Published, decliner: Subscription) -> str | None:
         """Give a declined artifact to whoever comes next, and return that subscription's name."""
-        pipeline, artifact = self._pipeline, entry.artifact
+        pipeline = self._pipeline
+        artifact = entry.artifact
         await pipeline.progress.until(lambda: pipeline.progress.has_decided(artifact.type, entry.sequence), 5)
         recorded = await recorded_deliveries(pipeline, artifact)
         had = {decliner.id, *(delivery.origin.subscription for delivery, _ in recorded)}
@@ -171,7 +173,8 @@ class DeliveryApi:
         return match.subscription.spec.name if match else None
 
     async def _cancel_when_routed(self, artifact: StoredArtifact, sequence: int) -> list[str]:
-        pipeline, revision = self._pipeline, artifact.revision
+        pipeline = self._pipeline
+        revision = artifact.revision
         await pipeline.progress.reach(artifact.type, sequence, None)
         while awaits_judge((await pipeline.history.read([revision]))[revision]):  # noqa: ASYNC110
             await asyncio.sleep(_JUDGE_PAUSE_SECONDS)

@@ -81,7 +81,8 @@ class _Left:
 
     async def move_all(self) -> None:
         """Again and again while more comes, since it takes deliveries until its end is recorded."""
-        consumers, source = self._pipeline.consumers, self._source
+        consumers = self._pipeline.consumers
+        source = self._source
         with suppress(StoreFull):
             await consumers.adjust(source.key, source.spec, paused=True)
         try:
@@ -93,7 +94,9 @@ class _Left:
             raise
 
     async def _move_once(self) -> bool:
-        pipeline, source, before = self._pipeline, self._source, len(self._seen)
+        pipeline = self._pipeline
+        source = self._source
+        before = len(self._seen)
         async for copies in pipeline.outcomes.copies(source, headers_only=False):
             await self._move(
                 [Leaving(record_of(each.message.body), each.message.sequence) for each in copies]

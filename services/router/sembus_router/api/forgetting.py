@@ -69,7 +69,9 @@ class ForgetApi:
 
     async def _with_effects(self, roots: Iterable[bytes], agent: str, until: int) -> wire.ForgetReceipt:
         """The roots and what they led to, by whether the agent may forget each."""
-        index, refs, after = self._log.revisions, dict.fromkeys(roots), 0
+        index = self._log.revisions
+        refs = dict.fromkeys(roots)
+        after = 0
         while refs and after < until:
             end = ranges.further(index, None, after, until, _SCANNED_ROWS)
             links.add_effects(index.db, refs, after, end)
@@ -93,7 +95,8 @@ class ForgetApi:
 
     async def _forget(self, names: list[ArtifactName]) -> int:
         """Effects go before their causes, so that a second try after a failure still finds the rest."""
-        stream, subjects = self._connection.streams.log, self._connection.subjects
+        stream = self._connection.streams.log
+        subjects = self._connection.subjects
         tombstones = [
             Outgoing(stream, subjects.forget(name.producer), digest(name.id).encode())
             for name in reversed(names)

@@ -85,13 +85,15 @@ async def restore(
     async with connect() as bus:
         with _needing_the_streams(), output.progress("Restoring") as advance:
             manifest, stopped = await restore_bus(bus._session.connection, folder, advance)
-        if late := await services_back(bus._session.connection, stopped):
+        late = await services_back(bus._session.connection, stopped)
+        if late:
             output.remark(f"Still starting: {', '.join(late)}. See `sembus status`.")
     _say_copied("Restored", manifest)
 
 
 def _say_copied(outcome: str, manifest: "Manifest") -> None:
-    records, streams = manifest.snapshots[-1].state["messages"], len(manifest.snapshots)
+    records = manifest.snapshots[-1].state["messages"]
+    streams = len(manifest.snapshots)
     output.say(
         f"{outcome} the bus as of {manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC, "
         f"in {output.count(streams, 'stream')}, with {output.count(records, 'record')} in the log.",

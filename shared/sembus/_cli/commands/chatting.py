@@ -39,7 +39,7 @@ def chat(
             raise NotFound(f"there is no group {group!r}; see `sembus groups`")
         type = type or type_taken_by(group, groups) or "Message"
         output.remark(f"This is the thread {thread}.")
-        while (line := _next_line()) is not None:
+        for line in iter(_next_line, None):
             if not line.strip():
                 continue
             try:

@@ -201,7 +201,8 @@ async def receive(
 ) -> None:
     """Take this agent's oldest packet, and print it as JSON."""
     async with connect() as bus:
-        if (packet := await bus.cortex.receive(timeout)) is None:
+        packet = await bus.cortex.receive(timeout)
+        if packet is None:
             output.remark("No packet is waiting.")
         elif apply:
             _show_agent(await bus.cortex.apply(packet))

@@ -147,7 +147,8 @@ async def status() -> None:
         {name: name for name in ("service", "ready", "lag", "version")} | replica | {"reason": "reason"},
     )
     shares = next((status.shares for status in found if status.shares), [])
-    if (used := [share for share in shares if share.subscriptions or share.lag]) and not output.wants_json():
+    used = [share for share in shares if share.subscriptions or share.lag]
+    if used and not output.wants_json():
         output.write("")
         output.show(used, {name: name for name in ("share", "router", "subscriptions", "lag")})
     for status in found:

@@ -42,7 +42,8 @@ async def retain(
         raise InvalidInput(
             "give --max-age, --revisions or --no-searchable; `sembus retention` lists the rules"
         )
-    if (kept := bounds.get("revisions")) is not None:
+    kept = bounds.get("revisions")
+    if kept is not None:
         if not (kept.isascii() and kept.isdigit() and len(kept) < 10):
             raise InvalidInput("--revisions takes a whole number from 1, or none")
         bounds["revisions"] = int(kept)

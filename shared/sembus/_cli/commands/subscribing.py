@@ -66,7 +66,8 @@ async def update(
     from sembus_core.protocol.subscriptions import SUBSCRIPTIONS, UPDATE, ListSubscriptions, UpdateRequest
 
     cleared = dict.fromkeys(field.replace("-", "_") for field in clear or ())
-    if both := cleared.keys() & keywords.keys():
+    both = cleared.keys() & keywords.keys()
+    if both:
         raise InvalidInput(f"{min(both)} is both given and cleared; leave one out")
     if not (cleared or keywords):
         raise InvalidInput("nothing to change; give an option, as in --ack-wait 2m, or --clear FIELD")
@@ -145,11 +146,14 @@ async def subscriptions(
 def _delivery(info: "SubscriptionInfo") -> list[str]:
     from sembus_core.protocol.durations import spelt
 
-    spec, parts = info.spec, ["paused"] if info.paused else []
-    if join := spec.join:
+    spec = info.spec
+    parts = ["paused"] if info.paused else []
+    join = spec.join
+    if join:
         within = f" within {spelt(join.within)}" if join.within else ""
         parts.append(f"join by {output.cell(join.by)}{within}")
-    if batch := spec.batch:
+    batch = spec.batch
+    if batch:
         wait = f" or after {spelt(batch.wait)}" if batch.wait else ""
         parts.append(f"batch of {batch.size}{wait}" + (f" by {batch.by}" if batch.by else ""))
     if spec.deadline:
@@ -173,7 +177,8 @@ def _meaning(info: "SubscriptionInfo") -> list[str]:
     parts += [f"not {phrase(query)}" for query in spec.semantic_exclude or ()]
     if spec.description:
         parts.append(textwrap.shorten(spec.description, _DESCRIPTION_CHARS, placeholder="…"))
-    if taught := len(spec.examples) + len(spec.counter_examples) + info.taught:
+    taught = len(spec.examples) + len(spec.counter_examples) + info.taught
+    if taught:
         parts.append(
             output.count(taught, "example") + (f" of {spec.examples_field}" if spec.examples_field else "")
         )
