@@ -117,7 +117,8 @@ class ChatModel:
             raise NoCompletion(f"{self._who} answers with something other than a completion") from None
 
     def _failure(self, response: httpx.Response, options: dict[str, Any]) -> SembusError:
-        status, body = response.status_code, response.text
+        status = response.status_code
+        body = response.text
         shown = " ".join((body.replace(self._key, "…") if self._key else body).split())[:_SHOWN_CHARS]
         cause = f"{self._who} answers {status}: {shown}"
         if status in (401, 402, 403) or "insufficient_quota" in body:

@@ -30,7 +30,8 @@ class ModelJudge:
         Returns:
             How many were added.
         """
-        session, owned = self._bus._session, {"name": member.name, "owner": member.agent}
+        session = self._bus._session
+        owned = {"name": member.name, "owner": member.agent}
         taught = (await session.call(TAUGHT, Owned(**owned))).teachings
         count -= sum(each.by_model and not each.from_artifact for each in taught)
         if count <= 0:
@@ -45,7 +46,8 @@ class ModelJudge:
 
     async def appoint(self, name: str, concurrency: int) -> None:
         """Subscribe under a name, and make that subscription the group's judge."""
-        bus, group = self._bus, self._group
+        bus = self._bus
+        group = self._group
         bus.consumes(Choice, name=name, concurrency=concurrency, max_attempts=1)(self._answer)
         address = name if bus.agent == group.creator else f"{bus.agent}/{name}"
         if group.judge == address:

@@ -48,7 +48,8 @@ class GroupApi:
     async def check_address(self, request: AddressCheck, caller: str) -> Empty:
         if self._refusal(request, caller):
             await self._follower.catch_up()  # another router may just have declared it
-        if refusal := self._refusal(request, caller):
+        refusal = self._refusal(request, caller)
+        if refusal:
             raise InvalidInput(refusal)
         return Empty()
 

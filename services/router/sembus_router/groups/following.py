@@ -72,7 +72,8 @@ class ThreadFollower:
         if fallback is None or pick.holding_before.member != fallback.subscription.id:
             return
         if await self._is_held(pick, (await self._answers([pick]))[0]):
-            pick.matches, pick.why = [fallback], "held"
+            pick.matches = [fallback]
+            pick.why = "held"
 
     async def _add_answers(self, open: Sequence[tuple[Pick, Conversation]]) -> None:
         read: list[Candidate] = []

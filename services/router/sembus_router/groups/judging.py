@@ -74,7 +74,8 @@ class Hearing:
             await self._ask(
                 [each for each in self._waiting() if each.judge and each.revision not in self._asked]
             )
-            now_ms, end = time.time() * 1000, log.position
+            now_ms = time.time() * 1000
+            end = log.position
             await self._listen(heard, end)
             heard = end
             due = self._due(now_ms)
@@ -99,7 +100,8 @@ class Hearing:
         artifacts = await pipeline.log.artifacts(each.revision for each in new)
         questions = {}
         for each in new:
-            artifact, judge = artifacts.get(each.revision), pipeline.state.by_id.get(each.judge)
+            artifact = artifacts.get(each.revision)
+            judge = pipeline.state.by_id.get(each.judge)
             candidates = self._candidates(each)
             if artifact and judge and candidates:
                 id = delivery_id(ref_of(artifact.producer, artifact.id), each.revision, judge.id, -self._unit)
@@ -132,7 +134,8 @@ class Hearing:
 
     def _due(self, now_ms: float) -> list[Deferred]:
         """Those that need wait no longer, and have no earlier message of their thread that must."""
-        due, busy = [], set()
+        due = []
+        busy = set()
         for each in self._waiting():
             is_over = each.revision in self._verdicts or each.until_ms < now_ms or each.winners
             if (is_over or self._asked.get(each.revision) == 0) and each.thread not in busy:
@@ -186,7 +189,8 @@ class Hearing:
         """Take back the questions that got no answer, and record what nobody got."""
         pipeline = self._pipeline
         for each in due:
-            judge, sequence = pipeline.state.by_id.get(each.judge), self._asked.get(each.revision)
+            judge = pipeline.state.by_id.get(each.judge)
+            sequence = self._asked.get(each.revision)
             if judge and sequence and each.revision not in self._verdicts:
                 await pipeline.connection.jetstream.erase(pipeline.consumers.address(judge.key)[0], sequence)
         revisions = {each.revision for each in due}

@@ -51,7 +51,8 @@ class Lessons:
             return
         is_late = time.monotonic() - self._since > _LONGEST_WAIT_SECONDS
         if is_late or len(self._lessons) >= int(_GROWTH * self._examples_in_group()):
-            lessons, self._lessons = self._lessons, []
+            lessons = self._lessons
+            self._lessons = []
             for lesson in lessons:
                 await self._give(lesson)
 

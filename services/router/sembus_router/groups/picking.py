@@ -85,7 +85,8 @@ class Picker:
         return pick
 
     def _by_address(self, pick: Pick, address: str) -> None:
-        artifact, directory = pick.entry.artifact, self._pipeline.follower.directory
+        artifact = pick.entry.artifact
+        directory = self._pipeline.follower.directory
         members = [rule.subscription for rule in self._rules.values()]
         if directory.is_group_address(address, artifact.type):
             if members[0].spec.group == address:
@@ -100,7 +101,8 @@ class Picker:
         pick.matches = [
             Match(pick.entry, each, via="to") for each in named[:1] if artifact.is_visible_to(each.agent)
         ]
-        pick.likeliest, pick.why = [], "to"
+        pick.likeliest = []
+        pick.why = "to"
 
     async def _find_thread(self, pick: Pick) -> None:
         """An answer is for whoever asked, so it takes no part in its thread's routing."""
@@ -112,7 +114,8 @@ class Picker:
         """Give each request of a message to its own member."""
         if not picks:
             return
-        candidates, limit = [pick.candidate for pick in picks], max(pick.settings.winners for pick in picks)
+        candidates = [pick.candidate for pick in picks]
+        limit = max(pick.settings.winners for pick in picks)
         found = await self._pipeline.engine.requests(self._matcher, candidates, limit)
         for pick, requests in zip(picks, found, strict=True):
             # A follow-up's parts can resemble any two members, so a thread that stays keeps its own.

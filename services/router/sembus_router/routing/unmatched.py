@@ -33,7 +33,8 @@ class Unmatched:
 
     def judged(self, taken: Iterable[int], rows: Iterable[Row]) -> None:
         if len(self._taken) + len(self._misses) > _REMEMBERED:
-            self._taken, self._misses = set(), {}
+            self._taken = set()
+            self._misses = {}
             self.whole_after = max(self.whole_after, self._pipeline.log.position)
         self._taken.update(taken)
         for row in rows:
@@ -44,11 +45,13 @@ class Unmatched:
         return min((work.after for (_, home), work in self._work.items() if home == share), default=head)
 
     def wake(self, entries: list[Published], after: int, until: int) -> None:
-        shares, held = self._pipeline.state.shares, self._pipeline.lease.held
+        shares = self._pipeline.state.shares
+        held = self._pipeline.lease.held
         for type, home in {
             (each.brief.type, shares.home(each.brief.type, each.sequence)) for each in entries
         }:
-            if work := self._work.get((type, home)):
+            work = self._work.get((type, home))
+            if work:
                 work.until = until
             elif home in held and held[home].unmatched < until and shares.wanting(type):
                 self._work[type, home] = _Work(max(after, held[home].unmatched), until)
@@ -64,7 +67,8 @@ class Unmatched:
         self._pipeline.lease.position.advance()
 
     async def _pass(self, type: str, home: int) -> None:
-        pipeline, work = self._pipeline, self._work[type, home]
+        pipeline = self._pipeline
+        work = self._work[type, home]
         async for page, entries in pipeline.due.pages(work.after, work.until, frozenset([type])):
             if entries:
                 await pipeline.progress.reach(type, entries[-1].sequence, None)

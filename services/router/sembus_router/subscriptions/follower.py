@@ -74,7 +74,8 @@ class SubscriptionFollower:
         await self._log.conditional.event(TOPIC, agent, decide, follower=self.position)
 
     def member(self, agent: str, name: str) -> Subscription:
-        if member := self.state.members.get((agent, name)):
+        member = self.state.members.get((agent, name))
+        if member:
             return member
         raise NotFound(f"{agent} has no subscription {name!r}; see `sembus subscriptions`")
 
@@ -86,5 +87,6 @@ class SubscriptionFollower:
     def _apply(self, entry: Entry) -> None:
         for fold in self._folds:
             fold.apply(entry)
-            if reason := fold.unreadable.get(entry.sequence):
+            reason = fold.unreadable.get(entry.sequence)
+            if reason:
                 self._report(f"log record {entry.sequence}", reason)

@@ -76,13 +76,16 @@ class Threads:
             entry: The message.
             unsaved: The holder after each earlier message of the same batch, by revision.
         """
-        standing, position = Standing(Holding(), 0, 0, []), 0
+        standing = Standing(Holding(), 0, 0, [])
+        position = 0
         for row in self._earlier(thread, entry, made_at=-unit):
             holding = unsaved.get(row.revision) or self._holders.get((unit, row.revision))
             if holding is None and (types is None or row.type in types):
                 holding = await self._recorded(unit, row.revision)
             if holding is not None:
-                standing.holding, standing.time_ns, standing.turn = holding, row.time_ns, row.revision
+                standing.holding = holding
+                standing.time_ns = row.time_ns
+                standing.turn = row.revision
                 position = row.position
                 break
             if row.follows is not None:
@@ -98,7 +101,8 @@ class Threads:
 
     def _earlier(self, thread: ThreadId, entry: Published, made_at: int) -> Iterator[ThreadRow]:
         """A thread's artifacts since its group was made, the latest first."""
-        before, count = (entry.sequence, entry.brief.revision), _FIRST_ROWS
+        before = (entry.sequence, entry.brief.revision)
+        count = _FIRST_ROWS
         while True:
             rows = thread_rows(self._log.revisions.db, thread, before, count)
             for row in rows:
@@ -108,4 +112,5 @@ class Threads:
                     yield row
             if len(rows) < count:
                 return
-            before, count = rows[-1][:2], _FURTHER_ROWS
+            before = rows[-1][:2]
+            count = _FURTHER_ROWS

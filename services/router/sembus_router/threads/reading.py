@@ -38,7 +38,8 @@ class ThreadReader:
         found: list[StoredArtifact] = []
         while unread and len(found) < request.limit:
             wanted = request.limit - len(found)
-            revisions, unread = unread[-wanted:], unread[:-wanted]
+            revisions = unread[-wanted:]
+            unread = unread[:-wanted]
             artifacts = await self._log.artifacts(revisions)
             found[:0] = await self._claims.among(thread, [artifacts[r] for r in revisions if r in artifacts])
         return Thread(artifacts=found)

@@ -90,7 +90,8 @@ class Contest:
         return Turn(taking(self._rival), "moved")
 
     def _odds(self) -> float:
-        holder, rival = self._holder, self._rival
+        holder = self._holder
+        rival = self._rival
         assert holder and rival
         if holder.check == "counter_examples" or holder.score is None:
             return math.inf
@@ -131,7 +132,8 @@ def converse(matcher: Matcher, turns: Iterable[tuple[Candidate, Candidate | None
         matcher: Of one group. It has scored all the candidates.
         turns: Each message, with the answer that it got, if there is one.
     """
-    thread, routed = Conversation(), []
+    thread = Conversation()
+    routed = []
     for message, answer in turns:
         taken = matcher.matches(message)
         turn = Contest(matcher, message, thread, taken + matcher.near_misses(message, taken)).turn()
