@@ -85,7 +85,7 @@ async def test_a_review_goes_on_naming_its_artifact(buses):
     async with old.bus("ann") as bus:
         await bus.subscribe("s", "T")
         receipt = await bus.publish("reviewed", type="T")
-        review = ReviewChange(group=None, owner="ann", revision=receipt.revision, answer=None)
+        review = ReviewChange(group=None, owner="ann", revision=receipt.revision, answer=None, time_ms=0)
         connection = bus._session.connection
         subject = connection.subjects.event("review", "ann")
         await connection.store(Outgoing(connection.streams.log, subject, review.encode()))

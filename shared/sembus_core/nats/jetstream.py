@@ -12,7 +12,6 @@ from typing import Any
 
 from sembus_core.errors import Conflict, InvalidInput, NotFound, SembusError, StoreFull, Unavailable
 from sembus_core.nats.channel import Channel, status_of
-from sembus_core.nats.refusals import STORE_FAILED as STORE_FAILED
 from sembus_core.nats.refusals import error_from
 from sembus_core.nats.streams import Stored, Stream, StreamState
 from sembus_core.position import Mark
