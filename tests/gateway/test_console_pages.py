@@ -44,7 +44,7 @@ PAGES = {
     "odd-artifact": ("artifacts/helpdesk/a%2Fb%20%3F%23%25", [], "9007199254740993"),
     "send": ("artifacts/helpdesk/T-1", ["Send to a team"], "Teach it too"),
     "subscriptions": ("subscriptions", [], "open join"),
-    "subscription": ("subscriptions/helpdesk/billing", [], "threshold"),
+    "subscription": ("subscriptions/helpdesk/billing", [], "it would take"),
     "editor": ("subscriptions/helpdesk/bugs/edit", [("Examples", "a parcel"), "Preview"], "would lose"),
     "new": ("subscribe", ["Filters, time limits"], "Escalate to"),
     "groups": ("groups", [], "4 members"),

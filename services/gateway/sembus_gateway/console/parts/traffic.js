@@ -24,8 +24,8 @@ export const seesAll = ({ producer }) => caller.operator || producer === caller.
 // Of a routed message for which the trace shows no delivery. An answer counts as routed without any.
 export function unseenRecipient({ artifact, complete }) {
   if (!complete) return "not recorded";
-  if (seesAll(artifact)) return "nobody";
-  return artifact.reply_to ? "none of yours" : "another agent";
+  if (artifact.reply_to) return "the asker";
+  return seesAll(artifact) ? "nobody" : "another agent";
 }
 
 export function Recipients({ trace }) {
@@ -97,7 +97,7 @@ export function Verdicts({ verdicts, empty }) {
       </div>
       <span class="meta">${verdict.reason}</span>
       ${verdict.matched && html`<${Evidence} evidence=${verdict.evidence} />`}
-      ${verdict.differs && html`<${Badge} tone="warn">${verdict.differs}<//>`}
+      ${verdict.differs && html`<${Badge} tone="warn">${verdict.differs.replace("; see `trace`", "")}<//>`}
     </li>`;
   if (!verdicts.length) return html`<p class="empty">${empty}</p>`;
   return html`<${More} rows=${verdicts} step=${6}>${(rows) => html`<ul class="verdicts">${rows.map(one)}</ul>`}<//>`;
