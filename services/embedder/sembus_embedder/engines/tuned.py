@@ -7,6 +7,7 @@ padding changes the rounding in attention, which quantizing then magnifies to th
 
 import asyncio
 import ctypes
+import math
 import os
 import platform
 from collections.abc import Mapping, Sequence
@@ -23,14 +24,20 @@ from sembus_embedder.windows import Floats, Window
 
 # Measured: larger batches fall out of the core's cache, and are slower per token.
 _BATCH_TOKENS = 384
-_UNPADDED, _LENGTH_STEP = 24, 4
+_BATCH_WINDOWS = 64
+_UNPADDED_TOKENS = 24
+_PADDING_STEP_TOKENS = 4
 _NICENESS = 5
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# glibc's numbers for the parameters of `mallopt`.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def _width(tokens: int) -> int:
     """Short texts find enough of their own length to fill a batch, and padding would cost them a tenth."""
-    return tokens if tokens <= _UNPADDED else -(-tokens // _LENGTH_STEP) * _LENGTH_STEP
+    if tokens <= _UNPADDED_TOKENS:
+        return tokens
+    return math.ceil(tokens / _PADDING_STEP_TOKENS) * _PADDING_STEP_TOKENS
 
 
 def _tune_process() -> None:
@@ -60,7 +67,7 @@ class TunedEngine:
         _tune_process()
         self.model = model
         self.dimension = converted.dimension
-        self.limits = Limits(converted.window, _BATCH_TOKENS, 64, calls=workers + 1, width=_width)
+        self.limits = Limits(converted.window, _BATCH_TOKENS, _BATCH_WINDOWS, calls=workers + 1, width=_width)
         self.prompts = Prompts(*converted.prompts)
         self._pooling = converted.pooling
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -102,8 +109,7 @@ class TunedEngine:
         view = ctranslate2.StorageView.from_array
         output = self._encoder.forward_batch(view(padded), view(lengths))
         states = np.asarray(output.last_hidden_state)
-        # The sum points the same way as the mean.
-        return [
-            states[row, : 1 if self._pooling == "cls" else len(ids)].sum(axis=0)
-            for row, ids in enumerate(tokens)
-        ]
+        if self._pooling == "cls":
+            return [row[0].copy() for row in states]  # the states are a view of `output`
+        # The sum points the same way as the mean, and `windows.py` scales vectors to the length 1.
+        return [states[row, : len(ids)].sum(axis=0) for row, ids in enumerate(tokens)]
