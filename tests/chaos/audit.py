@@ -53,7 +53,8 @@ async def audit(work, patience, say):
 
     async def all_erased():
         found = await asyncio.to_thread(_forgotten_on_disk, stack.data_dir, history)
-        missed = _unreported(found, stack.logs("router"))
+        logs = [path.read_text(errors="replace") for path in stack.data_dir.glob("**/logs/router*.log")]
+        missed = _unreported(found, "".join(logs))
         history.still_on_disk = {f"{id} ({path})" for id, path in missed}
         history.interrupted = len(found) - len(missed)
         return not history.still_on_disk

@@ -58,9 +58,7 @@ async def _work(service: Service, pipeline: Pipeline, dispatch: Dispatch) -> Non
         }
         if 0 in lease.held:
             timers = Timers(connection, log, pipeline.due, lease, pipeline.deliverer)
-            deadlines = Deadlines(
-                connection, follower, pipeline.outcomes, pipeline.gates, pipeline.lives, pipeline.handover
-            )
+            deadlines = Deadlines(connection, follower, pipeline.outcomes, pipeline.gates, pipeline.lives)
             sweeper = Sweeper(pipeline)
             duties |= {
                 **dispatch.duties,

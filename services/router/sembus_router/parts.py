@@ -66,11 +66,12 @@ def pipeline_of(
     outcomes = Outcomes(connection, state, reports, consumers)
     turns = Turns()
     outbox.gates = gates = Gates(connection, follower, outbox, history, consumers, reports, outcomes, turns)
-    lives = Lives(connection, state, outbox, history, consumers, reports, outcomes, gates, turns)
     collectors = Collectors(connection, log, state, outbox, history)
     progress = RoutingProgress(lease, state)
     threads = Threads(log, follower, history, progress)
     deliverer = Deliverer(state, outbox, history, collectors, threads.claims.checked)
+    handover = Handover(log, state, outbox, history, deliverer)
+    lives = Lives(connection, state, outbox, history, consumers, reports, outcomes, gates, turns, handover)
     return Pipeline(
         connection,
         log,
@@ -87,7 +88,7 @@ def pipeline_of(
         outcomes,
         gates,
         lives,
-        Handover(log, state, outbox, history, deliverer),
+        handover,
         collectors,
         deliverer,
         threads,

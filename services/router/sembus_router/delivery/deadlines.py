@@ -11,7 +11,6 @@ from sembus_core.nats import Connection
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.durations import spelt
 from sembus_router.delivery.gates import Gates
-from sembus_router.delivery.handover import Handover, Leaving
 from sembus_router.delivery.life import UNFINISHED
 from sembus_router.delivery.lives import Lives
 from sembus_router.delivery.outbox import since_ns
@@ -47,14 +46,12 @@ class Deadlines:
         outcomes: Outcomes,
         gates: Gates,
         lives: Lives,
-        handover: Handover,
     ) -> None:
         self._follower = follower
         self._state = follower.state
         self._outcomes = outcomes
         self._gates = gates
         self._lives = lives
-        self._handover = handover
         self._max_age = connection.settings.delivery_max_age
         self._turns = asyncio.Semaphore(_SUBSCRIPTIONS_AT_ONCE)
 
@@ -104,12 +101,9 @@ class Deadlines:
         async with self._lives.copy(subscription, place.sequence, place.is_held) as copy:
             if copy is None or copy.life.state not in UNFINISHED:
                 return
-            if not subscription.spec.deadline:
+            if subscription.spec.deadline:
+                outcome = await self._lives.escalate(copy)
+                _BY_OUTCOME[outcome].inc()
+            else:
                 await self._lives.end(copy, "expire", f"nobody handled it within {spelt(allowed)}")
                 _BY_OUTCOME["expired"].inc()
-                return
-            why = f"it was not acknowledged within {spelt(allowed)}"
-            leaving, to = Leaving(copy.record, copy.sequence), subscription.escalates_to
-            [moved] = await self._handover.pass_on(subscription, [leaving], to, why, "escalation")
-            await self._lives.take_away(copy, "rerouted" if moved else "dead")
-            _BY_OUTCOME["rerouted" if moved else "dead"].inc()

@@ -5,16 +5,20 @@ erased. So a crash in between can repeat a delivery, and never loses one.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from sembus_core.nats import MESSAGE_ID, Connection, Stored
+from sembus_core.nats.streams import nanoseconds
+from sembus_core.protocol.durations import spelt
 from sembus_core.protocol.history import DeliveryState
 from sembus_router.delivery.consumers import Consumers
 from sembus_router.delivery.gates import Gates
+from sembus_router.delivery.handover import Handover, Leaving
 from sembus_router.delivery.life import Event, Life, backoff_of, life_of
-from sembus_router.delivery.outbox import AnyRecord, Outbox, origin_of, record_of, revisions_in
+from sembus_router.delivery.outbox import AnyRecord, Outbox, origin_of, record_of, revisions_in, since_ns
 from sembus_router.delivery.outcomes import Outcomes
 from sembus_router.delivery.reports import Heard, Reports
 from sembus_router.delivery.states import Outcome, RecordedDelivery
@@ -54,6 +58,7 @@ class Lives:
         outcomes: Outcomes,
         gates: Gates,
         turns: Turns,
+        handover: Handover,
     ) -> None:
         self.turns = turns
         # Each hears of a delivery that the router has ended: its artifact's revision, and its copies.
@@ -66,6 +71,7 @@ class Lives:
         self._reports = reports
         self._outcomes = outcomes
         self._gates = gates
+        self._handover = handover
         self._returned: dict[tuple[Key, int], None] = {}
         self._has_returned = asyncio.Event()
         reports.listeners.append(self._hear)
@@ -125,6 +131,18 @@ class Lives:
         occasion = f"held-{copy.message.sequence}" if copy.is_held else copy.sequence
         await self._outbox.store([self._outbox.dead(subscription.agent, copy.record, reason, occasion)])
         await self.end(copy, "bury", detail)
+
+    async def escalate(self, copy: Copy) -> EndState:
+        """Its deadline has passed. Return whether it is `rerouted` or `dead`."""
+        subscription = copy.subscription
+        why = f"it was not acknowledged within {spelt(subscription.spec.deadline or 0)}"
+        leaving = [Leaving(copy.record, copy.sequence)]
+        [moved] = await self._handover.pass_on(
+            subscription, leaving, subscription.escalates_to, why, "escalation"
+        )
+        state: EndState = "rerouted" if moved else "dead"
+        await self.take_away(copy, state)
+        return state
 
     async def end(self, copy: Copy, event: Event, detail: str, note: int = 0) -> None:
         """Record what an event makes of an unfinished copy, and take the copy away."""
@@ -201,6 +219,10 @@ class Lives:
         await self._erase_copy(subscription, copy.sequence)
 
     async def _bury_unanswered(self, copy: Copy) -> None:
+        deadline = copy.subscription.spec.deadline
+        if deadline and time.time_ns() - since_ns(copy.message) >= nanoseconds(deadline):
+            await self.escalate(copy)  # both ran out while no router looked
+            return
         reason = f"no answer to attempt {copy.life.failures}: its worker was killed, hung or cut off"
         await self.bury(copy._replace(life=copy.life._replace(state="dead")), reason, reason)
 
