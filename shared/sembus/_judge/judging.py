@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
 from sembus._client.bus import Bus
 from sembus._judge import prompts
@@ -63,8 +64,9 @@ class ModelJudge:
     async def serve(self) -> None:
         """Until it is stopped, or the model's key, address or name proves wrong."""
         running = asyncio.create_task(self._bus.run())
+        ends: list[asyncio.Future[Any]] = [running, self._failed]
         try:
-            await asyncio.wait([running, self._failed], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
             running.cancel()
         if self._failed.done():
