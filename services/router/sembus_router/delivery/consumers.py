@@ -16,7 +16,7 @@ from sembus_router.subscriptions.state import Key
 _FOR_EVER = "2200-01-01T00:00:00Z"
 _LATE_ANSWER_SECONDS = 3600
 _NO_NAME = "~"  # no subscription's name has it
-_FEW = 16  # deliveries; a count above it is not checked
+_MOST_CHECKED_DELIVERIES = 16  # a larger count of waiting ones is believed
 _MOST_KEPT_ALIVE = 10_000  # sequences
 
 
@@ -56,8 +56,15 @@ class Consumers:
     def _address(self, key: Key) -> tuple[Stream, str]:
         """The stream and the subject of a subscription's deliveries."""
         agent, name = key
-        connection, shard = self._connection, shard_of(name)
+        connection = self._connection
+        shard = shard_of(name)
         return connection.streams.deliveries(agent, shard), connection.subjects.delivery(agent, shard, name)
+
+    def _path(self, key: Key) -> str:
+        """STREAM.CONSUMER, as the server's subjects name a consumer."""
+        _, name = key
+        stream, _ = self.address(key)
+        return f"{stream.name}.{name}"
 
     async def ensure(self, key: Key, spec: SubscriptionSpec, paused: bool = False) -> None:
         """Make the consumer if it is missing, and have it follow the declaration."""
@@ -66,18 +73,21 @@ class Consumers:
 
     async def adjust(self, key: Key, spec: SubscriptionSpec, paused: bool) -> None:
         """Bring what an earlier release, or other settings, made up to date."""
-        if info := await self._info(key):
-            await self._connection.ensure_stream(self.address(key)[0])
+        info = await self._info(key)
+        if info:
+            stream, _ = self.address(key)
+            await self._connection.ensure_stream(stream)
             await self._adjust(key, info, spec, paused)
 
     async def delete(self, key: Key) -> None:
+        _, name = key
         stream, subject = self.address(key)
         if (await self.view(key)).working:
             # A worker may still answer, and in a new stream that sequence would be another delivery's.
             # So the stream is kept in use, by a consumer that gets nothing and ends by itself.
             placeholder = {
                 "durable_name": f"{_NO_NAME}{int(time.time()) // 60}",
-                "filter_subject": subject.removesuffix(key[1]) + _NO_NAME,
+                "filter_subject": subject.removesuffix(name) + _NO_NAME,
                 "deliver_policy": "new",
                 "ack_policy": "explicit",
                 "inactive_threshold": nanoseconds(_LATE_ANSWER_SECONDS),
@@ -85,7 +95,7 @@ class Consumers:
             with suppress(InvalidInput, StoreFull, Unavailable):  # ending it matters more
                 await self._write(stream, placeholder)
         with suppress(NotFound):
-            await self._request(f"CONSUMER.DELETE.{stream.name}.{key[1]}")
+            await self._request(f"CONSUMER.DELETE.{self._path(key)}")
 
     async def delete_if_unused(self, stream: str) -> None:
         """One that only has placeholders is emptied, which makes as much room."""
@@ -100,14 +110,16 @@ class Consumers:
 
     async def answer(self, key: Key, token: str, answer: bytes) -> None:
         """Answer the server as the worker that holds `token` would."""
-        await self._connection.send(f"$JS.ACK.{self.address(key)[0].name}.{key[1]}.{token}", answer)
+        await self._connection.send(f"$JS.ACK.{self._path(key)}.{token}", answer)
 
     async def pending(self, key: Key) -> int:
         """A server that was killed can go on counting a delivery that had been removed."""
         view = await self.view(key)
         stream, subject = self.address(key)
         jetstream = self._connection.jetstream
-        if 0 < view.waiting < _FEW and not await jetstream.next(stream, view.handed, subject):
+        if 0 < view.waiting < _MOST_CHECKED_DELIVERIES and not await jetstream.next(
+            stream, view.handed, subject
+        ):
             return view.working
         return view.waiting + view.working
 
@@ -116,9 +128,10 @@ class Consumers:
         return view_of(info) if info else ConsumerView()
 
     async def _create(self, key: Key, spec: SubscriptionSpec) -> dict[str, Any]:
+        _, name = key
         stream, subject = self.address(key)
         config = {
-            "durable_name": key[1],
+            "durable_name": name,
             "filter_subject": subject,
             # An earlier subscription of this name may have left deliveries.
             "deliver_policy": "by_start_sequence",
@@ -129,25 +142,28 @@ class Consumers:
         try:
             return await self._write(stream, config | _settings_of(spec))
         except (InvalidInput, Unavailable):
-            if info := await self._info(key):  # another worker came first
+            info = await self._info(key)
+            if info:  # another worker came first
                 return info
             raise
 
     async def _adjust(self, key: Key, info: dict[str, Any], spec: SubscriptionSpec, paused: bool) -> None:
         stream, _ = self.address(key)
-        config, wanted = info["config"], _settings_of(spec)
+        config = info["config"]
+        wanted = _settings_of(spec)
         if wanted["ack_wait"] < config["ack_wait"]:
             await self._keep_alive(key, view_of(info))
         if any(config.get(name, 0) != value for name, value in wanted.items()):
             await self._write(stream, config | wanted)
         if info.get("paused", False) != paused:
             until = {"pause_until": _FOR_EVER} if paused else None
-            await self._request(f"CONSUMER.PAUSE.{stream.name}.{key[1]}", until)
+            await self._request(f"CONSUMER.PAUSE.{self._path(key)}", until)
 
     async def _keep_alive(self, key: Key, view: ConsumerView) -> None:
         """What workers hold starts its `ack_wait` again, so that a shorter one uses no attempt."""
         for sequence in range(max(view.floor, view.handed - _MOST_KEPT_ALIVE) + 1, view.handed + 1):
-            await self.answer(key, f"1.{sequence}.0.0.0", b"+WPI")
+            token = f"1.{sequence}.0.0.0"  # of its five numbers, the server reads only the stream's sequence
+            await self.answer(key, token, b"+WPI")  # "work in progress"
 
     async def _write(self, stream: Stream, config: dict[str, Any]) -> dict[str, Any]:
         operation = f"CONSUMER.DURABLE.CREATE.{stream.name}.{config['durable_name']}"
@@ -155,6 +171,6 @@ class Consumers:
 
     async def _info(self, key: Key) -> dict[str, Any] | None:
         try:
-            return await self._request(f"CONSUMER.INFO.{self.address(key)[0].name}.{key[1]}")
+            return await self._request(f"CONSUMER.INFO.{self._path(key)}")
         except NotFound:
             return None

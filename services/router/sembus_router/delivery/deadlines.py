@@ -69,7 +69,8 @@ class Deadlines:
                 await self._follower.changed(version)
 
     async def _watch(self, id: int, allowed: float) -> None:
-        while subscription := self._state.by_id.get(id):
+        while id in self._state.by_id:
+            subscription = self._state.by_id[id]
             async with self._turns:
                 started_ns = time.time_ns()
                 places = await self._unfinished(subscription)
@@ -91,10 +92,10 @@ class Deadlines:
     async def _unfinished(self, subscription: Subscription) -> list[Place]:
         """The held ones are read first: one that is released meanwhile is then among the others."""
         held = self._gates.held(subscription)
-        places = [Place(since_ns(each), each.sequence, True) async for page in held for each in page]
+        places = [Place(since_ns(each), each.sequence, is_held=True) async for page in held for each in page]
         async for copies in self._outcomes.copies(subscription):
             certain = [each.message for each in copies if not each.is_in_doubt]
-            places += [Place(since_ns(each), each.sequence, False) for each in certain]
+            places += [Place(since_ns(each), each.sequence, is_held=False) for each in certain]
         return sorted(places)
 
     async def _end(self, subscription: Subscription, place: Place, allowed: float) -> None:

@@ -34,7 +34,8 @@ class Match(NamedTuple):
     occasion: str = ""  # tells a deliberate second copy from a repeat
 
     def record(self) -> DeliveryRecord:
-        artifact, decision = self.entry.artifact, self.decision
+        artifact = self.entry.artifact
+        decision = self.decision
         id = delivery_id(self.entry.ref, artifact.revision, self.subscription.id, self.source)
         if decision is None:
             return DeliveryRecord(id=id, subscription=self.subscription.spec.name, artifact=artifact)
@@ -51,9 +52,11 @@ class Match(NamedTuple):
 
     def encoded(self, parts: Encoded) -> tuple[str, bytes]:
         """The id and the JSON of `record`. `parts` holds artifacts and passages, which deliveries share."""
-        artifact, decision = self.entry.artifact, self.decision
+        artifact = self.entry.artifact
+        decision = self.decision
         if decision is None:
-            return (record := self.record()).id, record.encode()
+            record = self.record()
+            return record.id, record.encode()
         delivery = delivery_id(self.entry.ref, artifact.revision, self.subscription.id, self.source)
         own = {
             "id": delivery,
@@ -66,6 +69,7 @@ class Match(NamedTuple):
             "probability": decision.probability,
             "degraded": decision.check == "degraded",
         }
+        # The shared parts are spliced in before the object's closing brace, so each is encoded only once.
         shared = _json(artifact, parts), _json(decision.passage, parts)
         return delivery, b'%b,"artifact":%b,"passage":%b}' % (to_json(own)[:-1], *shared)
 
@@ -120,36 +124,43 @@ class Deliverer:
         refused: Sequence[tuple[Published, str]] = (),
     ) -> None:
         """`rows` are recorded too, and `refused` goes to the rejected queue with its reason."""
-        outbox, started = self._outbox, time.time_ns()
-        recorded, rejected = list(rows), list(refused)
+        outbox = self._outbox
+        started = time.time_ns()
+        recorded = list(rows)
+        rejected = list(refused)
         sent: list[Match] = []
         deliveries: list[Outgoing] = []
         dead: list[Outgoing] = []
         collected: list[Match] = []
-        pace, parts = Pace(), Encoded()
-        # A subscription's together: its worker then pulls once, and the server saves its consumer less often.
+        pace = Pace()
+        parts = Encoded()
+        # Each subscription's deliveries are stored together. Its worker then pulls once, and the server
+        # saves its consumer less often.
         for match in sorted(matches, key=lambda match: match.subscription.id):
             if pace.is_due():
                 await pace.pause()
             if match.entry.artifact.thread_owner:
                 match = match._replace(entry=await self._check_thread(match.entry))
-            artifact, subscription = match.entry.artifact, match.subscription
-            if subscription.id not in self._state.by_id or artifact.depth >= MAX_CAUSAL_DEPTH:
-                reason = f"{artifact.depth} handlers in a row led to it, which looks like a loop"
-                reason = reason if subscription.id in self._state.by_id else "its subscription ended"
+            artifact = match.entry.artifact
+            subscription = match.subscription
+            has_ended = subscription.id not in self._state.by_id
+            if has_ended or artifact.depth >= MAX_CAUSAL_DEPTH:
+                loop = f"{artifact.depth} handlers in a row led to it, which looks like a loop"
+                reason = "its subscription ended" if has_ended else loop
                 dead.append(outbox.dead(subscription.agent, match.record(), reason, "loop"))
                 recorded += [match.row(0), Ended(artifact.revision, subscription.id, 0, "dead", reason)]
             elif subscription.collects:
                 collected.append(match)
                 recorded.append(match.row(0))
-            elif outbox.fits((encoded := match.encoded(parts))[1]):
-                sent.append(match)
-                degraded = match.decision is not None and match.decision.check == "degraded"
-                id, thread = encoded[0] + match.occasion, artifact.thread_key
-                deliveries.append(outbox.delivery(subscription.key, id, encoded[1], degraded, thread))
             else:
-                rejected.append((match.entry, _TOO_LARGE))
-        sequences = await outbox.store([*deliveries, *(outbox.refused(*each) for each in rejected), *dead])
+                delivery = self._delivery_for(match, parts)
+                if delivery:
+                    sent.append(match)
+                    deliveries.append(delivery)
+                else:
+                    rejected.append((match.entry, _TOO_LARGE))
+        refusals = [outbox.refused(entry, reason) for entry, reason in rejected]
+        sequences = await outbox.store([*deliveries, *refusals, *dead])
         recorded += await paced(lambda each: Match.row(*each), zip(sent, sequences, strict=False))
         recorded += [
             Queued(entry.artifact.revision, "rejected", sequence)
@@ -161,3 +172,12 @@ class Deliverer:
                 match.record_span()
         if collected:
             await self._collectors.add([(each.entry, each.subscription, each.via) for each in collected])
+
+    def _delivery_for(self, match: Match, parts: Encoded) -> Outgoing | None:
+        """None if it is too large."""
+        id, body = match.encoded(parts)
+        if not self._outbox.fits(body):
+            return None
+        degraded = match.decision is not None and match.decision.check == "degraded"
+        thread = match.entry.artifact.thread_key
+        return self._outbox.delivery(match.subscription.key, id + match.occasion, body, degraded, thread)

@@ -127,7 +127,8 @@ class Gate:
             return
         if self._turns[thread] > 1:
             self._turns[thread] -= 1
-        elif behind := self._behind.get(thread):
+        elif thread in self._behind:
+            behind = self._behind[thread]
             heapq.heappush(self._ready, heapq.heappop(behind))
             if not behind:
                 del self._behind[thread]

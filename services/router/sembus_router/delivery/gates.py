@@ -77,7 +77,10 @@ class Gates:
 
     def unreleased(self) -> tuple[set[int], int]:
         """The sequences that are still held, among those up to a position."""
-        held = {sequence for own in self._held.values() for each in own.values() for sequence in each}
+        held = set()
+        for by_revision in self._held.values():
+            for sequences in by_revision.values():
+                held.update(sequences)
         return held, self._position.value
 
     async def oldest(self, subscription: Subscription) -> Stored | None:
@@ -93,7 +96,9 @@ class Gates:
                 pass
             finally:
                 self._tasks = None
-                self._gates, self._held, self._releasing = {}, {}, {}
+                self._gates = {}
+                self._held = {}
+                self._releasing = {}
                 self._position.advance()
 
     # What the outbox asks, around each write.
@@ -128,7 +133,8 @@ class Gates:
     # What the other decisions on a delivery ask.
 
     def finish(self, subscription: Subscription, sequence: int) -> None:
-        if gate := self._gates.get(subscription.id):
+        gate = self._gates.get(subscription.id)
+        if gate:
             gate.finish(sequence)
             self._wake(subscription.id)
 
@@ -158,12 +164,17 @@ class Gates:
 
     async def _run(self) -> None:
         self._doubt.clear()
-        version, limits = self._state.version, self._limits()
+        version = self._state.version
+        limits = self._limits()
         await self._recall_from_limited()
         state = await self._connection.ensure_stream(self._stream)
-        self._position.value, self._position.end, self._position.mark = 0, state.end, None
+        self._position.value = 0
+        self._position.end = state.end
+        self._position.mark = None
         async with StreamReader(self._connection, self._stream, headers_only=True) as reader:
-            found = [each async for page in reader.drain(state.end) for each in await self._unreleased(page)]
+            found = []
+            async for page in reader.drain(state.end):
+                found += await self._unreleased(page)
             async with asyncio.TaskGroup() as tasks:
                 # By revision: a delivery that came back for a retry was held after those behind it.
                 await self._take_in(sorted(found, key=_held_of))
@@ -190,7 +201,8 @@ class Gates:
 
     async def _take_in(self, messages: list[Stored]) -> None:
         for message in messages:
-            id, held = int(message.subject.rpartition(".")[2]), _held_of(message)
+            id = int(message.subject.rpartition(".")[2])
+            held = _held_of(message)
             await self._follower.position.reach(id)
             subscription = self._state.by_id.get(id)
             # A declaration that cannot be read counts as ended, and its deliveries wait for a newer router.
@@ -211,7 +223,8 @@ class Gates:
 
     async def _load(self, subscription: Subscription) -> Gate:
         gate = _limited(Gate(), subscription)
-        now, wall_clock = time.monotonic(), time.time()
+        now = time.monotonic()
+        wall_clock = time.time()
         for report in self._reports.latest_of(subscription.key):  # what the rate's period has seen so far
             if report.kind != "returned":
                 gate.count_handout(now - (wall_clock - report.time_ms / 1000))
@@ -233,7 +246,9 @@ class Gates:
 
     def _hear(self, heard: Sequence[Heard]) -> None:
         now = time.monotonic()
-        for _, key, report in heard if self._gates else ():
+        if not self._gates:
+            return
+        for _, key, report in heard:
             subscription = self._state.members.get(key)
             gate = self._gates.get(subscription.id) if subscription else None
             if subscription is None or gate is None or report.sequence not in gate.out:
@@ -257,10 +272,13 @@ class Gates:
                 del self._releasing[id]
 
     async def _release(self, id: int, gate: Gate, releasing: dict[int, asyncio.Event]) -> None:
-        woken, look = releasing[id], _FIRST_LOOK_SECONDS
-        while gate.has_ready and (subscription := self._state.by_id.get(id)):
+        woken = releasing[id]
+        look = _FIRST_LOOK_SECONDS
+        while gate.has_ready and id in self._state.by_id:
+            subscription = self._state.by_id[id]
             woken.clear()
-            if due := gate.release(time.monotonic(), _RELEASED_AT_ONCE):
+            due = gate.release(time.monotonic(), _RELEASED_AT_ONCE)
+            if due:
                 await self._issue(subscription, gate, due)
                 look = _FIRST_LOOK_SECONDS
                 continue
@@ -316,7 +334,8 @@ class Gates:
                 self._gates.pop(id, None)
                 if not self._state.unreadable:
                     self._held.pop(id, None)
-            earlier, limits = limits, self._limits()
+            earlier = limits
+            limits = self._limits()
             for id in earlier.keys() | limits.keys():
                 subscription = self._state.by_id.get(id)
                 if subscription and earlier.get(id) != limits.get(id):

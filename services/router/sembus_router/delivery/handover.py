@@ -55,9 +55,11 @@ class Handover:
                     Published(each.revision, ref_of(each.producer, each.id), each) for each in artifacts
                 ]
                 matches += [Match(each, target, via=via, source=source.id) for each in entries]
-                state, detail = "rerouted", f"{why}, so it went to {name}"
+                state = "rerouted"
+                detail = f"{why}, so it went to {name}"
             else:
-                state, detail = "dead", f"{why}, and {name} {obstacle}" if to else why
+                state = "dead"
+                detail = f"{why}, and {name} {obstacle}" if to else why
                 dead.append(self._outbox.dead(source.agent, record, detail, sequence))
             rows += [Ended(each, source.id, sequence, state, detail) for each in revisions_in(record)]
             moved.append(state == "rerouted")

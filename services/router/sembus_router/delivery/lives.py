@@ -83,7 +83,8 @@ class Lives:
         """A copy, in its artifact's turn. None if it is gone: finished, withdrawn or forgotten."""
         stream, subject = self._consumers.address(subscription.key)
         if is_held:
-            stream, subject = self._connection.streams.held, self._connection.subjects.held(subscription.id)
+            stream = self._connection.streams.held
+            subject = self._connection.subjects.held(subscription.id)
         get = self._connection.jetstream.get
         message = await get(stream, sequence)
         if message is None or message.subject != subject:
@@ -107,7 +108,8 @@ class Lives:
         if handouts < copy.life.handouts:  # its time was up, which has used that attempt already
             return copy.life.state
         life = copy.life.at_handout(handouts).after("fail", spec.max_attempts)
-        life = life.after("bury") if final else life
+        if final:
+            life = life.after("bury")
         if life.state in ("waiting", "dead"):
             await self._reports.add_failure(copy.subscription.key, copy.sequence, handouts)
         if life.state == "dead":
@@ -147,8 +149,11 @@ class Lives:
     async def end(self, copy: Copy, event: Event, detail: str, note: int = 0) -> None:
         """Record what an event makes of an unfinished copy, and take the copy away."""
         state = _end_after(event)
-        subscription, revisions = copy.subscription, revisions_in(copy.record)
-        attempts = copy.life.failures - copy.record.attempt + 1 + (copy.life.state == "working")
+        subscription = copy.subscription
+        revisions = revisions_in(copy.record)
+        used_by_earlier_copies = copy.record.attempt - 1
+        running = int(copy.life.state == "working")
+        attempts = copy.life.failures - used_by_earlier_copies + running
         await self._history.write(
             [Ended(each, subscription.id, copy.sequence, state, detail, attempts, note) for each in revisions]
         )
@@ -161,17 +166,20 @@ class Lives:
     async def withdraw(self, delivery: RecordedDelivery, outcome: Outcome, event: Event, detail: str) -> None:
         """The same for every copy of a recorded delivery. A worker that holds one may still finish it."""
         state = _end_after(event)
-        revision, id = delivery.origin.revision, delivery.origin.subscription
+        revision = delivery.origin.revision
+        id = delivery.origin.subscription
         running = int(outcome.state == "working")
-        await self._history.write([Ended(revision, id, [*delivery.copies][-1], state, detail, running)])
-        await self._erase_all(delivery, [*delivery.copies], state)
+        sequences = list(delivery.copies)
+        await self._history.write([Ended(revision, id, sequences[-1], state, detail, running)])
+        await self._erase_all(delivery, sequences, state)
 
     async def erase(self, delivery: RecordedDelivery, state: EndState) -> None:
         """Once more, after a crash. Not what is held back, which may be a later delivery of the artifact."""
         await self._erase_all(delivery, delivery.sequences, state)
 
     async def _erase_all(self, delivery: RecordedDelivery, sequences: Sequence[int], state: EndState) -> None:
-        if subscription := self._state.by_id.get(delivery.origin.subscription):
+        subscription = self._state.by_id.get(delivery.origin.subscription)
+        if subscription:
             await self._take_away(subscription, delivery.origin.revision, sequences, state)
 
     @property
@@ -186,7 +194,8 @@ class Lives:
         """Deal with the copies that the server has stopped handing out."""
         while True:
             self._has_returned.clear()
-            while due := list(self._returned)[:_RETURNED_AT_ONCE]:
+            while self._returned:
+                due = list(self._returned)[:_RETURNED_AT_ONCE]
                 await asyncio.gather(*(self._take_back(*each) for each in due))
                 for each in due:
                     self._returned.pop(each, None)
@@ -212,7 +221,8 @@ class Lives:
                 await self._issue_again(copy, life.attempt)
 
     async def _issue_again(self, copy: Copy, attempt: int) -> None:
-        subscription, revisions = copy.subscription, revisions_in(copy.record)
+        subscription = copy.subscription
+        revisions = revisions_in(copy.record)
         record = copy.record.model_copy(update={"attempt": attempt})
         [sequence] = await self._outbox.store([self._outbox.again(subscription, copy.message, record)])
         await self._history.write([Issued(each, subscription.id, sequence) for each in revisions])
@@ -238,7 +248,8 @@ class Lives:
                 await self._gates.withdraw(subscription, revision)
 
     async def _erase_copy(self, subscription: Subscription, sequence: int) -> None:
-        await self._connection.jetstream.erase(self._consumers.address(subscription.key)[0], sequence)
+        stream, _ = self._consumers.address(subscription.key)
+        await self._connection.jetstream.erase(stream, sequence)
         self._gates.finish(subscription, sequence)
 
 

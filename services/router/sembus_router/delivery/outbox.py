@@ -26,7 +26,9 @@ _DELIVERIES = Counter("sembus_deliveries", "Deliveries made", ["degraded"])
 _QUEUED = Counter("sembus_queued", "Entries made in the built-in queues", ["queue"])
 _BY_DEGRADED = {flag: _DELIVERIES.labels(str(flag).lower()) for flag in (False, True)}
 _BY_QUEUE = {name: _QUEUED.labels(name) for name in ("rejected", "unmatched", "dead")}
-_BODY_SHOWN = 1000
+_BODY_SHOWN = 1000  # bytes of a rejected message, and characters of the reason
+_ID_SHOWN = 16_000  # characters
+_QUEUE_ROOM_BYTES = 16 * 1024
 _ENTRY_LIFE = {"Nats-TTL": "168h"}  # of an entry of `unmatched` or `rejected`
 
 AnyRecord = DeliveryRecord | JoinedRecord
@@ -142,7 +144,7 @@ class Outbox:
             queue="rejected",
             agent=entry.producer,
             reason=entry.reason[:_BODY_SHOWN],
-            id=entry.id[: 16 * _BODY_SHOWN],
+            id=entry.id[:_ID_SHOWN],
             subject=entry.subject,
             body=entry.body[:_BODY_SHOWN].decode(errors="replace"),
         )
@@ -191,7 +193,7 @@ class Outbox:
         ref, revision = origin_of(headers[MESSAGE_ID])
         return ref != JOINED and self._log.is_forgotten(ref, revision)
 
-    def fits(self, body: bytes, room: int = 16 * 1024) -> bool:
+    def fits(self, body: bytes, room: int = _QUEUE_ROOM_BYTES) -> bool:
         """By default with room for what is added when it ends in a queue."""
         return len(body) + room + HEADER_ROOM <= self._connection.nc.max_payload
 
@@ -213,7 +215,8 @@ class Outbox:
 
     def entry(self, queue: str, entry: QueueEntry, message_id: str) -> Outgoing:
         """A dead entry stays until it is resolved, or for as long as the user lets deliveries wait."""
-        connection, headers = self._connection, {MESSAGE_ID: message_id}
+        connection = self._connection
+        headers = {MESSAGE_ID: message_id}
         if queue != "dead" and connection.settings.delivery_max_age is None:
             headers |= _ENTRY_LIFE
         subject = connection.subjects.queue(queue, entry.agent)

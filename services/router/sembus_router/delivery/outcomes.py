@@ -92,7 +92,8 @@ class Outcomes:
         return known.key if known else self._state.ended[id][:2]
 
     async def _view(self, id: int, ask_server: bool) -> ConsumerView:
-        if ended := self._state.ended.get(id):
+        ended = self._state.ended.get(id)
+        if ended:
             return ConsumerView(ended_ns=nanoseconds(ended.time.timestamp()))
         return await self._consumers.view(self._key(id)) if ask_server else ConsumerView()
 

@@ -6,17 +6,22 @@ the server can count both kinds.
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Sequence
+from typing import NamedTuple
 
 from sembus_core.nats import MESSAGE_ID, Connection, Stored, StreamReader
 from sembus_core.protocol.deliveries import QueueEntry, QueueRequest, QueueSelection
 from sembus_router.delivery.outbox import Outbox
 
 _RESOLVED = "resolved"
-_FIRST_WINDOW = 256
+_FIRST_WINDOW = 256  # sequences
+_WINDOW_GROWTH = 4
 _LONGEST_GAP = 100  # entries; reading over more costs more than starting a new reader
-_AT_ONCE = 32
+_ERASED_AT_ONCE = 32
 
-Found = tuple[Stored, QueueEntry]
+
+class Found(NamedTuple):
+    message: Stored
+    entry: QueueEntry
 
 
 class Queues:
@@ -34,7 +39,8 @@ class Queues:
         low = max(paging.after, state.end - (paging.last or state.end))
         high = min(state.end, (paging.before or 2**63) - 1)
         if sequences is not None:
-            low, high = max(low, min(sequences, default=high + 1) - 1), min(high, max(sequences, default=0))
+            low = max(low, min(sequences, default=high + 1) - 1)
+            high = min(high, max(sequences, default=0))
         resolved: list[Found] = []
         if selection.queue == "unmatched" and not selection.unresolved:
             resolved = [
@@ -43,10 +49,10 @@ class Queues:
         moved = {entry.sequence for _, entry in resolved}  # a crash can leave both for a while
 
         def wanted(found: list[Found], after: int, until: int) -> list[Found]:
-            found = [each for each in found if each[1].sequence not in moved]
-            found += [each for each in resolved if after < each[1].sequence <= until]
-            chosen = (each for each in found if sequences is None or each[1].sequence in sequences)
-            return sorted(chosen, key=lambda each: each[1].sequence, reverse=paging.newest_first)
+            found = [each for each in found if each.entry.sequence not in moved]
+            found += [each for each in resolved if after < each.entry.sequence <= until]
+            chosen = (each for each in found if sequences is None or each.entry.sequence in sequences)
+            return sorted(chosen, key=lambda each: each.entry.sequence, reverse=paging.newest_first)
 
         if paging.newest_first:
             # A stream is read forwards only, so this goes back in windows, which grow while they hold little.
@@ -59,21 +65,26 @@ class Queues:
                     for each in page
                 ]
                 yield wanted(found, after, high)
-                high, window = after, window * (4 if len(found) < _FIRST_WINDOW else 1)
+                high = after
+                if len(found) < _FIRST_WINDOW:
+                    window *= _WINDOW_GROWTH
             return
         for after, until in _ranges(low, high, sequences):
             async for page in self._read(selection.queue, selection, after, until):
                 if page:
-                    yield wanted(page, low, page[-1][1].sequence)
-                    low = page[-1][1].sequence
+                    last = page[-1].entry.sequence
+                    yield wanted(page, low, last)
+                    low = last
         yield wanted([], low, high)
 
     async def count(self, selection: QueueSelection) -> int:
         if selection.subscription or selection.type:
             return sum([len(page) async for page in self.entries(selection)])
-        both = selection.queue == "unmatched" and not selection.unresolved
+        queues: list[str] = [selection.queue]
+        if selection.queue == "unmatched" and not selection.unresolved:
+            queues.append(_RESOLVED)
         count = 0
-        for queue in [selection.queue, _RESOLVED][: 1 + both]:
+        for queue in queues:
             which = {"subjects_filter": self._subject(queue, selection)}
             info = await self._connection.jetstream.request(f"STREAM.INFO.{self._stream.name}", which)
             count += sum(info["state"].get("subjects", {}).values())
@@ -81,7 +92,8 @@ class Queues:
 
     async def resolve(self, producer: str, origin: str, sequence: int | None, assigned_to: str) -> None:
         """Mark the `unmatched` entry whose message id starts with `origin`, if there is one."""
-        connection, selection = self._connection, QueueSelection(queue="unmatched", agent=producer)
+        connection = self._connection
+        selection = QueueSelection(queue="unmatched", agent=producer)
         after, until = (sequence - 1, sequence) if sequence else (0, 2**63)
         until = min(until, (await connection.jetstream.state(self._stream)).end)
         async for page in self._read("unmatched", selection, after, until):
@@ -94,10 +106,9 @@ class Queues:
 
     async def erase(self, messages: Sequence[Stored]) -> None:
         erase = self._connection.jetstream.erase
-        for start in range(0, len(messages), _AT_ONCE):
-            await asyncio.gather(
-                *(erase(self._stream, each.sequence) for each in messages[start:][:_AT_ONCE])
-            )
+        for start in range(0, len(messages), _ERASED_AT_ONCE):
+            batch = messages[start : start + _ERASED_AT_ONCE]
+            await asyncio.gather(*(erase(self._stream, message.sequence) for message in batch))
 
     def _subject(self, queue: str, selection: QueueSelection) -> str:
         return self._connection.subjects.queue(queue, selection.agent or "*")
@@ -108,10 +119,9 @@ class Queues:
         subject = self._subject(queue, selection)
         async with StreamReader(self._connection, self._stream, after=after, subject=subject) as reader:
             async for messages in reader.drain(until):
-                kept = (
-                    m for m in messages if m.sequence <= until and not self._outbox.is_forgotten(m.headers)
-                )
-                yield [found for message in kept if _is_selected((found := _found(message))[1], selection)]
+                in_range = [message for message in messages if message.sequence <= until]
+                kept = [message for message in in_range if not self._outbox.is_forgotten(message.headers)]
+                yield [found for found in map(_found, kept) if _is_selected(found.entry, selection)]
 
 
 def _ranges(after: int, until: int, sequences: Collection[int] | None) -> list[tuple[int, int]]:
@@ -130,7 +140,7 @@ def _ranges(after: int, until: int, sequences: Collection[int] | None) -> list[t
 def _found(message: Stored) -> Found:
     entry = QueueEntry.decode(message.body)
     placed = {} if entry.resolved else {"sequence": message.sequence, "time": message.time}
-    return message, entry.model_copy(update=placed)
+    return Found(message, entry.model_copy(update=placed))
 
 
 def _is_selected(entry: QueueEntry, selection: QueueSelection) -> bool:

@@ -85,9 +85,10 @@ class Reports:
     async def add_failure(self, key: Key, sequence: int, handouts: int) -> None:
         """To the server a failure is one more `nak`, so the router reports the difference."""
         if self._opened:
-            stream = self._connection.subjects.delivery_stream(key[0], shard_of(key[1]))
+            agent, name = key
+            stream = self._connection.subjects.delivery_stream(agent, shard_of(name))
             body = to_json({"stream_seq": sequence, "deliveries": handouts})
-            await self._connection.store(Outgoing(self._stream, f"{FAILURE_REPORTS}.{stream}.{key[1]}", body))
+            await self._connection.store(Outgoing(self._stream, f"{FAILURE_REPORTS}.{stream}.{name}", body))
 
     def latest(self, key: Key, sequence: int) -> Sequence[Report]:
         """Those on a copy that have just been heard."""
@@ -108,11 +109,9 @@ class Reports:
         blocks = {block for _, block in places}
         records = dict(zip(blocks, await asyncio.gather(*map(self._read_block, blocks)), strict=True))
         for key, block in places:
-            own = found[key]
+            _, name = key
             for record in reversed(records[block]):
-                for fields in reversed(record.get(key[1], ())):
-                    if fields[0] in own and Report(*fields) not in own[fields[0]]:
-                        own[fields[0]].insert(0, Report(*fields))
+                _prepend(found[key], record.get(name, ()))
         return found
 
     async def follow(self) -> None:
@@ -134,20 +133,23 @@ class Reports:
         self._start_again(state.epoch)
         after = self._moved(state.end)
         self._position.advance(after)
-        purgeable, purge_at = 0, time.monotonic() + _PURGE_SECONDS
+        purgeable = 0
+        purge_at = time.monotonic() + _PURGE_SECONDS
         async with StreamReader(self._connection, self._stream, after=after, epoch=state.epoch) as reader:
             while True:
                 messages = await reader.follow(self._position)
                 heard = self._take_in(messages or [], reader.position)
-                for listener in self.listeners if heard else ():
-                    listener(heard)
+                if heard:
+                    for listener in self.listeners:
+                        listener(heard)
                 if reader.position - self._moved(reader.position) >= _MOVED_AT_ONCE:
                     await self._move()
                 if time.monotonic() > purge_at:
                     # Only what was moved a while ago: the other routers have learnt of that by now.
                     moved = self._moved(reader.position)
                     await self._purge(purgeable)
-                    purgeable, purge_at = moved, time.monotonic() + _PURGE_SECONDS
+                    purgeable = moved
+                    purge_at = time.monotonic() + _PURGE_SECONDS
                 if messages and not reader.pending and not self.is_awaited():
                     await asyncio.sleep(_GATHERING_SECONDS)
 
@@ -172,7 +174,8 @@ class Reports:
 
     def _start_again(self, epoch: str) -> None:
         self._epoch = epoch
-        self._position.value = self._position.end = 0
+        self._position.value = 0
+        self._position.end = 0
         self._position.mark = None
         self._recent.clear()
         self._by_copy.clear()
@@ -211,13 +214,15 @@ class Reports:
         return f"{self._epoch}:"
 
     async def _move(self) -> None:
-        connection, until = self._connection, self._position.value
+        connection = self._connection
+        until = self._position.value
         blocks: dict[_Block, _BlockRecord] = {}
         moved = self._moved(until)
         for position, key, report in self._recent:
             if position > moved:
                 block = blocks.setdefault(_block_of(key, report.sequence), {})
-                block.setdefault(key[1], []).append([*report])
+                _, name = key
+                block.setdefault(name, []).append(list(report))
         await connection.store_many(
             [
                 Outgoing(connection.streams.history, self._subject_of(block), to_json([VERSION, record]))
@@ -232,7 +237,8 @@ class Reports:
         """Other buses of the account share the stream, and their reports stay."""
         if not until:
             return
-        request, name = self._connection.jetstream.request, self._stream.name
+        request = self._connection.jetstream.request
+        name = self._stream.name
         with suppress(NotFound):
             state = (await request(f"STREAM.INFO.{name}", {"subjects_filter": ">"}))["state"]
             if state["first_seq"] > until:
@@ -240,11 +246,14 @@ class Reports:
             subjects = state.get("subjects", {})
             own = [subject for subject in subjects if _source_of(subject, self._prefix)]
             filters = {f"{subject.rpartition('.')[0]}.*" for subject in own}
-            for filter in filters if len(own) < len(subjects) else [""]:
+            if len(own) == len(subjects):
+                filters = {""}  # no other bus has reports here, so one purge takes all
+            for filter in filters:
                 await request(f"STREAM.PURGE.{name}", {"seq": until + 1, "filter": filter})
 
     async def _read_block(self, block: _Block) -> list[_BlockRecord]:
-        connection, current = self._connection, self._current_blocks
+        connection = self._connection
+        current = self._current_blocks
         if block in current and block in self._blocks:
             return self._blocks[block][1]
         async with self._turns:
@@ -270,8 +279,18 @@ def _source_of(subject: str, prefix: str) -> tuple[Key, ReportKind] | None:
     *_, kind, stream, consumer = subject.split(".")
     if not stream.startswith(prefix):
         return None
-    return (stream.split("~")[2], consumer), _KINDS[kind]
+    _namespace, _deliveries, agent, *_ = stream.split("~")
+    return (agent, consumer), _KINDS[kind]
 
 
 def _block_of(key: Key, sequence: int) -> _Block:
-    return key[0], shard_of(key[1]), sequence // BLOCK
+    agent, name = key
+    return agent, shard_of(name), sequence // BLOCK
+
+
+def _prepend(by_copy: dict[int, list[Report]], stored: Sequence[list[Any]]) -> None:
+    """Put stored reports before the later ones on their copies, but for those that are there already."""
+    for fields in reversed(stored):
+        reports = by_copy.get(fields[0])  # by the sequence, so that only wanted reports are built
+        if reports is not None and Report(*fields) not in reports:
+            reports.insert(0, Report(*fields))

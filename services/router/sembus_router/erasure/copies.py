@@ -10,7 +10,10 @@ from sembus_core.nats import MESSAGE_ID, Connection, Stream, StreamReader
 from sembus_router.delivery.outbox import JOINED
 
 _ORIGIN = re.compile(r"([0-9a-f]{16})[0-9a-f]{16}-([0-9]{1,18})-")
-_SEQUENCE, _REF, _REVISION = range(3)
+# The columns of a row. A ref is cut to its first 64 bits.
+_SEQUENCE = 0
+_REF = 1
+_REVISION = 2
 
 
 class Copies:
@@ -27,11 +30,15 @@ class Copies:
     async def update(self, connection: Connection) -> None:
         state = await connection.jetstream.state(self.stream)
         if state.epoch != self._epoch or state.end < self._position:
-            self._epoch, self._position, self.dead_joins = state.epoch, 0, []
+            self._epoch = state.epoch
+            self._position = 0
+            self.dead_joins = []
             self._keep(np.zeros(len(self._rows), dtype=bool))
         self._keep(self._rows[:, _SEQUENCE] >= state.first)
         self.dead_joins = [each for each in self.dead_joins if each >= state.first]
-        rows, is_dead, dead_joins = array("Q"), list[bool](), list[int]()
+        rows = array("Q")
+        is_dead: list[bool] = []
+        dead_joins: list[int] = []
         dead = connection.subjects.queue("dead", "")
         reader = StreamReader(
             connection, self.stream, after=self._position, headers_only=True, epoch=self._epoch
@@ -40,7 +47,8 @@ class Copies:
             async for messages in reader.drain(state.end):
                 for message in messages:
                     id = message.headers.get(MESSAGE_ID, "")
-                    if origin := _ORIGIN.match(id):
+                    origin = _ORIGIN.match(id)
+                    if origin:
                         rows.extend((message.sequence, int(origin[1], 16), int(origin[2])))
                         is_dead.append(message.subject.startswith(dead))
                     elif id.startswith(JOINED) and message.subject.startswith(dead):
@@ -69,4 +77,5 @@ class Copies:
         return sequences
 
     def _keep(self, kept: np.ndarray) -> None:
-        self._rows, self._is_dead = self._rows[kept], self._is_dead[kept]
+        self._rows = self._rows[kept]
+        self._is_dead = self._is_dead[kept]

@@ -19,11 +19,11 @@ from sembus_router.erasure.copies import Copies
 from sembus_router.erasure.expirer import Expirer
 from sembus_router.erasure.removing import Remover
 
-_INTERVAL = 1.0
-_EXPIRY_INTERVAL = 5.0
+_INTERVAL_SECONDS = 1.0
+_EXPIRY_INTERVAL_SECONDS = 5.0
 _COPIES_LIFE_SECONDS = 60.0
-_ROWS = 4_000
-_STAGING_LIFE = 3600
+_ROWS_PER_STEP = 4_000
+_STAGING_LIFE_SECONDS = 3600
 _ERROR_FORGOTTEN = "its error was erased, because one of its artifacts was forgotten"
 
 _ERASED = Counter("sembus_erased_records", "Records taken out of the log", ["cause"])
@@ -70,13 +70,13 @@ class Eraser:
             while True:
                 await self.erase_removed()
                 self._drop_old_copies()
-                await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE))
-                await asyncio.sleep(_INTERVAL)
+                await self.drop_batches(time.time_ns() - nanoseconds(_STAGING_LIFE_SECONDS))
+                await asyncio.sleep(_INTERVAL_SECONDS)
 
     async def _keep_expiring(self) -> None:
         while True:
             more = await self.expire()
-            await asyncio.sleep(0 if more else _EXPIRY_INTERVAL)
+            await asyncio.sleep(0 if more else _EXPIRY_INTERVAL_SECONDS)
 
     async def expire(self) -> bool:
         """One pass over the retention rules. Return whether more is due at once."""
@@ -89,8 +89,10 @@ class Eraser:
         try:
             if self._erased is None:
                 self._erased = await self._load()
-            while (found := ranges.removals(self._log.revisions, self._erased, _ROWS))[:2] != ([], []):
-                rows, tombstones, until = found
+            while True:
+                rows, tombstones, until = ranges.removals(self._log.revisions, self._erased, _ROWS_PER_STEP)
+                if not rows and not tombstones:
+                    return
                 forgotten = [row.sequence for row in rows if row.forgotten]
                 # Repeats go first, because to a new reader one would count once its original is gone.
                 ordered = sorted(rows, key=lambda row: row.state != State.REPEAT)
@@ -121,9 +123,11 @@ class Eraser:
                 log.revisions.drop_batch(batch)
 
     async def _load(self) -> int:
-        connection, end = self._connection, await self._log.catch_up()
+        connection = self._connection
+        end = await self._log.catch_up()
         with suppress(InvalidInput):
-            if stored := await connection.jetstream.last(self._progress, self._subject):
+            stored = await connection.jetstream.last(self._progress, self._subject)
+            if stored:
                 progress = _Progress.decode(stored.body)
                 if progress.epoch == self._log.epoch and progress.erased <= end:
                     return progress.erased
@@ -153,7 +157,8 @@ class Eraser:
 
     async def _keeps_error(self, sequence: int, forgotten: Collection[int]) -> bool:
         """A handler's error may quote any member of its join or batch, so it goes with each of them."""
-        connection, stream = self._connection, self._connection.streams.queues
+        connection = self._connection
+        stream = self._connection.streams.queues
         message = await connection.jetstream.get(stream, sequence)
         if message is None:
             return False
@@ -169,7 +174,8 @@ class Eraser:
         return False
 
     async def _erase_deliveries(self, tombstones: list[tuple[int, str]]) -> None:
-        connection, streams = self._connection, self._connection.streams
+        connection = self._connection
+        streams = self._connection.streams
         self._erased_at = time.monotonic()
         if self._sweep:
             await self._sweep()

@@ -21,7 +21,7 @@ from sembus_router.subscriptions.state import Key, Subscription
 _SWEEP_SECONDS = 3.0
 _SWEEPING_SHARE = 0.02  # of the time, at most
 _LONGEST_PAUSE_SECONDS = 30.0
-_FEW = 100  # copies
+_FEW_COPIES = 100
 
 
 class Sweeper:
@@ -63,7 +63,8 @@ class Sweeper:
     async def _sweep_deliveries(self, stream: Stream) -> None:
         pipeline = self._pipeline
         info = await self._jetstream.request(f"STREAM.INFO.{stream.name}", {"subjects_filter": ">"})
-        first, end = info["state"]["first_seq"], info["state"]["last_seq"]
+        first = info["state"]["first_seq"]
+        end = info["state"]["last_seq"]
         views = {each["name"]: view_of(each) for each in await self._jetstream.consumers(stream.name)}
         standing = first, {name: view._replace(waiting=0) for name, view in views.items()}
         if self._swept.get(stream.name) == standing:
@@ -114,13 +115,13 @@ class Sweeper:
         """`unfinished` is the oldest sequence that must stay. Return whether no finished copy is left."""
         stands_still = self._firsts.get(stream.name) == first
         self._firsts[stream.name] = first
-        if unfinished > end or unfinished - first > _FEW:
+        if unfinished > end or unfinished - first > _FEW_COPIES:
             await self._remover.purge(stream, unfinished)
             return False
         if not stands_still:  # it may be empty soon
             return False
         sequences = await finished()
-        if len(sequences) <= _FEW:
+        if len(sequences) <= _FEW_COPIES:
             return not await self._remover.overwrite_some(stream, sequences)
         await self._remover.delete(stream, sequences)
         return True
