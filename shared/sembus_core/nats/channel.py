@@ -97,6 +97,7 @@ class Channel:
         self.budget = ByteBudget(IN_FLIGHT_BYTES)
         self._inboxes: dict[str, Inbox] = {}
         self._tokens = itertools.count()
+        self._warned_of_credentials = False
 
     @classmethod
     async def connect(cls, settings: Settings, name: str | None = None) -> Self:
@@ -152,10 +153,15 @@ class Channel:
             raise self.lost() from error
 
     def lost(self) -> Unavailable:
+        if self._is_refused():
+            return Unavailable("the NATS server no longer accepts the credentials; see `sembus auth`")
         if self.nc.is_closed:
             return Unavailable("the connection to NATS is closed; open a new Bus")
         where = without_secrets(self.settings.url)
         return Unavailable(f"the NATS server at {where} does not answer; check that it runs, and its disk")
+
+    def _is_refused(self) -> bool:
+        return not self.nc.is_connected and "authorization" in str(self.nc.last_error).lower()
 
     async def _on_reply(self, message: Msg) -> None:
         token = message.subject[len(self._replies) + 1 :].partition(".")[0]
@@ -171,11 +177,16 @@ class Channel:
                 if f'"{box.asked.lower()}"' in text:
                     denial = f"agent {self.settings.agent!r} may not use {box.asked}; see `sembus auth`"
                     box.interrupt(Forbidden(denial))
+        if self._is_refused() and not self._warned_of_credentials:
+            # Reconnecting goes on without end, so a waiting worker would otherwise just fall silent.
+            self._warned_of_credentials = True
+            logger.warning("%s", self.lost())
         usual = isinstance(error, LOST) and not isinstance(error, nats.errors.SlowConsumerError)
         logger.log(logging.INFO if usual else logging.WARNING, "nats: %r", error)
 
     async def _on_reconnect(self) -> None:
         logger.info("nats: reconnected")
+        self._warned_of_credentials = False
         for box in self._inboxes.values():
             box.interrupt()
 

@@ -74,11 +74,6 @@ class Connection(Channel):
             f"the {endpoint.service} service did not answer; see `sembus status`, and try again"
         )
 
-    def lost(self) -> Unavailable:
-        if not self.nc.is_connected and "authorization" in str(self.nc.last_error).lower():
-            return Unavailable("the NATS server no longer accepts the credentials; see `sembus auth`")
-        return super().lost()
-
     async def _give_up(self, service: str, box: Inbox) -> None:
         with suppress(Unavailable):
             await self.send(self.subjects.api(service, GIVE_UP, self.settings.agent), box.address.encode())
