@@ -60,10 +60,10 @@ async def _follow_subscription(bus: "Bus", name: str, patience: float, wanted: f
     subscription = await bus.subscription(name)
     heading = _HEADING
     while wanted and (deliveries := await subscription.fetch(int(min(wanted, _PAGE)), patience)):
+        if heading:
+            output.say(heading)
+            heading = ""
         for delivery in deliveries:
-            if heading:
-                output.say(heading)
-                heading = ""
             _show_delivery(delivery._record)
             await delivery.ack()
         wanted -= len(deliveries)
@@ -105,13 +105,16 @@ async def peek(
 
 def _show_delivery(record: "DeliveryRecord", with_producer: bool = False) -> None:
     """A line for each artifact. The later members of a join or a batch start with a plus."""
+    if output.wants_json():
+        output.write(output.to_json(record))
+        return
     flag = "(degraded) " if record.degraded else "(partial) " if record.partial else ""
     for position, artifact in enumerate(record.artifacts or [record.artifact]):
         text = output.cell(record.passage.text) if record.passage else output.gist(artifact)
         score = "+" if position else output.cell(record.score) or "-"
         producer = f"{artifact.producer:14}  " if with_producer else ""
         line = f"{score:5}  {artifact.type:14}  {producer}{output.cell(artifact.id):24}  {flag}{text}"
-        output.say(line, None if position else record)
+        output.say(line)
 
 
 def _show_entry(entry: "QueueEntry") -> None:
