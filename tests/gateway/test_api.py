@@ -33,6 +33,19 @@ def test_subscribe_publish_fetch_and_acknowledge(http, kind):
     assert [http.delete("/subscriptions/s").status_code for _ in range(2)] == [200, 404]
 
 
+def test_many_are_published_in_order_or_none_is(http, kind):
+    artifacts = [{"type": kind, "payload": {"number": number}} for number in range(300)]
+    forged = [*artifacts, {"type": kind, "payload": "hello", "producer": "somebody-else"}]
+    assert http.post("/publish-many", json={"artifacts": forged}).status_code == 403
+    assert http.post("/publish-many", json={"artifacts": [*artifacts, {"type": kind}]}).status_code == 400
+
+    published = http.post("/publish-many", json={"artifacts": artifacts}, headers={"traceparent": TRACE})
+    stored = http.post("/list", json={"type": kind, "limit": 1000}).json()["artifacts"]
+    assert [each["id"] for each in stored] == [each["id"] for each in published.json()["receipts"]]
+    assert [each["payload"]["number"] for each in stored] == list(range(300))
+    assert {each["traceparent"] for each in stored} == {TRACE}
+
+
 def test_the_stream_carries_deliveries_as_they_come(http, kind):
     http.post("/subscriptions", json={"name": "s", "type": kind})
     with http.stream("GET", "/subscriptions/s/stream?ack=true") as response:
