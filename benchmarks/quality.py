@@ -215,7 +215,7 @@ def main():
     parser.add_argument("--split", choices=["val", "test"], default="test", help="for the clusters")
     args = parser.parse_args()
     print(hardware())
-    for name in args.parts or PARTS:
+    for name in sorted(args.parts or PARTS, key=list(PARTS).index):
         with tempfile.TemporaryDirectory() as folder, Stack(Path(folder), ["router", "embedder"]) as stack:
             asyncio.run(PARTS[name](stack, args))
 
