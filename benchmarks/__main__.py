@@ -1,8 +1,11 @@
-"""`python -m benchmarks [NAME] [OPTIONS]` runs one benchmark, by default the table of all features."""
+"""`python -m benchmarks [NAME...] [OPTIONS]` runs benchmarks, by default the table of all features."""
 
-import runpy
+import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
+
+from benchmarks.common import ROOT
 
 DEFAULT = "features"
 
@@ -15,11 +18,14 @@ def runnable():
 
 
 def main():
-    is_named = len(sys.argv) > 1 and not sys.argv[1].startswith("-")
-    name = sys.argv.pop(1) if is_named else DEFAULT
-    if name not in runnable():
-        sys.exit(f"there is no benchmark {name}; choose from {', '.join(runnable())}")
-    runpy.run_module(f"benchmarks.{name}", run_name="__main__", alter_sys=True)
+    names = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
+    options = sys.argv[1 + len(names) :]
+    for name in names:
+        if name not in runnable():
+            sys.exit(f"there is no benchmark {name}; choose from {', '.join(runnable())}")
+    for name in names or [DEFAULT]:
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *options], cwd=ROOT).returncode:
+            sys.exit(f"the benchmark {name} failed")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class Meter:
 
 async def measure(scene, meter, row, interface, scale):
     is_shell = isinstance(interface, interfaces.Shell)
-    if not is_shell:
+    if not is_shell and not row.erasure_seconds:
         warm_up, _ = await row.prepare(scene, interface, 1)
         await warm_up()
     size = row.size and row.size * scale
@@ -69,6 +69,7 @@ async def measure(scene, meter, row, interface, scale):
     walls = [await seconds_of(checked(*each)) for each in calls]
     client = meter.client_seconds() - client
     await scene.bus.settle(600)
+    await asyncio.sleep(row.erasure_seconds)
     services = meter.services_seconds() - services
     return Cost(1000 * statistics.median(walls), 1000 * client / len(calls), 1000 * services / len(calls))
 
@@ -106,7 +107,7 @@ def lines(costs):
     for (row, name), (usual, large) in costs.items():
         growth = large.cpu / usual.cpu
         result_growth = SCALES[-1] if row.size else 1
-        mark = " TOO FAST" if growth > SLACK * result_growth else ""
+        mark = " GROWS TOO FAST" if growth > SLACK * result_growth else ""
         python = costs.get((row, "Python"))
         against_python = large.client / python[-1].client if python else ""
         figures = [*vars(usual).values(), *vars(large).values()]
@@ -116,7 +117,7 @@ def lines(costs):
             name,
             *figures,
             against_python,
-            f"{growth:.1f} of {result_growth}{mark}",
+            f"{growth:.1f}, {result_growth}{mark}",
         ]
 
 
@@ -132,7 +133,15 @@ def main():
         meter = Meter(stack, process.pid)
         costs = asyncio.run(measure_all(stack, meter, pool_texts(given.data), rows, given.interface))
     tenfold = [f"{column} x10" for column in COLUMNS]
-    header = ["Feature", "Work", "Interface", *COLUMNS, *tenfold, "Client, of Python's", "CPU's growth"]
+    header = [
+        "Feature",
+        "Work",
+        "Interface",
+        *COLUMNS,
+        *tenfold,
+        "Client, of Python's",
+        "Growth of CPU, of result",
+    ]
     print_table(TITLE, header, lines(costs))
 
 

@@ -120,13 +120,14 @@ class Row:
     prepare: Callable
     size: int | None = None  # of the usual result; None if only the bus around the call grows
     calls: int = 1  # that are timed, except through the shell
+    erasure_seconds: float = 0  # for which the services go on working, though the bus has settled
     needs: str | None = None  # the interface's method, where it is not named as `prepare` is
 
     def is_offered_by(self, interface):
         return hasattr(interface, self.needs or self.prepare.__name__)
 
 
-# Forgetting is last, since its erasure goes on behind whatever follows.
+# The rows that read come first, while the bus holds little besides the stored texts.
 ROWS = [
     Row("search", "one hybrid query", search, calls=30),
     Row("list", f"all {STORED:,}", list_all, STORED, calls=2),
@@ -141,5 +142,5 @@ ROWS = [
     Row("route", "fetch and acknowledge 1,000", receive, 1000),
     Row("route", "100 texts by meaning, end to end", route, 100, needs="receive"),
     Row("ingest", "10 documents", ingest, 10),
-    Row("forget", "one", forget, calls=30),
+    Row("forget", "one, and its erasure", forget, calls=30, erasure_seconds=3),
 ]
