@@ -28,6 +28,8 @@ _BATCH_WINDOWS = 64
 _UNPADDED_TOKENS = 24
 _PADDING_STEP_TOKENS = 4
 _NICENESS = 5
+_LONE_TOKENS = 64  # a batch this small is most likely a query or a message that somebody waits for
+_LARGEST_COPIED_BYTES = 100 << 20
 # glibc's numbers for the parameters of `mallopt`.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -60,6 +62,11 @@ def _give_way() -> None:
         os.nice(_NICENESS)
 
 
+def _load(folder: Path, threads: int) -> ctranslate2.Encoder:
+    """One thread a batch: threads that share a batch spin while they wait for each other."""
+    return ctranslate2.Encoder(str(folder), compute_type="int8", inter_threads=threads, intra_threads=1)
+
+
 class TunedEngine:
     name = "ctranslate2"
 
@@ -74,15 +81,11 @@ class TunedEngine:
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self.vocabulary: Mapping[str, int] = self._tokenizer.get_vocab()
-        # One thread a batch: threads that share a batch spin while they wait for each other.
         with ThreadPoolExecutor(1, initializer=_give_way) as starter:
-            self._encoder = starter.submit(
-                ctranslate2.Encoder,
-                str(folder),
-                compute_type="int8",
-                inter_threads=self.limits.calls,
-                intra_threads=1,
-            ).result()
+            self._encoder = starter.submit(_load, folder, self.limits.calls).result()
+        # A thread cannot take back its priority, so a lone text gets a copy of the model that never gave way.
+        is_small = (folder / "model.bin").stat().st_size <= _LARGEST_COPIED_BYTES
+        self._lone_encoder = _load(folder, 1) if is_small else self._encoder
         self._threads = ThreadPoolExecutor(self.limits.calls, "model")
 
     def tokenize(self, texts: list[str]) -> Sequence[Sequence[int]]:
@@ -107,7 +110,9 @@ class TunedEngine:
         padded = np.array([[*ids, *[0] * (width - len(ids))] for ids in tokens], dtype=np.int32)
         lengths = np.array([len(ids) for ids in tokens], dtype=np.int32)
         view = ctranslate2.StorageView.from_array
-        output = self._encoder.forward_batch(view(padded), view(lengths))
+        is_lone = padded.size <= _LONE_TOKENS and not self._lone_encoder.num_active_batches
+        encoder = self._lone_encoder if is_lone else self._encoder
+        output = encoder.forward_batch(view(padded), view(lengths))
         states = np.asarray(output.last_hidden_state)
         if self._pooling == "cls":
             return [row[0].copy() for row in states]  # the states are a view of `output`
