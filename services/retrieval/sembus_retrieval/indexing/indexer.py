@@ -123,7 +123,13 @@ class Indexer:
                     await self._note_rules()
                     await self._apply(part.entries, part.position)
             if len(page.entries) < TURN_ARTIFACTS and progress.unready is None:
-                await progress.until(lambda: progress.end > progress.value, _GATHER_SECONDS)
+                await self._gather()
+
+    async def _gather(self) -> None:
+        """Counted from the next record, so that the router has the cores while it delivers that one."""
+        log, progress = self._log, self._progress
+        await log.progress.until(lambda: log.position > progress.value, None)
+        await progress.until(lambda: progress.end > progress.value, _GATHER_SECONDS)
 
     async def _read_ahead(self) -> None:
         """What is applied twice changes nothing, so these artifacts simply come again in their order."""
