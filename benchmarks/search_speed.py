@@ -10,6 +10,7 @@ import uvloop
 from benchmarks.common import hardware, options, pool_texts, print_table, read_jsonl
 from benchmarks.load import running
 from benchmarks.searching import VARIANTS, resident_mb, timed
+from sembus_retrieval.storage.vectors.ann import COMPRESS_FROM
 from tests.support.stack import eventually
 
 MODES = ("lexical", "semantic", "hybrid")
@@ -37,9 +38,14 @@ async def during_a_load(stack, reader, queries, texts):
 
 
 async def main():
-    given = options(__doc__).parse_args()
+    parser = options(__doc__)
+    parser.add_argument("--texts", type=int, help=f"store only so many; at least {COMPRESS_FROM:,}")
+    parser.add_argument("--load", type=int, default=30_000, help="texts in each bulk load")
+    given = parser.parse_args()
+    if given.texts is not None and given.texts < COMPRESS_FROM:
+        parser.error(f"--texts must be at least {COMPRESS_FROM:,}, from where the index is compressed")
     print(hardware(), flush=True)
-    texts = pool_texts(given.data)
+    texts = pool_texts(given.data)[: given.texts]
     # Each query is used once, so that its vector is never in the cache.
     queries = iter(row["text"] for row in read_jsonl(given.data / "clinc150" / "train.jsonl")[::-3])
     with running(("router", "embedder", "retrieval")) as stack:
@@ -59,10 +65,10 @@ async def main():
                 for name, variant in VARIANTS.items()
             ]
             memory = resident_mb(stack, "retrieval")
-            loads = [
-                await during_a_load(stack, reader, queries, [f"{t} Thanks, {run}." for t in texts[:30_000]])
-                for run in range(given.repeats)
-            ]
+            loads = []
+            for run in range(given.repeats):
+                more = [f"{text} Thanks, {run}." for text in texts[: given.load]]
+                loads.append(await during_a_load(stack, reader, queries, more))
     print_table(f"Search in {len(texts):,} texts, ms", ["Mode", "Variant", "p50", "p95"], rows)
     print(f"\nIndexed in {seconds:.0f} s; the retrieval service holds {memory:,.0f} MB.")
     header = ["Idle p50", "p95", "During a bulk load, p50", "p95", "Times the idle p95"]
