@@ -62,7 +62,8 @@ class Receiver:
             NotFound: The subscription has ended.
         """
         self._puller = self._puller or Puller(self.connection, self._stream, self.name)
-        messages, self._unread = self._unread[:batch], self._unread[batch:]
+        messages = self._unread[:batch]
+        self._unread = self._unread[batch:]
         try:
             messages = messages or await self._puller.pull(batch, min(wait, _LONGEST_PULL_SECONDS))
         except Stalled:
@@ -101,7 +102,8 @@ class Receiver:
         await self.connection.call(SUBSCRIPTIONS, ListSubscriptions.checked(name=self.name, counts=False))
 
     async def stop_pulling(self) -> None:
-        puller, self._puller = self._puller, None
+        puller = self._puller
+        self._puller = None
         if puller:
             await self._answer_all(hand_back(), [_token_of(message) for message in await puller.close()])
 

@@ -34,7 +34,8 @@ async def wire(service: Service) -> None:
     await service.attempt("restoring a snapshot", partial(restore, service.connection, service.folder))
     log = await service.log()
     worker = IndexWorker()
-    words, progress = WordWriter(worker), worker.progress
+    words = WordWriter(worker)
+    progress = worker.progress
     log.give_way = worker.searched_lately
     upkeep: list[Loop] = [
         words.run,
@@ -56,7 +57,8 @@ async def wire(service: Service) -> None:
     _VECTOR_LAG.set_function(lambda: progress.value - progress.embedded if embeds else 0)
 
     fresh = Freshness(service.connection, log, worker)
-    search, status = SearchApi(worker, words, fresh), StatusApi(service.settings, log, worker, words, fresh)
+    search = SearchApi(worker, words, fresh)
+    status = StatusApi(service.settings, log, worker, words, fresh)
     service.handle(SEARCH, search.search, concurrency=8, when_ready=True, only_reads=True)
     service.handle(CONTEXT, search.context, when_ready=True, only_reads=True)
     service.handle(CANDIDATES, search.candidates, when_ready=True, only_reads=True)

@@ -39,7 +39,8 @@ class GrowingArray:
         self._reserve(size - self._size)[:] = value
 
     def _reserve(self, count: int) -> NDArray[Any]:
-        start, end = self._size, self._size + count
+        start = self._size
+        end = self._size + count
         if end > len(self._buffer):
             larger = np.empty(end + start // 2, self._buffer.dtype)
             larger[:start] = self.all

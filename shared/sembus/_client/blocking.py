@@ -130,7 +130,8 @@ def blocking(value: Any, guard: Guard) -> Any:
 
 def _iterate(source: AsyncIterable[Any], guard: Guard) -> Iterator[Any]:
     guard(source)
-    batches, own = _batches_of(source), runner()
+    batches = _batches_of(source)
+    own = runner()
     try:
         while True:
             batch = own.wait(lambda: anext(batches, None))

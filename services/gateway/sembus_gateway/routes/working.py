@@ -79,7 +79,8 @@ class Reply(Request):
 
 @router.post("/fetch", response_model=Fetched, summary="Take deliveries.")
 async def fetch(connection: CallerConnection, name: Name, body: Fetch | None = None) -> Response:
-    wanted, receiver = body or Fetch(), Receiver(connection, name)
+    wanted = body or Fetch()
+    receiver = Receiver(connection, name)
     await receiver.check()
     try:
         received = await _pull(receiver, wanted.batch, wanted.timeout)

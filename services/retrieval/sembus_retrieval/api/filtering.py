@@ -35,9 +35,12 @@ class Filtering:
                     return await self._worker.turn(answer)
             except Undecided as undecided:
                 keys = undecided.keys
-            reads, rounds = reads + len(keys), rounds + 1
+            reads = reads + len(keys)
+            rounds = rounds + 1
             if reads > _LAZY_READS or rounds > _LAZY_ROUNDS:
-                keys, reads, rounds = await self._worker.turn(query.undecided, scope), 0, 0
+                keys = await self._worker.turn(query.undecided, scope)
+                reads = 0
+                rounds = 0
             await self._decide(scope, keys)
 
     async def aside(self, agent: str | None, action: Callable[..., T], *args: object) -> T:

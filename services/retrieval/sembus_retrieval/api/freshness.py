@@ -38,7 +38,8 @@ class Freshness:
 
     async def catch_up(self, after: int | None) -> int:
         """Wait until the log is read up to `after`, and up to every tombstone seen, whoever wrote it."""
-        progress, log = self._worker.progress, self._log
+        progress = self._worker.progress
+        log = self._log
         if after is None or after > log.progress.end:
             after = min(await log.end(), 2**63 if after is None else after)
         tombstones = log.revisions.tombstones(progress.value, -1) if not progress.unready else []

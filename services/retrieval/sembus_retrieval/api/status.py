@@ -90,7 +90,8 @@ class StatusApi:
         return await self.status(Fresh(after=sequence), caller)
 
     async def progress(self, request: ProgressRequest, _caller: str) -> Progress:
-        progress, deadline = self._progress, time.monotonic() + request.wait
+        progress = self._progress
+        deadline = time.monotonic() + request.wait
         position = await self._log.end() if request.position is None else request.position
         lagging = await progress.lagging(position, request.wait)
         if lagging:

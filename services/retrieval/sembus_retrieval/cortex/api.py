@@ -129,7 +129,8 @@ class CortexApi:
     async def load(self, request: wire.SavedProjections, caller: str) -> Empty:
         self._allow(caller, "load projections")
         if request.data is not None:
-            given, team = Projections.deserialize(request.data), await self._team()
+            given = Projections.deserialize(request.data)
+            team = await self._team()
             other_model = None not in (given.model, team.model) and given.model != team.model
             if other_model or team.dimension not in (None, given.dimension):
                 raise InvalidInput("the projections are of another model; fit them on this bus")

@@ -82,7 +82,8 @@ class CortexFollower:
                         Member([s for s in steps if s.vector.size == dimension], count, influence),
                     )
             self._members = members
-            model, projections = self._model.name if self._model else None, membership.projections
+            model = self._model.name if self._model else None
+            projections = membership.projections
             if projections and (projections.dimension != dimension or projections.model not in (None, model)):
                 projections = None  # of another model
             current = {name: member for name, (_, member) in members.items()}
@@ -119,7 +120,9 @@ class CortexFollower:
         else:
             model = Model(vectors.model, vectors.dimension)
             if model != self._model:
-                self._model, self._inputs, self._members = model, {}, {}
+                self._model = model
+                self._inputs = {}
+                self._members = {}
 
     async def _load(self, wanted: dict[int, wire.Observed | None]) -> None:
         model = self._model

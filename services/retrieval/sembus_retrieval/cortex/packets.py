@@ -15,7 +15,8 @@ _OFFSET = 2**48
 class PacketApi:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        subjects, streams = connection.subjects, connection.streams
+        subjects = connection.subjects
+        streams = connection.streams
         self._prefix = f"{subjects.namespace}.packet."
         self._stream = Stream(subjects.stream("packets"), (f"{self._prefix}*",), streams.queues.max_age)
 

@@ -109,7 +109,8 @@ class Columns:
         self.cell_count += len(pairs)
         counts = np.fromiter(map(len, packed), np.int64) // encode.CELL_BYTES
         order = np.argsort(pairs[:, 0], kind="stable")
-        names, values = pairs[order, 0], pairs[order, 1]
+        names = pairs[order, 0]
+        values = pairs[order, 1]
         rows = np.repeat(np.arange(first, len(self), dtype=np.int32), counts)[order]
         starts = [0, *(np.flatnonzero(names[1:] != names[:-1]) + 1).tolist()]
         for name, start, end in zip(names[starts].tolist(), starts, [*starts[1:], len(names)], strict=True):

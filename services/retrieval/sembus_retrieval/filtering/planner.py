@@ -88,7 +88,8 @@ def _joiner(join: Callable[[Mask, Mask], Mask]) -> Callable[[Bounds, Bounds], Bo
 
 
 def _leaf(node: Condition | ElemMatch, columns: Columns) -> Bounds:
-    path, nothing = node.path, np.zeros(len(columns), np.bool_)
+    path = node.path
+    nothing = np.zeros(len(columns), np.bool_)
     match node:
         case Condition(_, "$eq", operand):
             return _one_of(path, (operand,), columns)
@@ -99,10 +100,12 @@ def _leaf(node: Condition | ElemMatch, columns: Columns) -> Bounds:
         case Condition(_, "$exists"):
             return _exact(present(path, columns))
         case Condition(_, "$between", (low, high)) if _is_exact(path, low) and _is_exact(path, high):
-            least, most = encode.number(low), encode.number(high)
+            least = encode.number(low)
+            most = encode.number(high)
             return _exact(_numbers(path, columns, lambda values: (values >= least) & (values <= most)))
         case Condition(_, op, operand) if op in _ORDERINGS and _is_exact(path, operand):
-            compare, limit = _ORDERINGS[op], encode.number(operand)
+            compare = _ORDERINGS[op]
+            limit = encode.number(operand)
             return _exact(_numbers(path, columns, lambda values: compare(values, limit)))
         case Condition(_, "$gte" | "$lte", None) | Condition(_, "$between", (None, _)):
             return Bounds(nothing, ~nothing)  # These match an absent field too.

@@ -97,7 +97,8 @@ def _settled_here(index: Index, field: FieldIndex, row: int, passages: Passages)
 
 
 def store(index: Index, job: Job, vectors: Vectors) -> None:
-    field, places = job.field, job.open
+    field = job.field
+    places = job.open
     if index.fields.by_path.get(field.path) is not field:
         return
     index.fields.use_model(Model(vectors.model, vectors.dimension))
@@ -130,7 +131,9 @@ class EmbeddingJobs:
         self._progress = worker.progress
 
     async def run(self) -> None:
-        worker, progress, running = self._worker, self._progress, Counter[int]()
+        worker = self._worker
+        progress = self._progress
+        running = Counter[int]()
 
         async def work(job: Job) -> None:
             await self._do(job)
@@ -140,7 +143,8 @@ class EmbeddingJobs:
         async with asyncio.TaskGroup() as jobs:
             while True:
                 count = SHORT_TURN if progress.far_behind and await worker.give_way() else _JOB_ARTIFACTS
-                seen, busy = progress.changes, {each for each, n in running.items() if n >= _JOBS_EACH}
+                seen = progress.changes
+                busy = {each for each, n in running.items() if n >= _JOBS_EACH}
                 job = await worker.turn(next_job, count, busy) if running.total() < _JOBS else None
                 if job:
                     running[job.producer] += 1

@@ -51,7 +51,8 @@ class Indexer:
         self._upkeep = upkeep
 
     async def run(self) -> None:
-        worker, words = self._worker, self._words
+        worker = self._worker
+        words = self._words
         while True:
             try:
                 if worker.damage:
@@ -72,7 +73,10 @@ class Indexer:
 
     async def _drop_expired(self) -> None:
         """The log does not tell for ever what has expired, so an index that was away has to ask."""
-        log, position, after, end = self._log, self._progress.value, 0, self._log.progress.end
+        log = self._log
+        position = self._progress.value
+        after = 0
+        end = self._log.progress.end
         while position and not await log.progress.until(lambda: log.position >= end, 1):
             self._progress.note_unready(f"reading the log: {log.position} of {end}")
         while 0 < position < log.horizon:
@@ -96,7 +100,8 @@ class Indexer:
 
     async def _catch_up(self) -> None:
         """No search is answered from a part of the log, which could show what was forgotten since."""
-        progress, end = self._progress, self._log.progress.end
+        progress = self._progress
+        end = self._log.progress.end
         rebuilding = progress.value == 0 and end > 0
         while progress.value < end:
             progress.note_unready(f"indexing the log: {progress.value} of {end}")
@@ -108,7 +113,8 @@ class Indexer:
         logger.info("index_ready", position=progress.value)
 
     async def _follow(self) -> None:
-        log, progress = self._log, self._progress
+        log = self._log
+        progress = self._progress
         async for page in log.pages(progress.value):
             if progress.unready is None and log.progress.lag_of(progress.value) > _BURST_RECORDS:
                 await log.progress.until(
@@ -127,7 +133,8 @@ class Indexer:
 
     async def _gather(self) -> None:
         """Counted from the next record, so that the router has the cores while it delivers that one."""
-        log, progress = self._log, self._progress
+        log = self._log
+        progress = self._progress
         await log.progress.until(lambda: log.position > progress.value, None)
         await progress.until(lambda: progress.end > progress.value, _GATHER_SECONDS)
 
@@ -161,7 +168,10 @@ class Indexer:
     async def _apply(self, entries: Sequence[Entry], position: int) -> None:
         """A batch goes in within one turn and one commit, so that no search sees a part of it."""
         whole = any(isinstance(e, Published) and e.sequence != e.brief.revision for e in entries)
-        worker, rest, changes, more = self._worker, iter(entries), list[IndexChange](), True
+        worker = self._worker
+        rest = iter(entries)
+        changes = list[IndexChange]()
+        more = True
         while more:
             short = len(entries) > SHORT_TURN and not whole and await worker.give_way()
             count = SHORT_TURN if short else TURN_ARTIFACTS

@@ -33,7 +33,8 @@ class IndexProgress(Position):
 
     def measure(self, index: Index) -> None:
         """On the index's thread, after each change."""
-        fields, columns = index.fields, index.columns
+        fields = index.fields
+        columns = index.columns
         # A field's first index is built in the background, and holds up nobody but those who search it.
         firsts = [field.first_unembedded(field.backlog if field.path else 0) for field in fields]
         waiting = [row for row in firsts if row is not None]

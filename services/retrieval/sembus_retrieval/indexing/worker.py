@@ -52,7 +52,8 @@ class IndexWorker:
 
     async def close(self) -> None:
         def act() -> None:
-            index, self._index = self._index, None
+            index = self._index
+            self._index = None
             if index:
                 index.close()
 

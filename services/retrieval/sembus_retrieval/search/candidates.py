@@ -68,7 +68,9 @@ class Finder:
         self._lifts = NO_MATCHES
 
     def ranked(self) -> list[Ranked]:
-        search, vectors, vector = self.search, self.field.vectors, self.search.vector
+        search = self.search
+        vectors = self.field.vectors
+        vector = self.search.vector
         if vector is None or vectors is None:
             self._match_words()
             return self._order(self._by_word.rows, self._word_relevance(), NO_MATCHES, NO_MATCHES.rows)
@@ -150,7 +152,9 @@ class Finder:
         No unseen row is closer than `near.rest`, so only one with a high enough prior can still win.
         Each round searches among those, which raises the bar and lowers the bound, until none is left.
         """
-        columns, search, selection = self.columns, self.search, self.selection
+        columns = self.columns
+        search = self.search
+        selection = self.selection
         new = ~np.isin(near.rows, known.rows)
         found = Matches(near.rows[new], near.cosines[new])
         if near.rest is None:
@@ -159,7 +163,8 @@ class Finder:
         unseen = (columns.live if selection.mask is None else selection.mask).copy()
         unseen[known.rows] = False
         # Two sizes only, so that `top_k` has next to no say in what is looked at.
-        places, want = _FIRST_PAGE if search.count <= _FIRST_PAGE else DEPTH, DEPTH
+        places = _FIRST_PAGE if search.count <= _FIRST_PAGE else DEPTH
+        want = DEPTH
         while near.rest is not None:
             unseen[near.rows] = False
             rows = np.append(known.rows, found.rows)
@@ -200,7 +205,10 @@ class Finder:
         return [(rows[heir], rows[target]) for heir, target in pairs if heir in rows and target in rows]
 
     def _order(self, rows: Ints, relevance: Floats, similar: Matches, by_meaning: Ints) -> list[Ranked]:
-        search, scores, columns, selection = self.search, relevance, self.columns, self.selection
+        search = self.search
+        scores = relevance
+        columns = self.columns
+        selection = self.selection
         profile = search.profile
         if profile:
             prior = ranking.prior(profile, columns.confidence[rows], columns.created_at[rows], search.now)
@@ -213,7 +221,8 @@ class Finder:
             brought = self.field.vectors.score(np.array([row for row, _ in best]), search.vector)
             similar = similar.with_new(Matches(brought.rows, brought.cosines))
         similarity = Matches(similar.rows, similar.scores.clip(0, 1)).by_row()
-        bm25, lifts = self._by_word.by_row(), self._lifts.by_row()
+        bm25 = self._by_word.by_row()
+        lifts = self._lifts.by_row()
         semantic_rank = self._ranks(by_meaning, similar.at(by_meaning).clip(0, 1))
         lexical_rank = self._ranks(self._by_word.rows, self._word_relevance())
         return [

@@ -20,7 +20,8 @@ def corrections(
     correcting, targets = columns.cells(encode.SUPERSEDES)
     if inherited:
         heirs, corrected = np.array(inherited).T
-        correcting, targets = np.append(correcting, heirs), np.append(targets, _names(columns, corrected))
+        correcting = np.append(correcting, heirs)
+        targets = np.append(targets, _names(columns, corrected))
     found: dict[int, int] = {}
     while len(rows) and len(targets):
         names = _names(columns, rows)

@@ -54,9 +54,11 @@ class Answer:
             each._replace(passages=each.passages or Passages.of(artifacts[each.ranked.row], self.path))
             for each in self.found
         ]
-        first, rest = found[: ranking.REORDERED], found[ranking.REORDERED :]
+        first = found[: ranking.REORDERED]
+        rest = found[ranking.REORDERED :]
         if not self._reorders(first):
-            first, rest = [], found
+            first = []
+            rest = found
         scored = [*self._reordered(first), *((each, self._scores([each])[0]) for each in rest)]
         return [self._hit(each, artifacts, scores, count) for each, scores in scored[: self.wanted.count]]
 
@@ -92,7 +94,8 @@ class Answer:
 
     def _reordered(self, found: list[Found]) -> list[tuple[Found, Floats]]:
         """The scores keep their places, so that they still fall from each hit to the next."""
-        scores, weight = self._scores(found) if found else [], ranking.PASSAGE_WEIGHT
+        scores = self._scores(found) if found else []
+        weight = ranking.PASSAGE_WEIGHT
         best = [
             weight * s.max(initial=0) + (1 - weight) * f.ranked.score
             for f, s in zip(found, scores, strict=True)
@@ -118,10 +121,13 @@ class Answer:
         return np.split(scores, np.cumsum(sizes)[:-1])
 
     def _hit(self, found: Found, artifacts: dict[int, StoredArtifact], scores: Floats, count: int) -> Hit:
-        ranked, artifact, terms = found.ranked, artifacts[found.ranked.row], None
+        ranked = found.ranked
+        artifact = artifacts[found.ranked.row]
+        terms = None
         passages = [Passage(text="", spans=[])]  # One without text is found by its id, or as a correction.
         if found.passages and len(scores):
-            text, best = text_in(artifact, self.path), np.argsort(-scores, kind="stable")[:count]
+            text = text_in(artifact, self.path)
+            best = np.argsort(-scores, kind="stable")[:count]
             passages = [found.passages.cite(artifact, text, number) for number in best.tolist()]
         profile = self.wanted.profile
         if profile:

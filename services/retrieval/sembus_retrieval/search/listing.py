@@ -33,7 +33,10 @@ def _first_beyond(positions: Ints, revisions: Ints, request: CandidatesRequest) 
     position, revision = request.start
     wanted = positions <= request.until
     if request.backwards:
-        position, revision, positions, revisions = -position, -revision, -positions, -revisions
+        position = -position
+        revision = -revision
+        positions = -positions
+        revisions = -revisions
     wanted &= (positions > position) | ((positions == position) & (revisions > revision))
     if np.count_nonzero(wanted) > request.limit:  # so that only few are sorted
         wanted &= positions <= np.partition(positions[wanted], request.limit)[request.limit]

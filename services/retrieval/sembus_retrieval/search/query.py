@@ -41,7 +41,8 @@ def search(index: Index, scope: Scope, wanted: Search, model: Model | None, skip
     if field is None:
         return Answer(wanted)
     field.note_use()
-    selection, vector = _select(index, scope), wanted.vector
+    selection = _select(index, scope)
+    vector = wanted.vector
     finder = Finder(wanted, field, index, selection)
     ranked = finder.ranked()[skip:]
     keys = index.keys([each.row for each in ranked])
@@ -87,7 +88,8 @@ def passing(where: Filter, bodies: dict[int, bytes]) -> list[int]:
 
 
 def note_verdicts(index: Index, where: Filter, seen: Sequence[int], passed: Sequence[int]) -> None:
-    verdicts, columns = index.verdicts(where), index.columns
+    verdicts = index.verdicts(where)
+    columns = index.columns
     verdicts.pad(len(columns), UNKNOWN)
     verdicts.all[columns.live_rows(np.array(seen, np.int64))] = FAILS
     verdicts.all[columns.live_rows(np.array(passed, np.int64))] = PASSES

@@ -95,7 +95,8 @@ class Fusion:
 
     def relevance(self, cosines: Floats, bm25: Floats) -> Floats:
         """From 0 to 1. NaN stands for a missing vector, or for not being among the best by word."""
-        meaning, words = self.meaning, self.words
+        meaning = self.meaning
+        words = self.words
         matched = ~np.isnan(bm25)
         by_words = np.where(matched, bm25, words.low) * words.weight
         # A model knows nothing of a rare name or code, and must not sink the artifact that has it.
@@ -132,7 +133,8 @@ def passage_scores(words: Sequence[Counter[str]], query: Collection[str], cosine
     Words count by BM25 among these passages alone, so one that all of them have tells little.
     """
     counts = np.array([[each[term] for term in query] for each in words], np.float64)
-    lengths, having = np.array([each.total() + 1 for each in words]), np.count_nonzero(counts, axis=0)
+    lengths = np.array([each.total() + 1 for each in words])
+    having = np.count_nonzero(counts, axis=0)
     rarity = np.log1p((len(words) - having + 0.5) / (having + 0.5))
     damping = 1.2 * (0.25 + 0.75 * lengths / lengths.mean())
     by_word = (2.2 * counts / (counts + damping[:, np.newaxis])) @ rarity

@@ -37,7 +37,9 @@ def documents(index: Index, refs: Sequence[str], outage: str | None) -> list[Doc
 
 
 def status(index: Index, agent: str, outage: str | None) -> IndexStatus:
-    columns, field, model = index.columns, index.fields.main, index.models.current
+    columns = index.columns
+    field = index.fields.main
+    model = index.models.current
     visible = columns.visible(agent)
     lacking = field.needs >= EMBEDDING if outage else np.zeros(len(columns), np.bool_)
     lacking[list(field.failures)] = True

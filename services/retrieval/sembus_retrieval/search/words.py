@@ -29,7 +29,10 @@ _AROUND_AN_ID = "\"'`()[]<>,.;:!?"
 
 class WordSearch:
     def __init__(self, query: str, field: FieldIndex, columns: Columns, selection: Selection) -> None:
-        self._query, self._field, self._columns, self._selection = query, field, columns, selection
+        self._query = query
+        self._field = field
+        self._columns = columns
+        self._selection = selection
         self.terms = tokenizer.query_terms(query)
         total, self._having = field.words.counts(set(self.terms.words))
         self.rarity = {term: bm25.rarity(count, total) for term, count in self._having.items()}
@@ -38,7 +41,8 @@ class WordSearch:
 
     def matches(self) -> tuple[Matches, Matches]:
         """The best rows by BM25, and by how much those with an exact code or id are lifted."""
-        terms, lifts = self.terms, dict[int, float]()
+        terms = self.terms
+        lifts = dict[int, float]()
         found = self._matching(terms.words, DEPTH) if terms.words else NO_MATCHES
         codes = [code for code in terms.codes if 0 < self._having[code] <= _COMMONEST_CODE]
         codes = sorted(codes, key=self._having.__getitem__)[:_MOST_CODES]
@@ -75,7 +79,8 @@ class WordSearch:
     def _matching(
         self, terms: Sequence[str], want: int, required: Sequence[Query] = (), excluded: Sequence[Query] = ()
     ) -> Matches:
-        selection, columns = self._selection, self._columns
+        selection = self._selection
+        columns = self._columns
         limit = want * 3 // 2 + 8
         if selection.mask is not None:
             allowed = np.count_nonzero(selection.mask)

@@ -74,8 +74,12 @@ class SnapshotKeeper:
 
     async def _prune(self) -> int:
         """Return the position of the newest snapshot that stays, whole or not."""
-        progress, now, newest, whole = self._progress, time.monotonic(), 0, 0
-        doubted, self._doubted = self._doubted, {}
+        progress = self._progress
+        now = time.monotonic()
+        newest = 0
+        whole = 0
+        doubted = self._doubted
+        self._doubted = {}
         for bucket, position in sorted((await self._buckets.all()).items(), key=lambda each: -(each[1] or 0)):
             if whole or not position or position < progress.forgotten_at:
                 await self._buckets.delete(bucket)
@@ -88,7 +92,8 @@ class SnapshotKeeper:
                 if now - since >= (EXPIRED_FOR_SECONDS if expired else _UNFINISHED_FOR_SECONDS):
                     await self._buckets.delete(bucket)
                     continue
-            newest, whole = max(newest, position), position if finished else 0
+            newest = max(newest, position)
+            whole = position if finished else 0
         _POSITION.set(whole)
         return newest
 
@@ -109,7 +114,8 @@ class SnapshotKeeper:
 
     async def _take(self) -> None:
         await self._progress.await_vectors(self._progress.value)
-        started, transit = time.monotonic(), self._folder / TRANSIT
+        started = time.monotonic()
+        transit = self._folder / TRANSIT
         self._not_before = started + _PAUSE_AFTER_FAILURE_SECONDS
         try:
             position, files = await self._copy(transit)

@@ -96,7 +96,8 @@ class ArtifactStore:
 
     def add(self, records: Sequence[IndexedArtifact]) -> range:
         keys = range(self.last_key + 1, self.last_key + 1 + len(records))
-        entries, contents = [], []
+        entries = []
+        contents = []
         for key, record in zip(keys, records, strict=True):
             text = record.passages.text.encode() + _BEFORE_PASSAGES + (record.passages.packed or b"")
             entries.append((key, record.ref, record.revision, *record.cells))
@@ -197,7 +198,8 @@ class ArtifactStore:
     def _contents(self, column: str, keys: Sequence[int], size: int | None) -> list[tuple[bytes, int]]:
         """In the order of the keys, stopping once they hold `size` bytes."""
         query = f"SELECT {column}, checksum FROM {_BY_KEYS}"
-        found, total = [], 0
+        found = []
+        total = 0
         with closing(self._db.execute(query, (json.dumps(keys),))) as cursor:
             for row in cursor:
                 found.append(row)

@@ -126,7 +126,8 @@ class Fields:
 
     def adopt(self, path: str | None, words: WordIndex, first: int, end: int | None) -> list[WordPart]:
         """Put a committed word index to use, and return the parts that it puts out of use."""
-        self._building, unused = None, []
+        self._building = None
+        unused = []
         field = self.by_path.get(path)
         if field:
             unused = field.words.replace(first, end, words)

@@ -172,7 +172,8 @@ class Index:
     def _leave_out(self, successors: list[LeftOut]) -> None:
         newest = dict(sorted(successors))
         current = self.rows_of(list(newest)) if newest else {}
-        keys, revisions = self.columns.keys, self.columns.revisions
+        keys = self.columns.keys
+        revisions = self.columns.revisions
         self._erase({ref: int(keys[row]) for ref, row in current.items() if revisions[row] < newest[ref]})
 
     def _erase(self, keys: dict[bytes, int]) -> None:

@@ -81,7 +81,8 @@ class QueueApi:
         )
         if request.subscription and not anybody:
             self._follower.member(agent, request.subscription)
-        members, count = self._pipeline.state.members, 0
+        members = self._pipeline.state.members
+        count = 0
         async for page in self._queues.entries(selection, request.sequences):
             due = [
                 (message, self._record(message), subscription)

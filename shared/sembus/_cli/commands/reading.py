@@ -64,7 +64,8 @@ async def list_artifacts(
     }
     conditions = options.parse_where(where)
     async with connect() as bus:
-        rows, seen = [], 0
+        rows = []
+        seen = 0
         async for artifact in bus.list(type or None, conditions, newest_first=newest_first):
             rows.append(artifact)
             seen += 1

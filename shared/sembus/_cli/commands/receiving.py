@@ -77,7 +77,8 @@ async def _follow_queue(bus: "Bus", name: "QueueName", after: int, patience: flo
         entries = await bus.queue(name, after=after, limit=int(min(wanted, _PAGE)))
         for entry in entries:
             _show_entry(entry)
-            after, deadline = entry.sequence, time.monotonic() + patience
+            after = entry.sequence
+            deadline = time.monotonic() + patience
         wanted -= len(entries)
         if not entries:
             if time.monotonic() >= deadline:
@@ -118,7 +119,8 @@ def _show_delivery(record: "DeliveryRecord", with_producer: bool = False) -> Non
 
 
 def _show_entry(entry: "QueueEntry") -> None:
-    if artifact := entry.artifact:
+    artifact = entry.artifact
+    if artifact:
         what = f"{artifact.type} {output.cell(artifact.id)} by {artifact.producer}: {output.gist(artifact)}"
     elif entry.members:
         what = f"revisions {output.cell(entry.members)}"

@@ -46,7 +46,9 @@ _SCHEMA = _schema()
 
 class WordPart:
     def __init__(self, folder: Path, first: int, characters: int = 0) -> None:
-        self.folder, self.first, self.characters = folder, first, characters
+        self.folder = folder
+        self.first = first
+        self.characters = characters
         self.changed = False
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -97,7 +99,8 @@ class WordPart:
         except ValueError as error:
             raise Damaged("a word index cannot be written") from error
         self._open_searcher()
-        self.size, self.changed = self.searcher.num_docs, False
+        self.size = self.searcher.num_docs
+        self.changed = False
 
     def close(self) -> None:
         # Dropping the writer discards what is not committed and abandons merges.
@@ -129,7 +132,8 @@ class WordIndex:
 
     def add(self, key: int, terms: str, labels: bytes) -> None:
         """`terms` is what `tokenizer.prepare` makes of the text."""
-        self.added, self.changed = key, True
+        self.added = key
+        self.changed = True
         if terms:
             if not self.parts or _fullness(self.parts[-1:]) >= 1:
                 self.parts.append(WordPart(self._folder / f"words-{secrets.token_hex(6)}", key))
@@ -151,7 +155,8 @@ class WordIndex:
         for part in self.parts:
             if part.changed:
                 part.commit()
-        self.committed, self.changed = self.added, False
+        self.committed = self.added
+        self.changed = False
 
     def close(self) -> None:
         for part in self.parts:
@@ -159,7 +164,9 @@ class WordIndex:
 
     def ranges_holding(self, blocks: Iterable[range]) -> list[tuple[int, int | None]]:
         """The first key and the end of each run of parts to build anew. Small neighbours are taken along."""
-        parts, found, end = self.parts, list[tuple[int, int | None]](), 0
+        parts = self.parts
+        found = list[tuple[int, int | None]]()
+        end = 0
         touched = {n for keys in blocks for n in range(self._part_of(keys[0]), self._part_of(keys[-1]) + 1)}
         for number in sorted(touched):
             if number >= end:

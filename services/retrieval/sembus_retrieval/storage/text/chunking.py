@@ -30,7 +30,8 @@ def split(text: str) -> list[tuple[int, int]]:
     pieces = [piece.start() for piece in _PIECE.finditer(text)]
     if len(pieces) <= PASSAGE_TOKENS:
         return [(0, len(text))]
-    starts, first = [pieces[0]], 0
+    starts = [pieces[0]]
+    first = 0
     while len(pieces) - first > PASSAGE_TOKENS:
         left = len(pieces) - first
         size = left // math.ceil(left / PASSAGE_TOKENS)

@@ -58,7 +58,9 @@ def outline(text: str) -> Outline:
     front_matter = FRONT_MATTER.match(source)
     start = front_matter.end() if front_matter else 0
     source = re.sub(r"[^\r\n]", " ", source[:start]) + source[start:]
-    tokens, headings, code = _Structure(), [], []
+    tokens = _Structure()
+    headings = []
+    code = []
     _BLOCKS.block.parse(_LINE_END.sub("\n", source), _BLOCKS, {}, tokens)
     for number, token in enumerate(tokens):
         first, end = (lines[min(line, len(lines) - 1)] for line in token.map or (0, 0))
@@ -82,19 +84,22 @@ def without_binary(text: str) -> str:
 
 def _markup(text: str, prose: str) -> Iterator[tuple[int, int]]:
     """Comments, scripts and styles that open outside code, and that close."""
-    at, unclosed = 0, set()
+    at = 0
+    unclosed = set()
     while opener := _OPENER.search(prose, at):
         at = opener.end()
         closer = (opener["comment"] and "-->") or (opener["tag"] and rf"</{opener['tag'].lower()}\s*>")
         if closer and closer not in unclosed:
-            if closed := re.compile(closer, re.IGNORECASE).search(text, at):
+            closed = re.compile(closer, re.IGNORECASE).search(text, at)
+            if closed:
                 yield opener.start(), (at := closed.end())
             else:
                 unclosed.add(closer)
 
 
 def _hide(text: str, ranges: Iterator[tuple[int, int]]) -> str:
-    parts, at = [], 0
+    parts = []
+    at = 0
     for start, end in ranges:
         if end > at:
             parts += [text[at:start], HIDDEN * (end - max(start, at))]

@@ -77,11 +77,14 @@ class Passages:
         return list(map(_in_context, self.chunks, bodies))
 
     def cite(self, artifact: StoredArtifact, text: Text, number: int) -> Passage:
-        chunk, lines, page = self.chunks[number], None, None
+        chunk = self.chunks[number]
+        lines = None
+        page = None
         parts = [text.passage(start, end) for start, end in self._shown(chunk)]
         body = _body(artifact, text)
         if body is not None:
-            start, end = max(chunk.start, body), len(self.text[: chunk.end].rstrip())
+            start = max(chunk.start, body)
+            end = len(self.text[: chunk.end].rstrip())
             kind = artifact.payload.get("kind")
             if kind == "pdf":
                 page = 1 + text.joined.count("\f", body, start)
@@ -147,7 +150,8 @@ def _body(artifact: StoredArtifact, text: Text) -> int | None:
 def _document(text: str, body: int, plain: bool) -> tuple[str, list[Chunk]]:
     title = " ".join(text[:body].split())
     found = markdown.Outline(text[body:], 0, []) if plain else markdown.outline(text[body:])
-    text, chunks = text[:body] + found.text, list[Chunk]()
+    text = text[:body] + found.text
+    chunks = list[Chunk]()
     opening = " ".join(found.text[: 2 * len(title) + 20].split())
     # A title that the text has too, or that is a file's name above its headings, is not cited.
     titled = found.start or found.headings or title.casefold() in opening.casefold()

@@ -77,7 +77,8 @@ def query_terms(query: str) -> QueryTerms:
     if not query.isascii():
         # Single characters are too common to be words, unless one stands alone.
         query = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", _folded(query))
-    terms, joined = _analyze(query), _JOINED.findall(query)
+    terms = _analyze(query)
+    joined = _JOINED.findall(query)
     strong = [term for term in terms if term not in _FUNCTION_WORDS]
     codes = [term for each in joined if _is_code(each) for term in _whole(each)]
     rest = _analyze(_JOINED.sub(lambda found: " " if _is_code(found[0]) else found[0], query))

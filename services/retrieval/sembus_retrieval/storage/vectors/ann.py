@@ -37,12 +37,15 @@ class Compressed:
     @classmethod
     def build(cls, vectors: Halves, alive: Mask, stopped: Callable[[], bool]) -> "Compressed | None":
         """Takes about 20 s for a million, on any thread. None if it was stopped."""
-        slots, dimension = np.flatnonzero(alive), vectors.shape[1]
+        slots = np.flatnonzero(alive)
+        dimension = vectors.shape[1]
         cells = _CELLS if len(slots) >= _CELLS_FROM else 1
         pieces = dimension // 2 if dimension % 2 == 0 else dimension
         index = faiss.index_factory(dimension, f"IVF{cells},PQ{pieces}x4fs", faiss.METRIC_INNER_PRODUCT)
-        index.cp.niter, index.cp.min_points_per_centroid = 8, 1
-        index.pq.cp.niter, index.pq.cp.max_points_per_centroid = 10, 128
+        index.cp.niter = 8
+        index.cp.min_points_per_centroid = 1
+        index.pq.cp.niter = 10
+        index.pq.cp.max_points_per_centroid = 128
         sample = np.random.default_rng(0).choice(slots, min(len(slots), max(4_096, cells * 40)), False)
         index.train(widen(vectors[np.sort(sample)]))
         for start in range(0, len(slots), _BLOCK):
@@ -53,7 +56,8 @@ class Compressed:
         return cls(index, len(alive), len(slots))
 
     def save(self, path: Path) -> None:
-        head, body = np.array([self.end, self.trained_at], "<i8").data, faiss.serialize_index(self.index).data
+        head = np.array([self.end, self.trained_at], "<i8").data
+        body = faiss.serialize_index(self.index).data
         with path.open("wb") as file:
             file.writelines([zlib.crc32(body, zlib.crc32(head)).to_bytes(4, "little"), head, body])
 
@@ -107,8 +111,10 @@ class AnnIndex:
 
         `share` is the part of all slots that is allowed. The fewer they are, the wider the search.
         """
-        queries, first = query[np.newaxis], self._first_exact
-        found, complete = [np.empty(0, np.int64)], True
+        queries = query[np.newaxis]
+        first = self._first_exact
+        found = [np.empty(0, np.int64)]
+        complete = True
         if self._exact.ntotal:
             parameters = faiss.SearchParameters()
             bitmap = _restrict(parameters, None if allowed is None else allowed[first:])

@@ -57,7 +57,9 @@ class VectorFile:
 
     def append(self, revisions: Ints, chunk: Ints, chunks: Ints, vectors: Floats, origin: Origin) -> None:
         records = np.zeros(len(vectors), self._record)
-        records["revision"], records["chunk"], records["chunks"] = revisions, chunk, chunks
+        records["revision"] = revisions
+        records["chunk"] = chunk
+        records["chunks"] = chunks
         records["engine"], records["generation"] = origin
         records["vector"][:, : self.dimension] = vectors
         records["checksum"] = _checksums(records)
@@ -82,10 +84,12 @@ class VectorFile:
         return VectorFile(self.path, self.dimension)
 
     def _write(self, data: bytes, slot: int) -> None:
-        offset, rest = slot * self._record.itemsize, memoryview(data)
+        offset = slot * self._record.itemsize
+        rest = memoryview(data)
         while rest:
             written = os.pwrite(self._file, rest, offset)
-            offset, rest = offset + written, rest[written:]
+            offset = offset + written
+            rest = rest[written:]
 
 
 def _checksums(records: NDArray[Any]) -> NDArray[np.uint32]:

@@ -110,7 +110,8 @@ class VectorIndex:
     def use_codes(self, codes: Compressed, discards: int) -> None:
         if not self.closed:
             self._ann.use(codes, len(self.file))
-            self.saved_end, self._discards_at_build = 0, discards
+            self.saved_end = 0
+            self._discards_at_build = discards
 
     def save_codes(self) -> None:
         if self.compressed and not self._tainted and not self.closed:
@@ -137,7 +138,8 @@ class VectorIndex:
         return [int(engine) for engine in used]
 
     def vectors_of(self, row: int) -> tuple[Floats, Origin] | None:
-        first, count = self._first.all[row], self._count.all[row]
+        first = self._first.all[row]
+        count = self._count.all[row]
         if not count:
             return None
         record = self.file.records[first]
@@ -145,14 +147,16 @@ class VectorIndex:
         return self.file.halves(slice(first, first + count)), origin
 
     def put(self, rows: Ints, counts: Ints, vectors: Floats, origin: Origin) -> None:
-        first, starts = len(self.file), np.cumsum(counts) - counts
+        first = len(self.file)
+        starts = np.cumsum(counts) - counts
         owners = np.repeat(rows, counts)
         chunk = np.arange(len(owners)) - np.repeat(starts, counts)
         self.file.append(self._columns.revisions[owners], chunk, np.repeat(counts, counts), vectors, origin)
         for row in rows.tolist() if self._outdated else rows[self._count.all[rows] > 0].tolist():
             self.drop(row)
         self._owner.extend(owners)
-        self._first.all[rows], self._count.all[rows] = first + starts, counts
+        self._first.all[rows] = first + starts
+        self._count.all[rows] = counts
         self.size += len(owners)
         self._ann.extend(len(self.file))
 
@@ -241,9 +245,12 @@ class VectorIndex:
 
     def _claim(self) -> None:
         """Give each row its last whole run of records, and erase the others, which a crash left."""
-        records, columns = self.file.records, self._columns
-        revisions, intact = np.array(records["revision"]), self.file.intact()
-        chunk, chunks = np.array(records["chunk"]), np.array(records["chunks"])
+        records = self.file.records
+        columns = self._columns
+        revisions = np.array(records["revision"])
+        intact = self.file.intact()
+        chunk = np.array(records["chunk"])
+        chunks = np.array(records["chunks"])
         live = np.flatnonzero(columns.live)
         live = live[np.argsort(columns.revisions[live], kind="stable")]
         known = np.append(columns.revisions[live], -1)
@@ -252,14 +259,17 @@ class VectorIndex:
 
         starts = np.flatnonzero(good & (chunk == 0))
         starts = starts[starts + chunks[starts] <= len(records)]
-        ends, good_before = starts + chunks[starts], np.append(0, np.cumsum(good))
+        ends = starts + chunks[starts]
+        good_before = np.append(0, np.cumsum(good))
         whole = (good_before[ends] - good_before[starts] == ends - starts) & (
             chunk[ends - 1] == ends - starts - 1
         )
         starts = starts[whole & (revisions[ends - 1] == revisions[starts])][::-1]
         places, last = np.unique(place[starts], return_index=True)
-        rows, starts = live[places], starts[last]
-        self._first.all[rows], self._count.all[rows] = starts, chunks[starts]
+        rows = live[places]
+        starts = starts[last]
+        self._first.all[rows] = starts
+        self._count.all[rows] = chunks[starts]
         self._owner.pad(len(records), _DEAD)
         self._owner.all[_ranges(starts, chunks[starts])] = np.repeat(rows, chunks[starts])
         self.size = int(chunks[starts].sum())  # vectors in use
