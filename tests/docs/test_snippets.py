@@ -1,4 +1,7 @@
-"""Every `python` and `console` block of the manual runs, page by page, on a real bus."""
+"""Every `python` and `console` block of the manual runs, page by page, on a real bus.
+
+A `text` block right after a `python` block is its output.
+"""
 
 import ast
 import inspect
@@ -84,7 +87,7 @@ def jobs():
     [page for page in PAGES if re.search("```(python|console)", page.read_text())],
     ids=lambda page: page.stem,
 )
-async def test_the_snippets_run(own, page, jobs, tmp_path, monkeypatch):
+async def test_the_snippets_run(own, page, jobs, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path(".venv").symlink_to(sys.prefix)
     Path("examples").symlink_to(ROOT / "examples")
@@ -93,14 +96,21 @@ async def test_the_snippets_run(own, page, jobs, tmp_path, monkeypatch):
     env = own.client_env(page.stem) | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     async with own.bus(page.stem) as bus:
         names = {"bus": bus}
-        for language, title, block in BLOCK.findall(page.read_text()):
+        text, python_ended_at = page.read_text(), None
+        for found in BLOCK.finditer(text):
+            language, title, block = found.groups()
             if title:
                 Path(title).write_text(block)
             elif language == "console":
                 block = re.sub(r"\b900[12]\b", lambda port: ports[port[0]], block)
                 block = block.replace("http://127.0.0.1:8470", own.http_url())
                 run_console(block, env | {"no_proxy": "*"}, jobs)
+            elif language == "text" and python_ended_at and not text[python_ended_at : found.start()].strip():
+                printed = capsys.readouterr().out
+                assert all(each.strip() in printed for each in re.split(r"\n|\.\.\.", block)), printed
             elif language == "python":
+                python_ended_at = found.end()
+                capsys.readouterr()
                 result = eval(compile(block, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
                 if inspect.isawaitable(result):
                     await result
