@@ -53,7 +53,8 @@ class _Listener(Background):
 
     def add(self, watch: Watch) -> None:
         revision = watch.wanted.question.revision
-        self.watches[revision] = self._added[revision] = watch
+        self.watches[revision] = watch
+        self._added[revision] = watch
         self._changed.set()
 
     def drop(self, watch: Watch) -> None:

@@ -5,6 +5,7 @@ import heapq
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.coordination import Answer
@@ -19,7 +20,7 @@ from sembus_router.history.verdicts import names_of
 from sembus_router.parts import Pipeline
 from sembus_router.subscriptions.state import Key
 
-_AT_ONCE = 256  # questions
+_QUESTIONS_AT_ONCE = 256
 _LOOK_AGAIN_SECONDS = 0.25  # while another router, or the clock, is to act next
 _LISTENER_SECONDS = 2.0  # a listener that no worker serves is waited for this long
 
@@ -73,7 +74,7 @@ class OpenQuestions:
                 await self._has_due.wait()
                 self._has_due.clear()
                 while self._due:
-                    revisions = [revision for revision, _ in zip(self._due, range(_AT_ONCE), strict=False)]
+                    revisions = list(islice(self._due, _QUESTIONS_AT_ONCE))
                     for revision in revisions:
                         del self._due[revision]
                     await self._look([self._open[each] for each in revisions if each in self._open])
@@ -115,7 +116,8 @@ class OpenQuestions:
             for type in next_is_routed():
                 heap = self._unrouted[type]
                 while heap and progress.has_decided(type, heap[0][0]):
-                    self._mark([heapq.heappop(heap)[1]])
+                    _, revision = heapq.heappop(heap)
+                    self._mark([revision])
                 if not heap:
                     del self._unrouted[type]
             if not self._unrouted:
@@ -150,9 +152,8 @@ class OpenQuestions:
         ends: dict[OpenQuestion, list[Outcome]] = {}
         for ask_server in (False, True):
             some = [each for each in routed if each.is_old == ask_server]
-            outcomes = iter(
-                await pipeline.outcomes.of([t for each in some for t in takers[each]], ask_server)
-            )
+            deliveries = [taker for each in some for taker in takers[each]]
+            outcomes = iter(await pipeline.outcomes.of(deliveries, ask_server))
             ends |= {each: [next(outcomes) for _ in takers[each]] for each in some}
         over = [each for each in routed if await self._is_over(each, rows[each], takers[each], ends[each])]
         for question in questions:
@@ -197,7 +198,8 @@ class OpenQuestions:
             for _, row in rows[question]
             if isinstance(row, Caused) and row.answers and row.effect not in question.answers
         }
-        for revision, answer in (await pipeline.log.artifacts(new) if new else {}).items():
+        answers = await pipeline.log.artifacts(new) if new else {}
+        for revision, answer in answers.items():
             new[revision].answers[revision] = answer
         for question in questions:
             for taker in takers[question]:
