@@ -77,9 +77,13 @@ def end_jobs_of(shell):
 
 
 @pytest.fixture
-def jobs():
+async def jobs(own):
+    """Ends a page's processes, and then its subscriptions, so that the next page meets none of them."""
     with ExitStack() as stack:
         yield stack
+    async with own.bus("cleaner") as bus:
+        for each in await bus.subscriptions(all_agents=True):
+            await bus.unsubscribe(each.name, owner=each.agent)
 
 
 @pytest.mark.parametrize(
