@@ -117,9 +117,8 @@ class Consumers:
         view = await self.view(key)
         stream, subject = self.address(key)
         jetstream = self._connection.jetstream
-        if 0 < view.waiting < _MOST_CHECKED_DELIVERIES and not await jetstream.next(
-            stream, view.handed, subject
-        ):
+        is_checked = 0 < view.waiting < _MOST_CHECKED_DELIVERIES
+        if is_checked and not await jetstream.next(stream, view.handed, subject):
             return view.working
         return view.waiting + view.working
 
@@ -162,7 +161,7 @@ class Consumers:
     async def _keep_alive(self, key: Key, view: ConsumerView) -> None:
         """What workers hold starts its `ack_wait` again, so that a shorter one uses no attempt."""
         for sequence in range(max(view.floor, view.handed - _MOST_KEPT_ALIVE) + 1, view.handed + 1):
-            token = f"1.{sequence}.0.0.0"  # of its five numbers, the server reads only the stream's sequence
+            token = f"1.{sequence}.0.0.0"  # the second number is the stream's sequence
             await self.answer(key, token, b"+WPI")  # "work in progress"
 
     async def _write(self, stream: Stream, config: dict[str, Any]) -> dict[str, Any]:

@@ -57,7 +57,8 @@ class Description(NamedTuple):
 @lru_cache(maxsize=4096)
 def read_description(text: str, name: str = "") -> Description:
     """The words of the subscription's `name` count as one more topic."""
-    does, does_not = [], []
+    does = []
+    does_not = []
     for sentence in _SENTENCE_END.split(_DOCSTRING_LABEL.sub("", text)):
         claimed, disclaimed = _sides(" ".join(sentence.split()))
         does.append(claimed)
@@ -74,7 +75,8 @@ def sharpened(topics: Matrix, disclaimed: Matrix, fillers: Matrix, related: floa
 
     "Does not handle refunds for late parcels" must not keep "my parcel is late" from shipping.
     """
-    whole, filler = topics[0], _unit(fillers.mean(axis=0))
+    whole = topics[0]
+    filler = _unit(fillers.mean(axis=0))
     unrelated = rescaled(0, related)  # as this model scores what has nothing in common
     parts = _lessened(topics[1:], filler, unrelated)
     return np.vstack([whole, parts]), _lessened(disclaimed, whole, unrelated)

@@ -91,7 +91,8 @@ class Fit:
 
     def predict(self, vectors: Matrix, words: Sequence[Words] = ()) -> Prediction:
         """Each text's verdict depends on that text alone. Several members may fit one text."""
-        rows, shape = Rows(vectors, words), (len(vectors), len(self._training_sets))
+        rows = Rows(vectors, words)
+        shape = (len(vectors), len(self._training_sets))
         score, against, votes, spelling = (np.zeros(shape, dtype=np.float32) for _ in range(4))
         for block, part in rows.blocks():
             score[block] = self._wanted.scores(part.vectors)

@@ -56,7 +56,8 @@ def label(embeddings: Sequence[Embedding], fold: int | None = None) -> Labels:
 
     With `fold`, that fold of the examples is left out.
     """
-    odds, predictions = [], []
+    odds = []
+    predictions = []
     for each in embeddings:
         fit = Fit([_without_fold(one, fold) for one in each.training_sets], each.related)
         predictions.append(fit.predict(each.traffic.vectors, each.traffic.words))
@@ -77,7 +78,8 @@ def left_out_results(embeddings: Sequence[Embedding]) -> Iterator[tuple[Mask, Ma
             Rows(one.examples, one.words[: len(one.examples)]).take(np.flatnonzero(_in_fold(one, fold)))
             for one in routing.training_sets
         ]
-        left_out, truth = Rows.joined(parts), np.repeat(np.arange(len(parts)), [len(each) for each in parts])
+        left_out = Rows.joined(parts)
+        truth = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
         if not len(truth):
             return
         labels = label(embeddings, fold)

@@ -48,7 +48,10 @@ def _runs(texts: Sequence[bytes]) -> tuple[Positions, NDArray[np.uint32], NDArra
     """Each distinct run of each text, in the order of the texts: its text, its bytes and its weight."""
     letters = np.frombuffer(b"".join(texts), np.uint8).astype(np.uint64)
     owners = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) for text in texts])
-    first, second, third, fourth = letters[:-3], letters[1:-2], letters[2:-1], letters[3:]
+    first = letters[:-3]
+    second = letters[1:-2]
+    third = letters[2:-1]
+    fourth = letters[3:]
     # Each text starts and ends with a space, so no run that is kept crosses into another word or text.
     within_a_word = (second != ord(" ")) & (third != ord(" "))
     keys = owners[:-3] << 32 | first << 24 | second << 16 | third << 8 | fourth

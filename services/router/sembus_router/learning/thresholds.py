@@ -70,7 +70,8 @@ def _examples_share(training_set: TrainingSet) -> float:
 def _by_examples(training_sets: Sequence[TrainingSet], related: float, length: float) -> Matrix:
     # A member with few rows scores lower on its own texts, and gets a lower threshold.
     sizes = np.array([len(training_set.wanted) for training_set in training_sets])
-    prior, scale = rescaled(_GROUP_PRIOR, related), (1 - related) / (1 - DEFAULT_THRESHOLD)
+    prior = rescaled(_GROUP_PRIOR, related)
+    scale = (1 - related) / (1 - DEFAULT_THRESHOLD)
     allowance = (0.15 * scale * np.log10(np.minimum(sizes, 10))).astype(np.float32)
     usable = [one.wanted[: one.example_count] for one in training_sets if len(one.wanted) > 1]
     if not sum(map(len, usable)):

@@ -17,7 +17,8 @@ class TrainingTexts(NamedTuple):
 
 def common_field(members: Sequence[Subscription]) -> str | None:
     """What examples read: the `examples_field`, else the field that every query reads, else all text."""
-    if named := [member.spec.examples_field for member in members if member.spec.examples_field]:
+    named = [member.spec.examples_field for member in members if member.spec.examples_field]
+    if named:
         return min(named)
     fields = {query.field for member in members for query in member.spec.semantic_match or ()}
     return fields.pop() if len(fields) == 1 and all(each.spec.semantic_match for each in members) else None

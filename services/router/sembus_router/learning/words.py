@@ -20,7 +20,9 @@ _MAX_WORDS = 600
 _SPELLED_WORDS = 60
 _HALF_WEIGHT_AT = 30  # words from the start
 # What a text's words weigh beside its vector's 1: the longer the text, the more its vector misses.
-_WEIGHT_PER_WORD, _LEAST_WEIGHT, _MOST_WEIGHT = 1 / 40, 0.25, 3.0
+_WEIGHT_PER_WORD = 1 / 40
+_LEAST_WEIGHT = 0.25
+_MOST_WEIGHT = 3.0
 _COMMON = 1 / 16  # features in a larger share of the rows are multiplied faster as a dense matrix
 
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{1,40}|[?!]")
@@ -98,7 +100,8 @@ class WordIndex:
     def add_own_overlap(self, products: NDArray[np.float32]) -> None:
         """Add the overlap of the rows with each other."""
         common = np.diff(self._postings.indptr) > _COMMON * len(products)
-        dense, sparse = self._postings[common].toarray(), self._postings[~common]
+        dense = self._postings[common].toarray()
+        sparse = self._postings[~common]
         by_row = sparse.T.tocsr()
         for start in range(0, len(products), 512):
             block = slice(start, start + 512)

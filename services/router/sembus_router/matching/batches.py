@@ -22,11 +22,13 @@ def batches(plan: Plan, entries: Iterable[Published]) -> Iterator[Batch]:
             own = candidate.characters()
             if own > LONG_TEXT_CHARACTERS and batch:
                 yield batch
-                batch, characters = [], 0
+                batch = []
+                characters = 0
             batch.append((entry, candidate))
             characters += own
             if len(batch) == BACKLOG_ARTIFACTS or characters >= BATCH_CHARACTERS:
                 yield batch
-                batch, characters = [], 0
+                batch = []
+                characters = 0
     if batch:
         yield batch

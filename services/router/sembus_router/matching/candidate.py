@@ -67,7 +67,9 @@ class Candidate:
         )
 
     def clear_scores(self) -> None:
-        self.scores, self.shortlist, self.predictions = {}, [], {}
+        self.scores = {}
+        self.shortlist = []
+        self.predictions = {}
 
     def drop(self, view: View, reason: str) -> None:
         """Go on as if it had no such text."""
@@ -80,7 +82,8 @@ def read(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """Make the cheap checks, and find only the texts that some subscription will then look at."""
     candidate = Candidate(artifact, Refusals(plan.prefilters, artifact))
     for view in candidate.refusals.views():
-        if (text := text_in(artifact, view[0])).joined:
+        text = text_in(artifact, view[0])
+        if text.joined:
             candidate.passages[view] = Passages(text)
     return candidate
 
@@ -88,6 +91,7 @@ def read(plan: Plan, artifact: StoredArtifact) -> Candidate:
 def read_bare(plan: Plan, artifact: StoredArtifact) -> Candidate:
     """For a text with no envelope: it passes every cheap check, and stands for every field."""
     candidate = Candidate(artifact, Refusals(plan.prefilters, artifact, bare=True))
-    if (text := meaning_of(artifact.payload)).joined:
+    text = meaning_of(artifact.payload)
+    if text.joined:
         candidate.passages = {view: Passages(text) for each in plan.prefilters for view in each.views}
     return candidate

@@ -117,7 +117,8 @@ def _blanked(text: str, stretches: Sequence[Bounds]) -> str:
     pieces = []
     done = 0
     for start, end in sorted(stretches):
-        start, end = max(start, done), min(max(end, done), len(text))
+        start = max(start, done)
+        end = min(max(end, done), len(text))
         pieces += [text[done:start], " " * (end - start)]
         done = end
     return "".join([*pieces, text[done:]])

@@ -29,7 +29,8 @@ def doubt_of(decisions: Sequence[Decision]) -> Doubt | None:
 
 def worth_of(best: Decision | Scored, matched: bool, runner_up: float) -> float | None:
     """Of asking about the likeliest member's decision. `runner_up` is the next member's probability."""
-    score, threshold = best.score or 0, best.threshold or 0
+    score = best.score or 0
+    threshold = best.threshold or 0
     if best.check == "counter_examples" and score >= threshold:
         return None  # somebody has said so
     worth = _UNMATCHED * (1 - abs(score - threshold) / _CLOSE)
@@ -43,7 +44,8 @@ def worth_of(best: Decision | Scored, matched: bool, runner_up: float) -> float 
 
 def in_order(doubts: Sequence[Doubt]) -> list[int]:
     """Positions, the most worth asking first, spread over the subscriptions."""
-    earlier, worth = Counter[int](), {}
+    earlier = Counter[int]()
+    worth = {}
     for position in sorted(range(len(doubts)), key=lambda position: -doubts[position].worth):
         worth[position] = doubts[position].worth * _REPEAT ** earlier[doubts[position].about]
         earlier[doubts[position].about] += 1

@@ -45,7 +45,8 @@ class Explained:
 
     def passage(self) -> Passage:
         """The passage that decided, or the stretch of the start with the likeliest member's best word."""
-        predicted, runs = self._predicted, self._predicted.start.runs
+        predicted = self._predicted
+        runs = self._predicted.start.runs
         if predicted.cited is None:
             number, bounds = predicted.passage or (0, runs[0])
             if len(runs) > 1 and not predicted.passage:
@@ -70,15 +71,16 @@ class Explained:
 
     def examples(self) -> list[str]:
         """The nearest first; counter-examples where they veto."""
-        predicted, member = self._predicted, self._member
-        texts, rows = predicted.fitted.texts.members[member], predicted.fitted.training_sets[member]
+        predicted = self._predicted
+        member = self._member
+        texts = predicted.fitted.texts.members[member]
+        rows = predicted.fitted.training_sets[member]
         if predicted.prediction.countered[predicted.row, member]:
-            among, cosines = (
-                (*texts.counter_examples, *texts.disclaimed),
-                rows.counter_examples @ predicted.vector,
-            )
+            among = (*texts.counter_examples, *texts.disclaimed)
+            cosines = rows.counter_examples @ predicted.vector
         elif texts.examples and not texts.topics:
-            among, cosines = texts.examples, rows.examples @ predicted.vector
+            among = texts.examples
+            cosines = rows.examples @ predicted.vector
         else:
             among = (*texts.examples, *texts.queries, *texts.topics)
             cosines = np.vstack([rows.examples, rows.queries]) @ predicted.vector
@@ -87,7 +89,8 @@ class Explained:
     def words(self) -> list[Bounds]:
         """Those that add most to the member's vote, or else the longest that the nearest example shares."""
         if self._words is None:
-            excerpt, fitted = self._predicted.excerpt, self._predicted.fitted
+            excerpt = self._predicted.excerpt
+            fitted = self._predicted.fitted
             words = excerpt.words
             added = fitted.fit.contributions(words, self._member)
             if added is None:

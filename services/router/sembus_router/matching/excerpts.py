@@ -19,7 +19,8 @@ _PLAIN = 160  # one line of no more characters is taken as it is
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[\u3002\uff01\uff1f]|(?=[\t\r\n]|  |\Z))")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 # A sentence is boilerplate if it stands in so many of the longer examples, and not only in one member's.
-_BOILERPLATE_COUNT, _BOILERPLATE_SHARE = 3, 0.1
+_BOILERPLATE_COUNT = 3
+_BOILERPLATE_SHARE = 0.1
 
 
 class Start(NamedTuple):
@@ -89,9 +90,12 @@ class Excerpt:
 
 def boilerplate_of(sides: Iterable[Sequence[Excerpt]]) -> frozenset[int]:
     """The sentences of a form. A side is one member's examples, or its counter-examples."""
-    in_texts, in_sides, texts = Counter[int](), Counter[int](), 0
+    in_texts = Counter[int]()
+    in_sides = Counter[int]()
+    texts = 0
     for side in sides:
-        keys = [keys for excerpt in side if (keys := excerpt.sentence_keys())]
+        by_excerpt = (excerpt.sentence_keys() for excerpt in side)
+        keys = [its_keys for its_keys in by_excerpt if its_keys]
         texts += len(keys)
         in_texts.update(key for each in keys for key in each)
         in_sides.update(set().union(*keys))

@@ -50,7 +50,8 @@ class GroupTexts:
         return False
 
     def _training_set(self, member: TrainingTexts, queries: Embedded, starts: Embedded) -> TrainingSet:
-        topics, disclaimed = queries.matrix(member.topics), queries.matrix(member.disclaimed)
+        topics = queries.matrix(member.topics)
+        disclaimed = queries.matrix(member.disclaimed)
         if member.topics:
             fillers = queries.matrix(FILLERS)
             topics, disclaimed = sharpened(topics, disclaimed, fillers, queries.model.threshold)

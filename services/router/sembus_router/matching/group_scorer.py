@@ -78,7 +78,8 @@ class GroupScorer:
     def passages(self) -> list[str]:
         """The texts to embed for `rescore`."""
         for candidate in self._read:
-            if (predicted := candidate.predictions.get(self.trained)) is None:
+            predicted = candidate.predictions.get(self.trained)
+            if predicted is None:
                 continue
             # A lone subscription's query keeps its rule: the best passage anywhere in the text.
             by_query = len(self.trained.rules) == 1 and bool(predicted.fitted.texts.queries)
@@ -96,23 +97,29 @@ class GroupScorer:
 
     def rescore(self, passages: Embedded) -> None:
         for candidate, bounds in self._open.items():
-            if (predicted := candidate.predictions.get(self.trained)) is None:
+            predicted = candidate.predictions.get(self.trained)
+            if predicted is None:
                 continue
             texts = self._passage_texts(candidate)
             if not all(text in passages.rows for text in texts):
                 candidate.drop(self._view, REFUSED)
                 continue
-            matrix, members = passages.matrix(texts), self._admitting(candidate)
+            matrix = passages.matrix(texts)
+            members = self._admitting(candidate)
             matrix[[text in passages.foreign for text in texts]] = 0
             scores = predicted.fitted.fit.predict(matrix).score[:, members].max(axis=1)
             best = int(scores.argmax())
             if scores[best] > predicted.prediction.score[predicted.row, members].max():
                 predicted.prediction = predicted.fitted.fit.predict(matrix[[best]], [predicted.excerpt.words])
-                predicted.row, predicted.vector, predicted.passage = 0, matrix[best], (best, bounds[best])
+                predicted.row = 0
+                predicted.vector = matrix[best]
+                predicted.passage = (best, bounds[best])
 
     def _is_settled(self, candidate: Candidate, predicted: Predicted) -> bool:
         """Whether the likeliest member takes it, or a counter-example covers it."""
-        prediction, row, members = predicted.prediction, predicted.row, self._admitting(candidate)
+        prediction = predicted.prediction
+        row = predicted.row
+        members = self._admitting(candidate)
         if (
             not members
             or (prediction.countered[row] & (prediction.against[row] >= prediction.threshold[row])).any()

@@ -144,7 +144,8 @@ class Matcher:
         return [self._ungrouped(rule, candidate) for rule in rules]
 
     def _ungrouped(self, rule: Rule, candidate: Candidate) -> Decision:
-        if refusal := candidate.refusal(rule):
+        refusal = candidate.refusal(rule)
+        if refusal:
             return Decision(rule, False, refusal)
         if not rule.subscription.needs_meaning:
             return Decision(rule, True, "cheap_checks")
@@ -159,13 +160,20 @@ class Matcher:
         assert self.scorer
         threshold_of = self.scorer.threshold_of
         if len(rule.matches) == 1 and not rule.excludes:
-            only = _score(query := rule.matches[0], candidate), threshold_of(query), query
-            return self._decided(rule, candidate, only[0] >= only[1], "semantic_match", [only], [only])
+            query = rule.matches[0]
+            score = _score(query, candidate)
+            threshold = threshold_of(query)
+            only = [(score, threshold, query)]
+            return self._decided(rule, candidate, score >= threshold, "semantic_match", only, list(only))
         scored = [(_score(query, candidate), threshold_of(query), query) for query in rule.matches]
-        if failed := [each for each in scored if each[0] < each[1]]:
+        failed = [each for each in scored if each[0] < each[1]]
+        if failed:
             return self._decided(rule, candidate, False, "semantic_match", failed, scored)
         for query in rule.excludes:
-            if query.field in candidate.scores and (score := _score(query, candidate)) >= threshold_of(query):
+            if query.field not in candidate.scores:
+                continue
+            score = _score(query, candidate)
+            if score >= threshold_of(query):
                 vetoing = [(score, threshold_of(query), query)]
                 return self._decided(rule, candidate, False, "semantic_exclude", vetoing, scored)
         if not scored:
@@ -183,7 +191,8 @@ class Matcher:
     ) -> Decision:
         assert self.scorer
         score, threshold, query = deciding[0] if len(deciding) == 1 else min(deciding, key=itemgetter(0))
-        parts, chunk = candidate.passages[query.field, PASSAGE_UNITS], 0
+        parts = candidate.passages[query.field, PASSAGE_UNITS]
+        chunk = 0
         if not (matched or score) and (query.query in self.scorer.foreign or not parts.vectors.any()):
             return Decision(rule, False, "language")
         if len(parts.bounds) > 1:
@@ -199,7 +208,8 @@ class Matcher:
         predicted = candidate.predictions.get(rule.trained)
         if predicted is None:
             return Decision(rule, False, "language")
-        prediction, row = predicted.prediction, predicted.row
+        prediction = predicted.prediction
+        row = predicted.row
         decision.score = _clamped(prediction.score[row, rule.position])
         fitted = _clamped(prediction.threshold[row, rule.position])
         decision.threshold = fitted if rule.threshold is None else rule.threshold
@@ -210,18 +220,21 @@ class Matcher:
         if rule.threshold is not None and decision.score < rule.threshold:
             decision.matched = False
         elif prediction.countered[row, rule.position]:
-            decision.matched, decision.check = False, "counter_examples"
+            decision.matched = False
+            decision.check = "counter_examples"
         return decision
 
     def _ranked(self, trained: TrainedGroup, candidate: Candidate, limit: int) -> list[Decision]:
         """The best members that may win. Only the first can match, and only if it fits."""
         rules = trained.rules
-        if (predicted := candidate.predictions.get(trained)) and predicted.prediction.probability is not None:
+        predicted = candidate.predictions.get(trained)
+        if predicted and predicted.prediction.probability is not None:
             odds = predicted.prediction.probability[predicted.row]
             rules = [rules[position] for position in np.argsort(-odds, kind="stable").tolist()]
         eligible: list[Decision] = []
         for rule in rules:
-            if (decision := self.as_member(rule, candidate)).matched:
+            decision = self.as_member(rule, candidate)
+            if decision.matched:
                 eligible.append(decision)
                 if len(eligible) == limit:
                     break
@@ -229,7 +242,9 @@ class Matcher:
             if (decision.score or 0) < (decision.threshold or 0):
                 decision.matched = False
             elif decision is not eligible[0]:
-                decision.matched, decision.check, decision.rival = False, "group", eligible[0].rule
+                decision.matched = False
+                decision.check = "group"
+                decision.rival = eligible[0].rule
         return eligible
 
 

@@ -65,7 +65,8 @@ def _without_quotes(text: str) -> str:
     clipped = "\n".join(line[-_MAIL_LINE_CHARS:] for line in lines[:_MAIL_LINES])
     mail = quotequail.unwrap(clipped)
     if mail and mail["type"] != "quote":
-        top, bottom = mail.get("text_top"), mail.get("text_bottom")
+        top = mail.get("text_top")
+        bottom = mail.get("text_bottom")
         first = clipped.count("\n", 0, clipped.find(top) + len(top)) + 1 if top else 0
         last = clipped.count("\n", 0, clipped.rfind(bottom)) if bottom else len(lines)
         own = "\n".join([*lines[:first], *map(_blank, lines[first:last]), *lines[last:]])

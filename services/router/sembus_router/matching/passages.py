@@ -52,6 +52,7 @@ def end_of_units(text: str, count: int) -> int:
 def _sentences(text: str) -> Iterator[list[Bounds]]:
     start = 0
     for end in [*(found.end() for found in _SENTENCE_END.finditer(text)), len(text)]:
-        if units := [unit.span() for unit in _UNIT.finditer(text, start, end)]:
+        units = [unit.span() for unit in _UNIT.finditer(text, start, end)]
+        if units:
             yield units
         start = end

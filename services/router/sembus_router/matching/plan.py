@@ -116,7 +116,8 @@ def _add_trained_group(plan: Plan, members: list[Subscription]) -> None:
             if all_needed or each.threshold is not None or each.field not in (field, None)
         ]
         rule = _add_rule(plan, member, checked)
-        rule.trained, rule.position = trained, position
+        rule.trained = trained
+        rule.position = position
         taught = training.examples or member.spec.description
         only_queries = bool(checked) and len(checked) == len(queries) and not taught
         rule.threshold = 0.0 if only_queries else member.spec.semantic_threshold

@@ -64,9 +64,11 @@ class _Lookup:
         self._rest: list[Prefilter] = []
         self._by_value: dict[str, dict[Any, list[Prefilter]]] = {}
         for prefilter in prefilters:
-            if by_value and len(prefilters) > _FEW and (demand := _demand(prefilter)):
-                for value in demand[1]:
-                    self._by_value.setdefault(demand[0], {}).setdefault(value, []).append(prefilter)
+            demand = _demand(prefilter) if by_value and len(prefilters) > _FEW else None
+            if demand:
+                field, values = demand
+                for value in values:
+                    self._by_value.setdefault(field, {}).setdefault(value, []).append(prefilter)
             else:
                 self._rest.append(prefilter)
 
@@ -112,7 +114,8 @@ class Prefilters:
             None if names is None else frozenset(names) for names in (spec.type, spec.from_agents, spec.tags)
         )
         written = json.dumps(spec.where) if spec.where else None
-        if (prefilter := self._by_conditions.get((types, producers, tags, written))) is None:
+        prefilter = self._by_conditions.get((types, producers, tags, written))
+        if prefilter is None:
             where = _compiled(written) if written else None
             self.costly |= bool(where and where.costly)
             prefilter = self._by_conditions[types, producers, tags, written] = Prefilter(

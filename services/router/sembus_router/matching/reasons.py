@@ -42,7 +42,8 @@ def verdict_of(decision: Decision, artifact: StoredArtifact, *, evidence: bool =
 
 
 def _reason(decision: Decision, artifact: StoredArtifact) -> str:
-    if decision.check == "no_text" and (trained := decision.rule.trained) and trained.field:
+    trained = decision.rule.trained
+    if decision.check == "no_text" and trained and trained.field:
         return f"the field {trained.field[:80]!r}, which its examples read, is missing or blank"
     return reason_of(
         decision,
@@ -61,9 +62,11 @@ def reason_of(
         return _FIXED[decision.check]
     if rival:
         return f"the group prefers {rival}"
-    score, threshold = f"{decision.score:.3f}", f"{decision.threshold:.3f}"
+    score = f"{decision.score:.3f}"
+    threshold = f"{decision.threshold:.3f}"
     if score == threshold:
-        score, threshold = str(decision.score), str(decision.threshold)
+        score = str(decision.score)
+        threshold = str(decision.threshold)
     if decision.check == "semantic_exclude":
         return f"it scores {score} on an excluded meaning, which vetoes from {threshold}"
     against = " against the examples" if decision.check == "examples" else ""

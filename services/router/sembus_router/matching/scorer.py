@@ -52,7 +52,8 @@ class Scorer:
         texts = []
         for field in self.queries:
             for candidate in candidates:
-                if parts := candidate.passages.get((field, PASSAGE_UNITS)):
+                parts = candidate.passages.get((field, PASSAGE_UNITS))
+                if parts:
                     text = parts.text.joined
                     parts.bounds = split(text) if len(text) <= _SHORT else _split_long(text)
                     if len(parts.bounds) > MAX_PASSAGES:
@@ -67,7 +68,8 @@ class Scorer:
         for field in self.queries:
             view = field, PASSAGE_UNITS
             for candidate in candidates:
-                if parts := candidate.passages.get(view):
+                parts = candidate.passages.get(view)
+                if parts:
                     try:
                         parts.vectors = np.array([vectors[text] for text in parts.texts])
                     except KeyError:
