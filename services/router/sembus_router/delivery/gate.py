@@ -9,7 +9,8 @@ import math
 from collections import Counter, deque
 from typing import NamedTuple
 
-from sembus_core.protocol.rates import Rate
+from sembus_core.protocol.rates import Rate, rate_of
+from sembus_core.protocol.subscriptions import SubscriptionSpec
 
 
 class Held(NamedTuple):
@@ -134,3 +135,10 @@ class Gate:
                 del self._behind[thread]
         else:
             del self._turns[thread]
+
+
+def gate_for(spec: SubscriptionSpec) -> Gate:
+    gate = Gate()
+    gate.rate = rate_of(spec.rate_limit) if spec.rate_limit else None
+    gate.max_in_flight = spec.max_in_flight
+    return gate

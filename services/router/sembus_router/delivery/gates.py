@@ -12,11 +12,11 @@ from contextlib import aclosing
 from sembus_core.errors import SembusError
 from sembus_core.nats import MESSAGE_ID, Connection, Stored, StreamReader
 from sembus_core.position import Position
-from sembus_core.protocol.rates import rate_of
 from sembus_router.delivery.consumers import Consumers, is_limited
-from sembus_router.delivery.gate import Gate, Held
+from sembus_router.delivery.gate import Gate, Held, gate_for
 from sembus_router.delivery.outbox import THREAD_HEADER, Gated, Outbox, origin_of, record_of, revisions_in
 from sembus_router.delivery.outcomes import Outcomes
+from sembus_router.delivery.recalling import Recaller
 from sembus_router.delivery.reports import Heard, Reports
 from sembus_router.delivery.turns import Turns
 from sembus_router.history.rows import Issued
@@ -57,6 +57,7 @@ class Gates:
         self._reports = reports
         self._outcomes = outcomes
         self._turns = turns
+        self._recaller = Recaller(connection, follower.state, outbox, history, consumers)
         self._position = Position("the reader of held deliveries")
         self._tasks: asyncio.TaskGroup | None = None  # set while this router is the dispatcher
         self._gates: dict[int, Gate] = {}
@@ -166,7 +167,8 @@ class Gates:
         self._doubt.clear()
         version = self._state.version
         limits = self._limits()
-        await self._recall_from_limited()
+        for id in limits:
+            await self._recaller.recall_if_past_limits(id)
         state = await self._connection.ensure_stream(self._stream)
         self._position.value = 0
         self._position.end = state.end
@@ -222,7 +224,7 @@ class Gates:
         return gates[subscription.id]
 
     async def _load(self, subscription: Subscription) -> Gate:
-        gate = _limited(Gate(), subscription)
+        gate = gate_for(subscription.spec)
         now = time.monotonic()
         wall_clock = time.time()
         for report in self._reports.latest_of(subscription.key):  # what the rate's period has seen so far
@@ -347,35 +349,6 @@ class Gates:
         limited = (each for each in self._state.by_id.values() if is_limited(each.spec))
         return {each.id: (each.spec.rate_limit, each.spec.max_in_flight) for each in limited}
 
-    async def _recall_from_limited(self) -> None:
-        """Hold back the copies that were waiting before their subscription got its limits."""
-        for id in self._limits():
-            subscription = self._state.by_id.get(id)
-            if subscription is None:
-                continue
-            key = subscription.key
-            if (await self._consumers.view(key)).waiting > _limited(Gate(), subscription).capacity:
-                await self._consumers.adjust(key, subscription.spec, paused=True)
-                try:
-                    await self._recall(subscription)
-                finally:
-                    now = self._state.by_id.get(id, subscription)
-                    await self._consumers.adjust(key, now.spec, now.paused)
-
-    async def _recall(self, subscription: Subscription) -> None:
-        connection = self._connection
-        stream, subject = self._consumers.address(subscription.key)
-        handed = (await self._consumers.view(subscription.key)).handed
-        async with StreamReader(connection, stream, after=handed, subject=subject) as reader:
-            async for messages in reader.drain():
-                records = [record_of(each.body) for each in messages]
-                again = zip(messages, records, strict=True)
-                await self._outbox.store([self._outbox.again(subscription, *each) for each in again])
-                revisions = [revision for record in records for revision in revisions_in(record)]
-                await self._history.write([Issued(each, subscription.id, 0) for each in revisions])
-                for message in messages:
-                    await connection.jetstream.erase(stream, message.sequence, overwrite=False)
-
     async def _check(self) -> None:
         """Nothing tells of a copy whose report was lost, or that was forgotten before it was handed out."""
         while True:
@@ -394,13 +367,6 @@ class Gates:
         for sequence in missing:
             gate.taken(sequence, time.monotonic())
             self.finish(subscription, sequence)
-
-
-def _limited(gate: Gate, subscription: Subscription) -> Gate:
-    spec = subscription.spec
-    gate.rate = rate_of(spec.rate_limit) if spec.rate_limit else None
-    gate.max_in_flight = spec.max_in_flight
-    return gate
 
 
 def _held_of(message: Stored) -> Held:
