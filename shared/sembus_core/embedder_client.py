@@ -82,7 +82,8 @@ def _parts(texts: Sequence[str], characters: int) -> Iterator[list[str]]:
     for text in texts:
         if part and (len(part) == MAX_TEXTS_PER_REQUEST or size + len(text) > characters):
             yield part
-            part, size = [], 0
+            part = []
+            size = 0
         part.append(text)
         size += len(text) + 1
     yield part

@@ -104,15 +104,16 @@ async def test_handing_back_is_no_failure(bus, kind):
     @bus.consumes(kind, max_attempts=1)
     async def patient(delivery: Delivery):
         attempts.append(delivery.attempt)
-        if delivery.attempt < 3:
+        if len(attempts) < 3:
             await delivery.nak()
-        elif delivery.attempt == 3:
+        elif len(attempts) == 3:
             await asyncio.Event().wait()
 
     await bus.publish("work", type=kind)
     for count in (3, 4):
         async with running(bus):
             await eventually(lambda count=count: len(attempts) == count)
+    assert attempts == [1, 1, 1, 1]
     assert await own_entries(bus, "dead") == []
 
 

@@ -34,7 +34,9 @@ class _ConsoleFiles(StaticFiles):
 def application(connection: Connection | None, policy: Policy, bus: Bus | None = None) -> FastAPI:
     # The interactive documentation pages would load scripts from a CDN.
     app = FastAPI(title="sembus", version=version("sembus"), docs_url=None, redoc_url=None)
-    app.state.connection, app.state.policy, app.state.bus = connection, policy, bus
+    app.state.connection = connection
+    app.state.policy = policy
+    app.state.bus = bus
     for routes in (artifacts, health, questions, deliveries, working, relayed):
         app.include_router(routes.router, prefix=API, responses=DOCUMENTED)
     app.router.routes.append(Route("/mcp", LazyApp("sembus_gateway.mcp")))

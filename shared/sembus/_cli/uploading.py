@@ -163,7 +163,10 @@ def _instant(text: str, zone: tzinfo | None) -> datetime:
 
 async def _batches(rows: Iterable[Row | BadRow]) -> AsyncIterator[list[Row | BadRow]]:
     rest = iter(rows)
-    while batch := list(islice(rest, _BATCH)):
+    while True:
+        batch = list(islice(rest, _BATCH))
+        if not batch:
+            return
         yield batch
 
 

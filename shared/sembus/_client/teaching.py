@@ -173,7 +173,8 @@ class Teaching:
         try:
             while progress and not (await asyncio.wait([learning], timeout=_PROGRESS_SECONDS))[0]:
                 with suppress(SembusError):  # `learning` raises what matters
-                    if (state := await self._session.call(LEARN_PROGRESS, request)).stage:
+                    state = await self._session.call(LEARN_PROGRESS, request)
+                    if state.stage:
                         progress(state)
             return await learning
         finally:
@@ -279,4 +280,5 @@ async def teach_many(
         size += len(teaching.encode())
         if size >= _REQUEST_BYTES or number == len(checked):
             await session.call(TEACH_MANY, TeachManyRequest.checked(name=name, owner=owner, teachings=part))
-            part, size = [], 0
+            part = []
+            size = 0

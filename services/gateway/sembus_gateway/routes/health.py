@@ -34,7 +34,8 @@ class Health(Message):
 
 @router.get("/caller", response_model=Caller, summary="Say who is calling. It asks no service.")
 async def caller(connection: CallerConnection, request: Request) -> Response:
-    settings, trusting = connection.settings, request.app.state.policy.trusting
+    settings = connection.settings
+    trusting = request.app.state.policy.trusting
     return reply(
         Caller(agent=settings.agent, operator=settings.is_operator(settings.agent), trusting=trusting)
     )

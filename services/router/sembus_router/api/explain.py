@@ -71,7 +71,8 @@ class ExplainApi:
         ]
         own.sort(key=lambda each: (not each.matched, each.score is None, -(each.score or 0)))
         verdicts = [verdict_of(decision, artifact, evidence=True) for decision in own]
-        if request.stored and (recipients := await self._recipients(artifact)) is not None:
+        recipients = await self._recipients(artifact) if request.stored else None
+        if recipients is not None:
             for place, decision in enumerate(own):
                 id = decision.rule.subscription.id
                 if decision.matched != (id in recipients):
@@ -103,7 +104,8 @@ class ExplainApi:
     async def backtest(self, request: BacktestRequest, caller: str) -> Backtest:
         agent = owner_for(self._settings, caller, request.owner, "try a draft as another agent")
         await self._follower.catch_up()
-        log, spec = self._log, request.draft
+        log = self._log
+        spec = request.draft
         if not self._follower.state.may_join(agent, spec.group):
             raise Forbidden(f"{agent} is not admitted to the group {spec.group!r}; see `sembus admit`")
         draft = drafted(self._follower.state, agent, spec)
@@ -147,7 +149,8 @@ class ExplainApi:
             self._settings.require_operator(agent, "see other agents' subscriptions")
         await self._follower.catch_up()
         state = self._follower.state
-        if (key := (state.version, None if all_agents else agent)) not in self._plans:
+        key = (state.version, None if all_agents else agent)
+        if key not in self._plans:
             groups = {each.spec.group for each in state.members.values() if each.agent == agent} - {None}
             own = (
                 e for e in state.members.values() if all_agents or e.agent == agent or e.spec.group in groups
@@ -159,7 +162,8 @@ class ExplainApi:
 
     async def _recipients(self, artifact: StoredArtifact) -> dict[int, str] | None:
         """How each came by it, as it was recorded; None if that is not known."""
-        pipeline, place = self._pipeline, await place_of(self._pipeline, artifact)
+        pipeline = self._pipeline
+        place = await place_of(self._pipeline, artifact)
         unrecorded = artifact.revision <= pipeline.lease.checkpoint.history_from
         if unrecorded or place.stored_ns < pipeline.history.kept_from_ns:
             return None

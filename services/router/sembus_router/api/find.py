@@ -35,7 +35,8 @@ class FindApi:
         oldest = self._pipeline.lease.checkpoint.history_from + 1
         is_wanted = self._wanted(request.went_to)
         artifacts: list[StoredArtifact] = []
-        size, blocks = 0, 1
+        size = 0
+        blocks = 1
         while before > oldest:
             rows, first = await self._rows_before(before, blocks)
             owners = await self._recipients(rows, is_wanted, request.state)

@@ -123,7 +123,8 @@ class LearnApi:
 
     async def _read(self, group: str, trained: TrainedGroup, fitted: Fitted) -> tuple[int, list[_Row]]:
         """How many artifacts count, and one row for each distinct text that is not an example."""
-        agents, texts = {member.agent for member in trained.members}, fitted.group.texts
+        agents = {member.agent for member in trained.members}
+        texts = fitted.group.texts
         rows: list[_Row] = []
         async with aclosing(unlabelled(self._log, trained.members)) as pages:
             async for page in pages:
@@ -179,9 +180,13 @@ class LearnApi:
     async def _estimates(
         self, group: str, embeddings: Sequence[Embedding]
     ) -> tuple[float | None, float | None]:
-        folds, results = left_out_results(embeddings), list[tuple[Mask, Mask]]()
+        folds = left_out_results(embeddings)
+        results = list[tuple[Mask, Mask]]()
         self._show(group, "checking on left-out examples", 0, FOLDS)
-        while result := await asyncio.to_thread(next, folds, None):
+        while True:
+            result = await asyncio.to_thread(next, folds, None)
+            if not result:
+                break
             results.append(result)
             self._show(group, "checking on left-out examples", len(results), FOLDS)
         if not results:
@@ -195,7 +200,8 @@ class LearnApi:
         self._show(group, "fitting")
         refs: list[list[str]] = [[] for _ in trained.members]
         for position, member in zip(labels.rows.tolist(), labels.members.tolist(), strict=True):
-            if self._log.current((row := rows[position]).ref) == row.revision:
+            row = rows[position]
+            if self._log.current(row.ref) == row.revision:
                 refs[member].append(row.ref)
         members = [
             LearnedMember(agent=member.agent, name=member.spec.name, refs=own)
@@ -222,7 +228,8 @@ class LearnApi:
 
     async def _allow(self, name: str, agent: str) -> None:
         await self._follower.catch_up()
-        if (group := self._follower.state.groups.get(name)) is None:
+        group = self._follower.state.groups.get(name)
+        if group is None:
             raise NotFound(f"there is no group {name!r}; see `sembus subscriptions`")
         if agent not in group.admitted and not self._settings.is_operator(agent):
             raise Forbidden(f"{agent} is not in the group {name!r}; have {group.creator} admit it")

@@ -49,7 +49,8 @@ class Embeddings:
         if not texts:
             return Embedded(self.model or (await self.embed(["text"], priority, agent)).model, {})
         for _ in range(2):
-            cache, model = self._caches[kind], self.model
+            cache = self._caches[kind]
+            model = self.model
             cached = {text: cache[text] for text in texts if text in cache}
             rows = {text: vector for text, (vector, _) in cached.items()}
             foreign = {text for text, (_, is_foreign) in cached.items() if is_foreign}

@@ -76,7 +76,8 @@ class Fits:
         key = (trained.training_texts, learned and (learned, trained.field, members))
         fitted = self._alive.get((self.embeddings.model, key))
         if fitted is None:
-            if (task := self._fitting.get(key)) is None:
+            task = self._fitting.get(key)
+            if task is None:
                 earlier = self._latest.get(name, known)
                 task = self._fitting[key] = asyncio.create_task(self._fit(trained, learned, earlier))
                 task.add_done_callback(lambda done: self._finish(key, name, done))
@@ -130,7 +131,8 @@ class Fits:
         model: Model,
         earlier: _Traffic | None,
     ) -> _Traffic:
-        agents, positions = {member.agent for member in trained.members}, learned.positions(trained)
+        agents = {member.agent for member in trained.members}
+        positions = learned.positions(trained)
         labels = {ref: positions[key] for ref, key in learned.labels.items() if key in positions}
         reading = (learned.sequence, trained.field, texts.boilerplate, agents)
         earlier = earlier if earlier and earlier.reading == reading else None
@@ -147,7 +149,8 @@ class Fits:
             rows[ref] = (embedded.rows[start], words) if is_read else None
 
         def fit() -> Classifier | None:
-            usable = [(*row, member) for ref, member in labels.items() if (row := rows.get(ref))]
+            found = ((rows.get(ref), member) for ref, member in labels.items())
+            usable = [(*row, member) for row, member in found if row]
             if not usable:
                 return None
             vectors, words, members = zip(*usable, strict=True)

@@ -68,8 +68,10 @@ class LearnedRows:
             for group, learned in self._groups.items():
                 self._drop(group, [ref for ref in gone if ref in learned.labels])
         for entry in entries:
-            if isinstance(entry, Event) and entry.topic == TOPIC and (changed := self._apply(entry)):
-                self._drop_stale(changed)
+            if isinstance(entry, Event) and entry.topic == TOPIC:
+                changed = self._apply(entry)
+                if changed:
+                    self._drop_stale(changed)
 
     def _apply(self, event: Event) -> str | None:
         """Returns the group that has learned something."""
@@ -86,7 +88,8 @@ class LearnedRows:
         return change.group
 
     def _drop_stale(self, group: str) -> None:
-        learned, current = self._groups[group], self._log.current
+        learned = self._groups[group]
+        current = self._log.current
         self._drop(group, [ref for ref in learned.labels if not 0 < (current(ref) or 0) < learned.sequence])
 
     def _drop(self, group: str, refs: Collection[str]) -> None:

@@ -55,7 +55,8 @@ class MatchEngine:
         self, prepared: PreparedPlan, candidates: Sequence[Candidate], priority: Priority
     ) -> Matcher:
         """Score the candidates. Raises Unavailable if a subscription would wait for the embedder."""
-        plan, with_text = prepared.plan, [candidate for candidate in candidates if candidate.passages]
+        plan = prepared.plan
+        with_text = [candidate for candidate in candidates if candidate.passages]
         if not self.semantic:
             return Matcher(plan, None)
         if not with_text:
@@ -76,7 +77,10 @@ class MatchEngine:
         """The one loop that reads and matches. With `report` it waits for the embedder, and tells why."""
         read = batches(prepared.plan, entries)
         costly = prepared.plan.prefilters.costly or len(entries) > BULK_ARTIFACTS
-        while batch := await _run(lambda: next(read, None), costly):
+        while True:
+            batch = await _run(lambda: next(read, None), costly)
+            if not batch:
+                return
             yield batch, self._when_possible(prepared, [candidate for _, candidate in batch], report)
 
     async def requests(

@@ -43,24 +43,31 @@ def passage_of(scored: Scored, artifact: StoredArtifact) -> Passage | None:
 
 def names_of(state: SubscriptionState, id: int) -> tuple[str, str, str | None] | None:
     """A subscription's agent, name and group, also after it has ended."""
-    if known := state.by_id.get(id):
+    known = state.by_id.get(id)
+    if known:
         return known.agent, known.spec.name, known.spec.group
-    return ended[:3] if (ended := state.ended.get(id)) else None
+    ended = state.ended.get(id)
+    return ended[:3] if ended else None
 
 
 def near_misses(state: SubscriptionState, rows: Iterable[Timed], artifact: StoredArtifact) -> list[Verdict]:
     """The nearest among those that each lane recorded."""
     misses = {row.subscription: row for _, row in rows if isinstance(row, Missed)}
-    verdicts = [verdict for row in misses.values() if (verdict := _verdict(state, row, artifact))]
-    if on_meaning := [each for each in verdicts if each.score is not None]:
+    found = (_verdict(state, row, artifact) for row in misses.values())
+    verdicts = [verdict for verdict in found if verdict]
+    on_meaning = [each for each in verdicts if each.score is not None]
+    if on_meaning:
         verdicts = sorted(on_meaning, key=lambda each: (each.threshold or 0) - (each.score or 0))
     return verdicts[:NEAR_MISSES]
 
 
 def _verdict(state: SubscriptionState, row: Missed, artifact: StoredArtifact) -> Verdict | None:
-    if (scored := row.scored) is None or (names := names_of(state, row.subscription)) is None:
+    scored = row.scored
+    names = names_of(state, row.subscription)
+    if scored is None or names is None:
         return None
-    known, rival = state.by_id.get(row.subscription), names_of(state, row.rival)
+    known = state.by_id.get(row.subscription)
+    rival = names_of(state, row.rival)
     queries = (known and known.spec.semantic_match) or []
     scores = row.scores or (
         [(scored.score or 0, scored.threshold or 0)] if scored.check == "semantic_match" else []

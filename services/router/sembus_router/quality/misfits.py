@@ -97,7 +97,8 @@ class Misfits:
             if revision in earlier.texts and (text is None or log.current(text.ref) == revision):
                 texts[revision] = text
         texts |= await self._embed([each for each in revisions if each not in texts], field, caller)
-        usable = {revision: text.vector for revision in revisions if (text := texts[revision])}
+        wanted = {revision: texts[revision] for revision in revisions}
+        usable = {revision: text.vector for revision, text in wanted.items() if text}
         clusters = earlier.clusters
         if usable.keys() != {revision for revision, text in earlier.texts.items() if text}:
             order = list(usable)

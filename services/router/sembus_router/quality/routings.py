@@ -122,8 +122,10 @@ def apply(
     `scope_of` gives that key for a subscription's id or a group's unit, and None for what it does not know.
     """
     if isinstance(row, Missed):
-        if row.scored and row.scored.check in ON_MEANING and (scope := scope_of(row.subscription)):
-            routings.setdefault(scope, Routing()).miss(row.subscription, row.scored, time_ms)
+        if row.scored and row.scored.check in ON_MEANING:
+            scope = scope_of(row.subscription)
+            if scope:
+                routings.setdefault(scope, Routing()).miss(row.subscription, row.scored, time_ms)
     elif isinstance(row, Delivered):
         _apply_delivery(routings, row, time_ms, scope_of(row.subscription))
     elif isinstance(row, Picked):

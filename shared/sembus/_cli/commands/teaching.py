@@ -49,7 +49,8 @@ async def explain(
         verdicts, columns, empty=f"{bus.agent} has no subscriptions; add one with `sembus subscribe`."
     )
     for verdict in [] if output.wants_json() else [each for each in verdicts if each.matched] or verdicts[:1]:
-        if evidence := verdict.evidence:
+        evidence = verdict.evidence
+        if evidence:
             nearest = "counter-examples" if verdict.check == "counter_examples" else "examples"
             output.write(
                 f"\nWords for {verdict.subscription}: {output.cell(', '.join(evidence.words) or 'none')}"
