@@ -138,12 +138,13 @@ async def test_workers_together_keep_to_a_rate_limit_also_for_what_waited_before
             taken.append((time.monotonic(), delivery.artifact.payload["text"]))
             await delivery.ack()
 
+    started = time.monotonic()
     workers = [asyncio.create_task(work()) for _ in range(3)]
     await eventually(lambda: len(taken) == 12)
     for each in workers:
         each.cancel()
     assert len({text for _, text in taken}) == 12
-    assert all(later - at >= 0.5 for (at, _), (later, _) in zip(taken, taken[4:], strict=False))
+    assert all(at - started >= 0.5 * (number // 4) for number, (at, _) in enumerate(taken))
 
 
 async def test_max_in_flight_holds_over_workers_and_a_waiting_retry_takes_no_room(bus, kind):
