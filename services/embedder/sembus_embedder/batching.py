@@ -124,7 +124,8 @@ class Batcher:
         try:
             yield key[1]
         finally:
-            if left := self._in_flight.pop(key, size) - size:
+            left = self._in_flight.pop(key, size) - size
+            if left:
                 self._in_flight[key] = left
 
     async def _admit(
@@ -148,7 +149,8 @@ class Batcher:
         ]
         for key, its_windows in zip(new, windows, strict=True):
             # Another request may have started on this text while it was being split.
-            if (entry := self._find(key)) is None:
+            entry = self._find(key)
+            if entry is None:
                 entry = self._jobs[key] = _Job(key, its_windows)
                 inputs += [(entry, number) for number in range(len(its_windows))]
             found[key] = entry
@@ -169,7 +171,8 @@ class Batcher:
 
     async def _work_on_batches(self) -> NoReturn:
         while True:
-            if batch := self.backlog.take(Urgency.SMALL):
+            batch = self.backlog.take(Urgency.SMALL)
+            if batch:
                 await self._embed_batch(batch)
             elif self._room_for_bulk() and (batch := self.backlog.take(Urgency.QUERY, Urgency.BULK)):
                 self._bulk_batches += 1

@@ -66,11 +66,8 @@ class Replicas:
             while True:
                 await asyncio.sleep(_HEARTBEAT)
                 self._heard = {id: at for id, at in self._heard.items() if time.monotonic() - at < _SILENCE}
-                if (
-                    (model := self._loader.model)
-                    and not self._loader.problem
-                    and self._connection.nc.is_connected
-                ):
+                model = self._loader.model
+                if model and not self._loader.problem and self._connection.nc.is_connected:
                     await self._connection.send(subject, _Heartbeat(id=self._id, model=model.name).encode())
         finally:
             with suppress(nats.errors.Error):
@@ -78,7 +75,8 @@ class Replicas:
 
     async def _hear(self, message: Msg) -> None:
         with suppress(InvalidInput):
-            other, model = _Heartbeat.decode(message.data), self._loader.model
+            other = _Heartbeat.decode(message.data)
+            model = self._loader.model
             if other.id != self._id and model and other.model == model.name:
                 self._heard[other.id] = time.monotonic()
 

@@ -138,6 +138,7 @@ class Questions:
 
         Raises:
             Forbidden: The caller is neither its producer nor an operator.
+            NotFound: There is no such artifact.
         """
         revision = getattr(getattr(artifact, "artifact", artifact), "revision", None)
         request = CancelRequest.checked(artifact=self._session.name_of(artifact, producer), revision=revision)

@@ -98,7 +98,8 @@ class Consensus:
             Unavailable: The level needs the cortex, which is down.
         """
         fields: dict[str, Any] = {"voters": voters} | ({} if id is None else {"id": id})
-        if delivery := current_delivery.get():
+        delivery = current_delivery.get()
+        if delivery:
             cause = delivery.artifact
             fields |= {"correlation_id": cause.correlation_id, "depth": cause.depth + 1}
         # An embedding is a common thing to propose.

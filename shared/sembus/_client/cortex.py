@@ -270,7 +270,8 @@ class Cortex:
         """
         deadline = time.monotonic() + timeout
         while (received := await self._call(wire.RECEIVE, Empty())).packet is None:
-            if not (left := deadline - time.monotonic()) > 0:
+            left = deadline - time.monotonic()
+            if not left > 0:
                 return None
             await asyncio.sleep(min(_POLL, left))
         # Then it comes a second time, which `apply` ignores.

@@ -93,7 +93,8 @@ class Publisher:
         if envelope.get("id") is not None:
             raise InvalidInput("with one id the items replace each other; give each as Artifact(id=...)")
         artifacts = [as_artifact(item, **envelope) for item in items]
-        if (key := envelope.get("idempotency_key")) is not None:
+        key = envelope.get("idempotency_key")
+        if key is not None:
             # One key for the whole call must not make the items repeats of each other.
             artifacts = [
                 each
@@ -163,7 +164,8 @@ class Publisher:
                 try:
                     async with asyncio.timeout(wait + 2):
                         progress = await self._session.call(endpoint, request)
-                    position, lagging = progress.position, progress.lagging
+                    position = progress.position
+                    lagging = progress.lagging
                 except (Unavailable, TimeoutError) as error:
                     lagging = str(error) or "it does not answer"
                     await asyncio.sleep(min(wait, 0.1))

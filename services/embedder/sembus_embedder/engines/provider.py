@@ -84,7 +84,8 @@ class ProviderEngine:
         self.dimension = 0
         self.vocabulary: Mapping[str, int] = {}
         self._quiet_until = 0.0
-        window, size = settings.embedding_window_bytes, settings.embedding_batch_size
+        window = settings.embedding_window_bytes
+        size = settings.embedding_batch_size
         self.limits = Limits(window, window * size, size, settings.embedding_concurrency)
         url = httpx.URL(str(settings.embedding_url))
         self._url = url.copy_with(path=url.path.rstrip("/").removesuffix("/embeddings") + "/embeddings")
@@ -194,7 +195,8 @@ class ProviderEngine:
         )
 
     async def _post(self, texts: list[str]) -> bytes:
-        if (wait := self._quiet_until - time.monotonic()) > _LONGEST_WAIT:
+        wait = self._quiet_until - time.monotonic()
+        if wait > _LONGEST_WAIT:
             raise _Throttled("has asked for a pause", wait)
         await asyncio.sleep(wait)
         try:

@@ -1,6 +1,6 @@
 """Whether a thread stays with its member or moves. No I/O: routing and evaluation both decide here.
 
-The weights are those of a logistic regression on dialogues with known topics; see docs/threads.md.
+The weights are those of a logistic regression on dialogues with known topics; see docs/scoring.md.
 """
 
 import math
