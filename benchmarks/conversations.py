@@ -1,6 +1,7 @@
 """Conversations under load: order with a killed worker, open questions, streams, and a rate limit."""
 
 import asyncio
+import itertools
 import json
 import statistics
 import sys
@@ -92,37 +93,53 @@ async def median_ms(call, count=200):
     return 1000 * statistics.median(taken)
 
 
-async def waiting(stack, bus):
+async def first_part(stack, bus):
+    """Beside the time from publish to handler: with no model, and routed by meaning."""
     handled = asyncio.Queue()
+    texts = (f"I was charged twice for order {number}" for number in itertools.count())
 
-    @bus.consumes("Quick")
     async def quick(message: dict, delivery):
         if delivery.artifact.question:
             yield "at once"
         else:
             handled.put_nowait(None)
 
-    async def publish_to_handler():
-        await bus.publish("?", type="Quick")
-        await handled.get()
-
-    async def first_part():
+    async def publish_to_handler(type):
         started = time.perf_counter()
-        async for part in bus.stream("?", type="Quick"):
-            if not part.answer:
-                firsts.append(time.perf_counter() - started)
+        await bus.publish(next(texts), type=type)
+        await handled.get()
+        return time.perf_counter() - started
+
+    async def publish_to_part(type):
+        started = time.perf_counter()
+        times = [time.perf_counter() async for _ in bus.stream(next(texts), type=type)]
+        return times[0] - started
+
+    bus.consumes("Plain", name="plain")(quick)
+    bus.consumes("Meant", name="meant", group="desk", description="Refunds and double charges.")(quick)
+    rows = []
+    async with running(bus):
+        await bus.settle()
+        for type, how in (("Plain", "by type"), ("Meant", "by meaning")):
+            pairs = [(await publish_to_handler(type), await publish_to_part(type)) for _ in range(200)]
+            handler, part = (1000 * statistics.median(each) for each in zip(*pairs, strict=True))
+            rows.append(
+                [f"Publish to handler; to a first part; routed {how}", f"{handler:.1f}; {part:.1f} ms"]
+            )
+    return rows
+
+
+async def waiting(stack, bus):
+    @bus.consumes("Quick")
+    async def quick(message: dict):
+        return "at once"
 
     async def ask():
         await bus.ask("?", type="Quick")
 
     await bus.subscribe("slow", "Slow")
     async with running(bus):
-        firsts = []
-        plain, usual, _ = (
-            await median_ms(publish_to_handler),
-            await median_ms(ask),
-            await median_ms(first_part),
-        )
+        usual = await median_ms(ask)
         asked = []
         for number in range(OPEN_QUESTIONS):
             asked.append(asyncio.create_task(bus.ask("?", type="Slow", id=str(number), timeout=3600)))
@@ -137,8 +154,6 @@ async def waiting(stack, bus):
         for each in asked:
             each.cancel()
     return [
-        ["Publish to handler", f"{plain:.1f} ms"],
-        ["Publish to a stream's first part", f"{1000 * statistics.median(firsts):.1f} ms"],
         ["`ask`", f"{usual:.1f} ms"],
         [
             f"`ask` beside {OPEN_QUESTIONS:,} open ones",
@@ -182,7 +197,8 @@ async def limited(stack, bus):
 async def measure(folder, names):
     rows = []
     for name in names:
-        with Stack(Path(folder, name), ("router",), {"SEMBUS_EMBEDDER": "none"}) as stack:
+        settings = {} if name == "first_part" else {"SEMBUS_EMBEDDER": "none"}
+        with Stack(Path(folder, name), ("router", "embedder"), settings) as stack:
             async with stack.bus("desk") as bus:
                 rows += await globals()[name](stack, bus)
     return rows
@@ -190,7 +206,7 @@ async def measure(folder, names):
 
 def main():
     parser = options(__doc__)
-    parser.add_argument("parts", nargs="*", default=["order", "waiting", "streams", "limited"])
+    parser.add_argument("parts", nargs="*", default=["order", "first_part", "waiting", "streams", "limited"])
     parser.add_argument("--serve", help="be a worker of this subscription")
     given = parser.parse_args()
     if given.serve:
