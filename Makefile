@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= cpu
-WORKERS ?= 2
+WORKERS ?= 3
 MARKS ?= not slow
 BIN := $(VENV)/bin
 MODEL := sentence-transformers/all-MiniLM-L6-v2
@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 RARELY_USED := google|mypy|networkx|pip|scipy|selenium|setuptools|sklearn|sympy|torch|transformers
 COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '/tests/|site-packages/($(RARELY_USED))/' $(VENV)/lib shared services || true
 
-# Tests of one file share a bus, so a file stays with one worker.
+# Tests of one file share a bus, so a file stays with one worker. They wait half the time, so three fit two cores.
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-all test-lowest test-deploy pytest lint bench chaos docs generated setup setup-dev nats-server

@@ -7,7 +7,14 @@ import pytest
 from sembus import Batch
 from tests.client.running import running
 from tests.support.messages import copies_of, delivery_streams, files_holding, own_entries, take
-from tests.support.stack import eventually
+from tests.support.stack import Stack, eventually
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """A bus of its own, since a router sweeps less often the more streams it has."""
+    with Stack(tmp_path_factory.mktemp("sweeping"), ("router",), {"SEMBUS_EMBEDDER": "none"}) as stack:
+        yield stack
 
 
 async def copies_become(bus, count):
