@@ -198,7 +198,8 @@ async def measure(folder, names):
     rows = []
     for name in names:
         settings = {} if name == "first_part" else {"SEMBUS_EMBEDDER": "none"}
-        with Stack(Path(folder, name), ("router", "embedder"), settings) as stack:
+        services = ("router",) if settings else ("router", "embedder", "retrieval")
+        with Stack(Path(folder, name), services, settings) as stack:
             async with stack.bus("desk") as bus:
                 rows += await globals()[name](stack, bus)
     return rows
