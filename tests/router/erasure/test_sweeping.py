@@ -13,7 +13,9 @@ from tests.support.stack import Stack, eventually
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     """A bus of its own, since a router sweeps less often the more streams it has."""
-    with Stack(tmp_path_factory.mktemp("sweeping"), ("router",), {"SEMBUS_EMBEDDER": "none"}) as stack:
+    with Stack(
+        tmp_path_factory.mktemp("sweeping"), ("router", "retrieval"), {"SEMBUS_EMBEDDER": "none"}
+    ) as stack:
         yield stack
 
 

@@ -9,9 +9,9 @@ import { Problem, Prose } from "./layout.js";
 const NOTICE_MS = 8000;
 const WITHDRAWN = "Cancelled before the bus had answered. What it had not begun is dropped, and the page shows what holds.";
 
-// The second click of a double click does nothing, even where the first has put another button under it.
+// The second click of a double click does nothing, even where the first has put a button or a link under it.
 export function ignoreSecondClick(event) {
-  if (event.detail < 2 || !event.target.closest("button")) return;
+  if (event.detail < 2 || !event.target.closest("button, a")) return;
   event.preventDefault();
   event.stopPropagation();
 }
