@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.support.cli import environment
@@ -20,6 +21,9 @@ settings.load_profile("seeded")
 
 # The tests start hundreds of processes, and each would compile the source anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# A service in this process must not log into the output of a command that runs beside it.
+structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.__stderr__))
 
 # macOS does not let its system libraries be used after a fork.
 Stack.forks = sys.platform == "linux"

@@ -50,7 +50,7 @@ async def snapshots(bus, own):
     return [name for name in names if own.namespace in name]
 
 
-async def test_only_the_parts_that_held_a_revision_are_built_again(own, bus, capsys):
+async def test_only_the_parts_that_held_a_revision_are_built_again(own, bus, capfd):
     index = own.data_dir / "retrieval" / "index"
     for first in (0, 45):  # Among others, or tantivy would drop the whole segment with it.
         texts = {f"n{n}": f"amber {n}" for n in range(first, first + 45)}
@@ -61,7 +61,7 @@ async def test_only_the_parts_that_held_a_revision_are_built_again(own, bus, cap
     before = set(index.glob("words-*"))
     assert len(before) == 5 and copies_of_word(index, "birch") == 2
     await bus.forget("secret")
-    await eventually(lambda: "parts=" in capsys.readouterr().out)
+    await eventually(lambda: "parts=" in capfd.readouterr().err)
     assert copies_of_word(index, "birch") == 0 and not holds(index, "birch")
     assert len(before & set(index.glob("words-*"))) == 3
     for _ in range(2):
@@ -72,9 +72,9 @@ async def test_only_the_parts_that_held_a_revision_are_built_again(own, bus, cap
         own.start("retrieval")
 
 
-async def test_a_new_replica_embeds_only_what_came_after_the_snapshot(own, bus, provider, capsys):
+async def test_a_new_replica_embeds_only_what_came_after_the_snapshot(own, bus, provider, capfd):
     await fill(bus, 0, 60)
-    await eventually(lambda: "snapshot_taken" in capsys.readouterr().out)
+    await eventually(lambda: "snapshot_taken" in capfd.readouterr().err)
     own.stop("retrieval", "embedder")
     shutil.rmtree(own.data_dir / "retrieval")
     await bus.publish("birch", type="T", id="n0")
@@ -105,9 +105,9 @@ async def test_forgetting_reaches_snapshots(own, server, bus, unique):
     await eventually(lambda: not holds(server.data_dir, secret) and not holds(own.data_dir, secret))
 
 
-async def test_a_damaged_snapshot_is_passed_over(own, bus, capsys):
+async def test_a_damaged_snapshot_is_passed_over(own, bus, capfd):
     await fill(bus, 0, 60)
-    await eventually(lambda: "snapshot_taken" in capsys.readouterr().out)
+    await eventually(lambda: "snapshot_taken" in capfd.readouterr().err)
     own.stop("retrieval")
     shutil.rmtree(own.data_dir / "retrieval")
     for name in await snapshots(bus, own):
@@ -117,11 +117,11 @@ async def test_a_damaged_snapshot_is_passed_over(own, bus, capsys):
 
 
 @pytest.mark.parametrize("away", [False, True])
-async def test_what_expires_leaves_search_the_disk_and_snapshots(own, server, bus, unique, capsys, away):
+async def test_what_expires_leaves_search_the_disk_and_snapshots(own, server, bus, unique, capfd, away):
     secret = unique("secret")
     await bus.publish(secret, type="Log", id="old")
     await fill(bus, 0, 60)
-    await eventually(lambda: "snapshot_taken" in capsys.readouterr().out)
+    await eventually(lambda: "snapshot_taken" in capfd.readouterr().err)
     if away:
         own.stop("retrieval")
     await bus.retain("Log", max_age=1)
