@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 from datetime import UTC, datetime
-from statistics import median
 
 import nats
 import numpy as np
@@ -13,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import hardware, options, pool_texts, print_table
 from benchmarks.encoding import encode, open_model
-from benchmarks.load import measure, running, subscribed
+from benchmarks.load import cpu_seconds, measure, running, subscribed
 from benchmarks.searching import resident_mb
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.subscriptions import SubscriptionSpec
@@ -80,8 +79,9 @@ async def matching(texts, repeats):
     )
 
 
-async def bare_jetstream(url, payloads, number):
-    client = await nats.connect(url)
+async def bare_jetstream(stack, payloads, number):
+    """Messages a second, and the CPU milliseconds of the server and the client for each."""
+    client = await nats.connect(stack.url)
     js = client.jetstream()
     await js.add_stream(name=f"bare{number}", subjects=[f"bare{number}"])
     consumer = await js.pull_subscribe(f"bare{number}", "worker")
@@ -94,6 +94,7 @@ async def bare_jetstream(url, payloads, number):
                 left -= 1
         await client.flush()
 
+    before = cpu_seconds(stack)
     started = time.perf_counter()
     receiving = asyncio.create_task(receive())
     for start in range(0, len(payloads), 250):
@@ -102,21 +103,32 @@ async def bare_jetstream(url, payloads, number):
         )
     await receiving
     seconds = time.perf_counter() - started
+    after = cpu_seconds(stack)
     await client.close()
-    return len(payloads) / seconds
+    cpu_ms = {name: (after[name] - before[name]) * 1000 / len(payloads) for name in ("nats", "client")}
+    return len(payloads) / seconds, cpu_ms
 
 
 async def plain(texts, repeats):
-    payloads = [{"text": text} for text in texts[:MESSAGES]]
-    with running(("router",), SEMBUS_EMBEDDER="none") as stack:
-        bare = median([await bare_jetstream(stack.url, payloads, number) for number in range(repeats)])
+    payloads = [{"number": number} for number in range(MESSAGES)]
+    runs = {"Bare JetStream": [], "sembus": []}
+    with running() as stack:
         async with stack.bus("bench") as bus, subscribed(bus, [{}]) as subscribers:
-            runs = [await measure(stack, bus, subscribers, payloads, len(payloads)) for _ in range(repeats)]
-    run = sorted(runs, key=lambda run: run.rate)[repeats // 2]
+            await bus.retain("Message", searchable=False)
+            for number in range(repeats):
+                runs["Bare JetStream"].append(await bare_jetstream(stack, payloads, number))
+                run = await measure(stack, bus, subscribers, payloads)
+                runs["sembus"].append((run.rate, run.cpu_ms))
+    processes = list(run.cpu_ms)
+    rows = []
+    for name, its_runs in runs.items():
+        rate, cpu_ms = sorted(its_runs, key=lambda each: sum(each[1].values()))[repeats // 2]
+        micros = [cpu_ms.get(process, 0.0) * 1000 for process in processes]
+        rows.append([name, rate, sum(micros), *micros])
     print_table(
-        "One subscription that needs no meaning, messages a second",
-        ["sembus", "Bare JetStream", "Share", *(f"{name}, CPU ms" for name in run.cpu_ms)],
-        [[run.rate, bare, f"{run.rate / bare:.0%}", *run.cpu_ms.values()]],
+        "An artifact without text, not searchable, to one subscription: CPU microseconds",
+        ["", "A second", "All", *processes],
+        rows,
     )
 
 

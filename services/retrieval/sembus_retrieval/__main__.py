@@ -36,7 +36,7 @@ async def wire(service: Service) -> None:
     worker = IndexWorker()
     words = WordWriter(worker)
     progress = worker.progress
-    log.give_way = worker.searched_lately
+    log.expects_urgent_work = worker.searched_lately
     upkeep: list[Loop] = [
         words.run,
         worker.keep_releasing_memory,

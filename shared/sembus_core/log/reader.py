@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -45,8 +45,7 @@ class LogReader:
         self.messages = LogMessages(connection, epoch)
         self.progress = Position("the reader of the log", revisions.position, end)
         self.conditional = ConditionalWrites(connection, revisions, self.progress)
-        # Awaited between the reads of a backlog. True asks for a short read, as more urgent work is about.
-        self.give_way: Callable[[], Awaitable[bool]] | None = None
+        self.expects_urgent_work: Callable[[], bool] = lambda: False  # while it is true, reads are short
         self.watch: Callable[[list[Stored]], None] | None = None  # sees each message before it is folded
         self._connection = connection
         self._stream = connection.streams.log
@@ -227,10 +226,7 @@ class LogReader:
         """Take in the log as it grows."""
         async with self.messages.reader(self.position) as reader:
             while True:
-                size = PAGE_ARTIFACTS
-                has_backlog = reader.pending > BULK_ARTIFACTS
-                if has_backlog and self.give_way and await self.give_way():
-                    size = BULK_ARTIFACTS
+                size = BULK_ARTIFACTS if self.expects_urgent_work() else PAGE_ARTIFACTS
                 messages = await reader.follow(self.progress, size)
                 if messages is not None:
                     await self._apply(messages, reader.position)

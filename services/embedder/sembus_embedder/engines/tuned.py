@@ -27,7 +27,7 @@ _BATCH_TOKENS = 384
 _BATCH_WINDOWS = 64
 _UNPADDED_TOKENS = 24
 _PADDING_STEP_TOKENS = 4
-_NICENESS = 5
+_NICENESS = 10
 _LONE_TOKENS = 64  # a batch this small is most likely a query or a message that somebody waits for
 _LARGEST_COPIED_BYTES = 100 << 20
 # glibc's numbers for the parameters of `mallopt`.

@@ -124,7 +124,7 @@ class Indexer:
                     _READ_FIRST_SECONDS,
                 )
             # While searches come a page takes long, and what is read ahead would wait for all of it.
-            for part in page.parts(2 * SHORT_TURN) if await self._worker.searched_lately() else [page]:
+            for part in page.parts(2 * SHORT_TURN) if self._worker.searched_lately() else [page]:
                 async with self._words.writing:
                     await self._note_rules()
                     await self._apply(part.entries, part.position)

@@ -123,7 +123,7 @@ class IndexWorker:
     async def give_way(self) -> bool:
         """Let running searches finish before more bulk work, and say whether to keep that work short."""
         await self.progress.until(lambda: not self._searches, _GIVE_WAY_SECONDS)
-        return await self.searched_lately()
+        return self.searched_lately()
 
-    async def searched_lately(self) -> bool:
+    def searched_lately(self) -> bool:
         return bool(self._searches) or time.monotonic() - self._searched_at < _SEARCH_EXPECTED_SECONDS
