@@ -117,8 +117,7 @@ _CLOSING = (
 
 
 def _any_of(patterns: Sequence[str], end: str) -> re.Pattern[str]:
-    # Trying all patterns inside every word would take most of the time.
-    return re.compile(rf"(?:(?<!\w)|(?=n'?t|\?))(?:{'|'.join(patterns)}){end}")
+    return re.compile(rf"(?:{'|'.join(patterns)}){end}")
 
 
 # Every cue holds one of these, and most texts hold none.
@@ -130,6 +129,8 @@ HINT = re.compile(
     r"|none|nor|nobody|zero|think|assume|expect|guess|side"
     r"|little|topic|(?:sound|look|seem)s? like|nada|olvida|pas|rien|nicht|niet|não|non)\b"
 )
+# A cue starts at a word or the space before it, at the "n't" of a word, or at a question mark.
+CUE_START = re.compile(r"(?<!\w)(?= ?\w)|(?=n'?t|\?)")
 CERTAIN_CUE = _any_of(_CERTAIN, r"(?:\b|(?<=[ ']))")
 DOUBTFUL_CUE = _any_of(_DOUBTFUL, r"(?:\b|(?<= ))")
 CLOSING_CUE = _any_of(_CLOSING, rf"(?: (?:here|now|right now|today|this time|at all))?(?={_CLAUSE_ENDS})")

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sembus_core.text import Text
-from sembus_router.matching.denial_cues import CERTAIN_CUE, CLOSING_CUE, DOUBTFUL_CUE, HINT
+from sembus_router.matching.denial_cues import CERTAIN_CUE, CLOSING_CUE, CUE_START, DOUBTFUL_CUE, HINT
 from sembus_router.matching.passages import Bounds
 
 _TOPIC_CHARS = 120
@@ -49,9 +49,9 @@ class _Denial(NamedTuple):
 def without_denials(text: str) -> str:
     """The text with its denials overwritten by spaces, so that positions still hold."""
     lowered = text.replace("\u0130", "i").lower().replace("\u2019", "'")  # keeps every position
-    if not HINT.search(lowered):
-        return text
     found = list(_denials(lowered))
+    if not found:
+        return text
     if _REFERS_BACK.search(_without(lowered, found)):
         # In "my card works fine, but the machine declines it" the request needs the first clause.
         found = [each for each in found if each.certain or not _OF_A_THING.search(lowered, *each.cue)]
@@ -77,16 +77,40 @@ def passage_texts(text: Text, passages: Sequence[Bounds]) -> list[str]:
 _without_denials_cached = lru_cache(64)(without_denials)  # every lane that wants a long text reads it
 
 
+def _cue_starts(text: str) -> list[int]:
+    """Trying the cues costs microseconds a word, so they are tried only in the clause before a hint."""
+    starts = []
+    done = 0
+    for hint in HINT.finditer(text):
+        earliest = max(done, hint.start() - _TOPIC_CHARS)
+        marks = [text.rfind(mark, earliest, hint.start()) for mark in ",.\n"]
+        starts += [each.start() for each in CUE_START.finditer(text, max(earliest, *marks), hint.end())]
+        done = hint.end()
+    return starts
+
+
+def _cues(pattern: re.Pattern[str], text: str, starts: Sequence[int]) -> Iterator[re.Match[str]]:
+    done = 0
+    for start in starts:
+        cue = pattern.match(text, start) if start >= done else None
+        if cue:
+            done = cue.end()
+            yield cue
+
+
 def _denials(text: str) -> Iterator[_Denial]:
-    for cues, certain in ((CERTAIN_CUE, True), (DOUBTFUL_CUE, False)):
-        for cue in cues.finditer(text):
+    cue_starts = _cue_starts(text)
+    if not cue_starts:
+        return
+    for pattern, certain in ((CERTAIN_CUE, True), (DOUBTFUL_CUE, False)):
+        for cue in _cues(pattern, text, cue_starts):
             end = _end_of_topic(text, cue.end())
             topic = text[cue.end() : end]
             if _WORD.search(topic) and (certain or _QUOTED.match(topic) or not _REFERS_BACK.search(topic)):
                 lead_in = _LEAD_IN.search(text[max(0, cue.start() - _TOPIC_CHARS) : cue.start()])
                 assert lead_in
                 yield _Denial(cue.start() - len(lead_in[0]), cue.span(), end, certain)
-    for cue in CLOSING_CUE.finditer(text):
+    for cue in _cues(CLOSING_CUE, text, cue_starts):
         earliest = max(0, cue.start() - _TOPIC_CHARS)
         starts = [mark.end() for mark in _CLAUSE_END.finditer(text, earliest, cue.start())]
         if starts or not earliest:
