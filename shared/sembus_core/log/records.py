@@ -14,7 +14,7 @@ from sembus_core.nats.store import BATCH_COMMIT, BATCH_ID, BATCH_SEQUENCE
 from sembus_core.nats.streams import subject_parts, time_of
 from sembus_core.protocol.artifacts import StoredArtifact, ref_of, ref_of_digest
 from sembus_core.protocol.base import VERSION_HEADER, check_version
-from sembus_core.protocol.names import check_name, check_type, is_name
+from sembus_core.protocol.names import check_name, is_name, is_type
 
 REF_HEADER = "Sembus-Ref"
 NO_AGENT = "_"  # owns what was published under a name that no agent can have
@@ -110,10 +110,7 @@ def _is_plain(message: Stored, limit: int) -> bool:
 
 @lru_cache(maxsize=4096)
 def _are_names(agent: str, type: str) -> bool:
-    try:
-        return bool(check_name(agent) and check_type(type))
-    except InvalidInput:
-        return False
+    return is_name(agent) and is_type(type)
 
 
 def _read_plain(message: Stored, epoch: str, agent: str, type: str) -> Published:

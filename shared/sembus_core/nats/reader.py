@@ -1,7 +1,7 @@
 """Reading a stream in order. nats-py's ordered consumer stays silent for 19 s after a server restart."""
 
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -32,7 +32,7 @@ class StreamReader:
         stream: Stream,
         *,
         after: int = 0,
-        subject: str | None = None,
+        subject: str | Sequence[str] | None = None,
         headers_only: bool = False,
         epoch: str | None = None,
     ) -> None:
@@ -41,7 +41,7 @@ class StreamReader:
         self.epoch = epoch
         self._connection = connection
         self._stream = stream
-        self._subject = subject
+        self._subjects = [subject] if isinstance(subject, str) else list(subject or ())
         self._headers_only = headers_only
         self._puller: Puller | None = None
         self._consumer = ""
@@ -94,9 +94,10 @@ class StreamReader:
 
     async def skip_gap(self, end: int) -> bool:
         """Move on to `end` if nothing up to it is left to read: erased, or on other subjects."""
-        following = await self._connection.jetstream.next(self._stream, self.position, self._subject or ">")
-        if following and following.sequence <= end:
-            return False
+        for subject in self._subjects or [">"]:
+            following = await self._connection.jetstream.next(self._stream, self.position, subject)
+            if following and following.sequence <= end:
+                return False
         self.position = max(self.position, end)
         return True
 
@@ -154,7 +155,7 @@ class StreamReader:
             "deliver_policy": "by_start_sequence",
             "opt_start_seq": self.position + 1,
             "ack_policy": "none",
-            "filter_subject": self._subject or "",
+            "filter_subjects": self._subjects,
             "headers_only": self._headers_only,
             "inactive_threshold": nanoseconds(_CONSUMER_IDLE_SECONDS),
             "mem_storage": True,

@@ -52,7 +52,6 @@ class Stream:
             "name": self.name,
             # The epoch: a recreated stream restarts its sequences, and only this tells the two apart.
             "description": secrets.token_hex(8),
-            "subjects": self.subjects,
             "retention": "limits",
             "storage": "file",
             "discard": "old" if self.last_only else "new",
@@ -67,9 +66,14 @@ class Stream:
             config["persist_mode"] = "async"
         return config
 
-    def adjustable(self, replicas: int) -> dict[str, int]:
-        """The part of the configuration that follows the settings."""
-        config = {"num_replicas": replicas, "max_age": nanoseconds(self.max_age), "allow_atomic": self.synced}
+    def adjustable(self, replicas: int) -> dict[str, Any]:
+        """The part of the configuration that follows the settings and the release."""
+        config = {
+            "subjects": list(self.subjects),
+            "num_replicas": replicas,
+            "max_age": nanoseconds(self.max_age),
+            "allow_atomic": self.synced,
+        }
         if self.own_ages:
             config["allow_msg_ttl"] = True
         return config
@@ -99,7 +103,7 @@ class Streams:
             ),
         )
         max_age = settings.delivery_max_age or 0
-        self.queues = Stream(subjects.stream("queues"), (subjects.queue("*", "*"),), max_age, own_ages=True)
+        self.queues = Stream(subjects.stream("queues"), (subjects.queue("*", ">"),), max_age, own_ages=True)
         self.held = Stream(subjects.stream("held"), (subjects.held("*"),))
         self.consensus = Stream(subjects.stream("consensus"), (subjects.consensus(),))
         self.history = Stream(subjects.stream("history"), (subjects.history(">"),), settings.history_max_age)

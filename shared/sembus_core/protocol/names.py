@@ -27,6 +27,10 @@ def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+def is_type(text: str) -> bool:
+    return len(text) <= MAX_TYPE_LENGTH and _TYPE.fullmatch(text) is not None
+
+
 @lru_cache(1024)
 def check_name(name: str) -> str:
     if not is_name(name):
@@ -97,8 +101,8 @@ class Subjects:
     def held(self, subscription: int | str) -> str:
         return f"{self.namespace}.held.{subscription}"
 
-    def queue(self, queue: str, owner: str) -> str:
-        return f"{self.namespace}.queue.{queue}.{owner}"
+    def queue(self, queue: str, owner: str, *labels: str) -> str:
+        return ".".join([self.namespace, "queue", queue, owner, *labels])
 
     def checkpoint(self, service: str) -> str:
         return f"{self.namespace}.checkpoint.{service}"

@@ -67,7 +67,7 @@ class BacklogMetrics:
         """The third part of a dead entry's id is its subscription's, so headers are enough."""
         connection = self._pipeline.connection
         stream = connection.streams.queues
-        subject = connection.subjects.queue("dead", "*")
+        subject = connection.subjects.queue("dead", ">")
         info = await connection.jetstream.request(f"STREAM.INFO.{stream.name}", {"subjects_filter": subject})
         last = await connection.jetstream.last(stream, subject)
         standing = info["state"].get("subjects"), last and last.sequence

@@ -14,6 +14,7 @@ from sembus_core.log import LogReader, Published, Rejected
 from sembus_core.nats import MESSAGE_ID, Connection, Outgoing, Stored
 from sembus_core.nats.connection import HEADER_ROOM
 from sembus_core.protocol.deliveries import DeliveryRecord, JoinedRecord, QueueEntry, Verdict
+from sembus_core.protocol.names import is_type
 from sembus_router.delivery.consumers import Consumers, is_limited
 from sembus_router.delivery.gate import Gate
 from sembus_router.subscriptions.state import Key, Subscription, SubscriptionState
@@ -30,6 +31,7 @@ _BODY_SHOWN = 1000  # bytes of a rejected message, and characters of the reason
 _ID_SHOWN = 16_000  # characters
 _QUEUE_ROOM_BYTES = 16 * 1024
 _ENTRY_LIFE = {"Nats-TTL": "168h"}  # of an entry of `unmatched` or `rejected`
+_NO_LABEL = "~"  # which no name has
 
 AnyRecord = DeliveryRecord | JoinedRecord
 
@@ -66,6 +68,12 @@ def thread_of(record: AnyRecord) -> str | None:
 def origin_of(message_id: str) -> tuple[str, int]:
     ref, revision, _ = message_id.split("-", 2)
     return ref, int(revision)
+
+
+def labels_of(entry: QueueEntry) -> tuple[str, str]:
+    """Its subscription and its type. They end its subject, so the server can select and count by them."""
+    type = entry.artifact.type if entry.artifact else (entry.subject or "").split(".", 3)[-1]
+    return entry.subscription or _NO_LABEL, type if is_type(type) else _NO_LABEL
 
 
 def record_of(body: bytes) -> AnyRecord:
@@ -219,7 +227,7 @@ class Outbox:
         headers = {MESSAGE_ID: message_id}
         if queue != "dead" and connection.settings.delivery_max_age is None:
             headers |= _ENTRY_LIFE
-        subject = connection.subjects.queue(queue, entry.agent)
+        subject = connection.subjects.queue(queue, entry.agent, *labels_of(entry))
         return Outgoing(connection.streams.queues, subject, entry.encode(), headers)
 
     def _queued(self, entry: QueueEntry, message_id: str) -> Outgoing:

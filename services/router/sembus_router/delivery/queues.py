@@ -6,11 +6,12 @@ the server can count both kinds.
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sembus_core.nats import MESSAGE_ID, Connection, Stored, StreamReader
 from sembus_core.protocol.deliveries import QueueEntry, QueueRequest, QueueSelection
-from sembus_router.delivery.outbox import Outbox
+from sembus_router.delivery.outbox import Outbox, labels_of
 
 _RESOLVED = "resolved"
 _FIRST_WINDOW = 256  # sequences
@@ -78,17 +79,10 @@ class Queues:
         yield wanted([], low, high)
 
     async def count(self, selection: QueueSelection) -> int:
-        if selection.subscription or selection.type:
-            return sum([len(page) async for page in self.entries(selection)])
         queues: list[str] = [selection.queue]
         if selection.queue == "unmatched" and not selection.unresolved:
             queues.append(_RESOLVED)
-        count = 0
-        for queue in queues:
-            which = {"subjects_filter": self._subject(queue, selection)}
-            info = await self._connection.jetstream.request(f"STREAM.INFO.{self._stream.name}", which)
-            count += sum(info["state"].get("subjects", {}).values())
-        return count
+        return sum([await self._count(queue, selection) for queue in queues])
 
     async def resolve(self, producer: str, origin: str, sequence: int | None, assigned_to: str) -> None:
         """Mark the `unmatched` entry whose message id starts with `origin`, if there is one."""
@@ -110,14 +104,33 @@ class Queues:
             batch = messages[start : start + _ERASED_AT_ONCE]
             await asyncio.gather(*(erase(self._stream, message.sequence) for message in batch))
 
-    def _subject(self, queue: str, selection: QueueSelection) -> str:
-        return self._connection.subjects.queue(queue, selection.agent or "*")
+    def _subjects(self, queue: str, selection: QueueSelection) -> tuple[str, str]:
+        """Of the selected entries, and of those that stored formats 1 and 2 kept without labels."""
+        subject = partial(self._connection.subjects.queue, queue, selection.agent or "*")
+        return subject(selection.subscription or "*", selection.type or ">"), subject()
 
-    async def _read(
+    async def _count(self, queue: str, selection: QueueSelection) -> int:
+        labelled, unlabelled = self._subjects(queue, selection)
+        count = await self._stored_on(labelled)
+        if not (selection.subscription or selection.type):
+            return count + await self._stored_on(unlabelled)
+        end = (await self._connection.jetstream.state(self._stream)).end
+        return count + sum([len(page) async for page in self._read_on([unlabelled], selection, 0, end)])
+
+    async def _stored_on(self, subject: str) -> int:
+        request = self._connection.jetstream.request
+        info = await request(f"STREAM.INFO.{self._stream.name}", {"subjects_filter": subject})
+        return sum(info["state"].get("subjects", {}).values())
+
+    def _read(
         self, queue: str, selection: QueueSelection, after: int, until: int
     ) -> AsyncGenerator[list[Found]]:
-        subject = self._subject(queue, selection)
-        async with StreamReader(self._connection, self._stream, after=after, subject=subject) as reader:
+        return self._read_on(self._subjects(queue, selection), selection, after, until)
+
+    async def _read_on(
+        self, subjects: Sequence[str], selection: QueueSelection, after: int, until: int
+    ) -> AsyncGenerator[list[Found]]:
+        async with StreamReader(self._connection, self._stream, after=after, subject=subjects) as reader:
             async for messages in reader.drain(until):
                 in_range = [message for message in messages if message.sequence <= until]
                 kept = [message for message in in_range if not self._outbox.is_forgotten(message.headers)]
@@ -144,5 +157,5 @@ def _found(message: Stored) -> Found:
 
 
 def _is_selected(entry: QueueEntry, selection: QueueSelection) -> bool:
-    type = entry.artifact.type if entry.artifact else (entry.subject or "").split(".", 3)[-1]
-    return selection.subscription in (None, entry.subscription) and selection.type in (None, type)
+    subscription, type = labels_of(entry)
+    return selection.subscription in (None, subscription) and selection.type in (None, type)
