@@ -5,7 +5,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import faiss
 import numpy as np
 import psutil
 import uvloop
@@ -71,7 +70,6 @@ def is_idle(stack):
 
 def index_alone(folder, epoch, mixer, queries):
     """The median for each mode with no bus around the index, hits and passages included."""
-    faiss.omp_set_num_threads(1)
     index, medians = Index(folder, epoch, 2**62), []
     for mode in MODES:
         seconds = []

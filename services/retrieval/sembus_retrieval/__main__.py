@@ -3,7 +3,6 @@
 import sys
 from functools import partial
 
-import faiss
 import prometheus_client
 
 from sembus_core.protocol.progress import RETRIEVAL_PROGRESS
@@ -39,6 +38,7 @@ async def wire(service: Service) -> None:
     log.expects_urgent_work = worker.searched_lately
     upkeep: list[Loop] = [
         words.run,
+        words.keep_tidy,
         worker.keep_releasing_memory,
         partial(erase, worker, words),
         partial(compress, worker, words),
@@ -70,7 +70,6 @@ async def wire(service: Service) -> None:
 
 
 if __name__ == "__main__":
-    faiss.omp_set_num_threads(1)
     # A search gives up the interpreter at every NumPy call, and would wait 5 ms each time to get it back.
     sys.setswitchinterval(0.0002)
     run_service("retrieval", wire)

@@ -19,7 +19,7 @@ from sembus_retrieval.search.words import WordSearch
 from sembus_retrieval.storage.field_index import FieldIndex
 from sembus_retrieval.storage.index import Index
 from sembus_retrieval.storage.vectors.index import Nearest, VectorIndex
-from sembus_retrieval.threads import meanwhile
+from sembus_retrieval.threads import together
 
 _FIRST_PAGE = 10
 _WORTH_A_THREAD = 100_000  # artifacts, from which the two sides are searched at once
@@ -110,9 +110,9 @@ class Finder:
         selection = self.selection
         nearest = partial(vectors.nearest, vector, selection.mask, selection.admits, depth, self.search.floor)
         if self.words and self.columns.count >= _WORTH_A_THREAD:
-            with meanwhile([nearest]) as [near]:
-                self._match_words()
-            return near.result()
+            _, near = together([self._match_words, nearest])
+            assert near
+            return near
         self._match_words()
         return nearest()
 

@@ -22,12 +22,14 @@ from sembus_retrieval.arrays import Floats, Ints
 from sembus_retrieval.filtering.encode import label_tokens
 from sembus_retrieval.storage.errors import Damaged
 from sembus_retrieval.storage.text import tokenizer
-from sembus_retrieval.threads import meanwhile
+from sembus_retrieval.threads import together
 
 # A part of either size is built in a few seconds.
 PART_ARTIFACTS = 250_000
 PART_CHARACTERS = 100_000_000
 _WRITER_BYTES = 96_000_000
+# Each segment of a part is searched by itself. A part that is built in one go has at most this many.
+_TIDY_SEGMENTS = 3
 _CACHED_TERMS = 1_024
 
 SavedPart = tuple[int, str, int]  # its first key, its folder's name, and the characters that it was given
@@ -50,6 +52,7 @@ class WordPart:
         self.first = first
         self.characters = characters
         self.changed = False
+        self.is_rebuilt = False
         folder.mkdir(parents=True, exist_ok=True)
         try:
             self._index = tantivy.Index(_SCHEMA, str(folder))
@@ -175,8 +178,19 @@ class WordIndex:
                 found.append((parts[start].first, parts[end].first if end < len(parts) else None))
         return found
 
+    def untidy_range(self) -> tuple[int, int | None] | None:
+        """The first key and the end of a part that has stopped growing, and would be quicker built anew."""
+        ends = [*(part.first for part in self.parts[1:]), None]
+        for part, end in zip(self.parts, ends, strict=False):
+            is_full = _fullness([part]) >= 1
+            if is_full and not part.is_rebuilt and part.searcher.num_segments > _TIDY_SEGMENTS:
+                return part.first, end
+        return None
+
     def replace(self, first: int, end: int | None, built: "WordIndex") -> list[WordPart]:
         """Take a committed index for that range of keys, and return the parts that it puts out of use."""
+        for part in built.parts:
+            part.is_rebuilt = _fullness([part]) >= 1
         unused = [part for part in self.parts if first <= part.first and (end is None or part.first < end)]
         kept = [part for part in self.parts if part not in unused]
         self.parts = sorted([*kept, *built.parts], key=lambda part: part.first)
@@ -190,8 +204,7 @@ class WordIndex:
     def best(self, terms: Sequence[str], narrow: Callable[[Query], Query], limit: int) -> tuple[Ints, Floats]:
         """The keys and scores of the best matches of any term, best first."""
         searches = [partial(part.best, narrow(self._query(part, terms)), limit) for part in self.parts]
-        with meanwhile(searches[1:]) as others:
-            found = [search() for search in searches[:1]] + [other.result() for other in others]
+        found = together(searches)
         keys = [key for some, _ in found for key in some]
         scores = [score for _, some in found for score in some]
         # The order of a sum varies with the segment, and must not split a tie.

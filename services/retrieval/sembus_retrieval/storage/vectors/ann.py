@@ -1,5 +1,6 @@
 """Finds the slots nearest a vector, with FAISS: exactly while there are few, else from 4-bit codes."""
 
+import math
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -18,8 +19,8 @@ COMPRESS_FROM = 30_000
 REGROWTH = 3
 # Up to here a scan of all codes is quick enough, and misses nothing through a wrong cell.
 _CELLS_FROM = 250_000
-_CELLS = 512
-_SHARE_PROBED = 1 / 6
+_MOST_CELLS = 1_024  # building takes longer with each
+_PROBED_CELLS = 96
 _NEWEST = 2_048  # vectors that wait in the exact index to be encoded together
 _BLOCK = 16_384
 
@@ -37,9 +38,10 @@ class Compressed:
     @classmethod
     def build(cls, vectors: Halves, alive: Mask, stopped: Callable[[], bool]) -> "Compressed | None":
         """Takes about 20 s for a million, on any thread. None if it was stopped."""
+        _use_one_core()
         slots = np.flatnonzero(alive)
         dimension = vectors.shape[1]
-        cells = _CELLS if len(slots) >= _CELLS_FROM else 1
+        cells = min(math.isqrt(len(slots)), _MOST_CELLS) if len(slots) >= _CELLS_FROM else 1
         pieces = dimension // 2 if dimension % 2 == 0 else dimension
         index = faiss.index_factory(dimension, f"IVF{cells},PQ{pieces}x4fs", faiss.METRIC_INNER_PRODUCT)
         index.cp.niter = 8
@@ -111,6 +113,7 @@ class AnnIndex:
 
         `share` is the part of all slots that is allowed. The fewer they are, the wider the search.
         """
+        _use_one_core()
         queries = query[np.newaxis]
         first = self._first_exact
         found = [np.empty(0, np.int64)]
@@ -124,7 +127,7 @@ class AnnIndex:
             del bitmap
         if self.compressed:
             index = self.compressed.index
-            probes = min(index.nlist, int(np.ceil(index.nlist * _SHARE_PROBED / share)))
+            probes = min(index.nlist, math.ceil(_PROBED_CELLS / share))
             for nprobe in sorted({probes, index.nlist}):
                 parameters = faiss.SearchParametersIVF(nprobe=nprobe)
                 bitmap = _restrict(parameters, allowed)
@@ -135,6 +138,11 @@ class AnnIndex:
             complete &= slots[-1] < 0
             del bitmap
         return np.concatenate(found), bool(complete)
+
+
+def _use_one_core() -> None:
+    """OpenMP's threads spin while they wait. The setting holds only for the thread that makes it."""
+    faiss.omp_set_num_threads(1)
 
 
 def widen(halves: Halves) -> NDArray[np.float32]:
