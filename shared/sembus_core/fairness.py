@@ -41,6 +41,9 @@ GIVE_WAY_SECONDS = 0.2
 
 # A backlog is matched in batches of this size.
 BACKLOG_ARTIFACTS = 700
+# The server syncs a subscription's state about twice for each batch, so a large lane takes larger ones.
+BACKLOG_ARTIFACTS_PER_UNIT = 2
+LARGEST_BATCH_ARTIFACTS = 2_000
 # A batch of long texts ends at this size.
 BATCH_CHARACTERS = 100_000
 # The artifacts before a text this long do not wait for it.

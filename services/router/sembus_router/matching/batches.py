@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from sembus_core.fairness import BACKLOG_ARTIFACTS, BATCH_CHARACTERS, LONG_TEXT_CHARACTERS
+from sembus_core.fairness import BATCH_CHARACTERS, LARGEST_BATCH_ARTIFACTS, LONG_TEXT_CHARACTERS
 from sembus_core.log.entries import Published
 from sembus_router.matching.candidate import Candidate, read
 from sembus_router.matching.plan import Plan
@@ -26,7 +26,7 @@ def batches(plan: Plan, entries: Iterable[Published]) -> Iterator[Batch]:
                 characters = 0
             batch.append((entry, candidate))
             characters += own
-            if len(batch) == BACKLOG_ARTIFACTS or characters >= BATCH_CHARACTERS:
+            if len(batch) == LARGEST_BATCH_ARTIFACTS or characters >= BATCH_CHARACTERS:
                 yield batch
                 batch = []
                 characters = 0

@@ -10,9 +10,11 @@ from typing import Protocol
 
 from sembus_core.fairness import (
     BACKLOG_ARTIFACTS,
+    BACKLOG_ARTIFACTS_PER_UNIT,
     BATCHES_AHEAD,
     BULK_ARTIFACTS,
     GIVE_WAY_SECONDS,
+    LARGEST_BATCH_ARTIFACTS,
     PAGE_ARTIFACTS,
     SLOW_BATCH_SECONDS,
 )
@@ -147,9 +149,7 @@ class Lane:
         after = self.cursor.after
         while after < self._work_until():
             until = self._work_until()
-            # Large batches cost less, but the stages overlap only if there is a batch for each.
-            size = max(PAGE_ARTIFACTS, (until - after) // _STAGES)
-            size = min(size, BACKLOG_ARTIFACTS)
+            size = self._batch_size(until - after)
             async for page, entries in self._pipeline.due.pages(after, until, self.kind.types, size):
                 await self._score([entry for entry in entries if self._is_due(entry)], steps, tasks)
                 await steps.put(_Step(Cursor(page.position)))
@@ -157,6 +157,12 @@ class Lane:
                     break
             after = until
         await steps.put(None)
+
+    def _batch_size(self, backlog: int) -> int:
+        """Large batches cost less, but the stages overlap only if there is a batch for each."""
+        for_the_units = min(BACKLOG_ARTIFACTS_PER_UNIT * len(self.spans), LARGEST_BATCH_ARTIFACTS)
+        largest = max(BACKLOG_ARTIFACTS, for_the_units)
+        return min(max(PAGE_ARTIFACTS, backlog // _STAGES), largest)
 
     async def _score(
         self, entries: list[Published], steps: asyncio.Queue[_Step | None], tasks: asyncio.TaskGroup
