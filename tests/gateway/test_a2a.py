@@ -24,7 +24,10 @@ from a2a.utils.errors import (
 )
 from google.protobuf.json_format import ParseDict
 
+import sembus
 from sembus import Delivery, NotFound
+from sembus_core.protocol.artifacts import StoredArtifact
+from sembus_gateway.a2a.turns import joined
 from tests.support.agents import BILLING, SHIPPING, a2a_client, events_of, request, streamed_text
 from tests.support.stack import eventually
 
@@ -276,3 +279,13 @@ async def test_with_tokens_a_task_is_private_and_outlives_its_gateway(stack, des
         with pytest.raises(NotFound):
             await stranger.get(task.id, producer=caller)
         assert await stranger.count(where={"@correlation_id": task.id}) == 0
+
+
+def test_parts_that_are_ready_together_are_one_chunk_unless_their_attempt_differs():
+    answer = StoredArtifact(
+        type="Answer", payload="cde", producer="a", id="1", revision=1, created_at="2026-01-01T00:00Z"
+    )
+    sent = [("a", 1, None), ("b", 1, None), ("c", 2, None), ("d", 2, None), ("e", 2, answer)]
+    parts = [sembus.Part(text=text, subscription="s", attempt=n, answer=last) for text, n, last in sent]
+    chunks = [(each.text, each.attempt, each.answer) for each in joined(parts)]
+    assert chunks == [("ab", 1, None), ("cd", 2, None), ("e", 2, answer)]

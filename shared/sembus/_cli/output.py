@@ -72,7 +72,10 @@ def cell(value: object) -> str:
 def to_json(record: object) -> str:
     """One line of JSON from dicts, pydantic models, dataclasses and arrays, nested in any way."""
     utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
-    text = json.dumps(record, ensure_ascii=not utf8, default=_plain)
+    if hasattr(record, "model_dump_json"):
+        text = record.model_dump_json(ensure_ascii=not utf8)
+    else:
+        text = json.dumps(record, ensure_ascii=not utf8, default=_plain)
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -114,12 +117,12 @@ def say(message: str, record: object = None) -> None:
 
 def show(records: Iterable[_T], columns: Columns[_T], empty: str = "Nothing to show.") -> None:
     """A table with these columns, or under --json each whole record."""
-    if wants_json():
-        for record in records:
-            write(to_json(record))
-    elif records := list(records):
+    records = list(records)
+    if records and wants_json():
+        write("\n".join(map(to_json, records)))
+    elif records:
         _render(table(records, columns))
-    else:
+    elif not wants_json():
         remark(empty)
 
 

@@ -84,7 +84,8 @@ def check_version(version: str | None) -> None:
 class Message(BaseModel):
     """Immutable and sent as JSON. Unknown fields are ignored, so that a newer service can add some."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    # Building every model at import would take a fifth of a command's time, and most use few.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def checked(cls, /, **fields: Any) -> Self:

@@ -20,7 +20,8 @@ from sembus_core.a2a import DEFAULT_TYPE, MESSAGE_TAG, message_payload, text_fie
 from sembus_core.protocol.artifacts import StoredArtifact
 from sembus_core.protocol.coordination import ANSWER, AnswerRequest
 from sembus_core.protocol.groups import GroupInfo
-from sembus_gateway.a2a.turns import Turn
+from sembus_core.read_ahead import in_batches
+from sembus_gateway.a2a.turns import Turn, joined
 from sembus_gateway.caller import connection_of, trace_context_of
 
 CANCELLED_TYPE = "TaskCancelled"
@@ -130,12 +131,13 @@ class Tasks:
         """The streamed parts of a working turn, and at last the turn as it ended."""
         while turn.state == TaskState.TASK_STATE_WORKING:  # again if it failed, and was retried at once
             answer = None
-            parts = self._bus.follow(_receipt_of(turn.question), timeout=None)
+            batches = in_batches(self._bus.follow(_receipt_of(turn.question), timeout=None))
             with suppress(NoMatch, NoAnswer):
-                async with aclosing(parts):
-                    async for part in parts:
-                        answer = part.answer
-                        yield part
+                async with aclosing(batches):
+                    async for batch in batches:
+                        for part in joined(batch):
+                            answer = part.answer
+                            yield part
             turn = Turn.answered(turn.question, answer) if answer else await self.turn_of(turn.question)
         yield turn
 

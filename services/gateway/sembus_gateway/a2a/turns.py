@@ -7,6 +7,7 @@ task's next turn. The task's state is that of its last turn.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 
 from a2a.types import (
     Artifact,
@@ -102,6 +103,16 @@ def artifact_update(
         append=appends,
         last_chunk=part.answer is not None,
     )
+
+
+def joined(parts: Sequence[sembus.Part]) -> list[sembus.Part]:
+    """Parts that are ready together as one chunk, since an event costs far more than its text."""
+    chunks: list[sembus.Part] = []
+    for (_, is_last), same in groupby(parts, lambda part: (_source(part), part.answer is not None)):
+        run = list(same)
+        text = "".join(part.text for part in run)
+        chunks += run if is_last else [run[0].model_copy(update={"text": text})]
+    return chunks
 
 
 def _source(part: sembus.Part) -> tuple[str, int]:

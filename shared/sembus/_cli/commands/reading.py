@@ -71,7 +71,7 @@ async def list_artifacts(
             seen += 1
             if seen == limit:
                 break
-            if len(rows) == _TABLE_ROWS or output.wants_json():
+            if len(rows) == _TABLE_ROWS:
                 output.show(rows, columns)
                 rows = []
     if rows or not seen:
