@@ -1,5 +1,6 @@
 """Retrieval at 10,000, 100,000 and a million synthetic artifacts, against LanceDB on the same ones."""
 
+import asyncio
 import json
 import tempfile
 import time
@@ -71,7 +72,7 @@ def is_idle(stack):
 def index_alone(folder, epoch, mixer, queries):
     """The median for each mode with no bus around the index, hits and passages included."""
     index, medians = Index(folder, epoch, 2**62), []
-    for mode in MODES:
+    for mode in MODES * 2:  # the first round fills the caches, as LanceDB's does
         seconds = []
         for query in queries:
             wanted = Search(query if mode == "hybrid" else None, mixer.known[query], 0.3, 10)
@@ -80,7 +81,7 @@ def index_alone(folder, epoch, mixer, queries):
             seconds.append(time.perf_counter() - started)
         medians.append(float(np.median(seconds)) * 1000)
     index.close()
-    return medians
+    return medians[len(MODES) :]
 
 
 def lancedb(mixer, queries, size):
@@ -94,9 +95,26 @@ def lancedb(mixer, queries, size):
     return min((row for row in rows if row[2] >= 0.97), default=max(rows, key=lambda row: row[2]))
 
 
+async def compare(stack, bus, mixer, queries, size, recall):
+    connection = bus._session.connection
+    epoch = (await connection.jetstream.state(connection.streams.log)).epoch
+    stack.stop("retrieval")
+    own = await asyncio.to_thread(index_alone, stack.data_dir / "retrieval" / "index", epoch, mixer, queries)
+    theirs = await asyncio.to_thread(lancedb, mixer, queries, size)
+    print_table(
+        f"The index alone at {size:,}, median ms",
+        ["", *MODES, "Recall@10", "Setting"],
+        [["sembus", *own, recall, "default"], ["LanceDB", *theirs]],
+    )
+    stack.start("retrieval")
+
+
 async def main():
     parser = options(__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
+    parser.add_argument(
+        "--peer-at", type=int, default=1_000_000, help="the size at which LanceDB is compared"
+    )
     given = parser.parse_args()
     print(hardware(), flush=True)
     texts = pool_texts(given.data)[: SOURCES + QUERIES]
@@ -118,20 +136,12 @@ async def main():
                     times += its_times
                     growth.append([size, rate, *figures, resident_mb(stack, "router")])
                     print(growth[-1], flush=True)
-                epoch = (
-                    await bus._session.connection.jetstream.state(bus._session.connection.streams.log)
-                ).epoch
-            stack.stop(*stack.services)
-            own = index_alone(stack.data_dir / "retrieval" / "index", epoch, mixer, queries)
+                    if size == given.peer_at:
+                        await compare(stack, bus, mixer, queries, size, recall=figures[0])
     header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval's own, MB", "With mapped files"]
     header += ["Restart, s", "Erasing, s", "Router, MB"]
     print_table("Growth", header, growth)
     print_table("Through the bus, ms", ["Artifacts", "Mode", "Variant", "p50", "p95"], times)
-    print_table(
-        f"The index alone at {size:,}, median ms",
-        ["", *MODES, "Recall@10", "Setting"],
-        [["sembus", *own, growth[-1][2], "default"], ["LanceDB", *lancedb(mixer, queries, size)]],
-    )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import pytest
 from sembus_core.nats import Outgoing
 from sembus_core.protocol.deliveries import QueueEntry, QueueSelection
 from sembus_router.delivery import queues
+from tests.support.stack import eventually
 
 
 @pytest.fixture
@@ -52,3 +53,20 @@ async def test_entries_that_were_stored_without_labels_are_counted_and_listed_in
     assert await bus.count_queue("dead", agent=bus.agent) == 3
     assert await bus.count_queue("dead", type=order) == 3
     assert await bus.count_queue("dead", agent=bus.agent, subscription="old") == 1
+
+
+@pytest.mark.parametrize("unfinished", [[0], [0, 599], []])
+async def test_peek_finds_what_is_unfinished_among_many_acknowledged_deliveries(bus, unique, unfinished):
+    job = unique("Job")
+    subscription = await bus.subscribe("jobs", job)
+    await bus.publish_many([{"n": n} for n in range(602)], type=job)
+    left = 600
+    while left:
+        for delivery in await subscription.fetch(left, timeout=60):
+            left -= 1
+            await (delivery.nak(600) if delivery.artifact.payload["n"] in unfinished else delivery.ack())
+
+    async def is_shown():
+        return [each.artifact.payload["n"] for each in await bus.peek("jobs")] == [*unfinished, 600, 601]
+
+    await eventually(is_shown)

@@ -153,9 +153,9 @@ class QueueApi:
             found.extend(each for each in page if not self._outbox.is_forgotten(each.headers))
             return len(found) >= limit or sum(len(each.body) for each in found) > _PAGE_BYTES
 
-        async with aclosing(pipeline.outcomes.copies(subscription, headers_only=False)) as pages:
-            async for copies in pages:
-                if is_enough([each.message for each in copies]):
+        async with aclosing(pipeline.outcomes.shown(subscription)) as pages:
+            async for messages in pages:
+                if is_enough(messages):
                     return found[:limit]
         async with aclosing(pipeline.gates.held(subscription, headers_only=False)) as held:
             async for messages in held:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from contextlib import aclosing
 from typing import NamedTuple
 
 from sembus_core.nats import Connection, Stored, StreamReader
@@ -61,9 +62,46 @@ class Outcomes:
         self, subscription: Subscription, *, headers_only: bool = True, finished_too: bool = False
     ) -> AsyncGenerator[list[StoredCopy]]:
         """Pages of the copies in a subscription's stream, oldest first. By default the unfinished ones."""
-        stream, subject = self._consumers.address(subscription.key)
         view = await self._consumers.view(subscription.key)
         after = 0 if finished_too or view.repeated else view.floor
+        async with aclosing(self._pages(subscription, view, after, headers_only)) as pages:
+            async for copies in pages:
+                yield [each for each in copies if finished_too or not each.is_finished]
+
+    async def shown(self, subscription: Subscription) -> AsyncGenerator[list[Stored]]:
+        """The unfinished copies, found by the server's count of them.
+
+        A lost report can hide one here, so whatever moves deliveries uses `copies`.
+        """
+        view = await self._consumers.view(subscription.key)
+        if view.working or view.repeated:
+            async with aclosing(self._handed_out(subscription, view)) as handed_out:
+                async for messages in handed_out:
+                    yield messages
+        async with aclosing(self._pages(subscription, view, view.handed, headers_only=False)) as pages:
+            async for copies in pages:
+                yield [each.message for each in copies if not each.is_finished]
+
+    async def _handed_out(
+        self, subscription: Subscription, view: ConsumerView
+    ) -> AsyncGenerator[list[Stored]]:
+        """It stops at the last unfinished copy, and so spares reading the acknowledged ones after it."""
+        may_have_returned = view.repeated > view.working
+        missing = math.inf if may_have_returned else view.working
+        after = 0 if view.repeated else view.floor
+        async with aclosing(self._pages(subscription, view, after, headers_only=False)) as pages:
+            async for copies in pages:
+                handed = [each for each in copies if each.message.sequence <= view.handed]
+                unfinished = [each.message for each in handed if not each.is_finished]
+                yield unfinished
+                missing -= sum(message.sequence > view.floor for message in unfinished)
+                if missing <= 0 or len(handed) < len(copies):
+                    return
+
+    async def _pages(
+        self, subscription: Subscription, view: ConsumerView, after: int, headers_only: bool
+    ) -> AsyncGenerator[list[StoredCopy]]:
+        stream, subject = self._consumers.address(subscription.key)
         reader = StreamReader(
             self._connection, stream, after=after, subject=subject, headers_only=headers_only
         )
@@ -71,10 +109,9 @@ class Outcomes:
             async for messages in reader.drain():
                 handed = [each.sequence for each in messages if each.sequence <= view.handed]
                 reports = (await self.reports({subscription.id: handed}, bool(handed)))[subscription.id]
-                copies = [
+                yield [
                     _copy_of(each, reports.get(each.sequence, []), view, subscription) for each in messages
                 ]
-                yield [each for each in copies if finished_too or not each.is_finished]
 
     def _own(self, id: int, reports: ReportsByCopy) -> ReportsByCopy:
         """An earlier or a later subscription of the same name may have had the same sequences."""
