@@ -2,6 +2,7 @@
 
 import json
 import threading
+import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -28,7 +29,10 @@ class Mixer:
 
     def embed(self, text):
         number = text.rpartition("#")[2]
-        return self.mixed(int(number)) if number.isdigit() else self.known.get(text, self.vectors[0])
+        if number.isdigit():
+            return self.mixed(int(number))
+        # The embedder's probes must differ, or it takes the model for one that cuts texts short.
+        return self.known.get(text, self.vectors[zlib.crc32(text.encode()) % len(self.vectors)])
 
     def nearest(self, queries, count):
         """The cosine of each query's tenth nearest artifact, by brute force."""

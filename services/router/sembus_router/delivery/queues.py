@@ -105,7 +105,7 @@ class Queues:
             await asyncio.gather(*(erase(self._stream, message.sequence) for message in batch))
 
     def _subjects(self, queue: str, selection: QueueSelection) -> tuple[str, str]:
-        """Of the selected entries, and of those that stored formats 1 and 2 kept without labels."""
+        """Of the selected entries, and of those that stored formats 1 to 3 kept without labels."""
         subject = partial(self._connection.subjects.queue, queue, selection.agent or "*")
         return subject(selection.subscription or "*", selection.type or ">"), subject()
 

@@ -52,7 +52,7 @@ class WordPart:
         self.first = first
         self.characters = characters
         self.changed = False
-        self.is_rebuilt = False
+        self.is_rebuilt = False  # and has not grown since
         folder.mkdir(parents=True, exist_ok=True)
         try:
             self._index = tantivy.Index(_SCHEMA, str(folder))
@@ -89,6 +89,7 @@ class WordPart:
         self._writer.add_document(document)
         self.size += 1
         self.characters += len(terms)
+        self.is_rebuilt = False
         self.changed = True
 
     def delete(self, query: Query) -> None:
@@ -182,15 +183,15 @@ class WordIndex:
         """The first key and the end of a part that has stopped growing, and would be quicker built anew."""
         ends = [*(part.first for part in self.parts[1:]), None]
         for part, end in zip(self.parts, ends, strict=False):
-            is_full = _fullness([part]) >= 1
-            if is_full and not part.is_rebuilt and part.searcher.num_segments > _TIDY_SEGMENTS:
+            is_closed = end is not None or _fullness([part]) >= 1
+            if is_closed and not part.is_rebuilt and part.searcher.num_segments > _TIDY_SEGMENTS:
                 return part.first, end
         return None
 
     def replace(self, first: int, end: int | None, built: "WordIndex") -> list[WordPart]:
         """Take a committed index for that range of keys, and return the parts that it puts out of use."""
         for part in built.parts:
-            part.is_rebuilt = _fullness([part]) >= 1
+            part.is_rebuilt = True
         unused = [part for part in self.parts if first <= part.first and (end is None or part.first < end)]
         kept = [part for part in self.parts if part not in unused]
         self.parts = sorted([*kept, *built.parts], key=lambda part: part.first)
