@@ -53,7 +53,7 @@ async def at_size(stack, bus, mixer, queries, size):
     started = time.perf_counter()
     stack.restart("retrieval")
     await bus.search(queries[0])
-    return times, [recall, *memory, time.perf_counter() - started, await erasing(stack, bus, size)]
+    return times, [recall, *memory, time.perf_counter() - started]
 
 
 async def erasing(stack, bus, size):
@@ -134,10 +134,11 @@ async def main():
                     rate = await grow(bus, mixer, start, size)
                     its_times, figures = await at_size(stack, bus, mixer, queries, size)
                     times += its_times
-                    growth.append([size, rate, *figures, resident_mb(stack, "router")])
-                    print(growth[-1], flush=True)
+                    print(size, rate, figures, flush=True)
                     if size == given.peer_at:
                         await compare(stack, bus, mixer, queries, size, recall=figures[0])
+                    erased = await erasing(stack, bus, size)
+                    growth.append([size, rate, *figures, erased, resident_mb(stack, "router")])
     header = ["Artifacts", "Indexed a second", "Recall@10", "Retrieval's own, MB", "With mapped files"]
     header += ["Restart, s", "Erasing, s", "Router, MB"]
     print_table("Growth", header, growth)

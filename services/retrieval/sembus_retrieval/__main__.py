@@ -8,6 +8,7 @@ import prometheus_client
 from sembus_core.protocol.progress import RETRIEVAL_PROGRESS
 from sembus_core.protocol.reading import CANDIDATES
 from sembus_core.protocol.search import CONTEXT, DOCUMENTS, INDEX_STATUS, REINDEX, SEARCH
+from sembus_retrieval import memory
 from sembus_retrieval.api.freshness import Freshness
 from sembus_retrieval.api.search import SearchApi
 from sembus_retrieval.api.status import StatusApi
@@ -70,6 +71,7 @@ async def wire(service: Service) -> None:
 
 
 if __name__ == "__main__":
+    memory.use_one_heap()
     # A search gives up the interpreter at every NumPy call, and would wait 5 ms each time to get it back.
     sys.setswitchinterval(0.0002)
     run_service("retrieval", wire)

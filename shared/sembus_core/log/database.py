@@ -108,7 +108,7 @@ def _tuned(db: sqlite3.Connection) -> sqlite3.Connection:
     # Each artifact dirties a random page of `by_ref`, so small pages mean less to write.
     db.executescript(
         "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-        "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 8388608;"
+        "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 8388608;"
     )
     return db
 

@@ -36,6 +36,10 @@ class Published:
     def __post_init__(self) -> None:
         self.brief = self.artifact
 
+    def read_once(self) -> StoredArtifact:
+        """The artifact, without keeping it: entries stay in memory, and it takes five times their room."""
+        return self._build() if isinstance(self.brief, Brief) else self.artifact
+
     @classmethod
     def deferred(cls, ref: str, time_ns: int, brief: Brief, build: Callable[[], StoredArtifact]) -> Self:
         """`artifact` is left unset, so its first use calls `__getattr__`, which builds it."""

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from sembus_retrieval.storage.vectors import ann
 from sembus_retrieval.storage.vectors.ann import AnnIndex, Compressed
 
 CODED, ALL = 4000, 4300
@@ -34,3 +35,17 @@ def test_saved_codes_come_back_and_damaged_ones_do_not(codes, tmp_path):
     assert Compressed.load(path).index.ntotal == CODED
     path.write_bytes(path.read_bytes()[:-1])
     assert Compressed.load(path) is None
+
+
+def test_without_codes_many_vectors_stay_in_the_file_and_are_still_found(vectors, monkeypatch):
+    monkeypatch.setattr(ann, "_MOST_EXACT", 1000)
+    monkeypatch.setattr(ann, "_BLOCK", 700)
+    neighbours = AnnIndex(64, vectors.__getitem__)
+    neighbours.use(None, CODED)
+    neighbours.extend(ALL)
+    assert neighbours._exact.ntotal == ALL - CODED
+    allowed = np.arange(ALL) % 3 == 0
+    for query in vectors[::430].astype(np.float32):
+        slots, complete = neighbours.shortlist(query, 10, allowed, 1 / 3)
+        nearest = np.argsort(-np.where(allowed, vectors.astype(np.float32) @ query, -1))[:10]
+        assert allowed[slots].all() and set(nearest) <= set(slots) and not complete

@@ -1,9 +1,7 @@
 """The one thread that touches the index, so that the index needs no locks. All turns there are short."""
 
 import asyncio
-import ctypes
 import gc
-import platform
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +10,7 @@ from contextlib import contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sembus_core.errors import Unavailable
+from sembus_retrieval import memory
 from sembus_retrieval.indexing.progress import IndexProgress
 from sembus_retrieval.storage.errors import Damaged
 from sembus_retrieval.storage.index import Index
@@ -24,12 +23,6 @@ _GIVE_WAY_SECONDS = 0.05  # the longest that bulk work waits for searches
 _SEARCH_EXPECTED_SECONDS = 1.0  # for this long after one search, the next is expected
 _RELEASE_EVERY_SECONDS = 5.0
 SHORT_TURN = 48  # artifacts of bulk work, while searches keep coming
-
-
-def release_memory() -> None:
-    """glibc would keep what is freed."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class IndexWorker:
@@ -105,7 +98,7 @@ class IndexWorker:
         """Growing arrays, new codes and parts that are built anew all leave freed memory behind."""
         while True:
             seen = self.progress.changes
-            await self.aside(release_memory)
+            await self.aside(memory.release)
             await self.progress.changed(seen, None)
             await asyncio.sleep(_RELEASE_EVERY_SECONDS)
 

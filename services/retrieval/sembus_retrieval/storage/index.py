@@ -64,7 +64,7 @@ def change_of(entry: Entry, left_out: Container[str]) -> IndexChange | None:
         case Published() if entry.brief.type in left_out:
             return LeftOut(bytes.fromhex(entry.ref), entry.brief.revision)
         case Published():
-            return indexed(entry.artifact, entry.ref, entry.sequence)
+            return indexed(entry.read_once(), entry.ref, entry.sequence)
         case Forgotten():
             return entry
         case Event(topic=topic) if topic == REINDEX_TOPIC:

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ _CELLS_FROM = 250_000
 _MOST_CELLS = 1_024  # building takes longer with each
 _PROBED_CELLS = 96
 _NEWEST = 2_048  # vectors that wait in the exact index to be encoded together
+_MOST_EXACT = 2 * COMPRESS_FROM  # vectors in memory
 _BLOCK = 16_384
 
 Halves = NDArray[np.float16]
@@ -77,36 +78,47 @@ class Compressed:
 
 
 class AnnIndex:
-    """Older slots are in the compressed index, if there is one, and the rest in the exact one."""
+    """Older slots are in the compressed index, if there is one, and the newest in the exact one.
+
+    While a large index has no codes, the slots between the two are read from the file for each search.
+    """
 
     def __init__(self, dimension: int, read: Callable[[slice], Halves]) -> None:
         self.compressed: Compressed | None = None
         self._read = read
-        self._exact = faiss.IndexScalarQuantizer(
-            dimension, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT
-        )
-
-    @property
-    def _first_exact(self) -> int:
-        return self.compressed.end if self.compressed else 0
+        self._exact = _exact_index(dimension)
+        self._first_exact = 0
 
     def use(self, compressed: Compressed | None, end: int) -> None:
         self.compressed = compressed
-        self._exact = faiss.IndexScalarQuantizer(self._exact.d, self._exact.sq.qtype, self._exact.metric_type)
+        self._start_exact_at(compressed.end if compressed else 0)
         self.extend(end)
 
     def extend(self, end: int) -> None:
         """Take in the file's slots up to `end`."""
-        if self.compressed and end - self.compressed.end >= _NEWEST:
-            for start in range(self.compressed.end, end, _BLOCK):
-                stop = min(start + _BLOCK, end)
-                self.compressed.index.add_with_ids(
-                    widen(self._read(slice(start, stop))), np.arange(start, stop)
-                )
-            self.compressed.end = end
-            self._exact.reset()
-        for start in range(self._first_exact + self._exact.ntotal, end, _BLOCK):
-            self._exact.add_sa_codes(self._read(slice(start, min(start + _BLOCK, end))).view(np.uint8))
+        codes = self.compressed
+        if codes and end - codes.end >= _NEWEST:
+            for block in _blocks(codes.end, end):
+                codes.index.add_with_ids(widen(self._read(block)), np.arange(block.start, block.stop))
+            codes.end = end
+            self._start_exact_at(end)
+        if end - self._first_exact > _MOST_EXACT:
+            self._start_exact_at(end)
+        for block in _blocks(self._first_exact + self._exact.ntotal, end):
+            self._exact.add_sa_codes(self._read(block).view(np.uint8))
+
+    def _start_exact_at(self, slot: int) -> None:
+        self._exact = _exact_index(self._exact.d)
+        self._first_exact = slot
+
+    def _exact_parts(self) -> Iterator[tuple[int, Any]]:
+        """Indexes of all slots that have no codes, each with its first slot."""
+        for block in _blocks(self.compressed.end if self.compressed else 0, self._first_exact):
+            part = _exact_index(self._exact.d)
+            part.add_sa_codes(self._read(block).view(np.uint8))
+            yield block.start, part
+        if self._exact.ntotal:
+            yield self._first_exact, self._exact
 
     def shortlist(self, query: Floats, count: int, allowed: Mask | None, share: float) -> tuple[Ints, bool]:
         """Slots that likely include the `count` nearest, and whether they are all that is allowed.
@@ -115,15 +127,14 @@ class AnnIndex:
         """
         _use_one_core()
         queries = query[np.newaxis]
-        first = self._first_exact
         found = [np.empty(0, np.int64)]
         complete = True
-        if self._exact.ntotal:
+        for first, part in self._exact_parts():
             parameters = faiss.SearchParameters()
-            bitmap = _restrict(parameters, None if allowed is None else allowed[first:])
-            slots = self._exact.search(queries, count, params=parameters)[1][0]
+            bitmap = _restrict(parameters, None if allowed is None else allowed[first : first + part.ntotal])
+            slots = part.search(queries, count, params=parameters)[1][0]
             found.append(slots[slots >= 0] + first)
-            complete = slots[-1] < 0
+            complete &= slots[-1] < 0
             del bitmap
         if self.compressed:
             index = self.compressed.index
@@ -138,6 +149,14 @@ class AnnIndex:
             complete &= slots[-1] < 0
             del bitmap
         return np.concatenate(found), bool(complete)
+
+
+def _exact_index(dimension: int) -> Any:
+    return faiss.IndexScalarQuantizer(dimension, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
+
+
+def _blocks(start: int, end: int) -> list[slice]:
+    return [slice(first, min(first + _BLOCK, end)) for first in range(start, end, _BLOCK)]
 
 
 def _use_one_core() -> None:
