@@ -110,7 +110,8 @@ class Finder:
         selection = self.selection
         nearest = partial(vectors.nearest, vector, selection.mask, selection.admits, depth, self.search.floor)
         if self.words and self.columns.count >= _WORTH_A_THREAD:
-            _, near = together([self._match_words, nearest])
+            sides: list[Callable[[], Nearest | None]] = [self._match_words, nearest]
+            _, near = together(sides)
             assert near
             return near
         self._match_words()
