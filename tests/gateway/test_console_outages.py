@@ -79,7 +79,7 @@ async def test_behind_a_proxy_with_tls_one_signs_in_and_an_answer_streams(
             origin = f"https://127.0.0.1:{http.base_url.port}"
             sign_in(page, origin, "ann", f"conversations/ann/first?group={kind}")
             async with working(desk):
-                page.type("Message", "I want a refund", Keys.ENTER)
+                page.type("Message", "I want a refund", Keys.ENTER, within="#composer")
                 await asyncio.to_thread(page.shows, "writing", "One moment.", within="#streaming")
                 go_on.set()
                 await asyncio.to_thread(page.shows, "One moment. Refunded.", "billing acked")

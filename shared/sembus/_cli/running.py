@@ -17,6 +17,10 @@ def asynchronous(command: Callable[_P, Coroutine[Any, Any, None]]) -> Callable[_
     def run(*args: _P.args, **kwargs: _P.kwargs) -> None:
         import asyncio
 
+        from sembus_core.protocol.base import Message
+
+        # Building every message's validator would take a fifth of a command's time, and it uses few.
+        Message.model_config["defer_build"] = True
         asyncio.run(command(*args, **kwargs))
 
     return run

@@ -84,8 +84,7 @@ def check_version(version: str | None) -> None:
 class Message(BaseModel):
     """Immutable and sent as JSON. Unknown fields are ignored, so that a newer service can add some."""
 
-    # Building every model at import would take a fifth of a command's time, and most use few.
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @classmethod
     def checked(cls, /, **fields: Any) -> Self:
