@@ -25,6 +25,7 @@ from sembus_core.nats.connection import (
     REQUEST_HEADER,
     Connection,
 )
+from sembus_core.nats.jetstream import StreamReplaced
 from sembus_core.nats.streams import nanoseconds
 from sembus_core.protocol.base import VERSION_HEADER, Endpoint, Failure, Message, check_version
 from sembus_core.protocol.names import check_name
@@ -177,6 +178,8 @@ class Dispatcher:
             asked = endpoint.request.decode(request.data)
             response = await offer.handler(asked, check_name(caller))
             await self._reply(call, response.encode())
+        except StreamReplaced as error:  # the service starts again by itself
+            await self._fail(stats, call, Unavailable(f"{error}; try again in a moment"))
         except SembusError as error:
             await self._fail(stats, call, error)
         except asyncio.CancelledError:

@@ -4,7 +4,8 @@ import nats
 import pytest
 from nats.micro.service import SEMVER_REGEX
 
-from sembus import Bus, Forbidden, NotFound
+from sembus import Bus, Forbidden, NotFound, Unavailable
+from sembus_core.nats import StreamReplaced
 from sembus_core.protocol.base import Empty, Endpoint, Message
 from sembus_core.settings import Settings
 from sembus_core.status_client import statuses
@@ -53,6 +54,19 @@ async def test_a_replica_that_is_not_ready_takes_requests_only_while_none_is(ser
         await eventually(lambda: only("a", "b"))
         del problems["b"]
         await eventually(lambda: only("b"))
+
+
+async def test_a_request_that_finds_its_stream_replaced_is_told_to_try_again(services):
+    async def wire(service):
+        async def who(_request, _caller):
+            raise StreamReplaced("the log has lost its end")
+
+        service.handle(WHO, who)
+
+    services.start("embedder", wire=wire)
+    async with services.bus() as bus:
+        with pytest.raises(Unavailable, match="lost its end; try again"):
+            await bus._session.call(WHO, Empty())
 
 
 async def test_discovery_counts_requests_and_errors(services):
