@@ -37,6 +37,7 @@ async def wire(service: Service) -> None:
     words = WordWriter(worker)
     progress = worker.progress
     log.expects_urgent_work = worker.searched_lately
+    log.give_way = worker.give_way
     upkeep: list[Loop] = [
         words.run,
         words.keep_tidy,

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncGenerator, Callable, Collection, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -46,6 +46,7 @@ class LogReader:
         self.progress = Position("the reader of the log", revisions.position, end)
         self.conditional = ConditionalWrites(connection, revisions, self.progress)
         self.expects_urgent_work: Callable[[], bool] = lambda: False  # while it is true, reads are short
+        self.give_way: Callable[[], Awaitable[object]] | None = None  # awaited between a backlog's reads
         self.watch: Callable[[list[Stored]], None] | None = None  # sees each message before it is folded
         self._connection = connection
         self._stream = connection.streams.log
@@ -227,6 +228,9 @@ class LogReader:
         async with self.messages.reader(self.position) as reader:
             while True:
                 size = BULK_ARTIFACTS if self.expects_urgent_work() else PAGE_ARTIFACTS
+                is_awaited = self.progress.end > self.position
+                if self.give_way and reader.pending and not is_awaited:
+                    await self.give_way()
                 messages = await reader.follow(self.progress, size)
                 if messages is not None:
                     await self._apply(messages, reader.position)
