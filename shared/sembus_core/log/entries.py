@@ -37,7 +37,7 @@ class Published:
         self.brief = self.artifact
 
     def read_once(self) -> StoredArtifact:
-        """The artifact, without keeping it: entries stay in memory, and it takes five times their room."""
+        """The artifact, without keeping it: entries stay in memory, and it takes more room than they do."""
         return self._build() if isinstance(self.brief, Brief) else self.artifact
 
     @classmethod

@@ -63,4 +63,4 @@ class RuleFollower:
 
 
 def _indexed(entries: list[Published]) -> list[IndexChange]:
-    return [indexed(entry.artifact, entry.ref, entry.sequence) for entry in entries]
+    return [indexed(entry.read_once(), entry.ref, entry.sequence) for entry in entries]

@@ -28,7 +28,7 @@ from sembus_retrieval.threads import together
 PART_ARTIFACTS = 250_000
 PART_CHARACTERS = 100_000_000
 _WRITER_BYTES = 96_000_000
-# Each segment of a part is searched by itself. A part that is built in one go has at most this many.
+# Each segment of a part is searched by itself. A part with more than this many is built anew, once.
 _TIDY_SEGMENTS = 3
 _CACHED_TERMS = 1_024
 
